@@ -1,0 +1,118 @@
+use crate::flatbuffer::{self, Table, Tables};
+use crate::{Builtin, Error, OpCode, Subgraph};
+
+/// A run of bytes and its place in the file.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Span<'a> {
+    /// The position of the first byte.
+    pub offset: u32,
+    /// The bytes, at no particular alignment.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Span<'a> {
+    pub(crate) fn new(file: &'a [u8], start: u64, length: u64) -> Result<Self, Error> {
+        let bytes = flatbuffer::slice(file, start, length)?;
+        Ok(Self { offset: u32::try_from(start).map_err(|_| Error::TooLarge)?, bytes })
+    }
+
+    /// The bytes of `table`: in vector `field`, or behind the flatbuffer at the offset and size in the fields from `outside`.
+    pub(crate) fn inside_or_outside(
+        file: &'a [u8],
+        table: &Table<'a>,
+        field: usize,
+        outside: usize,
+    ) -> Result<Self, Error> {
+        match table.scalar::<u64>(outside, 0)? {
+            // Writers leave 1 as a placeholder.
+            0 | 1 => table.span(field, 1),
+            offset => Self::new(file, offset, table.scalar(outside + 1, 0)?),
+        }
+    }
+}
+
+/// A `.tflite` file.
+#[derive(Clone, Copy, Debug)]
+pub struct Model<'a> {
+    bytes: &'a [u8],
+    root: Table<'a>,
+    codes: Tables<'a>,
+    subgraphs: Tables<'a>,
+    buffers: Tables<'a>,
+}
+
+impl<'a> Model<'a> {
+    /// Checks the structure of the whole file: every tensor, operator and buffer, and the indices between them.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
+        if bytes.is_empty() {
+            return Err(Error::Empty);
+        }
+        if bytes.get(4..8) != Some(b"TFL3") {
+            return Err(Error::NotTflite);
+        }
+        u32::try_from(bytes.len()).map_err(|_| Error::TooLarge)?;
+        let root = Table::root(bytes)?;
+        let version = root.scalar(0, 0)?;
+        if version != 3 {
+            return Err(Error::Version(version));
+        }
+        let model = Self { bytes, root, codes: root.tables(1)?, subgraphs: root.tables(2)?, buffers: root.tables(4)? };
+        if model.subgraph_count() == 0 {
+            return Err(Error::Malformed("it has no graph"));
+        }
+        for index in 0..model.buffers.len() {
+            model.buffer(index)?;
+        }
+        let mut budget = bytes.len();
+        for index in 0..model.subgraph_count() {
+            model.subgraph(index)?.check(&mut budget)?;
+        }
+        Ok(model)
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The converter's note about the model.
+    pub fn description(&self) -> Result<&'a str, Error> {
+        self.root.text(3)
+    }
+
+    /// The number of subgraphs, at least 1.
+    pub fn subgraph_count(&self) -> u32 {
+        self.subgraphs.len()
+    }
+
+    /// A subgraph. The main graph is number 0.
+    pub fn subgraph(&self, index: u32) -> Result<Subgraph<'a>, Error> {
+        Subgraph::read(*self, self.subgraphs.get(index, "subgraph")?)
+    }
+
+    /// The metadata buffer called `name`, such as `TFLITE_METADATA`.
+    pub fn metadata(&self, name: &str) -> Result<Option<&'a [u8]>, Error> {
+        let entries = self.root.tables(6)?;
+        for index in 0..entries.len() {
+            let entry = entries.get(index, "metadata entry")?;
+            if entry.text(0)? == name {
+                return Ok(Some(self.buffer(entry.scalar(1, 0)?)?.bytes));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn buffer(&self, index: u32) -> Result<Span<'a>, Error> {
+        if index == 0 && self.buffers.len() == 0 {
+            return Ok(Span::default());
+        }
+        Span::inside_or_outside(self.bytes, &self.buffers.get(index, "buffer")?, 0, 1)
+    }
+
+    pub(crate) fn code(&self, index: u32) -> Result<OpCode<'a>, Error> {
+        let table = self.codes.get(index, "operator code")?;
+        // Old files fill only the one-byte field; in new ones it stops at 127.
+        let code = Builtin(table.scalar::<i32>(3, 0)?.max(table.scalar::<i8>(0, 0)?.into()));
+        Ok(if code == Builtin::CUSTOM { OpCode::Custom(table.text(1)?) } else { OpCode::Builtin(code) })
+    }
+}

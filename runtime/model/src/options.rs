@@ -1,0 +1,104 @@
+//! The options of builtin operators, with the values as the file gives them.
+
+use crate::flatbuffer::Table;
+use crate::{Error, Scalar, Vector};
+
+/// One kind of options; read it with [`Operator::options`](crate::Operator::options).
+pub trait Options<'a>: Sized {
+    /// Its number in the schema's `BuiltinOptions` union.
+    const TAG: u8;
+    #[doc(hidden)]
+    fn read(fields: Fields<'a>) -> Result<Self, Error>;
+}
+
+#[doc(hidden)]
+pub struct Fields<'a>(pub(crate) Table<'a>);
+
+trait Field<'a>: Sized {
+    fn read(table: &Table<'a>, slot: usize, default: Self) -> Result<Self, Error>;
+}
+
+impl<T: Scalar> Field<'_> for T {
+    fn read(table: &Table<'_>, slot: usize, default: Self) -> Result<Self, Error> {
+        table.scalar(slot, default)
+    }
+}
+
+impl<'a, T: Scalar> Field<'a> for Vector<'a, T> {
+    fn read(table: &Table<'a>, slot: usize, _: Self) -> Result<Self, Error> {
+        table.vector(slot)
+    }
+}
+
+impl<'a> Field<'a> for &'a str {
+    fn read(table: &Table<'a>, slot: usize, _: Self) -> Result<Self, Error> {
+        table.text(slot)
+    }
+}
+
+macro_rules! or_default {
+    () => {
+        Default::default()
+    };
+    ($value:expr) => {
+        $value
+    };
+}
+
+/// Each entry is `tag Name { slot field: type = default }`, as in the schema.
+macro_rules! options {
+    ($($tag:literal $name:ident $(<$life:lifetime>)? { $($slot:literal $field:ident: $type:ty $(= $default:expr)?),* })*) => {$(
+        #[doc = concat!("The schema's `", stringify!($name), "Options`.")]
+        #[derive(Clone, Copy, Debug)]
+        #[non_exhaustive]
+        pub struct $name $(<$life>)? {
+            $(#[doc = concat!("Field ", $slot, ".")] pub $field: $type,)*
+        }
+
+        impl<'a> Options<'a> for $name $(<$life>)? {
+            const TAG: u8 = $tag;
+
+            fn read(Fields(table): Fields<'a>) -> Result<Self, Error> {
+                Ok(Self { $($field: Field::read(&table, $slot, or_default!($($default)?))?,)* })
+            }
+        }
+    )*};
+}
+
+options! {
+    1 Conv2D {
+        0 padding: u8, 1 stride_w: i32, 2 stride_h: i32, 3 activation: u8,
+        4 dilation_w: i32 = 1, 5 dilation_h: i32 = 1
+    }
+    2 DepthwiseConv2D {
+        0 padding: u8, 1 stride_w: i32, 2 stride_h: i32, 4 activation: u8,
+        5 dilation_w: i32 = 1, 6 dilation_h: i32 = 1
+    }
+    5 Pool2D { 0 padding: u8, 1 stride_w: i32, 2 stride_h: i32, 3 filter_w: i32, 4 filter_h: i32, 5 activation: u8 }
+    8 FullyConnected { 0 activation: u8, 1 weights_format: u8, 2 keep_num_dims: bool, 3 asymmetric_inputs: bool }
+    9 Softmax { 0 beta: f32 }
+    10 Concatenation { 0 axis: i32, 1 activation: u8 }
+    11 Add { 0 activation: u8, 1 pot_scale_int16: bool = true }
+    15 ResizeBilinear { 2 align_corners: bool, 3 half_pixel_centers: bool }
+    17 Reshape<'a> { 0 new_shape: Vector<'a, i32> }
+    21 Mul { 0 activation: u8 }
+    23 Gather { 0 axis: i32, 1 batch_dims: i32 }
+    27 Reducer { 0 keep_dims: bool }
+    28 Sub { 0 activation: u8, 1 pot_scale_int16: bool = true }
+    29 Div { 0 activation: u8 }
+    30 Squeeze<'a> { 0 axes: Vector<'a, i32> }
+    32 StridedSlice {
+        0 begin_mask: u32, 1 end_mask: u32, 2 ellipsis_mask: u32, 3 new_axis_mask: u32, 4 shrink_axis_mask: u32,
+        5 offset: bool
+    }
+    59 Pack { 1 axis: i32 }
+    64 Unpack { 1 axis: i32 }
+    71 UnidirectionalSequenceLstm {
+        0 activation: u8, 1 cell_clip: f32, 2 projection_clip: f32, 3 time_major: bool, 4 asymmetric_inputs: bool,
+        5 diagonal_recurrent: bool
+    }
+    74 ResizeNearestNeighbor { 0 align_corners: bool, 1 half_pixel_centers: bool }
+    101 BatchMatMul { 0 adjoint_x: bool, 1 adjoint_y: bool, 2 asymmetric_inputs: bool }
+    103 CallOnce { 0 subgraph: u32 }
+    111 VarHandle<'a> { 0 container: &'a str, 1 shared_name: &'a str }
+}

@@ -1,0 +1,70 @@
+use std::fmt;
+
+use edgerun_model::TensorType;
+
+/// How a tensor's integers map to real values: `real = scale * (stored - zero_point)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quantization {
+    /// The real value of one step.
+    pub scale: f32,
+    /// The stored value that stands for zero.
+    pub zero_point: i32,
+}
+
+/// What an input or an output of a model holds.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TensorInfo {
+    /// Its name in the model, which may be empty.
+    pub name: String,
+    /// The type of its elements.
+    pub element: TensorType,
+    /// Its dimensions, outermost first.
+    pub shape: Vec<usize>,
+    /// Its quantization, if it has one scale for the whole tensor.
+    pub quantization: Option<Quantization>,
+}
+
+impl TensorInfo {
+    /// Describes a tensor.
+    pub fn new(
+        name: impl Into<String>,
+        element: TensorType,
+        shape: &[usize],
+        quantization: Option<Quantization>,
+    ) -> Self {
+        Self { name: name.into(), element, shape: shape.to_vec(), quantization }
+    }
+
+    /// The number of elements.
+    pub fn element_count(&self) -> usize {
+        self.shape.iter().fold(1, |count, &size| count.saturating_mul(size))
+    }
+
+    /// The size of its data.
+    pub fn byte_count(&self) -> usize {
+        self.element_count().saturating_mul(self.element.bits()).div_ceil(8)
+    }
+}
+
+/// Type and shape, as in `uint8[1, 224, 224, 3]`.
+impl fmt::Display for TensorInfo {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{:?}", self.element, self.shape)
+    }
+}
+
+/// A Rust type that a tensor's elements can be read and written as.
+pub trait Element: bytemuck::Pod {
+    /// The tensor type that it stands for.
+    const TYPE: TensorType;
+}
+
+macro_rules! elements {
+    ($($type:ty: $variant:ident),*) => {$(
+        impl Element for $type {
+            const TYPE: TensorType = TensorType::$variant;
+        }
+    )*};
+}
+elements!(u8: Uint8, i8: Int8, i16: Int16, i32: Int32, i64: Int64, f32: Float32);
