@@ -1,0 +1,91 @@
+//! The `TFLITE_METADATA` buffer: a second flatbuffer, which says what a model's inputs and outputs mean.
+
+use crate::flatbuffer::Table;
+use crate::{Error, Model, Vector};
+
+const NORMALIZATION_UNIT: u8 = 1;
+const AXIS_LABELS: u8 = 2;
+const VALUE_LABELS: u8 = 3;
+
+/// The description of the main graph. It is checked as it is read, since a model runs without it.
+#[derive(Clone, Copy, Debug)]
+pub struct Metadata<'a> {
+    graph: Table<'a>,
+}
+
+impl<'a> Metadata<'a> {
+    /// Finds the metadata of `model`. Many models have none: then no tensor is described.
+    pub fn read(model: &Model<'a>) -> Result<Self, Error> {
+        let Some(bytes) = model.metadata("TFLITE_METADATA")? else { return Ok(Self { graph: Table::default() }) };
+        if bytes.get(4..8) != Some(b"M001") {
+            return Err(Error::Malformed("its metadata lacks the identifier \"M001\""));
+        }
+        Ok(Self { graph: entry_or_empty(&Table::root(bytes)?, 3, 0)? })
+    }
+
+    /// What is said about the input at `position` in the graph's list of inputs.
+    pub fn input(&self, position: usize) -> Result<TensorMetadata<'a>, Error> {
+        entry_or_empty(&self.graph, 2, position).map(TensorMetadata)
+    }
+
+    /// What is said about the output at `position` in the graph's list of outputs.
+    pub fn output(&self, position: usize) -> Result<TensorMetadata<'a>, Error> {
+        entry_or_empty(&self.graph, 3, position).map(TensorMetadata)
+    }
+}
+
+/// The description of one input or output.
+#[derive(Clone, Copy, Debug)]
+pub struct TensorMetadata<'a>(Table<'a>);
+
+/// How pixels become real values, before any quantization: `real = (pixel - mean) / deviation`.
+#[derive(Clone, Copy, Debug)]
+pub struct Normalization<'a> {
+    /// One mean, or one for each channel.
+    pub means: Vector<'a, f32>,
+    /// One standard deviation, or one for each channel.
+    pub deviations: Vector<'a, f32>,
+}
+
+impl<'a> TensorMetadata<'a> {
+    /// The normalization that the tensor's values go through.
+    pub fn normalization(&self) -> Result<Option<Normalization<'a>>, Error> {
+        let Some(unit) = self.first_of_kind(4, 0, NORMALIZATION_UNIT)? else { return Ok(None) };
+        let options = unit.table(1)?.unwrap_or_default();
+        Ok(Some(Normalization { means: options.vector(0)?, deviations: options.vector(1)? }))
+    }
+
+    /// The file in the appended ZIP archive that names the tensor's positions, such as a classifier's scores.
+    pub fn axis_label_file(&self) -> Result<Option<&'a str>, Error> {
+        self.file_name(AXIS_LABELS)
+    }
+
+    /// The file in the appended ZIP archive that names the tensor's values, such as a detector's classes.
+    pub fn value_label_file(&self) -> Result<Option<&'a str>, Error> {
+        self.file_name(VALUE_LABELS)
+    }
+
+    /// Translations follow the default language, so the first file is taken.
+    fn file_name(&self, kind: u8) -> Result<Option<&'a str>, Error> {
+        self.first_of_kind(6, 2, kind)?.map(|file| file.text(0)).transpose()
+    }
+
+    fn first_of_kind(&self, list_field: usize, kind_field: usize, kind: u8) -> Result<Option<Table<'a>>, Error> {
+        let list = self.0.tables(list_field)?;
+        for index in 0..list.len() {
+            let entry = list.get(index, "metadata entry")?;
+            if entry.scalar::<u8>(kind_field, 0)? == kind {
+                return Ok(Some(entry));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn entry_or_empty<'a>(table: &Table<'a>, list_field: usize, position: usize) -> Result<Table<'a>, Error> {
+    let list = table.tables(list_field)?;
+    match u32::try_from(position) {
+        Ok(index) if index < list.len() => list.get(index, "metadata entry"),
+        _ => Ok(Table::default()),
+    }
+}
