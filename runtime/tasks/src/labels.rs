@@ -21,7 +21,7 @@ impl Labels {
         let text = text_of(file)?;
         let lines = lines(&text);
         let filled: Vec<&str> = lines.iter().copied().filter(|line| !line.is_empty()).collect();
-        let indexed: Vec<_> = filled.iter().map(|line| split_index(line)).collect::<Option<_>>().unwrap_or_default();
+        let indexed = indexed(&lines).unwrap_or_default();
         match indexed.iter().map(|(index, _)| index.saturating_add(1)).max() {
             Some(count) if count == classes => Self::by_index(&indexed, classes),
             // Numbers that do not fit as indices belong to the names, as in "30 km/h".
@@ -81,9 +81,13 @@ fn lines(text: &str) -> Vec<&str> {
     text.trim_end().lines().map(str::trim).collect()
 }
 
-/// Splits `7 name`, `7: name` or `7,name`.
-fn split_index(line: &str) -> Option<(usize, &str)> {
+/// The entries, if every line is like `7 name`, `7: name` or a spreadsheet's `7,"name",`.
+fn indexed<'a>(lines: &[&'a str]) -> Option<Vec<(usize, &'a str)>> {
     let is_separator = |character: char| character.is_whitespace() || [':', ',', ';'].contains(&character);
-    let (index, name) = line.split_once(is_separator)?;
-    Some((index.parse().ok()?, name.trim_start_matches(is_separator)))
+    let unquoted = |cell: &'a str| cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell);
+    let entry = |line: &'a str| {
+        let (index, name) = line.split_once(is_separator)?;
+        Some((unquoted(index).parse().ok()?, unquoted(name.trim_matches(is_separator))))
+    };
+    lines.iter().copied().filter(|line| !line.chars().all(is_separator)).map(entry).collect()
 }

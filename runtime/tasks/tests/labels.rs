@@ -18,6 +18,7 @@ fn the_usual_forms_give_the_same_labels() {
         "0  cat\n1  tabby, striped\n2  café\n",
         "2:café\n0: cat\n\n1\ttabby, striped\n",
         "0,cat\n1,tabby, striped\n2,café\n",
+        "\"0\",\"cat\",\n,,\n1,\"tabby, striped\",\n2,café,\n",
     ];
     for text in forms {
         assert_eq!(names(text.as_bytes(), 3), ["cat", "tabby, striped", "café"], "{text:?}");
