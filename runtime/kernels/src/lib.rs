@@ -1,1 +1,53 @@
-//! Crate.
+//! Arithmetic on slices, with the exact results of LiteRT's reference kernels.
+//!
+//! [`reference`] defines what every operator computes. `fast` gives the same bytes with SIMD, packed weights and
+//! threads: its loops are written once, over the small set of operations that each instruction set implements.
+//!
+//! Parameters are plain data of fixed width, so that a plan can store them. A kernel panics if its slices do not fit
+//! its parameters; it never reads or writes outside them, and no values in them make it panic.
+
+#![no_std]
+
+#[cfg(target_endian = "big")]
+compile_error!("models are little-endian and are read in place");
+
+#[cfg(any(feature = "std", test))]
+extern crate std;
+
+/// Defines methods of `Simd` whose bodies use the instruction set on values alone, and touch no memory by pointer.
+#[cfg(all(feature = "fast", any(target_arch = "x86_64", target_arch = "aarch64")))]
+macro_rules! register_methods {
+    ($(fn $name:ident $(<const $flag:ident: bool>)? ($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+        #[inline(always)]
+        #[allow(unused_unsafe)]
+        fn $name $(<const $flag: bool>)? (self, $($argument: $type),*) -> $result {
+            // SAFETY: `self` proves that the CPU has these instructions, and they have no other condition.
+            unsafe { $body }
+        }
+    )*};
+}
+
+#[cfg(all(feature = "fast", target_arch = "aarch64"))]
+mod aarch64;
+mod cpu;
+mod element;
+#[cfg(feature = "fast")]
+pub mod fast;
+mod fixed_point;
+pub mod reference;
+#[cfg(feature = "std")]
+mod thread_pool;
+mod threads;
+mod walk;
+mod window;
+#[cfg(all(feature = "fast", target_arch = "x86_64"))]
+mod x86;
+
+pub use cpu::{Cpu, Isa, UnknownIsa};
+pub use element::{Affine, Input, OutputRange, Quantized, Unaligned, input};
+pub use fixed_point::Multiplier;
+#[cfg(feature = "std")]
+pub use thread_pool::ThreadPool;
+pub use threads::{OneThread, Threads};
+pub use walk::{MAX_RANK, Walk};
+pub use window::{Axis, ConvShape, Window};

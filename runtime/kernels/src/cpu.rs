@@ -1,0 +1,106 @@
+//! Which instructions the kernels may use.
+
+use core::fmt;
+use core::str::FromStr;
+
+/// An instruction set that kernels exist for. Naming one says nothing about this CPU; see [`Cpu`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[repr(u8)]
+pub enum Isa {
+    /// Plain Rust, for any CPU.
+    Portable,
+    /// x86-64 with AVX2.
+    Avx2,
+    /// AArch64 with baseline NEON.
+    Neon,
+}
+
+impl Isa {
+    /// All of them, each after those that it improves on.
+    pub const ALL: &[Self] = &[Self::Portable, Self::Avx2, Self::Neon];
+
+    /// Its name in flags and reports.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Portable => "portable",
+            Self::Avx2 => "avx2",
+            Self::Neon => "neon",
+        }
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+/// A name that is not one of [`Isa::ALL`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UnknownIsa;
+
+impl fmt::Display for UnknownIsa {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("unknown instruction set; choose from:")?;
+        Isa::ALL.iter().try_for_each(|isa| write!(formatter, " {isa}"))
+    }
+}
+
+impl core::error::Error for UnknownIsa {}
+
+impl FromStr for Isa {
+    type Err = UnknownIsa;
+
+    fn from_str(name: &str) -> Result<Self, UnknownIsa> {
+        Self::ALL.iter().copied().find(|isa| isa.name().eq_ignore_ascii_case(name)).ok_or(UnknownIsa)
+    }
+}
+
+/// Proof that this CPU runs an instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cpu(Isa);
+
+impl Cpu {
+    /// Needs no particular instructions.
+    pub const PORTABLE: Self = Self(Isa::Portable);
+
+    /// `isa`, if this CPU has it. Without the `std` feature, only what the build itself requires is known.
+    pub fn with(isa: Isa) -> Option<Self> {
+        let present = match isa {
+            Isa::Portable => true,
+            #[cfg(all(feature = "std", target_arch = "x86_64"))]
+            Isa::Avx2 => std::is_x86_feature_detected!("avx2"),
+            #[cfg(not(all(feature = "std", target_arch = "x86_64")))]
+            Isa::Avx2 => cfg!(all(target_arch = "x86_64", target_feature = "avx2")),
+            Isa::Neon => cfg!(all(target_arch = "aarch64", target_feature = "neon")),
+        };
+        present.then_some(Self(isa))
+    }
+
+    /// Every instruction set that this CPU has, the best last.
+    pub fn available() -> impl Iterator<Item = Self> {
+        Isa::ALL.iter().filter_map(|&isa| Self::with(isa))
+    }
+
+    /// The best instruction set that this CPU has.
+    pub fn best() -> Self {
+        Self::available().last().unwrap_or(Self::PORTABLE)
+    }
+
+    /// The best that this CPU has up to `cap`, unless `cap` is for another architecture.
+    pub fn at_most(cap: Isa) -> Option<Self> {
+        let is_native = match cap {
+            Isa::Portable => true,
+            Isa::Avx2 => cfg!(target_arch = "x86_64"),
+            Isa::Neon => cfg!(target_arch = "aarch64"),
+        };
+        Self::available().filter(|cpu| is_native && cpu.0 as u8 <= cap as u8).last()
+    }
+
+    /// The instruction set.
+    pub fn isa(self) -> Isa {
+        self.0
+    }
+}

@@ -1,0 +1,101 @@
+//! 8-bit RESIZE_BILINEAR.
+
+use super::ByteType;
+use super::bytes::{load, store};
+use super::simd::{BLOCK, LANES, Multipliers, Simd, both};
+use crate::reference::resize::{Between, ResizeShape, Stretch};
+use crate::{Cpu, OutputRange, Quantized};
+
+/// Both kinds of blend weigh each corner by its row first, which neighbouring pixels share when enlarging.
+#[inline(always)]
+fn bilinear<S: Simd, T: Quantized, W: Copy, V: Copy>(
+    simd: S,
+    (shape, input, output): (&ResizeShape, &[u8], &mut [u8]),
+    between: impl Fn(&Stretch, usize) -> Between<W>,
+    weigh_by_row: impl Fn(S::Ints, W) -> V,
+    blend: impl Fn([V; 4], [W; 2]) -> S::Ints,
+) {
+    /// The columns whose positions are worked out at once, for all channels to use.
+    const COLUMNS: usize = 64;
+    let (channels, width) = (shape.channels as usize, shape.columns.input as usize);
+    let (decoding, encoding) = (ByteType::of::<T>().around(0), OutputRange::full::<T>(0).into());
+    let mut xs = [between(&shape.columns, 0); COLUMNS];
+    for first_column in (0..shape.columns.output as usize).step_by(COLUMNS) {
+        let xs = &mut xs[..COLUMNS.min(shape.columns.output as usize - first_column)];
+        xs.iter_mut().zip(first_column..).for_each(|(x, column)| *x = between(&shape.columns, column));
+        for (first_row, row, results) in shape.lines(channels, output) {
+            let y = between(&shape.rows, row);
+            for first in (0..channels).step_by(BLOCK) {
+                // A last, partial block steps back to be whole.
+                let first = first.min(channels.saturating_sub(BLOCK));
+                let mut pixels = results[first_column * channels..].chunks_exact_mut(channels);
+                for same in xs.chunk_by(|a, b| a.positions == b.positions) {
+                    let corner =
+                        |row: usize, column: usize| (first_row + y.positions[row]) * width + same[0].positions[column];
+                    let [[a, b], [c, d]] = both(
+                        #[inline(always)]
+                        |column| {
+                            both(
+                                #[inline(always)]
+                                |row| {
+                                    let [low, high] =
+                                        simd.decode(load(&input[corner(row, column) * channels + first..]), decoding);
+                                    [weigh_by_row(low, y.weights[row]), weigh_by_row(high, y.weights[row])]
+                                },
+                            )
+                        },
+                    );
+                    for (x, results) in same.iter().zip(&mut pixels) {
+                        let blended = both(
+                            #[inline(always)]
+                            |half| blend([a[half], b[half], c[half], d[half]], x.weights),
+                        );
+                        store(simd.encode(blended, encoding), &mut results[first..]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// On uint8, which is defined in float32.
+pub fn bilinear_uint8(cpu: Cpu, shape: &ResizeShape, input: &[u8], output: &mut [u8]) {
+    dispatch!(cpu, |simd| {
+        bilinear::<_, u8, _, _>(
+            simd,
+            (shape, input, output),
+            Stretch::float,
+            #[inline(always)]
+            |values, weight| simd.mul_floats(simd.to_floats(values), simd.floats([weight; LANES])),
+            #[inline(always)]
+            |[a, b, c, d], [left, right]| {
+                let (left, right) = (simd.floats([left; LANES]), simd.floats([right; LANES]));
+                let sum = simd.add_floats(simd.mul_floats(a, left), simd.mul_floats(b, left));
+                let sum = simd.add_floats(simd.add_floats(sum, simd.mul_floats(c, right)), simd.mul_floats(d, right));
+                simd.truncate(simd.add_floats(sum, simd.floats([0.5; LANES])))
+            },
+        )
+    });
+}
+
+/// On int8, which is defined in fixed point.
+pub fn bilinear_int8(cpu: Cpu, shape: &ResizeShape, input: &[u8], output: &mut [u8]) {
+    // Doubling and then halving is exact, which leaves only the rounding shift.
+    let shift = Multipliers { mantissas: [1 << 30; LANES], left_shifts: [1; LANES], right_shifts: [20; LANES] };
+    dispatch!(cpu, |simd| {
+        let shift = simd.prepare::<false>(&shift);
+        bilinear::<_, i8, _, _>(
+            simd,
+            (shape, input, output),
+            Stretch::fixed,
+            #[inline(always)]
+            |values, weight| simd.mul(values, simd.splat(weight)),
+            #[inline(always)]
+            |[a, b, c, d], [left, right]| {
+                let sum =
+                    simd.add(simd.mul(simd.add(a, b), simd.splat(left)), simd.mul(simd.add(c, d), simd.splat(right)));
+                simd.rescale::<false>(sum, &shift)
+            },
+        )
+    });
+}

@@ -1,0 +1,107 @@
+//! Convolutions and matrix products.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::arithmetic::Arithmetic;
+use crate::{ConvShape, Input, Walk};
+
+#[inline(always)]
+fn dot<A: Arithmetic>(arithmetic: &A, sum: A::Sum, values: Input<A::Value>, weights: Input<A::Weight>) -> A::Sum {
+    values.iter().zip(weights).fold(sum, |sum, (value, weight)| arithmetic.accumulate(sum, value.get(), weight.get()))
+}
+
+/// CONV_2D. `filter` is output channel, row, column, input channel of the group.
+pub fn conv<A: Arithmetic>(
+    shape: &ConvShape,
+    arithmetic: &A,
+    input: Input<A::Value>,
+    filter: Input<A::Weight>,
+    output: &mut [A::Output],
+) {
+    let channels = shape.input_channels as usize;
+    let depth = channels / shape.groups as usize;
+    let group_outputs = (shape.output_channels / shape.groups) as usize;
+    for (patch, results) in shape.window.patches().zip(output.chunks_exact_mut(shape.output_channels as usize)) {
+        let filters = filter.chunks_exact(shape.window.size() * depth);
+        for (channel, (result, filter)) in results.iter_mut().zip(filters).enumerate() {
+            let input = &input[channel / group_outputs * depth..];
+            let sum = patch.fold(A::Sum::default(), |sum, tap, pixel| {
+                dot(arithmetic, sum, &input[pixel * channels..][..depth], &filter[tap * depth..][..depth])
+            });
+            *result = arithmetic.finish(sum, channel);
+        }
+    }
+}
+
+/// DEPTHWISE_CONV_2D. `filter` is row, column, output channel.
+pub fn depthwise<A: Arithmetic>(
+    shape: &ConvShape,
+    arithmetic: &A,
+    input: Input<A::Value>,
+    filter: Input<A::Weight>,
+    output: &mut [A::Output],
+) {
+    let (inputs, outputs) = (shape.input_channels as usize, shape.output_channels as usize);
+    let multiplier = outputs / inputs;
+    for (patch, results) in shape.window.patches().zip(output.chunks_exact_mut(outputs)) {
+        for (channel, result) in results.iter_mut().enumerate() {
+            let source = channel / multiplier;
+            let sum = patch.fold(A::Sum::default(), |sum, tap, pixel| {
+                arithmetic.accumulate(sum, input[pixel * inputs + source].get(), filter[tap * outputs + channel].get())
+            });
+            *result = arithmetic.finish(sum, channel);
+        }
+    }
+}
+
+/// FULLY_CONNECTED, on rows of `depth` values. `weights` has one such row for each output channel.
+pub fn fully_connected<A: Arithmetic>(
+    depth: usize,
+    arithmetic: &A,
+    input: Input<A::Value>,
+    weights: Input<A::Weight>,
+    output: &mut [A::Output],
+) {
+    for (values, results) in input.chunks_exact(depth).zip(output.chunks_exact_mut(weights.len() / depth)) {
+        for (channel, (result, weights)) in results.iter_mut().zip(weights.chunks_exact(depth)).enumerate() {
+            *result = arithmetic.finish(dot(arithmetic, A::Sum::default(), values, weights), channel);
+        }
+    }
+}
+
+/// The shape of a BATCH_MATMUL.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct MatMulShape {
+    /// Where each pair of matrices starts.
+    pub batches: Walk,
+    /// Where, within a pair, the row and the column of each result start.
+    pub results: Walk,
+    /// Along a row and a column.
+    pub products: Walk,
+    /// The columns of a result matrix, which count as channels.
+    pub columns: u32,
+}
+
+/// BATCH_MATMUL.
+pub fn batch_matmul<A: Arithmetic>(
+    shape: &MatMulShape,
+    arithmetic: &A,
+    left: Input<A::Value>,
+    right: Input<A::Weight>,
+    output: &mut [A::Output],
+) {
+    let (depth, [left_step, right_step]) =
+        (shape.products.count(), shape.products.row_strides().map(|step| step as usize));
+    let mut next = 0;
+    shape.batches.for_each(|pair| {
+        shape.results.for_each(|start| {
+            let (left, right) = (&left[pair[0] + start[0]..], &right[pair[1] + start[1]..]);
+            let sum = (0..depth).fold(A::Sum::default(), |sum, at| {
+                arithmetic.accumulate(sum, left[at * left_step].get(), right[at * right_step].get())
+            });
+            output[next] = arithmetic.finish(sum, next % shape.columns as usize);
+            next += 1;
+        });
+    });
+}

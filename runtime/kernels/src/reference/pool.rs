@@ -1,0 +1,68 @@
+//! AVERAGE_POOL_2D and MAX_POOL_2D. Padding takes no part, and integers are pooled as they are stored.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::arithmetic::Bounds;
+use crate::window::Patch;
+use crate::{Input, OutputRange, Quantized, Window};
+
+/// The shape of a pool.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct PoolShape {
+    /// Its window.
+    pub window: Window,
+    /// The channels of the input and of the output.
+    pub channels: u32,
+}
+
+impl PoolShape {
+    #[inline(always)]
+    fn pool<T: Copy, S: Copy>(
+        &self,
+        input: Input<T>,
+        output: &mut [T],
+        start: S,
+        step: impl Fn(S, T) -> S,
+        finish: impl Fn(S, Patch) -> T,
+    ) {
+        let channels = self.channels as usize;
+        for (patch, results) in self.window.patches().zip(output.chunks_exact_mut(channels)) {
+            for (channel, result) in results.iter_mut().enumerate() {
+                *result = finish(
+                    patch.fold(start, |state, _, pixel| step(state, input[pixel * channels + channel].get())),
+                    patch,
+                );
+            }
+        }
+    }
+}
+
+/// The mean of each window, ties away from zero. `range` has no zero point to add.
+pub fn average<T: Quantized>(shape: &PoolShape, range: OutputRange, input: Input<T>, output: &mut [T]) {
+    shape.pool(
+        input,
+        output,
+        0i64,
+        |sum, value| sum + i64::from(value.into()),
+        |sum, patch| {
+            let count = patch.count().max(1) as i64;
+            range.store(((sum + sum.signum() * (count / 2)) / count) as i32)
+        },
+    );
+}
+
+/// The largest value of each window. `range` has no zero point to add.
+pub fn maximum<T: Quantized>(shape: &PoolShape, range: OutputRange, input: Input<T>, output: &mut [T]) {
+    shape.pool(input, output, T::LOWEST, |largest, value| largest.max(value.into()), |largest, _| range.store(largest));
+}
+
+/// The mean of each window.
+pub fn average_float(shape: &PoolShape, bounds: Bounds, input: Input<f32>, output: &mut [f32]) {
+    shape.pool(input, output, 0.0, |sum, value| sum + value, |sum, patch| bounds.clamp(sum / patch.count() as f32));
+}
+
+/// The largest value of each window.
+pub fn maximum_float(shape: &PoolShape, bounds: Bounds, input: Input<f32>, output: &mut [f32]) {
+    shape.pool(input, output, f32::MIN, f32::max, |largest, _| bounds.clamp(largest));
+}
