@@ -1,0 +1,187 @@
+//! The seam for operators that the caller implements, such as a whole graph compiled for an accelerator.
+
+use edgerun_model::{Quantization, TensorType};
+
+use crate::Shape;
+use crate::error::{Problem, Result, ensure};
+use crate::plan::{Call, Operand, Reads};
+use crate::planner::Node;
+
+/// The operands that a step writes: its outputs, its state and its scratch.
+const WRITES: usize = 32;
+
+/// An operator that the engine treats as one opaque node. Its errors are shown to the user as they are.
+pub trait CustomOperator {
+    /// The name that models call it by.
+    fn name(&self) -> &str;
+
+    /// Checks one use of the operator, and says what it needs. The planner calls this several times for the same node,
+    /// and every call must give the same answer.
+    fn prepare(&self, node: &mut CustomNode) -> Result<(), &'static str>;
+
+    /// Computes the outputs.
+    fn invoke(&self, call: CustomCall) -> Result<(), &'static str>;
+}
+
+/// A list of custom operators: an array of references, or the caller's own collection.
+pub trait CustomOperators {
+    /// The operator at `index`, or none past the end.
+    fn get(&self, index: usize) -> Option<&dyn CustomOperator>;
+}
+
+impl<const N: usize> CustomOperators for [&dyn CustomOperator; N] {
+    fn get(&self, index: usize) -> Option<&dyn CustomOperator> {
+        self[..].get(index).map(|&operator| operator as _)
+    }
+}
+
+/// An input or an output of a custom operator.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CustomTensor<'a> {
+    /// Its name in the model.
+    pub name: &'a str,
+    /// The type of its elements.
+    pub element: TensorType,
+    /// An input's inferred shape, or an output's declared one.
+    pub shape: Shape,
+    /// Its quantization.
+    pub quantization: Quantization<'a>,
+}
+
+/// One use of a custom operator, while a plan is made.
+pub struct CustomNode<'c, 'n, 'g, 'a> {
+    node: &'c mut Node<'n, 'g, 'a>,
+    outputs: [Option<Operand>; WRITES - 2],
+    kept: Operand,
+    state: u64,
+    scratch: u64,
+    /// The first thing that the engine objected to; it outranks what the operator made of that.
+    problem: Option<Problem>,
+}
+
+impl<'a> CustomNode<'_, '_, '_, 'a> {
+    fn note<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|problem| self.problem.get_or_insert(problem)).ok()
+    }
+
+    /// The node's own settings, as the model stores them.
+    pub fn options(&self) -> &'a [u8] {
+        self.node.operator.custom_options.bytes
+    }
+
+    /// The number of inputs.
+    pub fn input_count(&self) -> usize {
+        self.node.operator.inputs.len()
+    }
+
+    /// The number of outputs.
+    pub fn output_count(&self) -> usize {
+        self.node.operator.outputs.len()
+    }
+
+    /// Input `position`, unless it is absent.
+    pub fn input(&mut self, position: usize) -> Option<CustomTensor<'a>> {
+        let value = self.node.optional_input(position);
+        let value = self.note(value)??;
+        Some(CustomTensor { shape: value.shape, ..self.describe(value.tensor)? })
+    }
+
+    /// Output `position`, unless it is absent.
+    pub fn output(&mut self, position: usize) -> Option<CustomTensor<'a>> {
+        self.describe(self.node.operator.outputs.get(position)?)
+    }
+
+    fn describe(&self, index: u32) -> Option<CustomTensor<'a>> {
+        let tensor = self.node.subgraph.tensor(index).ok()?;
+        let shape = Shape::from_signed(tensor.shape.iter().map(i64::from)).unwrap_or_default();
+        Some(CustomTensor { name: tensor.name(), element: tensor.element, shape, quantization: tensor.quantization })
+    }
+
+    /// Gives output `position` a shape. Without this, it has the one that the model declares.
+    pub fn set_output_shape(&mut self, position: usize, sizes: &[u32]) {
+        let output = Shape::new(sizes.iter().copied()).and_then(|shape| self.node.output(position, shape));
+        if let Some(output) = self.note(output) {
+            self.outputs[position] = Some(output.operand);
+        }
+    }
+
+    /// Stores `bytes` in the plan, for [`CustomCall::kept`].
+    pub fn keep(&mut self, bytes: &[u8]) {
+        let kept = self.node.copy_to_plan(bytes);
+        self.kept = self.note(kept).unwrap_or(Operand::EMPTY);
+    }
+
+    /// Asks for bytes that persist between invocations, and are zero after a reset.
+    pub fn request_state(&mut self, length: usize) {
+        self.state = length as u64;
+    }
+
+    /// Asks for bytes to use during an invocation.
+    pub fn request_scratch(&mut self, length: usize) {
+        self.scratch = length as u64;
+    }
+
+    /// Reports the multiply-adds of one invocation.
+    pub fn set_macs(&mut self, macs: u64) {
+        self.node.macs = macs;
+    }
+}
+
+/// One invocation of a custom operator. Outputs, state and scratch are aligned to 8 bytes; constants may not be.
+#[non_exhaustive]
+pub struct CustomCall<'call, 'a> {
+    reads: &'call Reads<'a, WRITES>,
+    /// The node's own settings, as the model stores them.
+    pub options: &'a [u8],
+    /// What [`CustomNode::keep`] stored.
+    pub kept: &'a [u8],
+    /// The outputs' bytes.
+    pub outputs: &'call mut [&'a mut [u8]],
+    /// What [`CustomNode::request_state`] asked for.
+    pub state: &'call mut [u8],
+    /// What [`CustomNode::request_scratch`] asked for, with arbitrary contents.
+    pub scratch: &'call mut [u8],
+}
+
+impl<'a> CustomCall<'_, 'a> {
+    /// The bytes of input `position`; none if it is absent.
+    pub fn input(&self, position: usize) -> &'a [u8] {
+        self.reads.bytes(position.saturating_add(2))
+    }
+}
+
+// Never inlined, so that models without custom operators do not pay for its stack.
+#[inline(never)]
+pub(crate) fn lower(operator: &dyn CustomOperator, node: &mut Node) -> Result<()> {
+    let count = node.operator.outputs.len();
+    ensure(count <= WRITES - 2, Problem::Unsupported("a custom operator with more than 30 outputs"))?;
+    let mut custom =
+        CustomNode { node, outputs: [None; WRITES - 2], kept: Operand::EMPTY, state: 0, scratch: 0, problem: None };
+    let verdict = operator.prepare(&mut custom);
+    let CustomNode { node, outputs, kept, state, scratch, problem } = custom;
+    problem.map_or(verdict.map_err(Problem::Custom), Err)?;
+
+    let mut writes = [Operand::EMPTY; WRITES];
+    (writes[0], writes[1]) = (node.private_state(state)?, node.scratch(scratch)?);
+    for position in 0..count {
+        writes[2 + position] = match outputs[position] {
+            Some(operand) => operand,
+            None => node.output(position, node.declared_output_shape(position)?)?.operand,
+        };
+    }
+    let options = node.operator.custom_options;
+    let first = [Operand::in_model(options.offset, options.bytes.len() as u64)?, kept];
+    node.emit_with_all_inputs(&first, &writes[..2 + count])
+}
+
+#[inline(never)]
+pub(crate) fn invoke(operator: &dyn CustomOperator, call: Call) -> Result<()> {
+    let count = call.write_count();
+    let (reads, mut writes) = call.open::<WRITES>();
+    let [state, scratch, outputs @ ..] = &mut writes;
+    let (options, kept) = (reads.bytes(0), reads.bytes(1));
+    operator
+        .invoke(CustomCall { reads: &reads, options, kept, outputs: &mut outputs[..count - 2], state, scratch })
+        .map_err(Problem::Custom)
+}

@@ -1,0 +1,191 @@
+//! Operators are reachable only through a set, so a program links the code of those that it lists and no other.
+
+use core::fmt;
+
+use edgerun_model::{OpCode, Subgraph, TensorType};
+
+use crate::error::{Problem, Result};
+use crate::plan::Kernel;
+use crate::planner::Node;
+use crate::{CustomOperator, CustomOperators};
+
+/// The tensor types that an [`Operator`] is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Types {
+    /// Any: the operator only moves bytes.
+    Any,
+    /// The type of the first input.
+    Of(TensorType),
+    /// The types of the first input and of the weights.
+    Weighted(TensorType, TensorType),
+    /// The types of the first input and of the output.
+    Converts(TensorType, TensorType),
+}
+
+impl Types {
+    const fn key(self) -> [u8; 3] {
+        match self {
+            Self::Any => [0, 0, 0],
+            Self::Of(input) => [1, input as u8, 0],
+            Self::Weighted(input, weights) => [2, input as u8, weights as u8],
+            Self::Converts(input, output) => [3, input as u8, output as u8],
+        }
+    }
+
+    fn accepts(self, inputs: [Option<TensorType>; 2], output: Option<TensorType>) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Of(input) => inputs[0] == Some(input),
+            Self::Weighted(input, weights) => inputs == [Some(input), Some(weights)],
+            Self::Converts(from, to) => (inputs[0], output) == (Some(from), Some(to)),
+        }
+    }
+}
+
+impl fmt::Display for Types {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Any => formatter.write_str("any"),
+            Self::Of(input) => input.fmt(formatter),
+            Self::Weighted(input, weights) => write!(formatter, "{input}*{weights}"),
+            Self::Converts(input, output) => write!(formatter, "{input}>{output}"),
+        }
+    }
+}
+
+/// How an operator becomes steps, and the kernels that those steps name by position.
+#[derive(Clone, Copy)]
+pub(crate) struct Implementation {
+    pub(crate) lower: fn(&mut Node) -> Result<()>,
+    pub(crate) kernels: &'static [Kernel],
+}
+
+/// One operator for one combination of types.
+#[derive(Clone, Copy)]
+pub struct Operator {
+    pub(crate) code: OpCode<'static>,
+    pub(crate) types: Types,
+    pub(crate) implementation: Implementation,
+}
+
+impl Operator {
+    /// Everything that is implemented.
+    pub const ALL: &[Self] = crate::ops::TABLE;
+
+    /// The entry of [`Operator::ALL`] for `code` and `types`. Call it in a `const`: only then is the rest left unlinked,
+    /// and a missing entry is then a compile error.
+    ///
+    /// ```
+    /// use edgerun_core::{Builtin, OpCode, Operator, OperatorSet, TensorType::Int8, Types};
+    ///
+    /// const OPERATORS: OperatorSet = OperatorSet::new(&[
+    ///     Operator::of(OpCode::Builtin(Builtin::CONV_2D), Types::Weighted(Int8, Int8)),
+    ///     Operator::of(OpCode::Builtin(Builtin::RESHAPE), Types::Any),
+    /// ]);
+    /// ```
+    ///
+    /// # Panics
+    /// If there is no such entry.
+    pub const fn of(code: OpCode, types: Types) -> Self {
+        let mut rest = Self::ALL;
+        while let [row, later @ ..] = rest {
+            let same_code = match (row.code, code) {
+                (OpCode::Builtin(a), OpCode::Builtin(b)) => a.0 == b.0,
+                (OpCode::Custom(a), OpCode::Custom(b)) => same_bytes(a.as_bytes(), b.as_bytes()),
+                _ => false,
+            };
+            if same_code && same_bytes(&row.types.key(), &types.key()) {
+                return *row;
+            }
+            rest = later;
+        }
+        panic!("the operator is not implemented for these types")
+    }
+
+    /// What it computes.
+    pub fn code(&self) -> OpCode<'static> {
+        self.code
+    }
+
+    /// The types that it is for.
+    pub fn types(&self) -> Types {
+        self.types
+    }
+}
+
+const fn same_bytes(mut a: &[u8], mut b: &[u8]) -> bool {
+    while let ([x, a_rest @ ..], [y, b_rest @ ..]) = (a, b) {
+        if *x != *y {
+            return false;
+        }
+        (a, b) = (a_rest, b_rest);
+    }
+    a.is_empty() && b.is_empty()
+}
+
+impl fmt::Debug for Operator {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.code, self.types)
+    }
+}
+
+/// The operators that a model may use.
+#[derive(Clone, Copy)]
+pub struct OperatorSet<'a> {
+    pub(crate) builtin: &'a [Operator],
+    custom: &'a dyn CustomOperators,
+}
+
+/// Where in a set an operator was found.
+#[derive(Clone, Copy)]
+pub(crate) enum Found {
+    Builtin(usize),
+    Custom(usize),
+}
+
+impl<'a> OperatorSet<'a> {
+    /// Everything that is implemented.
+    pub const ALL: Self = Self::new(Operator::ALL);
+
+    /// These operators alone.
+    pub const fn new(operators: &'a [Operator]) -> Self {
+        Self { builtin: operators, custom: &[] }
+    }
+
+    /// The same, with the caller's own operators, which win over any other of the same name.
+    pub const fn with_custom(self, custom: &'a dyn CustomOperators) -> Self {
+        Self { custom, ..self }
+    }
+
+    fn customs(&self) -> impl Iterator<Item = &'a dyn CustomOperator> {
+        (0..).map_while(|index| self.custom.get(index))
+    }
+
+    /// The custom operator that [`OperatorSet::find`] found.
+    pub(crate) fn custom(&self, index: usize) -> Result<&'a dyn CustomOperator> {
+        self.custom.get(index).ok_or(Problem::UnknownOperator)
+    }
+
+    pub(crate) fn counts(&self) -> [u16; 2] {
+        [self.builtin.len() as u16, self.customs().count() as u16]
+    }
+
+    pub(crate) fn find(&self, subgraph: &Subgraph, operator: &edgerun_model::Operator) -> Result<Found> {
+        if let Some(index) = self.customs().position(|custom| operator.code == OpCode::Custom(custom.name())) {
+            return Ok(Found::Custom(index));
+        }
+        let element =
+            |tensor: Option<u32>| tensor.map(|index| subgraph.tensor(index).map(|tensor| tensor.element)).transpose();
+        let (inputs, output) =
+            ([element(operator.input(0))?, element(operator.input(1))?], element(operator.outputs.get(0))?);
+        let mut problem = Problem::UnknownOperator;
+        for (index, row) in self.builtin.iter().enumerate().filter(|(_, row)| row.code == operator.code) {
+            if row.types.accepts(inputs, output) {
+                return Ok(Found::Builtin(index));
+            }
+            problem = Problem::UnsupportedTypes { inputs, output };
+        }
+        Err(problem)
+    }
+}

@@ -1,0 +1,90 @@
+//! The operators: each one's lowering, beside the kernels that its steps run.
+//!
+//! A lowering checks the operator, infers its output shapes, and derives its quantization arithmetic into typed
+//! parameters. To add an operator, write its lowering and its reference kernel, and give it a row in [`table`].
+
+mod activation;
+mod binary;
+mod convert;
+mod detection;
+mod fft;
+mod lstm;
+mod movement;
+mod pool;
+mod product;
+mod reduce;
+mod resize;
+mod softmax;
+mod state;
+mod table;
+mod unary;
+mod window;
+
+use edgerun_model::TensorType;
+
+pub(crate) use table::TABLE;
+
+use crate::Problem;
+use crate::plan::{Flow, Outcome};
+
+/// By convention, the positions of an operator's kernels.
+const REFERENCE: u8 = 0;
+const FAST: u8 = 1;
+
+/// The fast kernel if the target has them and it `applies`, for operators whose two kernels take the same step.
+fn fast_if(node: &crate::planner::Node, applies: bool) -> u8 {
+    if applies && node.fast().is_some() { FAST } else { REFERENCE }
+}
+
+const DONE: Outcome = Ok(Flow::Next);
+
+const SCALES_TOO_FAR_APART: Problem = Problem::Invalid("the quantization scales are too far apart");
+
+/// A Rust type that stands for a tensor type.
+trait Element: bytemuck::Pod {
+    const TYPE: TensorType;
+}
+
+macro_rules! elements {
+    ($($type:ty: $variant:ident),*) => {$(
+        impl Element for $type {
+            const TYPE: TensorType = TensorType::$variant;
+        }
+    )*};
+}
+elements!(u8: Uint8, i8: Int8, i16: Int16, i32: Int32, i64: Int64, f32: Float32);
+
+/// An [`Implementation`](crate::operator_set::Implementation): a lowering, and its kernels in order. Those after
+/// `fast` exist only with that feature.
+macro_rules! implementation {
+    ($lower:expr; $($name:expr => $run:expr),* $(; fast $($fast_name:expr => $fast_run:expr),*)?) => {
+        $crate::operator_set::Implementation {
+            lower: $lower,
+            kernels: const {
+                &[
+                    $($crate::plan::Kernel { name: $name, run: $run },)*
+                    $($(#[cfg(feature = "fast")] $crate::plan::Kernel { name: $fast_name, run: $fast_run },)*)?
+                ]
+            },
+        }
+    };
+}
+use implementation;
+
+/// What every operator's module uses.
+mod prelude {
+    pub(super) use bytemuck::bytes_of;
+    #[cfg(feature = "fast")]
+    pub(super) use edgerun_kernels::fast::{self, ByteType};
+    pub(super) use edgerun_kernels::{OutputRange, Quantized};
+    pub(super) use edgerun_model::{TensorType, options};
+
+    #[cfg(feature = "fast")]
+    pub(super) use super::FAST;
+    pub(super) use super::{DONE, Element, REFERENCE, SCALES_TOO_FAR_APART, fast_if, implementation};
+    pub(super) use crate::Shape;
+    pub(super) use crate::error::{Problem, Result, ensure};
+    pub(super) use crate::operator_set::Implementation;
+    pub(super) use crate::plan::{Call, Operand, Outcome, typed};
+    pub(super) use crate::planner::{Node, Value};
+}

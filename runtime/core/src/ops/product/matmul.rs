@@ -1,0 +1,62 @@
+//! BATCH_MATMUL.
+
+use edgerun_kernels::reference::arithmetic::{Arithmetic, Bounds};
+use edgerun_kernels::reference::matrix::{self, MatMulShape};
+use edgerun_kernels::{Input, Multiplier, Walk};
+
+use super::{Loop, Product, emit_bytes, lower_bytes, run_integer};
+use crate::ops::prelude::*;
+
+pub(in crate::ops) struct BatchMatMul;
+
+/// A stack of matrices: the stack's shape, and the length and stride of the matrices' rows and of their columns.
+fn stack(value: &Value, transposed: bool) -> Result<(Shape, [(u32, i32); 2])> {
+    let [outer @ .., rows, columns] = &*value.shape else { return Err(value.wrong_shape("at least 2 dimensions")) };
+    let (down, across) = ((*rows, *columns as i32), (*columns, 1));
+    Ok((Shape::new(outer.iter().copied())?, if transposed { [across, down] } else { [down, across] }))
+}
+
+impl Loop for BatchMatMul {
+    const NAME: &str = "matmul";
+    type Shape = MatMulShape;
+    type Factor = Multiplier;
+
+    fn lower<'a>(node: &mut Node<'_, '_, 'a>) -> Result<Product<'a, MatMulShape>> {
+        let options: options::BatchMatMul = node.operator.options()?;
+        let (input, weights) = (node.input(0)?, node.input(1)?);
+        let (left, [(rows, row_stride), (depth, left_step)]) = stack(&input, options.adjoint_x)?;
+        let (right, [(right_depth, right_step), (columns, column_stride)]) = stack(&weights, options.adjoint_y)?;
+        let outer = left
+            .broadcast(&right)
+            .filter(|_| depth == right_depth)
+            .ok_or(weights.wrong_shape("a shape that fits the first input"))?;
+        let output = node.output(0, Shape::new(outer.iter().copied().chain([rows, columns]))?)?;
+        let strides = |axis| [&input, &weights].map(|value| value.shape.broadcast_stride(output.shape.len(), axis));
+        let shape = MatMulShape {
+            batches: Walk::new([0, 0], outer.iter().enumerate().map(|(axis, &size)| (size, strides(axis)))),
+            results: Walk::new([0, 0], [(rows, [row_stride, 0]), (columns, [0, column_stride])].into_iter()),
+            products: Walk::new([0, 0], [(depth, [left_step, right_step])].into_iter()),
+            columns,
+        };
+        node.macs = u64::from(output.shape.count()) * u64::from(depth);
+        let channel_axis = weights.shape.len() - 1 - usize::from(options.adjoint_y);
+        Ok(Product { shape, input, weights, bias: None, output, channel_axis, bounds: Bounds::NONE })
+    }
+
+    fn run<A: Arithmetic>(
+        shape: &MatMulShape,
+        arithmetic: &A,
+        left: Input<A::Value>,
+        right: Input<A::Weight>,
+        output: &mut [A::Output],
+    ) {
+        matrix::batch_matmul(shape, arithmetic, left, right, output);
+    }
+}
+
+impl BatchMatMul {
+    pub(in crate::ops) const INT8: Implementation = implementation!(|node| {
+        let (product, quantization) = lower_bytes::<Self, i8>(node)?;
+        emit_bytes::<Self>(node, &product, &quantization)
+    }; Self::NAME => run_integer::<Self, i8, i8, i32>);
+}

@@ -1,0 +1,43 @@
+use edgerun_model::{Quantization, Vector};
+
+use crate::ops::prelude::*;
+
+/// The checked quantization of weights: one scale, or one for each output channel.
+#[derive(Clone, Copy)]
+pub(super) struct Scales<'a> {
+    scales: Vector<'a, f32>,
+    pub(super) largest: f32,
+    pub(super) zero_point: i32,
+}
+
+impl<'a> Scales<'a> {
+    pub(super) fn of(weights: &Value<'a>, channel_axis: usize) -> Result<Self> {
+        let Quantization { scales, zero_points, axis, has_details } = weights.quantization;
+        ensure(!has_details, Problem::Unsupported("blockwise or custom quantization"))?;
+        let per_channel = scales.len() == weights.shape[channel_axis] as usize && axis == channel_axis as i32;
+        ensure(scales.len() == 1 || per_channel, weights.fault("must have one scale, or one for each output channel"))?;
+        // Converters give a channel whose weights are all zero a scale of zero.
+        ensure(
+            scales.iter().all(|scale| (0.0..=f32::MAX).contains(&scale)),
+            weights.fault("has a scale that is negative or not a number"),
+        )?;
+        let zero_point = weights.zero_point()?;
+        ensure(
+            zero_points.iter().all(|other| other == zero_point.into()),
+            Problem::Unsupported("a zero point for each channel"),
+        )?;
+        Ok(Self { scales, largest: scales.iter().fold(0.0, f32::max), zero_point })
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.scales.len()
+    }
+
+    pub(super) fn get(&self, channel: usize) -> f32 {
+        self.scales.get(channel).unwrap_or(self.largest)
+    }
+
+    pub(super) fn differ(&self) -> bool {
+        self.scales.iter().any(|scale| scale != self.largest)
+    }
+}

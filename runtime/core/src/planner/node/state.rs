@@ -1,0 +1,77 @@
+//! What outlives an invocation, and what reaches into other subgraphs.
+
+use bytemuck::Zeroable;
+use edgerun_model::TensorType;
+use edgerun_model::options::VarHandle;
+
+use super::Node;
+use crate::Shape;
+use crate::error::{Problem, Result, ensure};
+use crate::plan::{Operand, Space};
+use crate::planner::graph::byte_length;
+use crate::planner::tensors::{Home, Slot, Variable, advance};
+
+impl Node<'_, '_, '_> {
+    /// Bytes that belong to this operator for good, and are zero after a reset.
+    pub(crate) fn private_state(&mut self, length: u64) -> Result<Operand> {
+        let offset = advance(&mut self.graph.operator_state_length, length, 8)?.start;
+        Operand::new(Space::Workspace, self.graph.tensors.tensor_state_length + offset, length)
+    }
+
+    /// Puts the steps of subgraph `number` here.
+    pub(crate) fn inline_subgraph(&mut self, number: u32) -> Result<()> {
+        self.graph.lower_subgraph(number)
+    }
+
+    /// Makes output 0 a handle to the variable that this VAR_HANDLE names. Equal names mean one variable, in any subgraph.
+    pub(crate) fn output_handle(&mut self) -> Result<()> {
+        if !self.is_inferring() {
+            return Ok(());
+        }
+        let index = self.output_index(0)?;
+        let found = self.subgraph.tensor(index)?.element;
+        ensure(found == TensorType::Resource, Problem::Type { tensor: index, found, needed: "resource" })?;
+        let name = |[subgraph, operator]: [u32; 2]| -> Result<_> {
+            let options: VarHandle = self.graph.model.subgraph(subgraph)?.operator(operator)?.options()?;
+            Ok((options.container, options.shared_name))
+        };
+        let (wanted, count) = (name(self.position)?, self.graph.tensors.variable_count);
+        let known =
+            self.graph.tensors.variables[..count].iter().position(|variable| name(variable.named_by) == Ok(wanted));
+        self.define(index, Slot { home: Home::HANDLE, offset: known.unwrap_or(count) as u32, ..Slot::zeroed() })?;
+        if known.is_none() {
+            self.graph.tensors.variables[count].named_by = self.position;
+            self.graph.tensors.variable_count += 1;
+        }
+        Ok(())
+    }
+
+    fn variable(&mut self) -> Result<usize> {
+        let index = self.input_index(0)?;
+        let slot = *self.slot(index);
+        ensure(slot.home == Home::HANDLE, Problem::Tensor { tensor: index, fault: "does not come from a VAR_HANDLE" })?;
+        Ok(slot.offset as usize)
+    }
+
+    /// The shape of the variable that input 0 names, if it has been used before.
+    pub(crate) fn variable_shape(&mut self) -> Result<Option<Shape>> {
+        let number = self.variable()?;
+        let Variable { storage, shape, .. } = self.graph.tensors.variables[number];
+        Ok((storage != Operand::EMPTY).then_some(shape))
+    }
+
+    /// The bytes of the variable that input 0 names. Its first use, through `tensor`, fixes its type and shape.
+    pub(crate) fn variable_storage(&mut self, tensor: u32, element: TensorType, shape: Shape) -> Result<Operand> {
+        let (number, length) = (self.variable()?, byte_length(tensor, element, &shape)?.into());
+        let tensors = &mut *self.graph.tensors;
+        let variable = &mut tensors.variables[number];
+        if variable.storage == Operand::EMPTY {
+            let storage =
+                Operand::new(Space::Workspace, advance(&mut tensors.tensor_state_length, length, 8)?.start, length)?;
+            *variable = Variable { storage, shape, element: element as u32, ..*variable };
+        }
+        let same = (variable.element, variable.shape.count()) == (element as u32, shape.count());
+        ensure(same, Problem::Unsupported("a variable that changes its type or its size"))?;
+        Ok(variable.storage)
+    }
+}

@@ -1,0 +1,108 @@
+//! A tensor as a lowering sees it.
+
+use core::ops::Deref;
+
+use edgerun_kernels::{Affine, MAX_RANK};
+use edgerun_model::{Quantization, TensorType};
+
+use crate::Shape;
+use crate::error::{Problem, Result};
+use crate::plan::Operand;
+
+/// A tensor with at least one element.
+#[derive(Clone, Copy)]
+pub(crate) struct Value<'a> {
+    /// Its index in the subgraph.
+    pub(crate) tensor: u32,
+    pub(crate) element: TensorType,
+    pub(crate) shape: Shape,
+    pub(crate) quantization: Quantization<'a>,
+    pub(crate) operand: Operand,
+    pub(crate) is_constant: bool,
+    pub(crate) is_state: bool,
+}
+
+impl Value<'_> {
+    pub(crate) fn fault(&self, fault: &'static str) -> Problem {
+        Problem::Tensor { tensor: self.tensor, fault }
+    }
+
+    pub(crate) fn wrong_shape(&self, needed: &'static str) -> Problem {
+        Problem::Shape { tensor: self.tensor, found: self.shape, needed }
+    }
+
+    pub(crate) fn wrong_type(&self, needed: &'static str) -> Problem {
+        Problem::Type { tensor: self.tensor, found: self.element, needed }
+    }
+
+    pub(crate) fn of_type(self, needed: TensorType) -> Result<Self> {
+        if self.element == needed { Ok(self) } else { Err(self.wrong_type(needed.name())) }
+    }
+
+    /// Its dimensions, of which there must be `N`.
+    pub(crate) fn dimensions<const N: usize>(&self) -> Result<[u32; N]> {
+        const RANKS: [&str; 5] = ["no dimensions", "1 dimension", "2 dimensions", "3 dimensions", "4 dimensions"];
+        (*self.shape).try_into().map_err(|_| self.wrong_shape(RANKS[N]))
+    }
+
+    /// The bytes of one element.
+    pub(crate) fn width(&self) -> u32 {
+        self.element.bits() as u32 / 8
+    }
+
+    /// Its one scale and zero point.
+    pub(crate) fn affine(&self) -> Result<Affine> {
+        let Quantization { scales, has_details, .. } = self.quantization;
+        let scale = scales
+            .get(0)
+            .filter(|_| scales.len() == 1 && !has_details)
+            .ok_or(self.fault("must have one quantization scale"))?;
+        if !(scale > 0.0 && scale.is_finite()) {
+            return Err(self.fault("has a scale that is not a positive number"));
+        }
+        Ok(Affine { scale, zero_point: self.zero_point()? })
+    }
+
+    /// Its first zero point, or 0.
+    pub(crate) fn zero_point(&self) -> Result<i32> {
+        let range = match self.element {
+            TensorType::Int8 => -128..=127,
+            TensorType::Uint8 => 0..=255,
+            TensorType::Int16 => -32768..=32767,
+            _ => return Ok(0),
+        };
+        let zero_point = self.quantization.zero_points.get(0).unwrap_or(0);
+        if range.contains(&zero_point) {
+            Ok(zero_point as i32)
+        } else {
+            Err(self.fault("has a zero point outside its type"))
+        }
+    }
+}
+
+/// The contents of a small constant: axes, sizes or paddings.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ints {
+    values: [i64; 2 * MAX_RANK],
+    length: usize,
+}
+
+impl Ints {
+    pub(crate) fn new(values: impl Iterator<Item = i64>) -> Result<Self> {
+        let mut ints = Self::default();
+        for value in values {
+            *ints.values.get_mut(ints.length).ok_or(Problem::Unsupported("a list of more than 12 axes or sizes"))? =
+                value;
+            ints.length += 1;
+        }
+        Ok(ints)
+    }
+}
+
+impl Deref for Ints {
+    type Target = [i64];
+
+    fn deref(&self) -> &[i64] {
+        &self.values[..self.length]
+    }
+}
