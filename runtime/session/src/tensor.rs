@@ -36,6 +36,21 @@ impl TensorInfo {
         Self { name: name.into(), element, shape: shape.to_vec(), quantization }
     }
 
+    /// Describes a tensor of a model, with its `inferred` shape if there is one.
+    pub(crate) fn describe(tensor: &edgerun_model::Tensor, inferred: Option<&[u32]>) -> Self {
+        let shape = match inferred {
+            Some(sizes) => sizes.iter().map(|&size| size as usize).collect(),
+            None => tensor.shape.iter().map(|size| size.max(0) as usize).collect(),
+        };
+        let edgerun_model::Quantization { scales, zero_points, .. } = tensor.quantization;
+        let zero_point = zero_points.get(0).unwrap_or(0) as i32;
+        let quantization = scales
+            .get(0)
+            .filter(|&scale| scales.len() == 1 && scale > 0.0)
+            .map(|scale| Quantization { scale, zero_point });
+        Self { name: tensor.name().into(), element: tensor.element, shape, quantization }
+    }
+
     /// The number of elements.
     pub fn element_count(&self) -> usize {
         self.shape.iter().fold(1, |count, &size| count.saturating_mul(size))

@@ -1,0 +1,116 @@
+use std::io;
+use std::path::PathBuf;
+
+use crate::{Isa, TensorType, Unsupported};
+
+/// Why something failed. Its message is complete, and can be shown as it is.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The model's file cannot be read.
+    #[error("cannot read {path:?}: {cause}")]
+    #[non_exhaustive]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The model is not one, or is damaged.
+    #[error("{}{cause}", path.as_ref().map(|path| format!("{path:?}: ")).unwrap_or_default())]
+    #[non_exhaustive]
+    BadModel {
+        /// Its file, if it came from one.
+        path: Option<PathBuf>,
+        /// What is wrong.
+        cause: edgerun_core::Error,
+    },
+    /// Operators that cannot run: all of them, in the model's order.
+    #[error("{}", list(.0))]
+    Unsupported(Vec<Unsupported>),
+    /// The system has too little memory for the model.
+    #[error("cannot allocate the {needed} bytes that the model needs")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The size of the allocation that failed.
+        needed: usize,
+    },
+    /// An invocation met data that makes no sense, or a custom operator failed.
+    #[error("{0}")]
+    Invoke(edgerun_core::Error),
+    /// There is no input or output of this number.
+    #[error("the model has no {side} {index}: it has {count}")]
+    #[non_exhaustive]
+    NoSuchTensor {
+        /// `input` or `output`.
+        side: &'static str,
+        /// The number that was asked for.
+        index: usize,
+        /// How many there are.
+        count: usize,
+    },
+    /// A tensor was asked for as a type that it does not have.
+    #[error("the tensor is {found}, not {asked}")]
+    #[non_exhaustive]
+    WrongType {
+        /// Its type.
+        found: TensorType,
+        /// The type that was asked for.
+        asked: TensorType,
+    },
+    /// The instruction set is for another kind of CPU.
+    #[error("this {arch} CPU has no {0} instructions", arch = std::env::consts::ARCH)]
+    ForeignIsa(Isa),
+    /// The thread count is out of range.
+    #[error("the number of threads must be from 1 to {max}, not {0}", max = crate::options::MAX_THREADS)]
+    ThreadCount(usize),
+    /// The system would not start a thread.
+    #[error("cannot start a thread: {0}")]
+    Spawn(io::Error),
+}
+
+/// Whose fault an [`Error`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The call or its options are wrong.
+    Usage,
+    /// The model is missing, bad or unsupported.
+    Model,
+    /// An input is bad.
+    Input,
+    /// The device is absent, busy or failed.
+    Device,
+}
+
+impl Error {
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::NoSuchTensor { .. } | Self::ThreadCount(_) => ErrorKind::Usage,
+            Self::Read { .. } | Self::BadModel { .. } | Self::Unsupported(_) | Self::OutOfMemory { .. } => {
+                ErrorKind::Model
+            }
+            Self::Invoke(_) | Self::WrongType { .. } => ErrorKind::Input,
+            Self::ForeignIsa(_) | Self::Spawn(_) => ErrorKind::Device,
+        }
+    }
+}
+
+/// One line for each distinct reason, as a large model repeats an operator hundreds of times.
+fn list(unsupported: &[Unsupported]) -> String {
+    let mut groups: Vec<(&Unsupported, usize)> = Vec::new();
+    let mut positions = std::collections::HashMap::new();
+    for item in unsupported {
+        let position = *positions.entry((&item.op, &item.reason)).or_insert(groups.len());
+        match groups.get_mut(position) {
+            Some((_, more)) => *more += 1,
+            None => groups.push((item, 0)),
+        }
+    }
+    let lines = groups.into_iter().map(|(first, more)| match more {
+        0 => format!("\n  {first}"),
+        _ => format!("\n  {first} (and {more} more like it)"),
+    });
+    format!("the model has operators that cannot run:{}", lines.collect::<String>())
+}

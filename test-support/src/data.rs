@@ -1,0 +1,85 @@
+//! Where the tests' files are.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is inside the repository")
+}
+
+/// A file of the sample that ships in the repository.
+pub fn sample(file: &str) -> PathBuf {
+    root().join("examples/sample").join(file)
+}
+
+/// A path in `../shared`, the third-party data beside the repository. Without it this says that the test is skipped,
+/// or fails if `CI` is set.
+pub fn shared(relative: &str) -> Option<PathBuf> {
+    let path = root().join("../shared").join(relative);
+    if path.exists() {
+        return Some(path);
+    }
+    assert!(std::env::var_os("CI").is_none(), "../shared/{relative} is missing, and CI skips nothing");
+    // The test harness hides `eprintln!` from tests that pass.
+    let test = std::thread::current();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: ../shared/{relative} is missing", test.name().unwrap_or("a test"));
+    None
+}
+
+/// The elements of a `.npy` file of format 1.0, as bytes.
+pub fn npy_data(path: &Path) -> Vec<u8> {
+    let bytes = fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    bytes[10 + usize::from(u16::from_le_bytes([bytes[8], bytes[9]]))..].to_vec()
+}
+
+/// A model with golden outputs.
+pub struct CorpusModel {
+    /// Its folder's name.
+    pub name: String,
+    /// Its file.
+    pub bytes: Vec<u8>,
+    /// Runs that each start from a freshly loaded model.
+    pub runs: Vec<Vec<Case>>,
+}
+
+/// One invocation.
+pub struct Case {
+    /// The bytes of each input.
+    pub inputs: Vec<Vec<u8>>,
+    /// The bytes of each golden output.
+    pub expected: Vec<Vec<u8>>,
+    /// The table of checksums, where there is one.
+    pub trace: Option<String>,
+}
+
+impl Case {
+    fn read(folder: &Path, prefix: &str) -> Option<Self> {
+        let numbered = |stem: &str| -> Vec<_> {
+            let paths = (0..).map(|index| folder.join(format!("{prefix}{stem}_{index}.npy")));
+            paths.take_while(|path| path.exists()).map(|path| npy_data(&path)).collect()
+        };
+        let trace = fs::read_to_string(folder.join(format!("{prefix}trace.tsv"))).ok();
+        Some(Self { inputs: numbered("input"), expected: numbered("expected"), trace })
+            .filter(|case| !case.expected.is_empty())
+    }
+}
+
+/// The models of `../shared/corpus`, by name; see [`shared`].
+pub fn corpus() -> Option<impl Iterator<Item = CorpusModel>> {
+    let entries = fs::read_dir(shared("corpus")?).expect("the corpus can be listed");
+    let mut folders: Vec<_> =
+        entries.flatten().map(|entry| entry.path()).filter(|path| path.join("model.tflite").exists()).collect();
+    assert!(!folders.is_empty(), "the corpus has no models");
+    folders.sort();
+    Some(folders.into_iter().map(|folder| {
+        let cases = (0..).map_while(|index| Case::read(&folder.join(format!("case{index}")), ""));
+        let sequence: Vec<_> =
+            (0..).map_while(|step| Case::read(&folder.join("sequence"), &format!("step{step:02}_"))).collect();
+        CorpusModel {
+            name: folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            bytes: fs::read(folder.join("model.tflite")).expect("the model can be read"),
+            runs: cases.map(|case| vec![case]).chain(Some(sequence).filter(|steps| !steps.is_empty())).collect(),
+        }
+    }))
+}

@@ -1,0 +1,8 @@
+//! Test data, and a writer of small models.
+
+mod builder;
+mod data;
+
+pub use builder::{Field, ModelBuilder};
+pub use data::{Case, CorpusModel, corpus, npy_data, sample, shared};
+pub use edgerun_model::{Builtin, OpCode, TensorType};
