@@ -1,0 +1,46 @@
+//! Why the command failed, and the exit code that says so.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::process::ExitCode;
+
+use edgerun::ErrorKind;
+
+use crate::terminal;
+
+const WRONG_USAGE: u8 = 2;
+const BAD_MODEL_OR_INPUT: u8 = 3;
+const DEVICE_FAILED: u8 = 4;
+
+pub struct Failure {
+    code: u8,
+    message: String,
+}
+
+impl Failure {
+    /// A model, an input or a list of labels cannot be used.
+    pub fn bad_file(path: &Path, cause: impl Display) -> Self {
+        Self { code: BAD_MODEL_OR_INPUT, message: format!("{}: {cause}", path.display()) }
+    }
+
+    /// The results cannot go where the user sent them.
+    pub fn unwritable(destination: impl Display, cause: impl Display) -> Self {
+        Self { code: WRONG_USAGE, message: format!("cannot write {destination}: {cause}") }
+    }
+
+    pub fn report(self) -> ExitCode {
+        format!("error: {}", self.message).lines().for_each(terminal::note);
+        ExitCode::from(self.code)
+    }
+}
+
+impl From<edgerun::Error> for Failure {
+    fn from(error: edgerun::Error) -> Self {
+        let code = match error.kind() {
+            ErrorKind::Usage => WRONG_USAGE,
+            ErrorKind::Device => DEVICE_FAILED,
+            _ => BAD_MODEL_OR_INPUT,
+        };
+        Self { code, message: error.to_string() }
+    }
+}

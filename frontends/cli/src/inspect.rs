@@ -1,0 +1,98 @@
+//! `edgerun inspect`: what a model holds, and what would run it.
+
+use edgerun::Model;
+use serde::Serialize;
+
+use crate::arguments::InspectArguments;
+use crate::failure::Failure;
+use crate::table::Align::{Left, Right};
+use crate::table::table;
+use crate::tensors::Description;
+use crate::terminal::{self, Report, counted};
+
+#[derive(Serialize)]
+struct InspectReport {
+    model: String,
+    inputs: Vec<Description>,
+    outputs: Vec<Description>,
+    arena_bytes: Option<usize>,
+    unsupported: Vec<Unsupported>,
+    placement: Vec<Placement>,
+}
+
+#[derive(Serialize)]
+struct Unsupported {
+    subgraph: usize,
+    index: usize,
+    op: String,
+    reason: String,
+}
+
+#[derive(Serialize)]
+struct Placement {
+    op: String,
+    device: String,
+    kernel: &'static str,
+    macs: u64,
+}
+
+pub fn inspect(arguments: &InspectArguments) -> Result<(), Failure> {
+    let inspection = edgerun::inspect(&Model::open(&arguments.model)?, &arguments.common.options())?;
+    let unsupported = inspection.unsupported.into_iter();
+    let placement = inspection.placement.into_iter();
+    let report = InspectReport {
+        model: arguments.model.display().to_string(),
+        inputs: inspection.inputs.iter().map(Description::from).collect(),
+        outputs: inspection.outputs.iter().map(Description::from).collect(),
+        arena_bytes: inspection.arena_bytes,
+        unsupported: unsupported
+            .map(|at| Unsupported { subgraph: at.subgraph, index: at.index, op: at.op, reason: at.reason })
+            .collect(),
+        placement: placement
+            .map(|at| Placement { op: at.op, device: at.device.to_string(), kernel: at.kernel, macs: at.macs })
+            .collect(),
+    };
+    terminal::print(&report, arguments.common.json)?;
+    if report.unsupported.is_empty() {
+        return Ok(());
+    }
+    let mut names: Vec<_> = report.unsupported.iter().map(|operator| operator.op.as_str()).collect();
+    let count = counted(names.len(), "unsupported operator");
+    names.sort_unstable();
+    names.dedup();
+    Err(Failure::bad_file(&arguments.model, format!("{count}: {}", names.join(", "))))
+}
+
+impl Unsupported {
+    fn place(&self) -> String {
+        match self.subgraph {
+            0 => self.index.to_string(),
+            subgraph => format!("{} of subgraph {subgraph}", self.index),
+        }
+    }
+}
+
+impl Report for InspectReport {
+    fn lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (role, tensors) in [("input", &self.inputs), ("output", &self.outputs)] {
+            lines.extend(tensors.iter().enumerate().map(|(position, tensor)| format!("{role} {position}: {tensor}")));
+        }
+        lines.extend(self.arena_bytes.map(|bytes| format!("arena: {bytes} bytes")));
+        if !self.placement.is_empty() {
+            let macs = self.placement.iter().fold(0, |sum, operator| operator.macs.saturating_add(sum));
+            lines.extend([format!("{}, {macs} MACs", counted(self.placement.len(), "operator")), String::new()]);
+            let rows = self.placement.iter().enumerate().map(|(index, Placement { op, device, kernel, macs })| {
+                [index.to_string(), op.clone(), device.clone(), (*kernel).to_owned(), macs.to_string()]
+            });
+            let columns = [("#", Right), ("operator", Left), ("device", Left), ("kernel", Left), ("MACs", Right)];
+            lines.extend(table(columns, rows));
+        }
+        if !self.unsupported.is_empty() {
+            lines.push(String::new());
+            let rows = self.unsupported.iter().map(|at| [at.place(), at.op.clone(), at.reason.clone()]);
+            lines.extend(table([("#", Right), ("unsupported", Left), ("reason", Left)], rows));
+        }
+        lines
+    }
+}

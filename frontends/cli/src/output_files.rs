@@ -1,0 +1,29 @@
+//! Writes output tensors as `.npy` files.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use edgerun::Session;
+use edgerun_tasks::npy;
+
+use crate::failure::Failure;
+
+pub fn write_outputs(session: &Session, folder: &Path) -> Result<(), Failure> {
+    fs::create_dir_all(folder).map_err(|error| Failure::unwritable(folder.display(), error))?;
+    for (position, tensor) in session.outputs().iter().enumerate() {
+        let path = folder.join(format!("output_{position}.npy"));
+        let bytes = npy::encode(tensor, session.output_bytes(position)?);
+        let bytes = bytes.map_err(|error| Failure::bad_file(&path, error))?;
+        write_atomically(folder, &path, &bytes).map_err(|error| Failure::unwritable(path.display(), error))?;
+    }
+    Ok(())
+}
+
+fn write_atomically(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // Created like any other file: by default a temporary one is readable by its owner only.
+    let mut file = tempfile::Builder::new().make_in(folder, |temporary| File::create_new(temporary))?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}

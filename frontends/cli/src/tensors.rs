@@ -1,0 +1,90 @@
+//! How tensors appear in reports.
+
+use std::fmt;
+
+use edgerun::TensorInfo;
+use edgerun_tasks::real_values;
+use serde::Serialize;
+
+/// A tensor with more elements is reported by its range and mean alone.
+const MAX_LISTED_VALUES: usize = 16;
+
+#[derive(Serialize)]
+pub struct Description {
+    name: String,
+    dtype: &'static str,
+    shape: Vec<usize>,
+    scale: Option<f32>,
+    zero_point: Option<i32>,
+}
+
+impl From<&TensorInfo> for Description {
+    fn from(tensor: &TensorInfo) -> Self {
+        Self {
+            name: tensor.name.clone(),
+            dtype: tensor.element.name(),
+            shape: tensor.shape.clone(),
+            scale: tensor.quantization.map(|quantization| quantization.scale),
+            zero_point: tensor.quantization.map(|quantization| quantization.zero_point),
+        }
+    }
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "\"{}\" {}{:?}", self.name, self.dtype, self.shape)?;
+        match self.scale.zip(self.zero_point) {
+            Some((scale, zero_point)) => write!(formatter, ", scale {scale}, zero point {zero_point}"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A tensor and its dequantized content.
+#[derive(Serialize)]
+pub struct Summary {
+    #[serde(flatten)]
+    pub description: Description,
+    #[serde(flatten)]
+    statistics: Option<Statistics>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    values: Option<Vec<f64>>,
+}
+
+#[derive(Serialize)]
+struct Statistics {
+    min: f64,
+    max: f64,
+    mean: f64,
+}
+
+impl Summary {
+    pub fn new(tensor: &TensorInfo, bytes: &[u8]) -> Self {
+        let values = real_values(tensor, bytes);
+        let statistics = values.as_ref().filter(|values| !values.is_empty()).map(|values| Statistics {
+            min: values.iter().copied().fold(f64::NAN, f64::min),
+            max: values.iter().copied().fold(f64::NAN, f64::max),
+            mean: values.iter().sum::<f64>() / values.len() as f64,
+        });
+        Self { description: tensor.into(), statistics, values: values.filter(|list| list.len() <= MAX_LISTED_VALUES) }
+    }
+
+    /// The content as text, unless the type is not a real number.
+    pub fn content(&self) -> Option<String> {
+        match (&self.values, &self.statistics) {
+            (Some(values), _) => Some(values.iter().copied().map(readable).collect::<Vec<_>>().join(" ")),
+            (None, Some(Statistics { min, max, mean })) => {
+                Some(format!("min {}, max {}, mean {}", readable(*min), readable(*max), readable(*mean)))
+            }
+            (None, None) => None,
+        }
+    }
+}
+
+fn readable(value: f64) -> String {
+    match value.abs() {
+        ..1e15 if value.fract() == 0.0 => format!("{value}"),
+        1e-3..1e6 => format!("{value:.5}"),
+        _ => format!("{value:.4e}"),
+    }
+}

@@ -1,0 +1,59 @@
+//! Standard output carries results, and standard error everything else.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::failure::Failure;
+
+/// What a command found.
+pub trait Report: Serialize {
+    /// The report as text for people.
+    fn lines(&self) -> Vec<String>;
+}
+
+pub fn print(report: &impl Report, as_json: bool) -> Result<(), Failure> {
+    let mut output = io::BufWriter::new(io::stdout().lock());
+    let written = if as_json {
+        serde_json::to_writer(&mut output, report).map_err(io::Error::from).and_then(|()| writeln!(output))
+    } else {
+        report.lines().iter().try_for_each(|line| writeln!(output, "{}", printable(line)))
+    };
+    match written.and_then(|()| output.flush()) {
+        // A reader such as `head` may leave early.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::unwritable("standard output", error)),
+        _ => Ok(()),
+    }
+}
+
+pub fn note(line: &str) {
+    // There is nowhere to report that standard error is closed.
+    let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+/// Escapes what could steer a terminal or reorder a line: names and labels come from other people's files.
+pub fn printable(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+/// A count and its noun, as in "1 thread" or "2 threads".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A time in the unit that suits it.
+pub fn readable_time(microseconds: f64) -> String {
+    match microseconds {
+        ..1e3 => format!("{microseconds:.1} us"),
+        ..1e6 => format!("{:.2} ms", microseconds / 1e3),
+        _ => format!("{:.2} s", microseconds / 1e6),
+    }
+}

@@ -1,0 +1,42 @@
+use edgerun_test_support::{Builtin, ModelBuilder, TensorType};
+use serde_json::json;
+
+use crate::harness::{Scratch, edgerun, sample};
+
+#[test]
+fn the_sample_is_described() {
+    let model = sample("model.tflite");
+    let report = edgerun(&["inspect", &model, "--json"]).json();
+    assert_eq!(report["inputs"][0]["shape"], json!([1, 64, 64, 3]));
+    assert_eq!([&report["outputs"][0]["dtype"], &report["outputs"][0]["zero_point"]], [&json!("int8"), &json!(-128)]);
+    assert_eq!(report["unsupported"], json!([]));
+    let first = &report["placement"][0];
+    assert_eq!([&first["op"], &first["device"]], ["CONV_2D", "cpu"]);
+    assert_eq!(first["macs"], 32 * 32 * 16 * 3 * 3 * 3);
+    assert_eq!(report["arena_bytes"], edgerun(&["bench", &model, "--runs", "1", "--json"]).json()["arena_bytes"]);
+
+    let text = edgerun(&["inspect", &model]).succeeded().stdout;
+    assert!(["int8[1, 64, 64, 3]", "12 operators", "SOFTMAX"].iter().all(|part| text.contains(part)), "{text}");
+}
+
+#[test]
+fn all_unsupported_operators_are_listed_at_once() {
+    let mut builder = ModelBuilder::default();
+    let [input, middle, output] = [(); 3].map(|()| builder.tensor(TensorType::Float32, &[4]));
+    builder.custom("Odd\u{1b}[2J", &[], &[input], &[middle]);
+    builder.operator(Builtin(9999), &[middle], &[output]);
+    let scratch = Scratch::new();
+    let model = scratch.file("model.tflite", builder.finish(&[input], &[output]));
+    let names = ["Odd\\u{1b}[2J", "BUILTIN_9999"];
+
+    edgerun(&[&model]).assert_fails(3, &names);
+    let text = edgerun(&["inspect", &model]);
+    assert_eq!(text.code, Some(3));
+    assert!(names.iter().all(|name| text.stdout.contains(name) && text.stderr.contains(name)), "{}", text.stdout);
+
+    let outcome = edgerun(&["inspect", &model, "--json"]);
+    let report: serde_json::Value = serde_json::from_str(&outcome.stdout).unwrap();
+    assert_eq!(outcome.code, Some(3));
+    assert_eq!([&report["unsupported"][0]["op"], &report["unsupported"][1]["op"]], names);
+    assert_eq!([&report["inputs"][0]["shape"], &report["arena_bytes"]], [&json!([4]), &json!(null)]);
+}

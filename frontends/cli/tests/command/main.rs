@@ -1,0 +1,8 @@
+//! Tests of the binary, as a user runs it.
+
+mod bad_input;
+mod bench;
+mod harness;
+mod inspect;
+mod published_models;
+mod run;
