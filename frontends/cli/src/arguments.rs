@@ -73,7 +73,8 @@ pub struct BenchArguments {
     #[arg(long, value_name = "S", default_value = "1", value_parser = positive_seconds)]
     pub seconds: Duration,
     /// Time exactly N invocations
-    #[arg(long, value_name = "N", conflicts_with = "seconds", value_parser = clap::value_parser!(u64).range(1..=MAX_RUNS))]
+    #[arg(long, value_name = "N", conflicts_with = "seconds")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_RUNS))]
     pub runs: Option<u64>,
     /// Also time each operator
     #[arg(long)]

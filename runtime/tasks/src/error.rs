@@ -27,7 +27,8 @@ pub enum Error {
     #[error("the .npy file has {found_bytes} bytes of data, and {needed} takes {}", needed.byte_count())]
     NpyLength { found_bytes: usize, needed: TensorInfo },
     #[error(
-        "not a .npy file or a PNG, JPEG or BMP photo, and as raw data it has {found_bytes} bytes where {needed} takes {}",
+        "not a .npy file or a PNG, JPEG or BMP photo, and as raw data it has {found_bytes} bytes where {needed} \
+         takes {}",
         needed.byte_count()
     )]
     RawLength { found_bytes: usize, needed: TensorInfo },
