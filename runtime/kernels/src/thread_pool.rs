@@ -24,6 +24,7 @@ struct Shared {
     offers: AtomicUsize,
     /// The helpers that may be using the job.
     helping: AtomicUsize,
+    started: AtomicUsize,
     panicked: AtomicBool,
     closing: AtomicBool,
 }
@@ -42,6 +43,10 @@ impl ThreadPool {
             let shared = Arc::clone(&pool.shared);
             pool.helpers.push(thread::Builder::new().name("edgerun".into()).spawn(move || shared.help())?);
         }
+        // A thread allocates as it starts, which must be over before the first job.
+        while pool.shared.started.load(SeqCst) < pool.helpers.len() {
+            thread::yield_now();
+        }
         Ok(pool)
     }
 
@@ -58,6 +63,7 @@ fn pause(turn: u32) {
 
 impl Shared {
     fn help(&self) {
+        self.started.fetch_add(1, SeqCst);
         let mut seen = 0;
         while !self.closing.load(SeqCst) {
             let (idle_since, mut turn) = (Instant::now(), 0u32);

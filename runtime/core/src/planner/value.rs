@@ -18,6 +18,7 @@ pub(crate) struct Value<'a> {
     pub(crate) shape: Shape,
     pub(crate) quantization: Quantization<'a>,
     pub(crate) operand: Operand,
+    #[cfg_attr(not(feature = "fast"), expect(dead_code))]
     pub(crate) is_constant: bool,
     pub(crate) is_state: bool,
 }

@@ -1,0 +1,56 @@
+# Installs what cross-building and emulation need, and exports the cargo settings for it.
+# Source it from bash, as root, on Debian 12. With rustup and a network, `rustup target add` replaces the sysroot.
+
+CROSS=${CROSS:-$HOME/.cache/edgerun-cross}
+CROSS_TARGETS=(aarch64-unknown-linux-gnu thumbv7em-none-eabihf)
+
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu"
+
+install_emulators() {
+  if command -v qemu-aarch64 && command -v qemu-system-arm && command -v aarch64-linux-gnu-gcc; then
+    return
+  fi >/dev/null
+  # A private view of apt adds backports, whose system emulator can sit beside a newer qemu-utils.
+  mkdir -p "$CROSS"/apt/{lists/partial,cache}
+  sed -e '/^$/,$d' -e 's/^Suites:.*/Suites: bookworm-backports/' \
+    /etc/apt/sources.list.d/debian.sources >"$CROSS/apt/backports.sources"
+  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$CROSS/apt/backports.sources"
+    -o "Dir::State::Lists=$CROSS/apt/lists" -o "Dir::Cache=$CROSS/apt/cache" -o DPkg::Lock::Timeout=300)
+  "${apt[@]}" update
+  DEBIAN_FRONTEND=noninteractive "${apt[@]}" install -y --no-remove --no-install-recommends \
+    qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-{arm,common,data}/bookworm-backports
+}
+
+# Builds the standard library for target $1 from source, once for each compiler version.
+build_sysroot() {
+  local target=$1 root=$2 version=$3 packages
+  local libraries=$root/sysroot/lib/rustlib/$target/lib
+  [[ -d $libraries ]] && return
+  [[ -d $root/source ]] || micromamba create -y -q -p "$root/source" -c conda-forge --no-deps "rust-src=$version"
+  case $target in
+    *-none-*) packages=(-p alloc --features compiler-builtins-mem) ;;
+    *) packages=(-p sysroot --features backtrace,panic-unwind) ;;
+  esac
+  RUSTC_BOOTSTRAP=1 __CARGO_DEFAULT_LIB_METADATA=cross RUSTFLAGS="-Zforce-unstable-if-unmarked -Cembed-bitcode=yes" \
+    cargo build --quiet --release --locked "${packages[@]}" --target "$target" --target-dir "$root/build" \
+    --manifest-path "$root/source/lib/rustlib/src/rust/library/Cargo.toml"
+  mkdir -p "$libraries.new"
+  cp "$root/build/$target"/release/deps/*.rlib "$libraries.new"
+  mv "$libraries.new" "$libraries"
+}
+
+install_targets() {
+  local version target name
+  version=$(rustc --version | cut -d' ' -f2)
+  for target in "${CROSS_TARGETS[@]}"; do
+    [[ -d $(rustc --print target-libdir --target "$target") ]] && continue
+    build_sysroot "$target" "$CROSS/$version" "$version"
+    name=${target^^}
+    export "CARGO_TARGET_${name//-/_}_RUSTFLAGS=--sysroot=$CROSS/$version/sysroot"
+    export "CARGO_TARGET_${name//-/_}_RUSTDOCFLAGS=--sysroot=$CROSS/$version/sysroot"
+  done
+}
+
+install_emulators
+install_targets

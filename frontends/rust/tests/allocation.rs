@@ -1,0 +1,35 @@
+//! `invoke` allocates nothing, on any thread. The count is for the whole process, so this runs without the harness.
+
+use std::alloc::System;
+
+use edgerun::{Device, Model, Options, Session};
+use edgerun_test_support::{corpus, sample};
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, Stats, StatsAlloc};
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+fn check(name: &str, model: &Model, inputs: &[Vec<u8>]) {
+    for options in [Options::new().threads(1), Options::new().threads(3), Options::new().device(Device::CpuReference)] {
+        let loading = Region::new(ALLOCATOR);
+        let mut session = Session::with_options(model, &options).unwrap();
+        assert!(loading.change().allocations > 0, "the allocator is not being counted");
+
+        let running = Region::new(ALLOCATOR);
+        for (index, input) in inputs.iter().enumerate() {
+            session.input_bytes_mut(index).unwrap().copy_from_slice(input);
+        }
+        session.invoke().unwrap();
+        session.output_bytes(0).unwrap();
+        session.reset();
+        assert_eq!(running.change(), Stats::default(), "{name} with {options:?}");
+    }
+}
+
+fn main() {
+    check("the sample", &Model::open(sample("model.tflite")).unwrap(), &[]);
+    for model in corpus().into_iter().flatten() {
+        check(&model.name, &Model::from_bytes(model.bytes).unwrap(), &model.runs[0][0].inputs);
+    }
+    println!("no invocation allocated");
+}

@@ -1,0 +1,87 @@
+//! Whatever is wrong with a model is an error at load, which names the place and the cause.
+
+use edgerun::{Device, Error, ErrorKind, Model, Options, Session};
+use edgerun_test_support::TensorType::{Float32, Int8, Int16};
+use edgerun_test_support::{Builtin, Field, ModelBuilder, sample};
+
+use crate::load;
+
+/// The message for a model whose tensor 0 is its float input, and tensor 1 its output.
+fn refusal(build: impl FnOnce(&mut ModelBuilder)) -> String {
+    let mut model = ModelBuilder::default();
+    let [input, output] = [(); 2].map(|()| model.tensor(Float32, &[1, 2, 2, 1]));
+    build(&mut model);
+    let error = load(model.finish(&[input], &[output])).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Model);
+    error.to_string()
+}
+
+#[test]
+fn all_unsupported_operators_are_listed_at_once() {
+    let message = refusal(|model| {
+        let [a, b, c] = [Float32, Float32, Int16].map(|element| model.tensor(element, &[4]));
+        let d = model.tensor(Int16, &[4]);
+        model.operator(Builtin::LSH_PROJECTION, &[0], &[a]);
+        model.custom("Flex\u{1b}Thing", &[], &[a], &[b]);
+        model.operator(Builtin(9999), &[b], &[c]);
+        model.operator(Builtin::COMPLEX_ABS, &[c], &[d]);
+        model.operator(Builtin::ADD, &[a, b], &[1]).options(11, &[(0, Field::Byte(5))]);
+    });
+    let expected = [
+        "the model has operators that cannot run:",
+        "  operator 0 (LSH_PROJECTION): this operator is not supported",
+        "  operator 1 (Flex\\u{1b}Thing): this operator is not supported",
+        "  operator 2 (BUILTIN_9999): this operator is not supported",
+        "  operator 3 (COMPLEX_ABS): not supported from int16 to int16",
+        "  operator 4 (ADD): fused activation 5 is not supported",
+    ];
+    assert_eq!(Vec::from_iter(message.lines()), expected);
+}
+
+#[test]
+fn unsound_graphs_name_their_fault() {
+    type Build = fn(&mut ModelBuilder);
+    let cases: [(&str, Build); 8] = [
+        ("tensor 1 is read before anything writes it", |_| {}),
+        ("operator 0 (ADD): input 1 is missing", |model| _ = model.operator(Builtin::ADD, &[0], &[1])),
+        ("tensor 0 is written, and already has a value", |model| _ = model.operator(Builtin::SQRT, &[0], &[0])),
+        ("it refers to tensor 7, and has 2", |model| _ = model.operator(Builtin::SQRT, &[7], &[1])),
+        ("tensor 2 has fewer bytes than its shape needs", |model| {
+            let short = model.constant(Float32, &[2], &[1f32]);
+            model.operator(Builtin::ADD, &[0, short], &[1]);
+        }),
+        ("(MAX_POOL_2D): stride 0 is not supported", |model| {
+            model.operator(Builtin::MAX_POOL_2D, &[0], &[1]).options(5, &[(3, Field::Int(1)), (4, Field::Int(1))]);
+        }),
+        ("tensor 2 has a scale that is not a positive number", |model| {
+            let quantized = model.tensor(Int8, &[4]);
+            model.quantize(quantized, f32::NAN, 0);
+            model.operator(Builtin::QUANTIZE, &[0], &[quantized]);
+        }),
+        ("a subgraph that is called from two places", |model| _ = model.operator(Builtin::CALL_ONCE, &[], &[])),
+    ];
+    for (expected, build) in cases {
+        let message = refusal(build);
+        assert!(message.contains(expected), "{message:?} lacks {expected:?}");
+    }
+}
+
+#[test]
+fn a_damaged_model_is_refused_or_runs() {
+    let (original, mut random) = (std::fs::read(sample("model.tflite")).unwrap(), fastrand::Rng::with_seed(0));
+    let mut outcomes = [0; 2];
+    for round in 0..1500 {
+        let mut bytes = original.clone();
+        for _ in 0..random.usize(1..6) {
+            bytes[random.usize(..original.len())] = random.choice([0, 1, 2, 3, 0x80, 0xff]).unwrap();
+        }
+        let options = Options::new().threads(1).device(if round % 8 == 0 { Device::CpuReference } else { Device::Cpu });
+        let outcome: Result<(), Error> = Model::from_bytes(bytes).and_then(|model| {
+            let mut session = Session::with_options(&model, &options)?;
+            // A damaged shape can make a sound but huge model.
+            if session.arena_bytes() < 1 << 22 { session.invoke() } else { Ok(()) }
+        });
+        outcomes[usize::from(outcome.is_ok())] += 1;
+    }
+    assert!(outcomes.iter().all(|&count| count > 100), "refused and ran: {outcomes:?}");
+}

@@ -1,0 +1,56 @@
+use edgerun::{Device, ErrorKind, Isa, Model, Options, Session, inspect};
+use edgerun_test_support::{npy_data, sample};
+
+fn sample_model() -> Model {
+    Model::open(sample("model.tflite")).unwrap()
+}
+
+fn assert_golden(session: &mut Session) {
+    let input = npy_data(&sample("input.npy"));
+    session.input_bytes_mut(0).unwrap().copy_from_slice(&input);
+    for _ in 0..2 {
+        session.invoke().unwrap();
+        assert_eq!(session.output_bytes(0).unwrap(), npy_data(&sample("expected.npy")), "{session:?}");
+        assert_eq!(session.input_bytes_mut(0).unwrap(), input, "the input was overwritten");
+    }
+}
+
+#[test]
+fn every_setting_gives_the_golden_and_says_what_it_used() {
+    let settings = [
+        (Options::new().threads(1).isa(Isa::Portable), Device::Cpu, 1),
+        (Options::new().threads(7), Device::Cpu, 7),
+        (Options::new().threads(7).device(Device::CpuReference), Device::CpuReference, 1),
+    ];
+    for (options, device, threads) in settings {
+        let mut session = Session::with_options(&sample_model(), &options).unwrap();
+        assert_golden(&mut session);
+        assert_eq!(session.placement()[0].kernel.starts_with("simd"), device == Device::Cpu);
+        assert_eq!((session.device(), session.threads()), (device, threads));
+        assert_eq!(inspect(&sample_model(), &options).unwrap().arena_bytes, Some(session.arena_bytes()));
+    }
+}
+
+#[test]
+fn forks_run_side_by_side() {
+    let session = Session::new(&sample_model()).unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            let mut fork = session.fork().unwrap();
+            scope.spawn(move || assert_golden(&mut fork));
+        }
+    });
+}
+
+#[test]
+fn wrong_calls_name_the_mistake() {
+    let mut session = Session::new(&sample_model()).unwrap();
+    assert_eq!(session.input_mut::<f32>(0).unwrap_err().to_string(), "the tensor is int8, not float32");
+    assert_eq!(session.output::<i8>(1).unwrap_err().to_string(), "the model has no output 1: it has 1");
+    let refusal = |options| Session::with_options(&sample_model(), &options).unwrap_err().kind();
+    assert_eq!(refusal(Options::new().threads(0)), ErrorKind::Usage);
+    assert_eq!(
+        refusal(Options::new().isa(if cfg!(target_arch = "x86_64") { Isa::Neon } else { Isa::Avx2 })),
+        ErrorKind::Device
+    );
+}
