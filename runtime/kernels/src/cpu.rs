@@ -12,19 +12,25 @@ pub enum Isa {
     Portable,
     /// x86-64 with AVX2.
     Avx2,
+    /// x86-64 with AVX2 and AVX-VNNI: Intel from Alder Lake on.
+    AvxVnni,
+    /// x86-64 with AVX-512 BW, VL, VBMI and VNNI: Ice Lake to Rocket Lake, later Xeons, and AMD from Zen 4 on.
+    Avx512,
     /// AArch64 with baseline NEON.
     Neon,
 }
 
 impl Isa {
     /// All of them, each after those that it improves on.
-    pub const ALL: &[Self] = &[Self::Portable, Self::Avx2, Self::Neon];
+    pub const ALL: &[Self] = &[Self::Portable, Self::Avx2, Self::AvxVnni, Self::Avx512, Self::Neon];
 
     /// Its name in flags and reports.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Portable => "portable",
             Self::Avx2 => "avx2",
+            Self::AvxVnni => "avx-vnni",
+            Self::Avx512 => "avx512",
             Self::Neon => "neon",
         }
     }
@@ -58,6 +64,16 @@ impl FromStr for Isa {
     }
 }
 
+#[cfg(all(feature = "std", target_arch = "x86_64"))]
+macro_rules! has_x86 {
+    ($($feature:tt),*) => { $(std::is_x86_feature_detected!($feature))&&* };
+}
+
+#[cfg(not(all(feature = "std", target_arch = "x86_64")))]
+macro_rules! has_x86 {
+    ($($feature:tt),*) => { cfg!(all(target_arch = "x86_64", $(target_feature = $feature),*)) };
+}
+
 /// Proof that this CPU runs an instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cpu(Isa);
@@ -70,10 +86,9 @@ impl Cpu {
     pub fn with(isa: Isa) -> Option<Self> {
         let present = match isa {
             Isa::Portable => true,
-            #[cfg(all(feature = "std", target_arch = "x86_64"))]
-            Isa::Avx2 => std::is_x86_feature_detected!("avx2"),
-            #[cfg(not(all(feature = "std", target_arch = "x86_64")))]
-            Isa::Avx2 => cfg!(all(target_arch = "x86_64", target_feature = "avx2")),
+            Isa::Avx2 => has_x86!("avx2"),
+            Isa::AvxVnni => has_x86!("avx2", "avxvnni"),
+            Isa::Avx512 => has_x86!("avx2", "avx512f", "avx512bw", "avx512vl", "avx512vbmi", "avx512vnni"),
             Isa::Neon => cfg!(all(target_arch = "aarch64", target_feature = "neon")),
         };
         present.then_some(Self(isa))
@@ -93,7 +108,7 @@ impl Cpu {
     pub fn at_most(cap: Isa) -> Option<Self> {
         let is_native = match cap {
             Isa::Portable => true,
-            Isa::Avx2 => cfg!(target_arch = "x86_64"),
+            Isa::Avx2 | Isa::AvxVnni | Isa::Avx512 => cfg!(target_arch = "x86_64"),
             Isa::Neon => cfg!(target_arch = "aarch64"),
         };
         Self::available().filter(|cpu| is_native && cpu.0 as u8 <= cap as u8).last()

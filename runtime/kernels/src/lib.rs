@@ -17,10 +17,10 @@ extern crate std;
 /// Defines methods of `Simd` whose bodies use the instruction set on values alone, and touch no memory by pointer.
 #[cfg(all(feature = "fast", any(target_arch = "x86_64", target_arch = "aarch64")))]
 macro_rules! register_methods {
-    ($(fn $name:ident $(<const $flag:ident: bool>)? ($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+    ($(fn $name:ident $(<const $flag:ident: $kind:ty>)? ($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
         #[inline(always)]
         #[allow(unused_unsafe)]
-        fn $name $(<const $flag: bool>)? (self, $($argument: $type),*) -> $result {
+        fn $name $(<const $flag: $kind>)? (self, $($argument: $type),*) -> $result {
             // SAFETY: `self` proves that the CPU has these instructions, and they have no other condition.
             unsafe { $body }
         }

@@ -2,7 +2,7 @@ use core::arch::aarch64::*;
 
 use bytemuck::cast;
 
-use crate::fast::simd::{BLOCK, Decoding, Encoding, LANES, MATRIX_PIXELS, Multipliers, Simd};
+use crate::fast::simd::{Decoding, Encoding, LANES, LOOKUP, Layout, MATRIX_PIXELS, Multipliers, Simd, WIDE, each};
 use crate::{Cpu, Isa};
 
 #[derive(Clone, Copy)]
@@ -14,9 +14,8 @@ impl Neon {
     }
 }
 
-/// Eight lanes take two registers.
-type Ints = [int32x4_t; 2];
-type Floats = [float32x4_t; 2];
+type Ints = [int32x4_t; 4];
+type Floats = [float32x4_t; 4];
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rescale {
@@ -26,112 +25,118 @@ pub(crate) struct Rescale {
     right_shifts: Ints,
 }
 
-/// Applies an instruction to both registers of its operands.
-macro_rules! halves {
-    ($instruction:ident($($operand:expr),*)) => {
-        [$instruction($($operand[0]),*), $instruction($($operand[1]),*)]
+/// Applies an instruction to all four registers of its operands.
+macro_rules! quarters {
+    ($instruction:ident $(::<$shift:literal>)? ($($operand:expr),*)) => {
+        each::<_, 4>(#[inline(always)] |quarter| $instruction $(::<$shift>)? ($($operand[quarter]),*))
     };
 }
 
-/// Adds the products of eight pairs of 16-bit values.
 #[inline]
 #[target_feature(enable = "neon")]
-fn multiply_add(sums: Ints, a: int16x8_t, b: int16x8_t) -> Ints {
-    [vmlal_s16(sums[0], vget_low_s16(a), vget_low_s16(b)), vmlal_high_s16(sums[1], a, b)]
+fn multiply_add(sums: Ints, a: [i16; LANES], b: [i16; LANES]) -> Ints {
+    let (a, b): ([int16x8_t; 2], [int16x8_t; 2]) = (cast(a), cast(b));
+    [
+        vmlal_s16(sums[0], vget_low_s16(a[0]), vget_low_s16(b[0])),
+        vmlal_high_s16(sums[1], a[0], b[0]),
+        vmlal_s16(sums[2], vget_low_s16(a[1]), vget_low_s16(b[1])),
+        vmlal_high_s16(sums[3], a[1], b[1]),
+    ]
 }
 
 #[inline]
 #[target_feature(enable = "neon")]
-fn widen(bytes: [u8; BLOCK], decoding: Decoding) -> [int16x8_t; 2] {
-    // The offset is a zero point counted from the type's lowest value, so it fits in a byte.
-    let (bytes, offset) = (veorq_u8(cast(bytes), vdupq_n_u8(decoding.flip)), vdupq_n_u8(decoding.offset as u8));
+fn widen(bytes: [u8; LANES], decoding: Decoding) -> [int16x8_t; 2] {
+    let (bytes, offset) = (veorq_u8(cast(bytes), vdupq_n_u8(decoding.flip)), vdupq_n_u8(decoding.offset));
     cast([vsubl_u8(vget_low_u8(bytes), vget_low_u8(offset)), vsubl_high_u8(bytes, offset)])
 }
 
 impl Simd for Neon {
-    const ISA: Isa = Isa::Neon;
+    const LAYOUT: Layout = Layout::of(Isa::Neon);
 
     type Ints = Ints;
     type Floats = Floats;
     type Rescale = Rescale;
+    type MatrixValue = i16;
 
     register_methods! {
         fn ints(values: [i32; LANES]) -> Ints { cast(values) }
         fn lanes(values: Ints) -> [i32; LANES] { cast(values) }
-        fn add(a: Ints, b: Ints) -> Ints { halves!(vaddq_s32(a, b)) }
-        fn mul(a: Ints, b: Ints) -> Ints { halves!(vmulq_s32(a, b)) }
-        fn min(a: Ints, b: Ints) -> Ints { halves!(vminq_s32(a, b)) }
-        fn max(a: Ints, b: Ints) -> Ints { halves!(vmaxq_s32(a, b)) }
+        fn add(a: Ints, b: Ints) -> Ints { quarters!(vaddq_s32(a, b)) }
+        fn mul(a: Ints, b: Ints) -> Ints { quarters!(vmulq_s32(a, b)) }
+        fn min(a: Ints, b: Ints) -> Ints { quarters!(vminq_s32(a, b)) }
+        fn max(a: Ints, b: Ints) -> Ints { quarters!(vmaxq_s32(a, b)) }
 
         fn floats(values: [f32; LANES]) -> Floats { cast(values) }
         fn float_lanes(values: Floats) -> [f32; LANES] { cast(values) }
-        fn add_floats(a: Floats, b: Floats) -> Floats { halves!(vaddq_f32(a, b)) }
-        fn mul_floats(a: Floats, b: Floats) -> Floats { halves!(vmulq_f32(a, b)) }
-        fn div_floats(a: Floats, b: Floats) -> Floats { halves!(vdivq_f32(a, b)) }
-        fn to_floats(values: Ints) -> Floats { halves!(vcvtq_f32_s32(values)) }
-        fn truncate(values: Floats) -> Ints { halves!(vcvtq_s32_f32(values)) }
+        fn add_floats(a: Floats, b: Floats) -> Floats { quarters!(vaddq_f32(a, b)) }
+        fn mul_floats(a: Floats, b: Floats) -> Floats { quarters!(vmulq_f32(a, b)) }
+        fn div_floats(a: Floats, b: Floats) -> Floats { quarters!(vdivq_f32(a, b)) }
+        fn to_floats(values: Ints) -> Floats { quarters!(vcvtq_f32_s32(values)) }
+        fn truncate(values: Floats) -> Ints { quarters!(vcvtq_s32_f32(values)) }
 
-        fn decode(bytes: [u8; BLOCK], decoding: Decoding) -> [Ints; 2] {
+        fn decode(bytes: [u8; LANES], decoding: Decoding) -> Ints {
             let [low, high] = widen(bytes, decoding);
-            [[vmovl_s16(vget_low_s16(low)), vmovl_high_s16(low)], [vmovl_s16(vget_low_s16(high)), vmovl_high_s16(high)]]
+            [vmovl_s16(vget_low_s16(low)), vmovl_high_s16(low), vmovl_s16(vget_low_s16(high)), vmovl_high_s16(high)]
         }
 
-        fn widen(bytes: [u8; BLOCK], decoding: Decoding) -> [i16; BLOCK] { cast(widen(bytes, decoding)) }
-
-        fn encode(values: [Ints; 2], encoding: Encoding) -> [u8; BLOCK] {
-            let [low, high] = values;
-            let shorts = [vqmovn_high_s32(vqmovn_s32(low[0]), low[1]), vqmovn_high_s32(vqmovn_s32(high[0]), high[1])];
-            let shorts = halves!(vmaxq_s16(shorts, [vdupq_n_s16(encoding.min); 2]));
-            let shorts = halves!(vminq_s16(shorts, [vdupq_n_s16(encoding.max); 2]));
-            cast(vaddq_u8(vuzp1q_u8(cast(shorts[0]), cast(shorts[1])), vdupq_n_u8(encoding.zero_point)))
+        fn widen(bytes: [u8; WIDE], decoding: Decoding) -> [i16; WIDE] {
+            let [first, second] = cast(bytes);
+            cast([widen(first, decoding), widen(second, decoding)])
         }
 
-        fn lookup(table: &[u8; 256], bytes: [u8; 2 * BLOCK]) -> [u8; 2 * BLOCK] {
-            let mut indices: [uint8x16_t; 2] = cast(bytes);
+        fn encode(values: Ints, encoding: Encoding) -> [u8; LANES] {
+            let [low, high] = each(#[inline(always)] |half| {
+                let shorts = vqmovn_high_s32(vqmovn_s32(values[2 * half]), values[2 * half + 1]);
+                vminq_s16(vmaxq_s16(shorts, vdupq_n_s16(encoding.min)), vdupq_n_s16(encoding.max))
+            });
+            cast(vaddq_u8(vuzp1q_u8(cast(low), cast(high)), vdupq_n_u8(encoding.zero_point)))
+        }
+
+        fn lookup(table: &[u8; 256], bytes: [u8; LOOKUP]) -> [u8; LOOKUP] {
+            let mut indices: [uint8x16_t; 4] = cast(bytes);
             let mut found = indices;
-            // Each instruction reads a quarter of the table, and leaves the lanes of other quarters as they are.
-            for quarter in table.as_chunks::<64>().0 {
-                let [a, b, c, d] = cast::<_, [uint8x16_t; 4]>(*quarter);
-                found = halves!(vqtbx4q_u8(found, [uint8x16x4_t(a, b, c, d); 2], indices));
-                indices = halves!(vsubq_u8(indices, [vdupq_n_u8(64); 2]));
+            // Each instruction reads 64 entries, and leaves the lanes of other entries as they are.
+            for entries in table.as_chunks::<64>().0 {
+                let [a, b, c, d] = cast::<_, [uint8x16_t; 4]>(*entries);
+                found = quarters!(vqtbx4q_u8(found, [uint8x16x4_t(a, b, c, d); 4], indices));
+                indices = quarters!(vsubq_u8(indices, [vdupq_n_u8(64); 4]));
             }
             cast(found)
         }
 
         fn prepare<const RECTIFIED: bool>(multipliers: &Multipliers) -> Rescale {
-            let shifts: Ints = cast(multipliers.right_shifts);
-            Rescale {
-                mantissas: cast(multipliers.mantissas),
-                left_shifts: cast(multipliers.left_shifts),
-                right_shifts: halves!(vnegq_s32(shifts)),
-            }
+            let [mantissas, left_shifts, shifts] = cast::<_, [Ints; 3]>(*multipliers);
+            Rescale { mantissas, left_shifts, right_shifts: quarters!(vnegq_s32(shifts)) }
         }
 
         fn rescale<const RECTIFIED: bool>(values: Ints, by: &Rescale) -> Ints {
-            let values = if RECTIFIED { values } else { halves!(vshlq_s32(values, by.left_shifts)) };
-            let mut high = halves!(vqrdmulhq_s32(values, by.mantissas));
+            let values = if RECTIFIED { values } else { quarters!(vshlq_s32(values, by.left_shifts)) };
+            let mut high = quarters!(vqrdmulhq_s32(values, by.mantissas));
             if !RECTIFIED {
                 // The shift sends ties up, so a negative value that will be shifted first loses one.
-                let signs = halves!(vandq_s32(high, by.right_shifts));
-                high = [vsraq_n_s32::<31>(high[0], signs[0]), vsraq_n_s32::<31>(high[1], signs[1])];
+                let signs = quarters!(vandq_s32(high, by.right_shifts));
+                high = quarters!(vsraq_n_s32::<31>(high, signs));
             }
-            halves!(vrshlq_s32(high, by.right_shifts))
+            quarters!(vrshlq_s32(high, by.right_shifts))
         }
 
-        fn dot_step(sums: Ints, a: [i16; BLOCK], b: [i16; BLOCK]) -> Ints {
-            let (a, b): ([int16x8_t; 2], [int16x8_t; 2]) = (cast(a), cast(b));
-            multiply_add(multiply_add(sums, a[0], b[0]), a[1], b[1])
+        fn dot_step(sums: Ints, a: [i16; WIDE], b: [i16; WIDE]) -> Ints {
+            let ([a, next_a], [b, next_b]) = (cast(a), cast(b));
+            multiply_add(multiply_add(sums, a, b), next_a, next_b)
         }
 
-        fn depthwise_step(sums: [Ints; 2], taps: [[i16; BLOCK]; 2], weights: &[[i16; BLOCK]; 2]) -> [Ints; 2] {
-            let (taps, weights): ([[int16x8_t; 2]; 2], [[int16x8_t; 2]; 2]) = (cast(taps), cast(*weights));
-            let sums = halves!(multiply_add(sums, taps[0], weights[0]));
-            halves!(multiply_add(sums, taps[1], weights[1]))
+        fn depthwise_step<const VECTORS: usize>(
+            sums: [Ints; VECTORS],
+            taps: [&[[i16; LANES]; VECTORS]; 2],
+            weights: &[[[i16; LANES]; VECTORS]; 2]
+        ) -> [Ints; VECTORS] {
+            [multiply_add(multiply_add(sums[0], taps[0][0], weights[0][0]), taps[1][0], weights[1][0]); VECTORS]
         }
     }
 
     #[inline(always)]
-    unsafe fn matrix_step<const VECTORS: usize>(
+    unsafe fn matrix_step<const VECTORS: usize, const WIDTH: usize>(
         self,
         sums: &mut [[Ints; VECTORS]; MATRIX_PIXELS],
         values: [*const i16; MATRIX_PIXELS],
@@ -139,10 +144,10 @@ impl Simd for Neon {
     ) {
         macro_rules! lanes {
             ($values:ident; $($lane:literal)*) => {$(
-                for vector in 0..VECTORS {
-                    let weights = vld1q_s16(weights.add(($lane * VECTORS + vector) * LANES));
+                for eight in 0..WIDTH / 8 {
+                    let weights = vld1q_s16(weights.add(WIDTH * $lane).add(8 * eight));
                     for pixel in 0..MATRIX_PIXELS {
-                        let [low, high] = &mut sums[pixel][vector];
+                        let [low, high] = &mut sums[pixel].as_flattened_mut().as_chunks_mut().0[eight];
                         *low = vmlal_lane_s16::<$lane>(*low, vget_low_s16(weights), $values[pixel]);
                         *high = vmlal_high_lane_s16::<$lane>(*high, weights, $values[pixel]);
                     }

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::simd::{BLOCK, Decoding, Simd};
+use super::simd::{Decoding, LANES};
 use crate::Quantized;
 
 /// Whether a tensor's bytes are int8 or uint8.
@@ -18,17 +18,17 @@ impl ByteType {
         Self { flip: T::LOWEST.unsigned_abs() }
     }
 
-    /// Decodes to the distance from `zero_point`.
+    /// Decodes to the distance from `zero_point`, which must be a value of the type.
     #[inline(always)]
     pub(crate) fn around(self, zero_point: i32) -> Decoding {
-        Decoding { flip: self.flip as u8, offset: (zero_point + self.flip as i32) as i16 }
+        Decoding { flip: self.flip as u8, offset: (zero_point + self.flip as i32) as u8 }
     }
 }
 
 impl Decoding {
     #[inline(always)]
     pub(crate) fn apply(self, byte: u8) -> i16 {
-        i16::from(byte ^ self.flip) - self.offset
+        i16::from(byte ^ self.flip) - i16::from(self.offset)
     }
 }
 
@@ -41,15 +41,19 @@ pub(super) fn load<const N: usize>(bytes: &[u8]) -> [u8; N] {
         block[..bytes.len()].copy_from_slice(bytes);
         block
     }
-    match bytes.first_chunk() {
-        Some(block) => *block,
-        None => padded(bytes),
+    let spare;
+    *match bytes.first_chunk() {
+        Some(block) => block,
+        None => {
+            spare = padded(bytes);
+            &spare
+        }
     }
 }
 
 /// Writes as much of `block` as `output` has room for.
 #[inline(always)]
-pub(super) fn store(block: [u8; BLOCK], mut output: &mut [u8]) {
+pub(super) fn store_part(block: [u8; LANES], mut output: &mut [u8]) {
     if let Some(whole) = output.first_chunk_mut() {
         *whole = block;
         return;
@@ -61,17 +65,5 @@ pub(super) fn store(block: [u8; BLOCK], mut output: &mut [u8]) {
             piece.copy_from_slice(&rest.to_le_bytes()[..size]);
             (output, rest) = (later, rest >> (8 * size));
         }
-    }
-}
-
-/// Decodes `bytes` into `values` of the same length.
-#[inline(always)]
-pub(super) fn widen<S: Simd>(simd: S, decoding: Decoding, bytes: &[u8], values: &mut [i16]) {
-    let (Some(last_bytes), Some(last_values)) = (bytes.last_chunk(), values.last_chunk_mut()) else {
-        return values.iter_mut().zip(bytes).for_each(|(value, &byte)| *value = decoding.apply(byte));
-    };
-    *last_values = simd.widen(*last_bytes, decoding);
-    for (values, bytes) in values.as_chunks_mut().0.iter_mut().zip(bytes.as_chunks().0) {
-        *values = simd.widen(*bytes, decoding);
     }
 }

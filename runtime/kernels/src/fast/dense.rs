@@ -1,23 +1,24 @@
 //! FULLY_CONNECTED. Most have one input row, so each weight is read once, and packing would gain nothing.
 
 use super::ByteType;
-use super::bytes::{load, widen};
-use super::simd::{BLOCK, LANES, Simd};
+use super::band::BandValue;
+use super::bytes::load;
+use super::simd::{LANES, Simd, WIDE, each};
 use crate::reference::arithmetic::{Arithmetic, Float, Integer};
-use crate::{Cpu, Input, Quantized, Unaligned};
+use crate::{Cpu, Input, Quantized};
 
 /// The output channels that share each load of the input.
 const CHANNELS: usize = 4;
 
 /// The number of 16-bit values that [`bytes`] needs as scratch.
 pub fn scratch_length(depth: usize) -> usize {
-    depth.next_multiple_of(BLOCK)
+    depth.next_multiple_of(WIDE)
 }
 
 /// The weights from each of the channels that follow `first` to the end; the last channel stands in for missing ones.
 #[inline(always)]
 fn rows_from<T>(weights: &[T], depth: usize, first: usize) -> [&[T]; CHANNELS] {
-    core::array::from_fn(|offset| &weights[((first + offset) * depth).min(weights.len() - depth)..])
+    each(|offset| &weights[((first + offset) * depth).min(weights.len() - depth)..])
 }
 
 /// On int8 or uint8.
@@ -36,21 +37,37 @@ pub fn bytes<T: Quantized>(
     scratch[depth..].fill(0);
     dispatch!(cpu, |simd| {
         for (values, results) in input.chunks_exact(depth).zip(output.chunks_exact_mut(weights.len() / depth)) {
-            widen(simd, input_decoding, values, &mut scratch[..depth]);
+            i16::convert(simd, input_decoding, values, &mut scratch[..depth]);
             for (first, results) in (0..).step_by(CHANNELS).zip(results.chunks_mut(CHANNELS)) {
                 let rows = rows_from(weights, depth, first);
                 let mut sums = [simd.splat(0); CHANNELS];
                 for (index, values) in scratch.as_chunks().0.iter().enumerate() {
-                    for (sum, row) in sums.iter_mut().zip(rows) {
-                        *sum = simd.dot_step(*sum, *values, simd.widen(load(&row[index * BLOCK..]), decoding));
-                    }
+                    sums = each(
+                        #[inline(always)]
+                        |row| simd.dot_step(sums[row], *values, simd.widen(load(&rows[row][index * WIDE..]), decoding)),
+                    );
                 }
+                let sums: [i32; CHANNELS] = each(
+                    #[inline(always)]
+                    |row| simd.lanes(sums[row]).iter().fold(0, |sum, &lane| lane.wrapping_add(sum)),
+                );
                 for (offset, (result, sum)) in results.iter_mut().zip(sums).enumerate() {
-                    *result = arithmetic.finish(simd.lanes(sum).into_iter().fold(0, i32::wrapping_add), first + offset);
+                    *result = arithmetic.finish(sum, first + offset);
                 }
             }
         }
     });
+}
+
+/// The sum of the lanes, by halves, which the compiler turns into vector additions.
+#[inline(always)]
+fn total(mut lanes: [f32; LANES]) -> f32 {
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            lanes[lane] += lanes[lane + half];
+        }
+    }
+    lanes[0]
 }
 
 /// On float32. It adds in another order than the reference kernel, so the last bits can differ.
@@ -59,19 +76,31 @@ pub fn float(cpu: Cpu, depth: usize, arithmetic: &Float, input: Input<f32>, weig
         for (values, results) in input.chunks_exact(depth).zip(output.chunks_exact_mut(weights.len() / depth)) {
             let (blocks, rest) = values.as_chunks::<LANES>();
             for (first, results) in (0..).step_by(CHANNELS).zip(results.chunks_mut(CHANNELS)) {
-                let rows = rows_from(weights, depth, first).map(|row| row[..depth].as_chunks::<LANES>());
+                let rows = rows_from(weights, depth, first);
+                let rows: [_; CHANNELS] = each(|row| rows[row][..depth].as_chunks::<LANES>());
                 let mut sums = [simd.floats([0.0; LANES]); CHANNELS];
                 for (index, values) in blocks.iter().enumerate() {
                     let values = simd.floats(bytemuck::cast(*values));
-                    for (sum, (row, _)) in sums.iter_mut().zip(rows) {
-                        *sum = simd.add_floats(*sum, simd.mul_floats(values, simd.floats(bytemuck::cast(row[index]))));
-                    }
+                    sums = each(
+                        #[inline(always)]
+                        |row| {
+                            simd.add_floats(
+                                sums[row],
+                                simd.mul_floats(values, simd.floats(bytemuck::cast(rows[row].0[index]))),
+                            )
+                        },
+                    );
                 }
+                let sums: [f32; CHANNELS] = each(
+                    #[inline(always)]
+                    |row| total(simd.float_lanes(sums[row])),
+                );
                 for (offset, (result, sum)) in results.iter_mut().zip(sums).enumerate() {
-                    let products =
-                        rest.iter().zip(rows[offset].1).map(|(&value, &weight)| Unaligned::get(value) * weight.get());
-                    *result =
-                        arithmetic.finish(simd.float_lanes(sum).into_iter().chain(products).sum(), first + offset);
+                    let sum = rest
+                        .iter()
+                        .zip(rows[offset].1)
+                        .fold(sum, |sum, (value, weight)| sum + value.get() * weight.get());
+                    *result = arithmetic.finish(sum, first + offset);
                 }
             }
         }

@@ -7,6 +7,10 @@ macro_rules! dispatch {
     ($cpu:expr, |$simd:ident| $body:expr) => {
         match $cpu {
             #[cfg(target_arch = "x86_64")]
+            cpu if let Some($simd) = $crate::x86::Avx512::new(cpu) => dispatch!(@enable $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            cpu if let Some($simd) = $crate::x86::AvxVnni::new(cpu) => dispatch!(@enable $simd, $body),
+            #[cfg(target_arch = "x86_64")]
             cpu if let Some($simd) = $crate::x86::Avx2::new(cpu) => dispatch!(@enable $simd, $body),
             #[cfg(target_arch = "aarch64")]
             cpu if let Some($simd) = $crate::aarch64::Neon::new(cpu) => dispatch!(@enable $simd, $body),
@@ -21,7 +25,7 @@ macro_rules! dispatch {
     };
 }
 
-mod band;
+pub(crate) mod band;
 mod bytes;
 pub mod conv;
 pub mod dense;

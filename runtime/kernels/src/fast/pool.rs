@@ -1,8 +1,8 @@
 //! 8-bit pools, MEAN and ARG_MAX.
 
 use super::ByteType;
-use super::bytes::{load, store};
-use super::simd::{BLOCK, LANES, Multipliers, Simd, both};
+use super::bytes::load;
+use super::simd::{LANES, Multipliers, Simd, each};
 use crate::reference::pool::PoolShape;
 use crate::reference::reduce::ScaledSum;
 use crate::{Cpu, OutputRange};
@@ -10,7 +10,7 @@ use crate::{Cpu, OutputRange};
 /// The most taps that [`average`] takes: up to here, a float32 division truncates to the exact quotient.
 pub const MAX_AVERAGED: usize = 1 << 15;
 
-/// Folds the windows a block of channels at a time. `finish` also gets the number of taps.
+/// Folds the windows a vector of channels at a time. `finish` also gets the number of taps.
 #[inline(always)]
 fn pool<S: Simd>(
     simd: S,
@@ -23,16 +23,15 @@ fn pool<S: Simd>(
     let channels = shape.channels as usize;
     for (patch, results) in shape.window.patches().zip(output.chunks_exact_mut(channels)) {
         let count = patch.count().max(1) as i32;
-        for (index, results) in results.chunks_mut(BLOCK).enumerate() {
-            let states = patch.fold(
-                [simd.splat(start); 2],
+        for (index, results) in results.chunks_mut(LANES).enumerate() {
+            let state = patch.fold(
+                simd.splat(start),
                 #[inline(always)]
-                |states, _, pixel| {
-                    let values = simd.decode(load(&input[pixel * channels + index * BLOCK..]), bytes.around(0));
-                    [step(states[0], values[0]), step(states[1], values[1])]
+                |state, _, pixel| {
+                    step(state, simd.decode(load(&input[pixel * channels + index * LANES..]), bytes.around(0)))
                 },
             );
-            store(simd.encode([finish(states[0], count), finish(states[1], count)], range.into()), results);
+            simd.store([finish(state, count)], range.into(), results);
         }
     }
 }
@@ -84,42 +83,37 @@ pub fn scaled_sum(
     dispatch!(cpu, |simd| {
         let rescale = simd.prepare::<false>(&Multipliers::splat(scales.multiplier, 0));
         for (outer, results) in output.chunks_exact_mut(inner).enumerate() {
-            for (index, results) in results.chunks_mut(BLOCK).enumerate() {
-                let mut sums = [simd.splat(0); 2];
+            for (index, results) in results.chunks_mut(LANES).enumerate() {
+                let mut sums = simd.splat(0);
                 for row in outer * length..(outer + 1) * length {
-                    let values =
-                        simd.decode(load(&input[row * inner + index * BLOCK..]), bytes.around(scales.zero_point));
-                    sums = [simd.add(sums[0], values[0]), simd.add(sums[1], values[1])];
+                    sums = simd.add(
+                        sums,
+                        simd.decode(load(&input[row * inner + index * LANES..]), bytes.around(scales.zero_point)),
+                    );
                 }
-                let scaled = both(
-                    #[inline(always)]
-                    |half| simd.rescale::<false>(sums[half], &rescale),
-                );
-                store(simd.encode(scaled, scales.output.into()), results);
+                simd.store([simd.rescale::<false>(sums, &rescale)], scales.output.into(), results);
             }
         }
     });
 }
 
 /// The row lengths that [`arg_max`] takes.
-pub const ARG_MAX_LENGTHS: core::ops::RangeInclusive<usize> = BLOCK..=INDEX_LIMIT as usize;
+pub const ARG_MAX_LENGTHS: core::ops::RangeInclusive<usize> = LANES..=INDEX_LIMIT as usize;
 const INDEX_LIMIT: i32 = 1 << 22;
 
 /// ARG_MAX over the last axis. Among equals, the first wins.
 pub fn arg_max<I: From<i32>>(cpu: Cpu, length: usize, bytes: ByteType, input: &[u8], output: &mut [I]) {
     dispatch!(cpu, |simd| {
-        let lanes = [simd.ints([0, -1, -2, -3, -4, -5, -6, -7]), simd.ints([-8, -9, -10, -11, -12, -13, -14, -15])];
+        let countdown = simd.ints(each(|lane| INDEX_LIMIT - 1 - lane as i32));
         for (values, result) in input.chunks_exact(length).zip(output.iter_mut()) {
             // A key is the value above its index counted down, so the largest key gives both.
             let mut best = simd.splat(i32::MIN);
-            for first in (0..length).step_by(BLOCK) {
-                let first = first.min(length - BLOCK);
-                for (values, lanes) in simd.decode(load(&values[first..]), bytes.around(0)).into_iter().zip(lanes) {
-                    let indices = simd.add(lanes, simd.splat(INDEX_LIMIT - 1 - first as i32));
-                    best = simd.max(best, simd.add(simd.mul(values, simd.splat(INDEX_LIMIT)), indices));
-                }
+            for vector in 0..length.div_ceil(LANES) {
+                let first = (vector * LANES).min(length - LANES);
+                let values = simd.mul(simd.decode(load(&values[first..]), bytes.around(0)), simd.splat(INDEX_LIMIT));
+                best = simd.max(best, simd.add(values, simd.add(countdown, simd.splat(-(first as i32)))));
             }
-            *result = (!simd.lanes(best).into_iter().fold(i32::MIN, i32::max) & (INDEX_LIMIT - 1)).into();
+            *result = (!simd.lanes(best).iter().fold(i32::MIN, |best, &key| best.max(key)) & (INDEX_LIMIT - 1)).into();
         }
     });
 }

@@ -2,7 +2,7 @@
 
 use core::array::from_fn;
 
-use super::simd::{BLOCK, Decoding, Encoding, LANES, MATRIX_PIXELS, Multipliers, Simd, both};
+use super::simd::{Decoding, Encoding, LANES, LOOKUP, Layout, MATRIX_PIXELS, Multipliers, Simd, WIDE};
 use crate::Isa;
 use crate::fixed_point::{high_product, round_shift};
 
@@ -20,11 +20,12 @@ macro_rules! lane_by_lane {
 }
 
 impl Simd for Portable {
-    const ISA: Isa = Isa::Portable;
+    const LAYOUT: Layout = Layout::of(Isa::Portable);
 
     type Ints = [i32; LANES];
     type Floats = [f32; LANES];
     type Rescale = Multipliers;
+    type MatrixValue = i16;
 
     lane_by_lane! {
         add: Ints = i32::wrapping_add;
@@ -60,20 +61,19 @@ impl Simd for Portable {
         values.map(|value| value as i32)
     }
 
-    fn decode(self, bytes: [u8; BLOCK], decoding: Decoding) -> [Self::Ints; 2] {
-        bytemuck::cast(self.widen(bytes, decoding).map(i32::from))
+    fn decode(self, bytes: [u8; LANES], decoding: Decoding) -> Self::Ints {
+        bytes.map(|byte| decoding.apply(byte).into())
     }
 
-    fn widen(self, bytes: [u8; BLOCK], decoding: Decoding) -> [i16; BLOCK] {
+    fn widen(self, bytes: [u8; WIDE], decoding: Decoding) -> [i16; WIDE] {
         bytes.map(|byte| decoding.apply(byte))
     }
 
-    fn encode(self, values: [Self::Ints; 2], Encoding { min, max, zero_point }: Encoding) -> [u8; BLOCK] {
-        bytemuck::cast::<_, [i32; BLOCK]>(values)
-            .map(|value| (value.max(min.into()).min(max.into()) as u8).wrapping_add(zero_point))
+    fn encode(self, values: Self::Ints, Encoding { min, max, zero_point }: Encoding) -> [u8; LANES] {
+        values.map(|value| (value.max(min.into()).min(max.into()) as u8).wrapping_add(zero_point))
     }
 
-    fn lookup(self, table: &[u8; 256], bytes: [u8; 2 * BLOCK]) -> [u8; 2 * BLOCK] {
+    fn lookup(self, table: &[u8; 256], bytes: [u8; LOOKUP]) -> [u8; LOOKUP] {
         bytes.map(|byte| table[usize::from(byte)])
     }
 
@@ -89,44 +89,48 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn dot_step(self, sums: Self::Ints, a: [i16; BLOCK], b: [i16; BLOCK]) -> Self::Ints {
-        let [low, high] = products(a, b);
-        self.add(self.add(sums, low), high)
+    fn dot_step(self, mut sums: Self::Ints, a: [i16; WIDE], b: [i16; WIDE]) -> Self::Ints {
+        for (a, b) in a.chunks_exact(LANES).zip(b.chunks_exact(LANES)) {
+            multiply_add(&mut sums, a, b);
+        }
+        sums
     }
 
     #[inline(always)]
-    unsafe fn matrix_step<const VECTORS: usize>(
+    unsafe fn matrix_step<const VECTORS: usize, const WIDTH: usize>(
         self,
         sums: &mut [[Self::Ints; VECTORS]; MATRIX_PIXELS],
         values: [*const i16; MATRIX_PIXELS],
         weights: *const i16,
     ) {
-        const DEPTH: usize = Isa::Portable.matrix_depth();
+        const DEPTH: usize = Portable::LAYOUT.depth;
         // SAFETY: the caller vouches for this many weights.
-        let weights = unsafe { &*weights.cast::<[[[i16; LANES]; VECTORS]; DEPTH]>() };
+        let weights = unsafe { &*weights.cast::<[[i16; WIDTH]; DEPTH]>() };
         for (sums, values) in sums.iter_mut().zip(values) {
             // SAFETY: the caller vouches for this many values.
             for (value, weights) in unsafe { *values.cast::<[i16; DEPTH]>() }.into_iter().zip(weights) {
-                for (sums, weights) in sums.iter_mut().zip(weights) {
-                    *sums = self.add(*sums, weights.map(|weight| i32::from(value) * i32::from(weight)));
-                }
+                multiply_add(sums.as_flattened_mut(), &[value; WIDTH], weights);
             }
         }
     }
 
     #[inline(always)]
-    fn depthwise_step(
+    fn depthwise_step<const VECTORS: usize>(
         self,
-        sums: [Self::Ints; 2],
-        taps: [[i16; BLOCK]; 2],
-        weights: &[[i16; BLOCK]; 2],
-    ) -> [Self::Ints; 2] {
-        let [first, second] = both(|tap| products(taps[tap], weights[tap]));
-        both(|half| self.add(self.add(sums[half], first[half]), second[half]))
+        mut sums: [Self::Ints; VECTORS],
+        taps: [&[[i16; LANES]; VECTORS]; 2],
+        weights: &[[[i16; LANES]; VECTORS]; 2],
+    ) -> [Self::Ints; VECTORS] {
+        for (tap, weights) in taps.iter().zip(weights) {
+            multiply_add(sums.as_flattened_mut(), tap.as_flattened(), weights.as_flattened());
+        }
+        sums
     }
 }
 
 #[inline(always)]
-fn products(a: [i16; BLOCK], b: [i16; BLOCK]) -> [[i32; LANES]; 2] {
-    bytemuck::cast::<[i32; BLOCK], _>(from_fn(|lane| i32::from(a[lane]) * i32::from(b[lane])))
+fn multiply_add(sums: &mut [i32], a: &[i16], b: &[i16]) {
+    for (sum, (&a, &b)) in sums.iter_mut().zip(a.iter().zip(b)) {
+        *sum = sum.wrapping_add(i32::from(a) * i32::from(b));
+    }
 }

@@ -1,8 +1,8 @@
 //! 8-bit RESIZE_BILINEAR.
 
 use super::ByteType;
-use super::bytes::{load, store};
-use super::simd::{BLOCK, LANES, Multipliers, Simd, both};
+use super::bytes::load;
+use super::simd::{LANES, Multipliers, Simd, each};
 use crate::reference::resize::{Between, ResizeShape, Stretch};
 use crate::{Cpu, OutputRange, Quantized};
 
@@ -25,32 +25,23 @@ fn bilinear<S: Simd, T: Quantized, W: Copy, V: Copy>(
         xs.iter_mut().zip(first_column..).for_each(|(x, column)| *x = between(&shape.columns, column));
         for (first_row, row, results) in shape.lines(channels, output) {
             let y = between(&shape.rows, row);
-            for first in (0..channels).step_by(BLOCK) {
-                // A last, partial block steps back to be whole.
-                let first = first.min(channels.saturating_sub(BLOCK));
+            for first in (0..channels).step_by(LANES) {
+                // A last, partial vector steps back to be whole.
+                let first = first.min(channels.saturating_sub(LANES));
                 let mut pixels = results[first_column * channels..].chunks_exact_mut(channels);
                 for same in xs.chunk_by(|a, b| a.positions == b.positions) {
-                    let corner =
-                        |row: usize, column: usize| (first_row + y.positions[row]) * width + same[0].positions[column];
-                    let [[a, b], [c, d]] = both(
+                    let corners = each(
                         #[inline(always)]
-                        |column| {
-                            both(
-                                #[inline(always)]
-                                |row| {
-                                    let [low, high] =
-                                        simd.decode(load(&input[corner(row, column) * channels + first..]), decoding);
-                                    [weigh_by_row(low, y.weights[row]), weigh_by_row(high, y.weights[row])]
-                                },
+                        |corner| {
+                            let pixel = (first_row + y.positions[corner % 2]) * width + same[0].positions[corner / 2];
+                            weigh_by_row(
+                                simd.decode(load(&input[pixel * channels + first..]), decoding),
+                                y.weights[corner % 2],
                             )
                         },
                     );
                     for (x, results) in same.iter().zip(&mut pixels) {
-                        let blended = both(
-                            #[inline(always)]
-                            |half| blend([a[half], b[half], c[half], d[half]], x.weights),
-                        );
-                        store(simd.encode(blended, encoding), &mut results[first..]);
+                        simd.store([blend(corners, x.weights)], encoding, &mut results[first..]);
                     }
                 }
             }

@@ -2,12 +2,16 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::band::BandValue;
+use super::bytes::store_part;
 use crate::{Isa, Multiplier, OutputRange};
 
-/// The lanes of a vector.
-pub(crate) const LANES: usize = 8;
-/// The channels that a tile covers: two vectors, which narrow to one block of bytes.
-pub(crate) const BLOCK: usize = 2 * LANES;
+/// The lanes of a vector, which takes one, two or four registers.
+pub(crate) const LANES: usize = 16;
+/// The bytes that are widened at once.
+pub(crate) const WIDE: usize = 2 * LANES;
+/// The bytes that are looked up at once.
+pub(crate) const LOOKUP: usize = 4 * LANES;
 /// The pixels of a matrix tile.
 pub(crate) const MATRIX_PIXELS: usize = 5;
 /// The pixels of a depthwise tile.
@@ -51,7 +55,7 @@ impl Multipliers {
 #[derive(Clone, Copy)]
 pub(crate) struct Decoding {
     pub(crate) flip: u8,
-    pub(crate) offset: i16,
+    pub(crate) offset: u8,
 }
 
 /// How numbers become bytes: clamp, then add the zero point modulo 256.
@@ -69,42 +73,75 @@ impl From<OutputRange> for Encoding {
     }
 }
 
-/// The order in which an instruction set's tiles read weights. It is plain data, so that a plan can be sized for
-/// another CPU.
-impl Isa {
+/// The shape of an instruction set's tiles, and the order in which they read weights. It is plain data, so that a plan
+/// can be sized for another CPU.
+#[derive(Clone, Copy)]
+pub(crate) struct Layout {
+    /// Whether matrix tiles multiply unsigned by signed bytes, and not 16-bit numbers.
+    pub(crate) multiplies_bytes: bool,
     /// The products that one [`Simd::matrix_step`] adds to each sum.
-    pub(crate) const fn matrix_depth(self) -> usize {
-        match self {
-            Self::Portable | Self::Avx2 => 2,
-            Self::Neon => 4,
-        }
-    }
-
+    pub(crate) depth: usize,
     /// How many neighbouring weights of one channel stay together in a matrix panel.
-    pub(crate) const fn matrix_interleave(self) -> usize {
-        match self {
-            Self::Portable | Self::Neon => 1,
-            Self::Avx2 => 2,
+    pub(crate) together: usize,
+    /// The most channels of a matrix tile.
+    pub(crate) matrix_width: usize,
+    /// The channels that a last, narrower matrix tile is a multiple of.
+    pub(crate) matrix_unit: usize,
+    /// The channels of a depthwise tile.
+    pub(crate) depthwise_width: usize,
+    /// Whether a depthwise step interleaves its two taps, as x86 does within each 128 bits.
+    pub(crate) interleaves_taps: bool,
+}
+
+impl Layout {
+    pub(crate) const fn of(isa: Isa) -> Self {
+        let plain = Self {
+            multiplies_bytes: false,
+            depth: 2,
+            together: 1,
+            matrix_width: LANES,
+            matrix_unit: LANES / 2,
+            depthwise_width: LANES,
+            interleaves_taps: false,
+        };
+        let vnni = Self { multiplies_bytes: true, depth: 4, together: 4, interleaves_taps: true, ..plain };
+        match isa {
+            Isa::Portable => plain,
+            Isa::Avx2 => Self { together: 2, interleaves_taps: true, ..plain },
+            Isa::AvxVnni => vnni,
+            Isa::Avx512 => Self { matrix_width: 4 * LANES, matrix_unit: LANES, depthwise_width: 2 * LANES, ..vnni },
+            Isa::Neon => Self { depth: 4, ..plain },
         }
     }
 
-    /// Where, among the weights of one [`Simd::depthwise_step`], those of `tap` (0 or 1) and `channel` go.
+    /// The lane of a depthwise tile's sums that `channel` is in.
+    pub(crate) const fn depthwise_lane(self, channel: usize) -> usize {
+        if self.interleaves_taps {
+            channel / 4 % 2 * self.depthwise_width / 2 + channel / 8 * 4 + channel % 4
+        } else {
+            channel
+        }
+    }
+
+    /// Where, among the weights of one [`Simd::depthwise_step`], that of `tap` (0 or 1) and `channel` goes.
     pub(crate) const fn depthwise_slot(self, tap: usize, channel: usize) -> usize {
-        match self {
-            Self::Portable | Self::Neon => tap * BLOCK + channel,
-            // Interleaving works within 128-bit halves, which swaps the middle two groups of four channels.
-            Self::Avx2 => (channel & 3 | (channel & 4) << 1 | (channel & 8) >> 1) * 2 + tap,
+        if self.interleaves_taps {
+            2 * self.depthwise_lane(channel) + tap
+        } else {
+            tap * self.depthwise_width + channel
         }
     }
 }
 
 /// A value of this type proves that the CPU has the instructions that its methods use. Integer arithmetic wraps.
 pub(crate) trait Simd: Copy + Sync {
-    const ISA: Isa;
+    const LAYOUT: Layout;
 
     type Ints: Copy;
     type Floats: Copy;
     type Rescale: Copy;
+    /// What matrix tiles multiply; their weights have the same size.
+    type MatrixValue: BandValue;
 
     /// Runs `body` where the instructions can be inlined. Everything that it calls must be `inline(always)`.
     #[inline(always)]
@@ -133,47 +170,71 @@ pub(crate) trait Simd: Copy + Sync {
     /// Rounds towards zero. The values must fit.
     fn truncate(self, values: Self::Floats) -> Self::Ints;
 
-    fn decode(self, bytes: [u8; BLOCK], decoding: Decoding) -> [Self::Ints; 2];
-    fn widen(self, bytes: [u8; BLOCK], decoding: Decoding) -> [i16; BLOCK];
-    fn encode(self, values: [Self::Ints; 2], encoding: Encoding) -> [u8; BLOCK];
-    fn lookup(self, table: &[u8; 256], bytes: [u8; 2 * BLOCK]) -> [u8; 2 * BLOCK];
+    fn decode(self, bytes: [u8; LANES], decoding: Decoding) -> Self::Ints;
+    fn widen(self, bytes: [u8; WIDE], decoding: Decoding) -> [i16; WIDE];
+    fn encode(self, values: Self::Ints, encoding: Encoding) -> [u8; LANES];
+    fn lookup(self, table: &[u8; 256], bytes: [u8; LOOKUP]) -> [u8; LOOKUP];
+
+    /// Encodes up to four vectors, and writes as many of their bytes as `output` has room for.
+    #[inline(always)]
+    fn store<const VECTORS: usize>(self, values: [Self::Ints; VECTORS], encoding: Encoding, output: &mut [u8]) {
+        for (index, values) in values.into_iter().enumerate() {
+            store_part(self.encode(values, encoding), output.get_mut(index * LANES..).unwrap_or_default());
+        }
+    }
+
+    /// The sum of unsigned bytes.
+    #[inline(always)]
+    fn sum_bytes(self, bytes: &[u8]) -> i32 {
+        bytes.iter().fold(0, |sum, &byte| sum.wrapping_add(byte.into()))
+    }
 
     /// Readies `multipliers` for [`Simd::rescale`] with the same `RECTIFIED`, which needs them to only shift right.
     fn prepare<const RECTIFIED: bool>(self, multipliers: &Multipliers) -> Self::Rescale;
     /// [`Multiplier::apply`]. If `RECTIFIED`, a negative result may come out as any value up to zero, which is cheaper.
     fn rescale<const RECTIFIED: bool>(self, values: Self::Ints, rescale: &Self::Rescale) -> Self::Ints;
 
-    /// Adds the 16 products of `a` and `b` to `sums`, in any lanes.
-    fn dot_step(self, sums: Self::Ints, a: [i16; BLOCK], b: [i16; BLOCK]) -> Self::Ints;
+    /// Adds the products of `a` and `b` to `sums`, in any lanes.
+    fn dot_step(self, sums: Self::Ints, a: [i16; WIDE], b: [i16; WIDE]) -> Self::Ints;
 
-    /// Adds [`Isa::matrix_depth`] products to each pixel's sums.
+    /// Adds [`Layout::depth`] products to the first `WIDTH` sums of each pixel, which fill `VECTORS` or half of one.
     ///
     /// # Safety
-    /// Each of `values` must be readable for that many elements, and `weights` for `VECTORS * LANES` times as many.
-    unsafe fn matrix_step<const VECTORS: usize>(
+    /// Each of `values` must be readable for that many elements, and `weights` for `WIDTH` times as many.
+    unsafe fn matrix_step<const VECTORS: usize, const WIDTH: usize>(
         self,
         sums: &mut [[Self::Ints; VECTORS]; MATRIX_PIXELS],
-        values: [*const i16; MATRIX_PIXELS],
-        weights: *const i16,
+        values: [*const Self::MatrixValue; MATRIX_PIXELS],
+        weights: *const Self::MatrixValue,
     );
 
-    /// Adds the products of two taps to `sums`, whose lanes are in [`Simd::depthwise_order`].
-    fn depthwise_step(
+    /// Adds the products of two taps to `sums`, which are [`Layout::depthwise_width`] lanes in their own order.
+    fn depthwise_step<const VECTORS: usize>(
         self,
-        sums: [Self::Ints; 2],
-        taps: [[i16; BLOCK]; 2],
-        weights: &[[i16; BLOCK]; 2],
-    ) -> [Self::Ints; 2];
+        sums: [Self::Ints; VECTORS],
+        taps: [&[[i16; LANES]; VECTORS]; 2],
+        weights: &[[[i16; LANES]; VECTORS]; 2],
+    ) -> [Self::Ints; VECTORS];
 
-    /// Turns channel order into the order of depthwise sums, and back.
+    /// Puts depthwise sums into channel order.
     #[inline(always)]
-    fn depthwise_order(self, sums: [Self::Ints; 2]) -> [Self::Ints; 2] {
+    fn order_depthwise<const VECTORS: usize>(self, sums: [Self::Ints; VECTORS]) -> [Self::Ints; VECTORS] {
         sums
     }
 }
 
-/// `[a, b].map(function)`, certain to be inlined.
+/// `core::array::from_fn`, certain to be inlined.
 #[inline(always)]
-pub(crate) fn both<T>(mut function: impl FnMut(usize) -> T) -> [T; 2] {
-    [function(0), function(1)]
+pub(crate) fn each<T: Copy, const N: usize>(mut function: impl FnMut(usize) -> T) -> [T; N] {
+    let mut values = [function(0); N];
+    for (index, value) in values.iter_mut().enumerate().skip(1) {
+        *value = function(index);
+    }
+    values
+}
+
+/// Gives a closure a place to carry `#[inline(always)]`, which a `let` does not.
+#[inline(always)]
+pub(crate) fn inlined<F>(closure: F) -> F {
+    closure
 }

@@ -1,91 +1,48 @@
+//! 256-bit registers, with or without the dot products of AVX-VNNI.
+
 use core::arch::x86_64::*;
+use core::marker::PhantomData;
 
 use bytemuck::cast;
 
-use crate::fast::simd::{BLOCK, Decoding, Encoding, LANES, MATRIX_PIXELS, Multipliers, Simd};
+use super::{ODD, Rescale};
+use crate::fast::band::BandValue;
+use crate::fast::simd::{Decoding, Encoding, LANES, LOOKUP, Layout, MATRIX_PIXELS, Multipliers, Simd, WIDE, each};
 use crate::{Cpu, Isa};
 
+/// `V` is what matrix tiles multiply: bytes take AVX-VNNI.
 #[derive(Clone, Copy)]
-pub(crate) struct Avx2(());
+pub(crate) struct Ymm<V>(PhantomData<V>);
+pub(crate) type Avx2 = Ymm<i16>;
+pub(crate) type AvxVnni = Ymm<u8>;
 
-impl Avx2 {
+type Ints = [__m256i; 2];
+type Floats = [__m256; 2];
+
+/// Applies an instruction to both registers of its operands.
+macro_rules! halves {
+    ($instruction:ident($($operand:expr),*)) => {
+        [$instruction($($operand[0]),*), $instruction($($operand[1]),*)]
+    };
+}
+
+impl<V> Ymm<V> {
+    const HAS_VNNI: bool = size_of::<V>() == 1;
+    const ISA: Isa = if Self::HAS_VNNI { Isa::AvxVnni } else { Isa::Avx2 };
+
     pub(crate) fn new(cpu: Cpu) -> Option<Self> {
-        (cpu.isa() == Isa::Avx2).then_some(Self(()))
-    }
-}
-
-/// Multiplication takes only the even lanes, so 64-bit constants come in an even and an odd half.
-#[derive(Clone, Copy)]
-pub(crate) struct Rescale {
-    mantissas: [__m256i; 2],
-    /// What is added to the 64-bit products.
-    nudges: [__m256i; 2],
-    left_shifts: __m256i,
-    right_shifts: __m256i,
-    /// What is added before the right shift.
-    halves: __m256i,
-}
-
-/// Copies each odd lane over the even one before it.
-const ODD: i32 = 0b11_11_01_01;
-
-impl Simd for Avx2 {
-    const ISA: Isa = Isa::Avx2;
-
-    type Ints = __m256i;
-    type Floats = __m256;
-    type Rescale = Rescale;
-
-    #[inline(always)]
-    fn enable<R>(self, body: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2<R>(body: impl FnOnce() -> R) -> R {
-            body()
-        }
-        // SAFETY: `self` proves AVX2.
-        unsafe { with_avx2(body) }
+        (cpu.isa() == Self::ISA).then_some(Self(PhantomData))
     }
 
     register_methods! {
-        fn ints(values: [i32; LANES]) -> __m256i { cast(values) }
-        fn lanes(values: __m256i) -> [i32; LANES] { cast(values) }
-        fn add(a: __m256i, b: __m256i) -> __m256i { _mm256_add_epi32(a, b) }
-        fn mul(a: __m256i, b: __m256i) -> __m256i { _mm256_mullo_epi32(a, b) }
-        fn min(a: __m256i, b: __m256i) -> __m256i { _mm256_min_epi32(a, b) }
-        fn max(a: __m256i, b: __m256i) -> __m256i { _mm256_max_epi32(a, b) }
-
-        fn floats(values: [f32; LANES]) -> __m256 { cast(values) }
-        fn float_lanes(values: __m256) -> [f32; LANES] { cast(values) }
-        fn add_floats(a: __m256, b: __m256) -> __m256 { _mm256_add_ps(a, b) }
-        fn mul_floats(a: __m256, b: __m256) -> __m256 { _mm256_mul_ps(a, b) }
-        fn div_floats(a: __m256, b: __m256) -> __m256 { _mm256_div_ps(a, b) }
-        fn to_floats(values: __m256i) -> __m256 { _mm256_cvtepi32_ps(values) }
-        fn truncate(values: __m256) -> __m256i { _mm256_cvttps_epi32(values) }
-
-        fn decode(bytes: [u8; BLOCK], decoding: Decoding) -> [__m256i; 2] {
-            let bytes = _mm_xor_si128(cast(bytes), _mm_set1_epi8(decoding.flip as i8));
-            let offset = _mm256_set1_epi32(decoding.offset.into());
-            let (low, high) = (_mm256_cvtepu8_epi32(bytes), _mm256_cvtepu8_epi32(_mm_unpackhi_epi64(bytes, bytes)));
-            [_mm256_sub_epi32(low, offset), _mm256_sub_epi32(high, offset)]
+        fn add_pair_products(sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
+            if Self::HAS_VNNI { _mm256_dpwssd_avx_epi32(sums, a, b) } else { _mm256_add_epi32(sums, _mm256_madd_epi16(a, b)) }
         }
 
-        fn widen(bytes: [u8; BLOCK], decoding: Decoding) -> [i16; BLOCK] {
-            let values = _mm256_cvtepu8_epi16(_mm_xor_si128(cast(bytes), _mm_set1_epi8(decoding.flip as i8)));
-            cast(_mm256_sub_epi16(values, _mm256_set1_epi16(decoding.offset)))
-        }
-
-        fn encode(values: [__m256i; 2], encoding: Encoding) -> [u8; BLOCK] {
-            let shorts = _mm256_max_epi16(_mm256_packs_epi32(values[0], values[1]), _mm256_set1_epi16(encoding.min));
-            let shorts = _mm256_min_epi16(shorts, _mm256_set1_epi16(encoding.max));
-            let low_bytes = _mm256_shuffle_epi8(shorts, _mm256_set1_epi64x(0x0e0c_0a08_0604_0200));
-            let ordered = _mm_unpacklo_epi32(_mm256_castsi256_si128(low_bytes), _mm256_extracti128_si256::<1>(low_bytes));
-            cast(_mm_add_epi8(ordered, _mm_set1_epi8(encoding.zero_point as i8)))
-        }
-
-        fn lookup(table: &[u8; 256], bytes: [u8; 2 * BLOCK]) -> [u8; 2 * BLOCK] {
+        fn lookup_register(table: &[u8; 256], bytes: __m256i) -> __m256i {
             // A shuffle reads 16 entries and gives zero where the index is negative. Stepping the index down through
             // one half of the table collects every row up to its own, so rows are taken as differences.
-            let (rows, bytes) = (table.as_chunks::<16>().0, cast(bytes));
+            let rows = table.as_chunks::<16>().0;
             let mut index = _mm256_and_si256(bytes, _mm256_set1_epi8(0x7f));
             let (mut halves, mut previous) = ([_mm256_setzero_si256(); 2], [_mm256_setzero_si256(); 2]);
             for step in 0..8 {
@@ -96,70 +53,166 @@ impl Simd for Avx2 {
                 }
                 index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
             }
-            cast(_mm256_blendv_epi8(halves[0], halves[1], bytes))
+            _mm256_blendv_epi8(halves[0], halves[1], bytes)
         }
 
-        fn prepare<const RECTIFIED: bool>(multipliers: &Multipliers) -> Rescale {
-            let (mantissas, shifts) = (cast(multipliers.mantissas), cast(multipliers.right_shifts));
-            let (one, nudge) = (_mm256_set1_epi32(1), _mm256_set1_epi64x(1 << 30));
-            // Without negative results both roundings go up, and the second can be added in with the first.
+        fn prepare_half<const RECTIFIED: bool>(multipliers: &Multipliers, half: usize) -> Rescale<__m256i> {
+            let [mantissas, left_shifts, shifts] = cast::<_, [Ints; 3]>(*multipliers);
+            let (shifts, one, nudge) = (shifts[half], _mm256_set1_epi32(1), _mm256_set1_epi64x(1 << 30));
             let even = _mm256_sllv_epi64(nudge, _mm256_blend_epi32::<0xaa>(shifts, _mm256_setzero_si256()));
             let odd = _mm256_sllv_epi64(nudge, _mm256_srli_epi64::<32>(shifts));
             Rescale {
-                mantissas: [mantissas, _mm256_shuffle_epi32::<ODD>(mantissas)],
-                nudges: if RECTIFIED { [_mm256_add_epi64(nudge, even), _mm256_add_epi64(nudge, odd)] } else { [nudge; 2] },
-                left_shifts: cast(multipliers.left_shifts),
+                mantissas: [mantissas[half], _mm256_shuffle_epi32::<ODD>(mantissas[half])],
+                nudges: if RECTIFIED { halves!(_mm256_add_epi64([nudge; 2], [even, odd])) } else { [nudge; 2] },
+                left_shifts: left_shifts[half],
                 right_shifts: if RECTIFIED { _mm256_sub_epi32(shifts, one) } else { shifts },
                 halves: _mm256_srli_epi32::<1>(_mm256_sllv_epi32(one, shifts)),
             }
         }
 
-        fn rescale<const RECTIFIED: bool>(values: __m256i, by: &Rescale) -> __m256i {
+        fn rescale_half<const RECTIFIED: bool>(values: __m256i, by: &Rescale<__m256i>) -> __m256i {
             let values = if RECTIFIED { values } else { _mm256_sllv_epi32(values, by.left_shifts) };
-            let even = _mm256_add_epi64(_mm256_mul_epi32(values, by.mantissas[0]), by.nudges[0]);
-            let odd = _mm256_add_epi64(_mm256_mul_epi32(_mm256_shuffle_epi32::<ODD>(values), by.mantissas[1]), by.nudges[1]);
+            let products = halves!(_mm256_mul_epi32([values, _mm256_shuffle_epi32::<ODD>(values)], by.mantissas));
+            let [even, odd] = halves!(_mm256_add_epi64(products, by.nudges));
             if RECTIFIED {
-                _mm256_srav_epi32(_mm256_blend_epi32::<0xaa>(_mm256_shuffle_epi32::<ODD>(even), odd), by.right_shifts)
-            } else {
-                let high = _mm256_blend_epi32::<0xaa>(_mm256_srli_epi64::<31>(even), _mm256_add_epi64(odd, odd));
-                let magnitude = _mm256_srlv_epi32(_mm256_add_epi32(_mm256_abs_epi32(high), by.halves), by.right_shifts);
-                _mm256_sign_epi32(magnitude, high)
+                return _mm256_srav_epi32(_mm256_blend_epi32::<0xaa>(_mm256_shuffle_epi32::<ODD>(even), odd), by.right_shifts);
             }
+            let high = _mm256_blend_epi32::<0xaa>(_mm256_srli_epi64::<31>(even), _mm256_add_epi64(odd, odd));
+            let magnitude = _mm256_srlv_epi32(_mm256_add_epi32(_mm256_abs_epi32(high), by.halves), by.right_shifts);
+            _mm256_sign_epi32(magnitude, high)
+        }
+    }
+}
+
+impl<V: BandValue + Sync> Simd for Ymm<V> {
+    const LAYOUT: Layout = Layout::of(Self::ISA);
+
+    type Ints = Ints;
+    type Floats = Floats;
+    type Rescale = [Rescale<__m256i>; 2];
+    type MatrixValue = V;
+
+    #[inline(always)]
+    fn enable<R>(self, body: impl FnOnce() -> R) -> R {
+        #[inline(never)]
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        #[inline(never)]
+        #[target_feature(enable = "avx2,avxvnni")]
+        fn with_vnni<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        // SAFETY: `self` proves AVX2, and AVX-VNNI if it multiplies bytes.
+        unsafe { if Self::HAS_VNNI { with_vnni(body) } else { with_avx2(body) } }
+    }
+
+    register_methods! {
+        fn ints(values: [i32; LANES]) -> Ints { cast(values) }
+        fn lanes(values: Ints) -> [i32; LANES] { cast(values) }
+        fn add(a: Ints, b: Ints) -> Ints { halves!(_mm256_add_epi32(a, b)) }
+        fn mul(a: Ints, b: Ints) -> Ints { halves!(_mm256_mullo_epi32(a, b)) }
+        fn min(a: Ints, b: Ints) -> Ints { halves!(_mm256_min_epi32(a, b)) }
+        fn max(a: Ints, b: Ints) -> Ints { halves!(_mm256_max_epi32(a, b)) }
+
+        fn floats(values: [f32; LANES]) -> Floats { cast(values) }
+        fn float_lanes(values: Floats) -> [f32; LANES] { cast(values) }
+        fn add_floats(a: Floats, b: Floats) -> Floats { halves!(_mm256_add_ps(a, b)) }
+        fn mul_floats(a: Floats, b: Floats) -> Floats { halves!(_mm256_mul_ps(a, b)) }
+        fn div_floats(a: Floats, b: Floats) -> Floats { halves!(_mm256_div_ps(a, b)) }
+        fn to_floats(values: Ints) -> Floats { halves!(_mm256_cvtepi32_ps(values)) }
+        fn truncate(values: Floats) -> Ints { halves!(_mm256_cvttps_epi32(values)) }
+
+        fn decode(bytes: [u8; LANES], decoding: Decoding) -> Ints {
+            let bytes = _mm_xor_si128(cast(bytes), _mm_set1_epi8(decoding.flip as i8));
+            let values = halves!(_mm256_cvtepu8_epi32([bytes, _mm_unpackhi_epi64(bytes, bytes)]));
+            halves!(_mm256_sub_epi32(values, [_mm256_set1_epi32(decoding.offset.into()); 2]))
         }
 
-        fn dot_step(sums: __m256i, a: [i16; BLOCK], b: [i16; BLOCK]) -> __m256i {
-            _mm256_add_epi32(sums, _mm256_madd_epi16(cast(a), cast(b)))
+        fn widen(bytes: [u8; WIDE], decoding: Decoding) -> [i16; WIDE] {
+            let bytes = halves!(_mm_xor_si128(cast::<_, [__m128i; 2]>(bytes), [_mm_set1_epi8(decoding.flip as i8); 2]));
+            let values = halves!(_mm256_cvtepu8_epi16(bytes));
+            cast(halves!(_mm256_sub_epi16(values, [_mm256_set1_epi16(decoding.offset.into()); 2])))
         }
 
-        fn depthwise_step(sums: [__m256i; 2], taps: [[i16; BLOCK]; 2], weights: &[[i16; BLOCK]; 2]) -> [__m256i; 2] {
-            let (first, second) = (cast(taps[0]), cast(taps[1]));
-            let low = _mm256_madd_epi16(_mm256_unpacklo_epi16(first, second), cast(weights[0]));
-            let high = _mm256_madd_epi16(_mm256_unpackhi_epi16(first, second), cast(weights[1]));
-            [_mm256_add_epi32(sums[0], low), _mm256_add_epi32(sums[1], high)]
-        }
-
-        fn depthwise_order(sums: [__m256i; 2]) -> [__m256i; 2] {
-            [_mm256_permute2x128_si256::<0x20>(sums[0], sums[1]), _mm256_permute2x128_si256::<0x31>(sums[0], sums[1])]
+        fn encode(values: Ints, encoding: Encoding) -> [u8; LANES] {
+            let shorts = _mm256_max_epi16(_mm256_packs_epi32(values[0], values[1]), _mm256_set1_epi16(encoding.min));
+            let shorts = _mm256_min_epi16(shorts, _mm256_set1_epi16(encoding.max));
+            let low_bytes = _mm256_shuffle_epi8(shorts, _mm256_set1_epi64x(0x0e0c_0a08_0604_0200));
+            let ordered = _mm_unpacklo_epi32(_mm256_castsi256_si128(low_bytes), _mm256_extracti128_si256::<1>(low_bytes));
+            cast(_mm_add_epi8(ordered, _mm_set1_epi8(encoding.zero_point as i8)))
         }
     }
 
     #[inline(always)]
-    unsafe fn matrix_step<const VECTORS: usize>(
+    fn lookup(self, table: &[u8; 256], bytes: [u8; LOOKUP]) -> [u8; LOOKUP] {
+        let [low, high] = cast(bytes);
+        cast([self.lookup_register(table, low), self.lookup_register(table, high)])
+    }
+
+    #[inline(always)]
+    fn prepare<const RECTIFIED: bool>(self, multipliers: &Multipliers) -> Self::Rescale {
+        [self.prepare_half::<RECTIFIED>(multipliers, 0), self.prepare_half::<RECTIFIED>(multipliers, 1)]
+    }
+
+    #[inline(always)]
+    fn rescale<const RECTIFIED: bool>(self, values: Ints, by: &Self::Rescale) -> Ints {
+        [self.rescale_half::<RECTIFIED>(values[0], &by[0]), self.rescale_half::<RECTIFIED>(values[1], &by[1])]
+    }
+
+    #[inline(always)]
+    fn dot_step(self, sums: Ints, a: [i16; WIDE], b: [i16; WIDE]) -> Ints {
+        let (a, b): (Ints, Ints) = (cast(a), cast(b));
+        [self.add_pair_products(sums[0], a[0], b[0]), self.add_pair_products(sums[1], a[1], b[1])]
+    }
+
+    #[inline(always)]
+    unsafe fn matrix_step<const VECTORS: usize, const WIDTH: usize>(
         self,
-        sums: &mut [[__m256i; VECTORS]; MATRIX_PIXELS],
-        values: [*const i16; MATRIX_PIXELS],
-        weights: *const i16,
+        sums: &mut [[Ints; VECTORS]; MATRIX_PIXELS],
+        values: [*const V; MATRIX_PIXELS],
+        weights: *const V,
     ) {
-        // SAFETY: `self` proves AVX2, and the caller vouches for two values of each pixel and their weights.
-        unsafe {
-            let weights = weights.cast::<[__m256i; VECTORS]>().read_unaligned();
-            for pixel in 0..MATRIX_PIXELS {
-                let pair = _mm256_set1_epi32(values[pixel].cast::<i32>().read_unaligned());
-                for vector in 0..VECTORS {
-                    sums[pixel][vector] =
-                        _mm256_add_epi32(sums[pixel][vector], _mm256_madd_epi16(pair, weights[vector]));
+        for (sums, values) in sums.iter_mut().zip(values) {
+            for (register, sum) in sums.as_flattened_mut().iter_mut().enumerate().take(WIDTH / 8) {
+                // SAFETY: `self` proves the instructions. A step is four bytes of each pixel and of each channel, which
+                // the caller vouches for.
+                unsafe {
+                    let (values, weights) = (
+                        _mm256_set1_epi32(values.cast::<i32>().read_unaligned()),
+                        weights.cast::<__m256i>().add(register).read_unaligned(),
+                    );
+                    *sum = if Self::HAS_VNNI {
+                        _mm256_dpbusd_avx_epi32(*sum, values, weights)
+                    } else {
+                        self.add_pair_products(*sum, values, weights)
+                    };
                 }
             }
+        }
+    }
+
+    #[inline(always)]
+    fn depthwise_step<const VECTORS: usize>(
+        self,
+        sums: [Ints; VECTORS],
+        taps: [&[[i16; LANES]; VECTORS]; 2],
+        weights: &[[[i16; LANES]; VECTORS]; 2],
+    ) -> [Ints; VECTORS] {
+        let (first, second) = (cast(taps[0][0]), cast(taps[1][0]));
+        // SAFETY: `self` proves AVX2.
+        let pairs = unsafe { [_mm256_unpacklo_epi16(first, second), _mm256_unpackhi_epi16(first, second)] };
+        [each(
+            #[inline(always)]
+            |half| self.add_pair_products(sums[0][half], pairs[half], cast(weights[half][0])),
+        ); VECTORS]
+    }
+
+    register_methods! {
+        fn order_depthwise<const VECTORS: usize>(sums: [Ints; VECTORS]) -> [Ints; VECTORS] {
+            let [low, high] = sums[0];
+            [[_mm256_permute2x128_si256::<0x20>(low, high), _mm256_permute2x128_si256::<0x31>(low, high)]; VECTORS]
         }
     }
 }

@@ -26,8 +26,14 @@ fn check<T: Quantized>(draw: &mut Draw, shape: ConvShape, depthwise: bool, threa
             let conv = Conv::new(&shape, depthwise, ByteType::of::<T>(), zero_points, cpu.isa(), threads).unwrap();
             let mut packed = vec![0u32; conv.packed_length() as usize / 4];
             conv.pack(cast_slice(&filter), input(&bias), |channel| multipliers[channel], cast_slice_mut(&mut packed));
-            let mut scratch = vec![0x5a5a; conv.scratch_length() as usize];
-            conv.run(Workers { cpu, threads: &pool }, cast_slice(&packed), cast_slice(&values), output, &mut scratch);
+            let mut scratch = vec![0x5a5a_u16; conv.scratch_length() as usize / 2];
+            conv.run(
+                Workers { cpu, threads: &pool },
+                cast_slice(&packed),
+                cast_slice(&values),
+                output,
+                cast_slice_mut(&mut scratch),
+            );
         },
     );
 }

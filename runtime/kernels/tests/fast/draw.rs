@@ -5,7 +5,7 @@ use edgerun_kernels::reference::arithmetic::ZeroPoints;
 use edgerun_kernels::{Affine, Axis, Cpu, Multiplier, OutputRange, Quantized, Window};
 use fastrand::Rng;
 
-pub const CHANNELS: [u32; 14] = [1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 70];
+pub const CHANNELS: [u32; 20] = [1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 47, 48, 49, 63, 64, 65, 130];
 
 pub struct Draw(pub Rng);
 
@@ -90,7 +90,8 @@ impl Draw {
     fn axis(&mut self, size: u32, dilates: bool, same: bool) -> Axis {
         let (stride, dilation) =
             (self.one_of(&[1, 1, 1, 2, 2, 3]), if dilates { self.one_of(&[1, 1, 1, 2, 5]) } else { 1 });
-        let mut axis = Axis { size, stride, dilation, ..Axis::pointwise(self.one_of(&[1, 2, 3, 4, 5, 6, 9, 11, 21])) };
+        let mut axis =
+            Axis { size, stride, dilation, ..Axis::pointwise(self.one_of(&[1, 2, 3, 4, 5, 6, 8, 9, 11, 21])) };
         if same {
             axis.output = axis.input.div_ceil(stride);
             axis.padding = (axis.span(axis.output) as u32).saturating_sub(axis.input) / 2;

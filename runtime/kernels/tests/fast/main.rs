@@ -1,6 +1,6 @@
 //! Each fast kernel against its reference, byte for byte, on every instruction set that this CPU has.
 //!
-//! Sizes lie around the tiles (4 and 5 pixels; 8, 16 and 32 channels), values lean to the extremes, and outputs and
+//! Sizes lie around the tiles (4 and 5 pixels; 8 to 64 channels), values lean to the extremes, and outputs and
 //! scratch start out as rubbish.
 
 mod conv;

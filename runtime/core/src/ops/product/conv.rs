@@ -118,7 +118,7 @@ impl<const DEPTHWISE: bool> Convolution<DEPTHWISE> {
             let packed = node.constant(conv.packed_length(), |sources, packed| {
                 conv.pack(sources.bytes(weights), sources.get(bias), |channel| quantization.factor(channel), packed);
             })?;
-            let scratch = node.scratch(2 * conv.scratch_length())?;
+            let scratch = node.scratch(conv.scratch_length())?;
             return node.emit(FAST, &[bytes_of(&conv)], &[input, packed], &[product.output.operand, scratch]);
         }
         emit_bytes::<Self>(node, &product, &quantization)
@@ -130,6 +130,6 @@ fn run_fast(mut call: Call) -> Outcome {
     let (conv, workers) =
         (call.parameter::<fast::conv::Conv>(), fast::Workers { cpu: call.cpu, threads: call.threads });
     let (reads, [output, scratch]) = call.open();
-    conv.run(workers, reads.bytes(1), reads.bytes(0), output, typed(scratch));
+    conv.run(workers, reads.bytes(1), reads.bytes(0), output, scratch);
     DONE
 }
