@@ -1,0 +1,11 @@
+# Installs the Python tools and the cross toolchains. Source it from bash, in the repository's root.
+
+CACHE=${CACHE:-$HOME/.cache/edgerun}
+
+step() { printf '\n== %s (%d s)\n' "$1" "$SECONDS"; }
+
+step "Install"
+[[ -x $CACHE/python/bin/pip ]] || python3 -m venv "$CACHE/python"
+PATH=$CACHE/python/bin:$PATH
+pip install --quiet --requirement .ci/requirements.txt
+source .ci/cross.sh
