@@ -4,8 +4,9 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
-use edgerun::{Device, Isa, Options};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use edgerun::{Device, Isa, Options, UnknownDevice};
 
 use crate::bench::MAX_RUNS;
 
@@ -31,6 +32,14 @@ pub enum Command {
 
 pub fn parse() -> Command {
     let line = CommandLine::parse();
+    // After an option, clap takes a command's name for the model's.
+    let mut definition = CommandLine::command();
+    if let Some(run) = &line.run
+        && let Some(command) = definition.find_subcommand(&run.model).filter(|_| !run.model.exists())
+    {
+        let message = format!("options go after the command: edgerun {} MODEL [OPTIONS]", command.get_name());
+        definition.error(ErrorKind::ArgumentConflict, message).exit();
+    }
     line.command.or(line.run.map(Command::Run)).expect("clap requires a command or a model")
 }
 
@@ -96,9 +105,9 @@ pub struct InputArguments {
 #[derive(Args)]
 pub struct CommonArguments {
     /// Where to run: auto, cpu or cpu:reference. A list with commas is an order of preference
-    #[arg(long, env = "EDGERUN_DEVICE", default_value = "auto", value_delimiter = ',')]
+    #[arg(long, env = "EDGERUN_DEVICE", default_value = "auto", value_delimiter = ',', value_parser = device)]
     device: Vec<Device>,
-    /// Cap the instruction set: portable, avx2 or neon
+    /// Cap the instruction set: portable, avx2, avx-vnni, avx512 or neon
     #[arg(long, value_name = "NAME")]
     isa: Option<Isa>,
     /// The number of CPU threads [default: one for each core, up to 8]
@@ -120,6 +129,11 @@ impl CommonArguments {
         }
         options
     }
+}
+
+/// An empty name is what a shell makes of a variable that is set to nothing.
+fn device(name: &str) -> Result<Device, UnknownDevice> {
+    if name.is_empty() { Ok(Device::Auto) } else { name.parse() }
 }
 
 fn positive_seconds(text: &str) -> Result<Duration, &'static str> {

@@ -21,7 +21,12 @@ pub use edgerun_session::{
     TensorType, UnknownDevice, UnknownIsa, Unsupported, inspect,
 };
 
+/// The details inside an [`Error`].
+pub mod engine {
+    pub use edgerun_core::{Builtin, Error, OperatorError, Problem};
+}
+
 /// For operators of your own; see [`Options::custom_operator`].
 pub mod custom {
-    pub use edgerun_core::{CustomCall, CustomNode, CustomOperator, CustomTensor, Shape};
+    pub use edgerun_core::{CustomCall, CustomNode, CustomOperator, CustomTensor, Quantization, Shape};
 }

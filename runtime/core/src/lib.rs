@@ -19,6 +19,7 @@
 #![forbid(unsafe_code)]
 
 mod custom;
+mod element;
 mod error;
 mod interpreter;
 mod operator_set;
@@ -30,7 +31,8 @@ mod target;
 
 pub use custom::{CustomCall, CustomNode, CustomOperator, CustomOperators, CustomTensor};
 pub use edgerun_kernels::{Cpu, Isa, OneThread, Threads};
-pub use edgerun_model::{Builtin, Model, OpCode, TensorType};
+pub use edgerun_model::{Builtin, Model, OpCode, Quantization, TensorType};
+pub use element::Element;
 pub use error::{Error, OperatorError, Problem};
 pub use interpreter::{Arena, Interpreter};
 pub use operator_set::{Operator, OperatorSet, Types};

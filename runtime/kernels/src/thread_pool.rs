@@ -96,6 +96,8 @@ impl Drop for Offer<'_> {
             turn = turn.saturating_add(1);
             pause(turn);
         }
+        let helper_panicked = self.0.panicked.swap(false, SeqCst);
+        assert!(!helper_panicked || thread::panicking(), "a job panicked on a helper thread");
     }
 }
 
@@ -114,7 +116,6 @@ impl Threads for ThreadPool {
         self.wake_helpers();
         job();
         drop(offer);
-        assert!(!self.shared.panicked.swap(false, SeqCst), "a job panicked on a helper thread");
     }
 }
 

@@ -57,9 +57,9 @@ impl Walk {
         let mut position = self.start;
         (0..self.count().checked_div(self.row_length()).unwrap_or(0)).map(move |_| {
             let row = position.map(|at| at as usize);
-            for axis in 1..MAX_RANK {
-                index[axis] += 1;
-                let wraps = index[axis] == self.sizes[axis];
+            for (axis, index) in index.iter_mut().enumerate().skip(1) {
+                *index += 1;
+                let wraps = *index == self.sizes[axis];
                 let steps = if wraps { 1u32.wrapping_sub(self.sizes[axis]) } else { 1 };
                 for (at, stride) in position.iter_mut().zip(self.strides[axis]) {
                     *at = at.wrapping_add(steps.wrapping_mul(stride as u32));
@@ -67,7 +67,7 @@ impl Walk {
                 if !wraps {
                     break;
                 }
-                index[axis] = 0;
+                *index = 0;
             }
             row
         })

@@ -13,6 +13,7 @@ mod session;
 mod tensor;
 
 pub use device::{Device, UnknownDevice};
+pub use edgerun_core::Element;
 pub use edgerun_kernels::{Isa, UnknownIsa};
 pub use edgerun_model::TensorType;
 pub use error::{Error, ErrorKind};
@@ -20,4 +21,4 @@ pub use inspect::{Inspection, Placement, Unsupported, inspect};
 pub use model::Model;
 pub use options::Options;
 pub use session::Session;
-pub use tensor::{Element, Quantization, TensorInfo};
+pub use tensor::{Quantization, TensorInfo};

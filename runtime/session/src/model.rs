@@ -4,7 +4,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::Error;
+use edgerun_core::Shape;
+
+use crate::{Error, TensorInfo};
 
 /// A `.tflite` file in memory, with its structure checked. Clones share the bytes.
 #[derive(Clone)]
@@ -40,6 +42,19 @@ impl Model {
 
     pub(crate) fn parse(&self) -> Result<edgerun_model::Model<'_>, Error> {
         edgerun_model::Model::parse(&self.bytes).map_err(|cause| self.blame(cause))
+    }
+
+    /// The main graph's inputs and outputs, with the shapes that are `inferred`, or else the declared ones.
+    pub(crate) fn endpoints(
+        &self,
+        inferred: impl Fn(u32) -> Option<Shape>,
+    ) -> Result<(Vec<TensorInfo>, Vec<TensorInfo>), Error> {
+        let main = self.parse()?.subgraph(0).map_err(|cause| self.blame(cause))?;
+        let [inputs, outputs] = [main.inputs, main.outputs].map(|indices| {
+            let describe = |index| Ok(TensorInfo::describe(&main.tensor(index)?, inferred(index).as_deref()));
+            indices.iter().map(describe).collect::<Result<_, edgerun_model::Error>>().map_err(|cause| self.blame(cause))
+        });
+        Ok((inputs?, outputs?))
     }
 
     pub(crate) fn blame(&self, cause: impl Into<edgerun_core::Error>) -> Error {

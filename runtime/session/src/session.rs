@@ -122,7 +122,7 @@ impl Session {
 
     /// The memory that the session takes beside the model's file: packed weights, state, activations and scratch.
     pub fn arena_bytes(&self) -> usize {
-        self.program.plan_length() + self.workspace.len()
+        self.program.arena_bytes()
     }
 
     /// Where each operator of the main graph runs.

@@ -53,7 +53,8 @@ fn an_output_that_cannot_be_written_leaves_no_stray_file() {
 #[test]
 fn wrong_usage_is_exit_2() {
     let model = sample("model.tflite");
-    let cases: [(&[&str], &str); 9] = [
+    let cases: [(&[&str], &str); 10] = [
+        (&["--json", "inspect", &model], "options go after the command"),
         (&[], "Usage"),
         (&["--json"], "<MODEL>"),
         (&["inspect"], "<MODEL>"),

@@ -103,3 +103,9 @@ fn a_model_that_is_no_classifier_prints_its_values() {
     edgerun(&[&model, &input]).assert_fails(3, &["takes 2 inputs at a time, and got 1 file"]);
     edgerun(&[&model, &input, &sample("cat.jpg")]).assert_fails(3, &["is a photo, and the input is float32[2]"]);
 }
+
+#[test]
+fn an_empty_device_variable_counts_as_unset() {
+    let mut command = crate::harness::command(&[&sample("model.tflite"), "--json"]);
+    assert_eq!(crate::harness::Outcome::of(command.env("EDGERUN_DEVICE", "")).json()["device"], "cpu");
+}

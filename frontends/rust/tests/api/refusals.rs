@@ -1,6 +1,6 @@
 //! Whatever is wrong with a model is an error at load, which names the place and the cause.
 
-use edgerun::{Device, Error, ErrorKind, Model, Options, Session};
+use edgerun::{Device, Error, ErrorKind, Model, Options, Session, TensorType};
 use edgerun_test_support::TensorType::{Float32, Int8, Int16};
 use edgerun_test_support::{Builtin, Field, ModelBuilder, sample};
 
@@ -39,9 +39,48 @@ fn all_unsupported_operators_are_listed_at_once() {
 }
 
 #[test]
+fn the_list_reaches_past_unusable_inputs_and_into_subgraphs() {
+    for element in [TensorType::String, Float32] {
+        let mut model = ModelBuilder::default();
+        let (input, output) = (model.tensor(element, &[1]), model.tensor(Float32, &[1]));
+        model.operator(Builtin::CALL, &[input], &[output]);
+        model.end_subgraph(&[input], &[output]);
+        model.operator(Builtin::SKIP_GRAM, &[], &[]);
+        let Err(Error::Unsupported(list)) = load(model.finish(&[], &[])) else { panic!("no list") };
+        assert_eq!(Vec::from_iter(list.iter().map(|item| (item.subgraph, &*item.op))), [(0, "CALL"), (1, "SKIP_GRAM")]);
+    }
+}
+
+#[test]
+fn inspection_finds_what_only_folding_shows() {
+    let mut model = ModelBuilder::default();
+    let (table, indices, output) =
+        (model.constant(Float32, &[1], &[1f32]), model.ints(&[9; 40]), model.tensor(Float32, &[40]));
+    model.operator(Builtin::GATHER, &[table, indices], &[output]);
+    let error =
+        edgerun::inspect(&Model::from_bytes(model.finish(&[], &[output])).unwrap(), &Options::new()).unwrap_err();
+    assert_eq!(error.to_string(), "operator 0 (GATHER): index 9 is outside an axis of length 1");
+}
+
+#[test]
 fn unsound_graphs_name_their_fault() {
     type Build = fn(&mut ModelBuilder);
-    let cases: [(&str, Build); 8] = [
+    let cases: [(&str, Build); 11] = [
+        // An input that the operator ignores must not make it look constant in one pass and not in the next.
+        ("operator 0 (RELU): tensor 1 is read before anything writes it", |model| {
+            let (constant, folded) = (model.constant(Float32, &[1], &[1f32]), model.tensor(Float32, &[1]));
+            model.operator(Builtin::RELU, &[constant, 1], &[folded]);
+            model.operator(Builtin::RELU, &[0], &[1]);
+        }),
+        ("operator 0 (PADV2): tensor 1 is read before anything writes it", |model| {
+            let (constant, margins) = (model.constant(Float32, &[1], &[1f32]), model.ints(&[0, 0]));
+            model.operator(Builtin::PADV2, &[constant, margins, 1], &[1]);
+        }),
+        ("operator 1 (RELU): tensor 2 is written, and already has a value", |model| {
+            let empty = model.tensor(Float32, &[0]);
+            model.operator(Builtin::RELU, &[0, empty], &[1]);
+            model.operator(Builtin::RELU, &[0], &[empty]);
+        }),
         ("tensor 1 is read before anything writes it", |_| {}),
         ("operator 0 (ADD): input 1 is missing", |model| _ = model.operator(Builtin::ADD, &[0], &[1])),
         ("tensor 0 is written, and already has a value", |model| _ = model.operator(Builtin::SQRT, &[0], &[0])),

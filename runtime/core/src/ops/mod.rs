@@ -20,8 +20,6 @@ mod table;
 mod unary;
 mod window;
 
-use edgerun_model::TensorType;
-
 pub(crate) use table::TABLE;
 
 use crate::Problem;
@@ -39,20 +37,6 @@ fn fast_if(node: &crate::planner::Node, applies: bool) -> u8 {
 const DONE: Outcome = Ok(Flow::Next);
 
 const SCALES_TOO_FAR_APART: Problem = Problem::Invalid("the quantization scales are too far apart");
-
-/// A Rust type that stands for a tensor type.
-trait Element: bytemuck::Pod {
-    const TYPE: TensorType;
-}
-
-macro_rules! elements {
-    ($($type:ty: $variant:ident),*) => {$(
-        impl Element for $type {
-            const TYPE: TensorType = TensorType::$variant;
-        }
-    )*};
-}
-elements!(u8: Uint8, i8: Int8, i16: Int16, i32: Int32, i64: Int64, f32: Float32);
 
 /// An [`Implementation`](crate::operator_set::Implementation): a lowering, and its kernels in order. Those after
 /// `fast` exist only with that feature.
@@ -81,10 +65,10 @@ mod prelude {
 
     #[cfg(feature = "fast")]
     pub(super) use super::FAST;
-    pub(super) use super::{DONE, Element, REFERENCE, SCALES_TOO_FAR_APART, fast_if, implementation};
-    pub(super) use crate::Shape;
+    pub(super) use super::{DONE, REFERENCE, SCALES_TOO_FAR_APART, fast_if, implementation};
     pub(super) use crate::error::{Problem, Result, ensure};
     pub(super) use crate::operator_set::Implementation;
     pub(super) use crate::plan::{Call, Operand, Outcome, typed};
     pub(super) use crate::planner::{Node, Value};
+    pub(super) use crate::{Element, Shape};
 }

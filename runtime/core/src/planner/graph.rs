@@ -54,7 +54,7 @@ pub(super) struct Graph<'g, 'a> {
 /// The bytes of a tensor, which must not be empty.
 pub(super) fn byte_length(index: u32, element: TensorType, shape: &Shape) -> Result<u32> {
     if element.bits() < 8 {
-        return Err(Problem::Type { tensor: index, found: element, needed: "a type of whole bytes" });
+        return Err(Problem::Type { tensor: index, found: element, needed: "a number of 8 bits or more" });
     }
     if shape.count() == 0 {
         return Err(Problem::Unsupported("a tensor without elements"));
@@ -95,10 +95,12 @@ impl<'g, 'a> Graph<'g, 'a> {
     pub(super) fn infer(mut self) -> Result<(), Error> {
         let main = self.model.subgraph(0)?;
         let last = if self.target.keeps_inputs { FOR_EVER } else { 0 };
-        main.inputs
-            .iter()
-            .try_for_each(|index| self.declare_activation(&main, 0, index, last))
-            .map_err(Error::Graph)?;
+        let inputs = main.inputs.iter().try_for_each(|index| self.declare_activation(&main, 0, index, last));
+        if let Err(problem) = inputs {
+            // A model with such inputs usually has unsupported operators too, and those say more.
+            self.check_unvisited()?;
+            return Err(self.first_fault.map_or(Error::Graph(problem), Error::from));
+        }
         self.lower_all()?;
         for index in main.outputs.iter() {
             self.resolve(&main, 0, index).map_err(Error::Graph)?;
@@ -178,7 +180,7 @@ impl<'g, 'a> Graph<'g, 'a> {
         let (tensor, slot) = (subgraph.tensor(index)?, &mut self.tensors.slots[(base + index) as usize]);
         let fault = |fault| Problem::Tensor { tensor: index, fault };
         match slot.home {
-            Home::UNDEFINED => {}
+            Home::UNDEFINED | Home::EMPTY => {}
             Home::HANDLE => return Err(fault("names a variable, and has no values")),
             _ => return Ok(tensor),
         }
@@ -207,7 +209,26 @@ impl<'g, 'a> Graph<'g, 'a> {
 
     fn lower_all(&mut self) -> Result<(), Error> {
         let outcome = self.lower_subgraph(0);
+        if self.first_fault.is_some() {
+            self.check_unvisited()?;
+        }
         self.first_fault.map_or(outcome.map_err(Error::Graph), |fault| Err(fault.into()))
+    }
+
+    /// Reports the operators that the set lacks in subgraphs that a fault kept this pass from entering.
+    fn check_unvisited(&mut self) -> Result<(), Error> {
+        for number in 0..self.model.subgraph_count() {
+            let subgraph = self.model.subgraph(number)?;
+            let unvisited =
+                if self.tensors.subgraphs[number as usize].entered == 0 { subgraph.operator_count() } else { 0 };
+            for index in 0..unvisited {
+                let operator = subgraph.operator(index)?;
+                if let Err(problem) = self.operators.find(&subgraph, &operator) {
+                    self.record(OperatorError { subgraph: number, index, builtin: builtin_of(operator.code), problem });
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Lowers a subgraph where it is called. A fault in one of its operators is kept in `first_fault`.

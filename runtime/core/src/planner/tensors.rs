@@ -32,6 +32,8 @@ impl Home {
     pub(super) const ALIAS: Self = Self(5);
     /// No bytes: a name for the variable numbered `offset`.
     pub(super) const HANDLE: Self = Self(6);
+    /// No bytes: a list without elements, such as the shape of a scalar.
+    pub(super) const EMPTY: Self = Self(7);
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

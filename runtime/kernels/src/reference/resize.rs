@@ -154,3 +154,17 @@ pub fn nearest(shape: &ResizeShape, width: usize, input: &[u8], output: &mut [u8
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The rounded step carries the last of 55 columns past the only input column, where LiteRT reads the next row.
+    #[test]
+    fn a_position_past_the_edge_takes_the_edge() {
+        let [rows, columns] = [(2, 2), (1, 55)].map(|(from, to)| Stretch::new(from, to, false, false).unwrap());
+        let mut output = [0i8; 110];
+        bilinear_fixed(&ResizeShape { rows, columns, channels: 1 }, crate::input(&[10, 100]), &mut output);
+        assert_eq!(output.as_chunks::<55>().0, [[10; 55], [100; 55]]);
+    }
+}

@@ -40,10 +40,15 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
         let base = graph.tensors.subgraphs[position[0] as usize].base;
         let mut is_folded = matches!(found, Found::Builtin(_)) && !operator.inputs.is_empty();
         for index in (0..operator.inputs.len()).filter_map(|position| operator.input(position)) {
-            is_folded &= match graph.tensors.slots[graph.tensors.owner((base + index) as usize)].home {
-                Home::UNDEFINED => !subgraph.tensor(index)?.is_variable,
-                home => home == Home::MODEL || home == Home::FOLDED,
-            };
+            // Every input is settled now, even one that the lowering ignores, so that all passes see the same.
+            let slot = &mut graph.tensors.slots[(base + index) as usize];
+            if slot.home == Home::UNDEFINED && subgraph.tensor(index)?.shape.iter().any(|size| size == 0) {
+                slot.home = Home::EMPTY;
+            } else if slot.home == Home::UNDEFINED {
+                graph.resolve(&subgraph, base, index)?;
+            }
+            let home = graph.tensors.slots[graph.tensors.owner((base + index) as usize)].home;
+            is_folded &= matches!(home, Home::MODEL | Home::FOLDED | Home::EMPTY);
         }
         let (started, scratch_end) = (graph.moment, graph.tensors.activations_end);
         Ok(Self {
@@ -126,7 +131,7 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
     /// Input `position` as a short list, which may be empty.
     pub(crate) fn ints(&mut self, position: usize) -> Result<Ints> {
         let index = self.input_index(position)?;
-        if self.slot(index).home == Home::UNDEFINED && self.subgraph.tensor(index)?.shape.iter().any(|size| size == 0) {
+        if self.slot(index).home == Home::EMPTY {
             return Ok(Ints::default());
         }
         let value = self.value(index)?;
