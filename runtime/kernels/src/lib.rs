@@ -1,6 +1,6 @@
 //! Arithmetic on slices, with the exact results of LiteRT's reference kernels.
 //!
-//! [`reference`] defines what every operator computes. `fast` gives the same bytes with SIMD, packed weights and
+//! [`mod@reference`] defines what every operator computes. `fast` gives the same bytes with SIMD, packed weights and
 //! threads: its loops are written once, over the small set of operations that each instruction set implements.
 //!
 //! Parameters are plain data of fixed width, so that a plan can store them. A kernel panics if its slices do not fit
