@@ -1,4 +1,4 @@
-//! The FlatBuffers wire format, as far as models use it.
+//! The FlatBuffers wire format, as far as models use it. Drivers read their own nested formats with it.
 
 use core::marker::PhantomData;
 
@@ -81,14 +81,15 @@ impl<'a, T: Scalar> Vector<'a, T> {
 
 /// A record whose fields are found through a vtable. The default has no fields.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Table<'a> {
+pub struct Table<'a> {
     bytes: &'a [u8],
     start: u64,
     slots: Vector<'a, u16>,
 }
 
 impl<'a> Table<'a> {
-    pub(crate) fn root(bytes: &'a [u8]) -> Result<Self, Error> {
+    /// The table that a buffer starts from.
+    pub fn root(bytes: &'a [u8]) -> Result<Self, Error> {
         Self::at(bytes, follow(bytes, 0)?)
     }
 
@@ -105,31 +106,35 @@ impl<'a> Table<'a> {
         self.slots.get(field).filter(|&offset| offset != 0).map(|offset| self.start + u64::from(offset))
     }
 
-    pub(crate) fn scalar<T: Scalar>(&self, field: usize, default: T) -> Result<T, Error> {
+    /// The number in `field`.
+    pub fn scalar<T: Scalar>(&self, field: usize, default: T) -> Result<T, Error> {
         self.position(field).map_or(Ok(default), |at| scalar(self.bytes, at))
     }
 
-    pub(crate) fn table(&self, field: usize) -> Result<Option<Self>, Error> {
+    /// The table in `field`.
+    pub fn table(&self, field: usize) -> Result<Option<Self>, Error> {
         self.position(field).map(|at| Self::at(self.bytes, follow(self.bytes, at)?)).transpose()
     }
 
     /// Where the elements of a vector lie. An absent vector is empty.
-    pub(crate) fn span(&self, field: usize, element_size: usize) -> Result<Span<'a>, Error> {
+    pub fn span(&self, field: usize, element_size: usize) -> Result<Span<'a>, Error> {
         let Some(at) = self.position(field) else { return Ok(Span::default()) };
         let start = follow(self.bytes, at)?;
         Span::new(self.bytes, start + 4, u64::from(scalar::<u32>(self.bytes, start)?) * element_size as u64)
     }
 
-    pub(crate) fn vector<T: Scalar>(&self, field: usize) -> Result<Vector<'a, T>, Error> {
+    /// The numbers in `field`.
+    pub fn vector<T: Scalar>(&self, field: usize) -> Result<Vector<'a, T>, Error> {
         Ok(Vector { bytes: self.span(field, size_of::<T>())?.bytes, element: PhantomData })
     }
 
     /// A string, up to its first byte that is not UTF-8: a badly encoded name is no reason to refuse a model.
-    pub(crate) fn text(&self, field: usize) -> Result<&'a str, Error> {
+    pub fn text(&self, field: usize) -> Result<&'a str, Error> {
         Ok(self.span(field, 1)?.bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()))
     }
 
-    pub(crate) fn tables(&self, field: usize) -> Result<Tables<'a>, Error> {
+    /// The tables, or the byte strings, in `field`.
+    pub fn tables(&self, field: usize) -> Result<Tables<'a>, Error> {
         let span = self.span(field, 4)?;
         Ok(Tables { bytes: self.bytes, start: span.offset, count: (span.bytes.len() / 4) as u32 })
     }
@@ -137,22 +142,38 @@ impl<'a> Table<'a> {
 
 /// A list of tables.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Tables<'a> {
+pub struct Tables<'a> {
     bytes: &'a [u8],
     start: u32,
     count: u32,
 }
 
 impl<'a> Tables<'a> {
-    pub(crate) fn len(&self) -> u32 {
+    /// The number of entries.
+    pub fn len(&self) -> u32 {
         self.count
     }
 
+    /// Whether there are no entries.
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     /// The table at `index`; `what` names its kind in the error.
-    pub(crate) fn get(&self, index: u32, what: &'static str) -> Result<Table<'a>, Error> {
+    pub fn get(&self, index: u32, what: &'static str) -> Result<Table<'a>, Error> {
+        Table::at(self.bytes, self.position(index, what)?)
+    }
+
+    /// The byte string at `index`, in a list of those.
+    pub fn bytes(&self, index: u32, what: &'static str) -> Result<&'a [u8], Error> {
+        let start = self.position(index, what)?;
+        slice(self.bytes, start + 4, scalar::<u32>(self.bytes, start)?.into())
+    }
+
+    fn position(&self, index: u32, what: &'static str) -> Result<u64, Error> {
         if index >= self.count {
             return Err(Error::Index { what, index: index.into(), count: self.count });
         }
-        Table::at(self.bytes, follow(self.bytes, u64::from(self.start) + 4 * u64::from(index))?)
+        follow(self.bytes, u64::from(self.start) + 4 * u64::from(index))
     }
 }

@@ -8,7 +8,11 @@ const MALFORMED: Error = Error::Malformed("a custom operator's options are not a
 const INT: u8 = 1;
 const UINT: u8 = 2;
 const FLOAT: u8 = 3;
+const STRING: u8 = 5;
 const MAP: u8 = 9;
+/// Untyped, and of each scalar type, keys and strings.
+const VECTORS: [u8; 6] = [10, 11, 12, 13, 14, 15];
+const BLOB: u8 = 25;
 const BOOL: u8 = 26;
 
 /// A map from names to values.
@@ -53,9 +57,8 @@ impl<'a> FlexMap<'a> {
 
     /// The integer, float or boolean under `key`.
     pub fn number(&self, key: &str) -> Result<Option<f64>, Error> {
-        let Some(index) = self.find(key)? else { return Ok(None) };
-        let at = self.values + index * self.width;
-        let kind = scalar::<u8>(self.bytes, self.values + self.count * self.width + index)? >> 2;
+        let Some((at, packed_type)) = self.entry(key)? else { return Ok(None) };
+        let kind = packed_type >> 2;
         let bits = unsigned(self.bytes, at, self.width)?;
         let unused = 64 - 8 * self.width;
         Ok(Some(match (kind, self.width) {
@@ -65,6 +68,32 @@ impl<'a> FlexMap<'a> {
             (FLOAT, 8) => f64::from_bits(bits),
             _ => return Err(Error::Malformed("a custom operator's option is not a number")),
         }))
+    }
+
+    /// The bytes of the string or blob under `key`.
+    pub fn bytes(&self, key: &str) -> Result<Option<&'a [u8]>, Error> {
+        self.sized(key, &[STRING, BLOB])?.map(|(start, length)| slice(self.bytes, start, length)).transpose()
+    }
+
+    /// The number of elements in the vector under `key`.
+    pub fn vector_length(&self, key: &str) -> Result<Option<u64>, Error> {
+        Ok(self.sized(key, &VECTORS)?.map(|(_, length)| length))
+    }
+
+    /// Where the contents of a value of one of `kinds` start, and the length that precedes them.
+    fn sized(&self, key: &str, kinds: &[u8]) -> Result<Option<(u64, u64)>, Error> {
+        let Some((at, packed_type)) = self.entry(key)? else { return Ok(None) };
+        if !kinds.contains(&(packed_type >> 2)) {
+            return Err(Error::Malformed("a custom operator's option has the wrong type"));
+        }
+        let (start, width) = (follow(self.bytes, at, self.width)?, 1 << (packed_type & 3));
+        Ok(Some((start, unsigned(self.bytes, start.checked_sub(width).ok_or(MALFORMED)?, width)?)))
+    }
+
+    /// The position of the value under `key`, and its type and width packed in a byte.
+    fn entry(&self, key: &str) -> Result<Option<(u64, u8)>, Error> {
+        let Some(index) = self.find(key)? else { return Ok(None) };
+        Ok(Some((self.values + index * self.width, scalar(self.bytes, self.values + self.count * self.width + index)?)))
     }
 
     fn find(&self, key: &str) -> Result<Option<u64>, Error> {

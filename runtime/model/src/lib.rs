@@ -8,7 +8,7 @@
 
 mod builtin;
 mod error;
-mod flatbuffer;
+pub mod flatbuffer;
 mod flexbuffer;
 mod graph;
 mod metadata;
