@@ -1,7 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::{Isa, TensorType, Unsupported};
+use crate::{Device, DeviceError, Isa, TensorType, Unsupported};
 
 /// Why something failed. Its message is complete, and can be shown as it is.
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +38,65 @@ pub enum Error {
     /// An invocation met data that makes no sense, or a custom operator failed.
     #[error("{0}")]
     Invoke(edgerun_core::Error),
+    /// The outputs were asked for after an invocation that failed.
+    #[error("the last invocation failed, so there are no outputs")]
+    NoResult,
+    /// The device is absent, busy or out of order.
+    #[error("{0}")]
+    Device(#[from] DeviceError),
+    /// So is the device, and the CPU cannot stand in for it.
+    #[error("{trouble}\n  The CPU cannot stand in: {twin}")]
+    #[non_exhaustive]
+    NoFallback {
+        /// What is the matter with the device.
+        trouble: DeviceError,
+        /// What is the matter with the twin.
+        twin: Box<Error>,
+    },
+    /// A compiled model was to run on the CPU, and has no twin.
+    #[error(
+        "a compiled model runs on a CPU only as the uncompiled one that it was made from; {}name it with --cpu-model",
+        looked_for.as_ref().map(|path| format!("put that at {path:?}, or ")).unwrap_or_default()
+    )]
+    #[non_exhaustive]
+    NoTwin {
+        /// Where it would be by convention.
+        looked_for: Option<PathBuf>,
+    },
+    /// The twin's inputs or outputs are not the compiled model's.
+    #[error("{} is not the compiled model's twin: {difference}", path.as_ref().map_or("the CPU model".into(), |path| format!("{path:?}")))]
+    #[non_exhaustive]
+    TwinMismatch {
+        /// The twin's file.
+        path: Option<PathBuf>,
+        /// The first difference.
+        difference: String,
+    },
+    /// The device runs only models that were compiled for it.
+    #[error("the model is not compiled for {device}; the Edge TPU Compiler makes one that is")]
+    #[non_exhaustive]
+    NotCompiled {
+        /// The device.
+        device: Device,
+    },
+    /// The segments of a pipeline do not fit together.
+    #[error("the segments do not make a pipeline: {0}")]
+    Segments(String),
+    /// A frame's inputs have the wrong sizes.
+    #[error("the inputs have {found:?} bytes, and must have {needed:?}")]
+    #[non_exhaustive]
+    WrongLengths {
+        /// The bytes of each input that was given.
+        found: Vec<usize>,
+        /// The bytes of each of the model's.
+        needed: Vec<usize>,
+    },
+    /// A frame was submitted to a pipeline that is full.
+    #[error("the pipeline is full; receive a frame first")]
+    PipelineFull,
+    /// A custom operator panicked in a pipeline.
+    #[error("an operator panicked")]
+    WorkerPanicked,
     /// There is no input or output of this number.
     #[error("the model has no {side} {index}: it has {count}")]
     #[non_exhaustive]
@@ -87,12 +146,17 @@ impl Error {
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::NoSuchTensor { .. } | Self::ThreadCount(_) => ErrorKind::Usage,
+            Self::NoSuchTensor { .. } | Self::ThreadCount(_) | Self::NoResult | Self::PipelineFull => ErrorKind::Usage,
             Self::Read { .. } | Self::BadModel { .. } | Self::Unsupported(_) | Self::OutOfMemory { .. } => {
                 ErrorKind::Model
             }
-            Self::Invoke(_) | Self::WrongType { .. } => ErrorKind::Input,
-            Self::ForeignIsa(_) | Self::Spawn(_) => ErrorKind::Device,
+            Self::NoTwin { .. }
+            | Self::TwinMismatch { .. }
+            | Self::NotCompiled { .. }
+            | Self::Segments(_)
+            | Self::WorkerPanicked => ErrorKind::Model,
+            Self::Invoke(_) | Self::WrongLengths { .. } | Self::WrongType { .. } => ErrorKind::Input,
+            Self::Device(_) | Self::NoFallback { .. } | Self::ForeignIsa(_) | Self::Spawn(_) => ErrorKind::Device,
         }
     }
 }

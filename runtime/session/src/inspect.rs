@@ -59,9 +59,9 @@ impl fmt::Display for Unsupported {
     }
 }
 
-/// Prepares `model` as a session would, without running it. Operators that cannot run are listed, and are no error.
+/// Prepares `model` as a session would, without running it or opening a device. Operators that cannot run are listed, and are no error.
 pub fn inspect(model: &Model, options: &Options) -> Result<Inspection, Error> {
-    match Program::new(model, options) {
+    match Program::new(model, options, options.setup()?, options.driver_for(model)?) {
         Ok(program) => {
             let arena_bytes = Some(program.arena_bytes());
             let Program { inputs, outputs, placement, .. } = program;

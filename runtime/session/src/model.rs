@@ -1,10 +1,11 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use edgerun_core::Shape;
+use edgerun_core::{OpCode, Shape};
 
 use crate::{Error, TensorInfo};
 
@@ -12,7 +13,8 @@ use crate::{Error, TensorInfo};
 #[derive(Clone)]
 pub struct Model {
     bytes: Arc<Vec<u8>>,
-    path: Option<PathBuf>,
+    path: Option<Arc<Path>>,
+    id: u64,
 }
 
 impl Model {
@@ -20,14 +22,14 @@ impl Model {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref().to_owned();
         match read(&path) {
-            Ok(bytes) => Self { bytes: Arc::new(bytes), path: Some(path) }.checked(),
+            Ok(bytes) => Self::new(bytes, Some(path.into())),
             Err(cause) => Err(Error::Read { path, cause }),
         }
     }
 
     /// Takes a model that is already in memory.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
-        Self { bytes: Arc::new(bytes.into()), path: None }.checked()
+        Self::new(bytes.into(), None)
     }
 
     /// The whole file.
@@ -35,9 +37,31 @@ impl Model {
         &self.bytes
     }
 
-    fn checked(self) -> Result<Self, Error> {
-        self.parse()?;
-        Ok(self)
+    /// The file that it was read from.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// A number that only this model and its clones ever have in this process.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    fn new(bytes: Vec<u8>, path: Option<Arc<Path>>) -> Result<Self, Error> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let model = Self { bytes: Arc::new(bytes), path, id: NEXT_ID.fetch_add(1, Ordering::Relaxed) };
+        model.parse()?;
+        Ok(model)
+    }
+
+    pub(crate) fn uses_custom_operator(&self, name: &str) -> Result<bool, Error> {
+        let parsed = self.parse()?;
+        let mut subgraphs = (0..parsed.subgraph_count()).flat_map(|number| parsed.subgraph(number));
+        Ok(subgraphs.any(|subgraph| {
+            (0..subgraph.operator_count())
+                .flat_map(|index| subgraph.operator(index))
+                .any(|operator| operator.code == OpCode::Custom(name))
+        }))
     }
 
     pub(crate) fn parse(&self) -> Result<edgerun_model::Model<'_>, Error> {
@@ -58,7 +82,7 @@ impl Model {
     }
 
     pub(crate) fn blame(&self, cause: impl Into<edgerun_core::Error>) -> Error {
-        Error::BadModel { path: self.path.clone(), cause: cause.into() }
+        Error::BadModel { path: self.path().map(Into::into), cause: cause.into() }
     }
 }
 

@@ -4,19 +4,22 @@ use std::sync::Arc;
 use edgerun_core::{CustomOperator, CustomOperators, OperatorSet, Target};
 use edgerun_kernels::Cpu;
 
-use crate::{Device, Error, Isa};
+use crate::driver::Driver;
+use crate::{Device, Error, Isa, Model};
 
 pub(crate) const MAX_THREADS: usize = 256;
 /// Edge models are too small to keep more threads busy.
 const MAX_DEFAULT_THREADS: usize = 8;
 
-/// How a [`Session`](crate::Session) runs its model.
-#[derive(Clone, Debug, Default)]
+/// How a session runs its model.
+#[derive(Clone, Default)]
 pub struct Options {
-    devices: Vec<Device>,
-    threads: Option<usize>,
+    pub(crate) devices: Vec<Device>,
+    pub(crate) threads: Option<usize>,
     isa: Option<Isa>,
     pub(crate) custom: Customs,
+    pub(crate) cpu_model: Option<Model>,
+    drivers: Vec<Arc<dyn Driver>>,
 }
 
 impl Options {
@@ -30,7 +33,8 @@ impl Options {
         self.devices([device])
     }
 
-    /// Runs on the first of `devices` that is present.
+    /// Runs on the first of `devices` that can run the model. A CPU later in the list also stands in while an
+    /// accelerator is out of order.
     pub fn devices(self, devices: impl IntoIterator<Item = Device>) -> Self {
         Self { devices: devices.into_iter().collect(), ..self }
     }
@@ -45,32 +49,76 @@ impl Options {
         Self { isa: Some(cap), ..self }
     }
 
+    /// Names the *twin* that the CPU runs in place of a compiled model. Without this it is the file of the same name
+    /// without `_edgetpu`. Its inputs and outputs must match the compiled model's.
+    pub fn cpu_model(self, twin: Model) -> Self {
+        Self { cpu_model: Some(twin), ..self }
+    }
+
     /// Adds an operator of the caller's own.
     pub fn custom_operator(mut self, operator: impl CustomOperator + Send + Sync + 'static) -> Self {
         self.custom.0.push(Arc::new(operator));
         self
     }
 
-    pub(crate) fn resolve(&self) -> Result<Setup, Error> {
+    /// Uses `driver`, with its own settings, for the devices of its kind. The first that is given for a kind wins.
+    pub fn driver(mut self, driver: impl Driver + 'static) -> Self {
+        self.drivers.push(Arc::new(driver));
+        self
+    }
+
+    /// The driver whose operator `model` uses, if it is compiled for one.
+    pub(crate) fn driver_for(&self, model: &Model) -> Result<Option<&dyn Driver>, Error> {
+        for driver in &self.drivers {
+            if model.uses_custom_operator(driver.operator().name())? {
+                return Ok(Some(&**driver));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The devices in order of preference, with `auto` spelled out for a model that is compiled for `driver`, or is not.
+    pub(crate) fn preferences(&self, driver: Option<&dyn Driver>) -> Vec<Device> {
+        let listed = if self.devices.is_empty() { &[Device::Auto][..] } else { &self.devices };
+        let spelled = |device: &Device| match device {
+            Device::Auto => [driver.map(Driver::any_device), Some(Device::Cpu)],
+            other => [Some(other.clone()), None],
+        };
+        listed.iter().flat_map(spelled).flatten().collect()
+    }
+
+    /// How the CPU works, whether it runs the whole model or the operators around a compiled one.
+    pub(crate) fn setup(&self) -> Result<Setup, Error> {
         let isa = self.isa.map_or(Ok(Cpu::best()), |cap| Cpu::at_most(cap).ok_or(Error::ForeignIsa(cap)))?.isa();
         let threads = match self.threads {
             None => std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS)),
             Some(count @ 1..=MAX_THREADS) => count,
             Some(count) => return Err(Error::ThreadCount(count)),
         };
-        Ok(match self.devices.first() {
-            None | Some(Device::Auto | Device::Cpu) => {
-                Setup { device: Device::Cpu, isa, threads, target: Target::fast(isa, threads as u32) }
-            }
+        Ok(match self.devices.iter().find(|device| !device.is_accelerator()) {
             Some(Device::CpuReference) => {
                 Setup { device: Device::CpuReference, isa: Isa::Portable, threads: 1, target: Target::reference() }
             }
+            _ => Setup { device: Device::Cpu, isa, threads, target: Target::fast(isa, threads as u32) },
         })
     }
 }
 
-/// What the options come to on this machine.
-#[derive(Debug)]
+impl fmt::Debug for Options {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { devices, threads, isa, cpu_model, .. } = self;
+        let mut fields = formatter.debug_struct("Options");
+        fields
+            .field("devices", devices)
+            .field("threads", threads)
+            .field("isa", isa)
+            .field("cpu_model", cpu_model)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What the options come to on this machine's CPU.
+#[derive(Clone, Debug)]
 pub(crate) struct Setup {
     pub(crate) device: Device,
     pub(crate) isa: Isa,
@@ -82,6 +130,11 @@ pub(crate) struct Setup {
 pub(crate) struct Customs(Vec<Arc<dyn CustomOperator + Send + Sync>>);
 
 impl Customs {
+    /// The same, with a driver's operator at the end.
+    pub(crate) fn and(&self, operator: Option<Arc<dyn CustomOperator + Send + Sync>>) -> Self {
+        Self(self.0.iter().cloned().chain(operator).collect())
+    }
+
     pub(crate) fn operator_set(&self) -> OperatorSet<'_> {
         OperatorSet::ALL.with_custom(self)
     }
@@ -90,11 +143,5 @@ impl Customs {
 impl CustomOperators for Customs {
     fn get(&self, index: usize) -> Option<&dyn CustomOperator> {
         self.0.get(index).map(|operator| &**operator as _)
-    }
-}
-
-impl fmt::Debug for Customs {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_list().entries(self.0.iter().map(|operator| operator.name())).finish()
     }
 }

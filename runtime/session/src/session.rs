@@ -2,55 +2,62 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use edgerun_core::{Host, Monitor, Step};
+use edgerun_core::{Monitor, Step};
 use edgerun_kernels::ThreadPool;
 
-use crate::buffer::Buffer;
-use crate::program::Program;
-use crate::{Device, Element, Error, Isa, Model, Options, Placement, TensorInfo};
+use crate::choice::{Choice, announce};
+use crate::runner::Runner;
+use crate::{Device, DeviceError, Element, Error, Isa, Model, Options, Placement, TensorInfo};
 
 /// A model that is ready to run, with its inputs, outputs and state.
 ///
 /// Whatever is wrong with a model is an error when the session is made. After that, [`invoke`](Self::invoke) allocates
-/// nothing. Inputs start as zeros, and keep their contents and their addresses from one invocation to the next.
+/// nothing while the device is well. Inputs start as zeros, and keep their contents and their addresses.
 pub struct Session {
-    program: Arc<Program>,
-    workspace: Buffer,
+    main: Runner,
+    twin: Option<Runner>,
     threads: ThreadPool,
+    /// Why `main` is not what was asked for first.
+    note: Option<Arc<str>>,
+    /// Why the twin gave the last answer.
+    on_twin: Option<Arc<str>>,
+    has_failed: bool,
 }
 
 impl Session {
-    /// Prepares `model` with the default [`Options`].
-    pub fn new(model: &Model) -> Result<Self, Error> {
-        Self::with_options(model, &Options::new())
-    }
-
-    /// Prepares `model`.
+    /// Prepares `model`, with the drivers that `options` names.
     pub fn with_options(model: &Model, options: &Options) -> Result<Self, Error> {
-        Self::of(Arc::new(Program::new(model, options)?))
+        Self::of(Choice::make(model, options)?)
     }
 
-    /// Another session that shares this one's weights, with threads of its own and the state of a freshly loaded model.
+    /// Another session that shares this one's weights and device, with threads of its own and the state of a freshly
+    /// loaded model.
     pub fn fork(&self) -> Result<Self, Error> {
-        Self::of(Arc::clone(&self.program))
+        Self::of(Choice {
+            main: self.main.fork()?,
+            twin: self.twin.as_ref().map(Runner::fork).transpose()?,
+            note: self.note.clone(),
+        })
     }
 
-    fn of(program: Arc<Program>) -> Result<Self, Error> {
-        let workspace = Buffer::new(program.plan().workspace_length())?;
-        let mut session =
-            Self { threads: ThreadPool::new(program.setup.threads).map_err(Error::Spawn)?, program, workspace };
-        session.reset();
-        Ok(session)
+    pub(crate) fn of(Choice { main, twin, note }: Choice) -> Result<Self, Error> {
+        let threads = ThreadPool::new(main.program.setup.threads).map_err(Error::Spawn)?;
+        Ok(Self { main, twin, threads, note, on_twin: None, has_failed: false })
+    }
+
+    /// The runner that gave the last answer, or will give the first.
+    fn answering(&self) -> &Runner {
+        self.twin.as_ref().filter(|_| self.on_twin.is_some()).unwrap_or(&self.main)
     }
 
     /// What the inputs hold.
     pub fn inputs(&self) -> &[TensorInfo] {
-        &self.program.inputs
+        &self.main.program.inputs
     }
 
     /// What the outputs hold.
     pub fn outputs(&self) -> &[TensorInfo] {
-        &self.program.outputs
+        &self.main.program.outputs
     }
 
     /// The elements of input `index`, to fill. `T` must be its type.
@@ -61,12 +68,7 @@ impl Session {
 
     /// The bytes of input `index`, to fill.
     pub fn input_bytes_mut(&mut self, index: usize) -> Result<&mut [u8], Error> {
-        let count = self.inputs().len();
-        self.program.plan().input_mut(&mut self.workspace, index).ok_or(Error::NoSuchTensor {
-            side: "input",
-            index,
-            count,
-        })
+        self.main.input_mut(index)
     }
 
     /// The elements of output `index`. `T` must be its type.
@@ -75,65 +77,125 @@ impl Session {
         self.output_bytes(index).map(bytemuck::cast_slice)
     }
 
-    /// The bytes of output `index`.
+    /// The bytes of output `index`. After an invocation that failed, there are none.
     pub fn output_bytes(&self, index: usize) -> Result<&[u8], Error> {
-        let count = self.outputs().len();
-        self.program.plan().output(&self.workspace, index).ok_or(Error::NoSuchTensor { side: "output", index, count })
+        if self.has_failed { Err(Error::NoResult) } else { self.answering().output(index) }
     }
 
     /// Runs the model once.
+    ///
+    /// If the accelerator fails, the twin answers where the options allow the CPU, and otherwise this is an error.
+    /// Either way the driver reopens the device in the background, and later calls use it again.
     pub fn invoke(&mut self) -> Result<(), Error> {
         self.run(None)
     }
 
     /// Runs the model once, and returns the time of each operator, in the order of [`placement`](Self::placement).
     pub fn profile(&mut self) -> Result<Vec<Duration>, Error> {
-        let mut stopwatch =
-            Stopwatch { times: vec![Duration::ZERO; self.placement().len()], operator: 0, since: Instant::now() };
+        let mut stopwatch = Stopwatch { times: Vec::new(), operator: 0, since: Instant::now() };
         self.run(Some(&mut stopwatch))?;
+        stopwatch.times.resize(self.placement().len(), Duration::ZERO);
         Ok(stopwatch.times)
     }
 
-    fn run(&mut self, monitor: Option<&mut dyn Monitor>) -> Result<(), Error> {
-        let mut host = Host::default();
-        (host.threads, host.monitor) = (&self.threads, monitor.map(|monitor| monitor as _));
-        self.program.plan().invoke(&mut self.workspace, host).map_err(Error::Invoke)
+    fn run(&mut self, mut stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
+        match self.run_main(stopwatch.as_deref_mut()) {
+            Err(Error::Device(trouble)) => self.run_twin(trouble, stopwatch),
+            other => other,
+        }
+    }
+
+    /// Runs without falling back.
+    pub(crate) fn run_main(&mut self, stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
+        self.has_failed = true;
+        self.main.invoke(&self.threads, stopwatch.map(|stopwatch| stopwatch.restart(&self.main) as _))?;
+        self.has_failed = false;
+        if self.on_twin.take().is_some() {
+            tracing::warn!("back on {}", self.main.device());
+        }
+        Ok(())
+    }
+
+    /// Has the twin answer for a device in `trouble`, if there is one.
+    pub(crate) fn run_twin(&mut self, trouble: DeviceError, stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
+        let Some(twin) = &mut self.twin else { return Err(Error::Device(trouble)) };
+        for index in 0..twin.program.inputs.len() {
+            twin.input_mut(index)?.copy_from_slice(self.main.input_mut(index)?);
+        }
+        self.on_twin.get_or_insert_with(|| announce(twin, &trouble.to_string()));
+        let monitor = stopwatch.map(|stopwatch| stopwatch.restart(twin) as _);
+        twin.invoke(&self.threads, monitor)?;
+        self.has_failed = false;
+        Ok(())
+    }
+
+    pub(crate) fn accelerator(&self) -> Option<&Arc<dyn crate::driver::Accelerator>> {
+        self.main.accelerator.as_ref()
+    }
+
+    pub(crate) fn has_state(&self) -> bool {
+        self.main.program.sizes.state > 0
     }
 
     /// Puts the model's state, such as an LSTM's memory, back to how it was loaded.
     pub fn reset(&mut self) {
-        self.program.plan().reset(&mut self.workspace).expect("the workspace was sized by the plan");
+        self.main.reset();
     }
 
-    /// The device that the model runs on; never [`Device::Auto`].
+    /// The device that gave the last answer, or will give the first; never [`Device::Auto`].
     pub fn device(&self) -> Device {
-        self.program.setup.device.clone()
+        self.answering().device()
+    }
+
+    /// The model that runs there, which is the twin if a compiled model is on the CPU.
+    pub fn model(&self) -> &Model {
+        &self.answering().program.model
+    }
+
+    /// Why that is not the model that was given, on the first device that was asked for. Each change is also logged as
+    /// a `tracing` warning.
+    pub fn fallback(&self) -> Option<&str> {
+        self.fallback_reason().map(|reason| &**reason)
+    }
+
+    pub(crate) fn fallback_reason(&self) -> Option<&Arc<str>> {
+        self.on_twin.as_ref().or(self.note.as_ref())
+    }
+
+    /// The accelerator's temperature in °C, or none if the session has no accelerator.
+    pub fn temperature(&self) -> Result<Option<f32>, Error> {
+        Ok(self.accelerator().map(|accelerator| accelerator.temperature()).transpose()?)
     }
 
     /// The instruction set of the CPU kernels.
     pub fn isa(&self) -> Isa {
-        self.program.setup.isa
+        self.main.program.setup.isa
     }
 
     /// The number of CPU threads.
     pub fn threads(&self) -> usize {
-        self.program.setup.threads
+        self.main.program.setup.threads
     }
 
-    /// The memory that the session takes beside the model's file: packed weights, state, activations and scratch.
+    /// The memory that the session takes beside the model's file: packed weights, state, activations and scratch, the
+    /// twin's included.
     pub fn arena_bytes(&self) -> usize {
-        self.program.arena_bytes()
+        self.twin.iter().chain([&self.main]).map(|runner| runner.program.arena_bytes()).sum()
     }
 
-    /// Where each operator of the main graph runs.
+    /// Where each operator of the main graph of [`model`](Self::model) runs.
     pub fn placement(&self) -> &[Placement] {
-        &self.program.placement
+        &self.answering().placement
     }
 }
 
 impl fmt::Debug for Session {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Session").field("setup", &self.program.setup).finish_non_exhaustive()
+        formatter
+            .debug_struct("Session")
+            .field("device", &self.device())
+            .field("cpu", &self.main.program.setup)
+            .finish_non_exhaustive()
     }
 }
 
@@ -144,11 +206,18 @@ fn check_type<T: Element>(tensor: Option<&TensorInfo>) -> Result<(), Error> {
     }
 }
 
-struct Stopwatch {
+pub(crate) struct Stopwatch {
     times: Vec<Duration>,
     /// The operator of the main graph that is running, which a subgraph's steps count towards.
     operator: usize,
     since: Instant,
+}
+
+impl Stopwatch {
+    fn restart(&mut self, runner: &Runner) -> &mut Self {
+        *self = Self { times: vec![Duration::ZERO; runner.placement.len()], operator: 0, since: Instant::now() };
+        self
+    }
 }
 
 impl Monitor for Stopwatch {

@@ -51,6 +51,11 @@ impl TensorInfo {
         Self { name: tensor.name().into(), element: tensor.element, shape, quantization }
     }
 
+    /// Whether its bytes mean the same as those of `other`, whatever their names.
+    pub(crate) fn holds_the_same_as(&self, other: &Self) -> bool {
+        (self.element, &self.shape, self.quantization) == (other.element, &other.shape, other.quantization)
+    }
+
     /// The number of elements.
     pub fn element_count(&self) -> usize {
         self.shape.iter().fold(1, |count, &size| count.saturating_mul(size))
@@ -62,9 +67,15 @@ impl TensorInfo {
     }
 }
 
-/// Type and shape, as in `uint8[1, 224, 224, 3]`.
+/// Type and shape, as in `uint8[1, 224, 224, 3]`. The alternate form adds the quantization.
 impl fmt::Display for TensorInfo {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}{:?}", self.element, self.shape)
+        write!(formatter, "{}{:?}", self.element, self.shape)?;
+        match self.quantization.filter(|_| formatter.alternate()) {
+            Some(Quantization { scale, zero_point }) => {
+                write!(formatter, " with scale {scale} and zero point {zero_point}")
+            }
+            None => Ok(()),
+        }
     }
 }

@@ -31,6 +31,8 @@ pub struct Sizes {
     pub plan: usize,
     /// For each workspace.
     pub workspace: usize,
+    /// The part of a workspace that lasts from one invocation to the next.
+    pub state: usize,
     /// For the planner, until the plan is written.
     pub scratch: usize,
 }
@@ -111,7 +113,7 @@ impl<'a> Planner<'a> {
         }
         check_buffer(scratch, at_least)?;
         let (tensors, spare) = Tensors::carve(&model, counts, scratch)?;
-        let sizes = Sizes { plan: 0, workspace: 0, scratch: at_least };
+        let sizes = Sizes { plan: 0, workspace: 0, state: 0, scratch: at_least };
         let mut planner = Self { model, operators, target, tensors, steps_start: 0, sizes };
         planner.graph(None, listener.shorten()).infer()?;
         memory::assign_offsets(&mut planner.tensors, spare, target.alignment()).map_err(Error::Graph)?;
@@ -119,6 +121,7 @@ impl<'a> Planner<'a> {
         planner.steps_start = header.steps_start;
         planner.sizes.plan = ((header.steps_start + header.steps_length) as usize).next_multiple_of(crate::ALIGNMENT);
         planner.sizes.workspace = header.workspace_length as usize;
+        planner.sizes.state = header.state_length as usize;
         Ok(planner)
     }
 

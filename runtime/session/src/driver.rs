@@ -1,0 +1,47 @@
+//! What a session needs from the driver of a device that runs compiled models, as one custom operator.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use edgerun_core::CustomOperator;
+
+use crate::{Device, DeviceError, Model};
+
+/// A kind of device.
+pub trait Driver: Send + Sync {
+    /// The name that stands for any of its devices.
+    fn any_device(&self) -> Device;
+
+    /// Whether `device` is of its kind.
+    fn serves(&self, device: &Device) -> bool;
+
+    /// The operator that its compiler leaves in a model. This one is only planned with, and needs no device.
+    fn operator(&self) -> Arc<dyn CustomOperator + Send + Sync>;
+
+    /// Where, by convention, the model is that `compiled` was made from.
+    fn twin_path(&self, compiled: &Path) -> Option<PathBuf>;
+
+    /// The devices that are attached now.
+    fn attached(&self) -> Result<Vec<Device>, DeviceError>;
+
+    /// Opens `device` to run `model`, or shares it if it is open.
+    fn open(&self, device: &Device, model: &Model) -> Result<Arc<dyn Accelerator>, DeviceError>;
+}
+
+/// One session's use of an open device. As an operator, it runs what [`Driver::operator`] planned.
+pub trait Accelerator: CustomOperator + Send + Sync {
+    /// The device's exact name.
+    fn device(&self) -> Device;
+
+    /// Why the device cannot be used now, while the driver is getting it back. It never waits.
+    fn status(&self) -> Result<(), DeviceError>;
+
+    /// Why the operator last failed, if that was the device's fault.
+    fn take_failure(&self) -> Option<DeviceError>;
+
+    /// The device's temperature in °C.
+    fn temperature(&self) -> Result<f32, DeviceError>;
+
+    /// Another session's use of it, for the same model.
+    fn fork(&self) -> Arc<dyn Accelerator>;
+}

@@ -1,0 +1,86 @@
+//! One session of one stage, on a thread of its own.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use super::{Frame, Shared, StageReport, Wiring};
+use crate::driver::Accelerator;
+use crate::{Error, Session};
+
+/// How often a worker that stands aside looks whether its device is back, or the others' have gone too.
+const RECHECK: Duration = Duration::from_millis(20);
+
+pub(super) struct Worker {
+    pub(super) session: Session,
+    pub(super) stage: usize,
+    /// The accelerators of all the stage's workers.
+    pub(super) peers: Arc<[Arc<dyn Accelerator>]>,
+    pub(super) wiring: Arc<Wiring>,
+    pub(super) shared: Arc<Shared>,
+}
+
+impl Worker {
+    pub(super) fn work(mut self) {
+        while let Some(mut frame) = self.next_frame() {
+            // A caller's own operator can panic, and the frame must still come out.
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.run(&mut frame))).unwrap_or(Err(Error::WorkerPanicked));
+            let next = match outcome {
+                Ok(false) => self.stage,
+                Ok(true) => self.stage + 1,
+                Err(error) => {
+                    frame.error = Some(error);
+                    self.wiring.stages.len()
+                }
+            };
+            frame.failures = if next == self.stage { frame.failures + 1 } else { 0 };
+            self.shared.put(next, frame);
+        }
+    }
+
+    fn another_device_is_well(&self) -> bool {
+        let own = self.session.accelerator().map(|own| own.device());
+        self.peers.iter().any(|peer| Some(peer.device()) != own && peer.status().is_ok())
+    }
+
+    fn next_frame(&self) -> Option<Frame> {
+        let mut queues = self.shared.lock();
+        while !queues.is_closing {
+            queues = if queues.waiting[self.stage].is_empty() {
+                self.shared.changed.wait(queues).unwrap_or_else(PoisonError::into_inner)
+            } else if self.session.accelerator().is_some_and(|own| own.status().is_err())
+                && self.another_device_is_well()
+            {
+                self.shared.changed.wait_timeout(queues, RECHECK).unwrap_or_else(PoisonError::into_inner).0
+            } else {
+                return queues.waiting[self.stage].pop_front();
+            };
+        }
+        None
+    }
+
+    /// Runs the stage, or returns false to leave the frame to another device.
+    fn run(&mut self, frame: &mut Frame) -> Result<bool, Error> {
+        let [reads, writes] = &self.wiring.stages[self.stage];
+        for (index, &slot) in reads.iter().enumerate() {
+            self.session.input_bytes_mut(index)?.copy_from_slice(&frame.tensors[slot]);
+        }
+        match self.session.run_main(None) {
+            Err(Error::Device(_)) if frame.failures < self.peers.len() && self.another_device_is_well() => {
+                return Ok(false);
+            }
+            Err(Error::Device(trouble)) => self.session.run_twin(trouble, None)?,
+            other => other?,
+        }
+        for (index, &slot) in writes.iter().enumerate() {
+            frame.tensors[slot].copy_from_slice(self.session.output_bytes(index)?);
+        }
+        let session = &self.session;
+        frame.stages.push(StageReport {
+            device: session.device(),
+            model: session.model().clone(),
+            fallback: session.fallback_reason().cloned(),
+        });
+        Ok(true)
+    }
+}
