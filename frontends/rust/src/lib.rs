@@ -16,10 +16,28 @@
 
 #![forbid(unsafe_code)]
 
+mod wired;
+
 pub use edgerun_session::{
-    Device, Element, Error, ErrorKind, Inspection, Isa, Model, Options, Placement, Quantization, Session, TensorInfo,
-    TensorType, UnknownDevice, UnknownIsa, Unsupported, inspect,
+    Answer, Device, DeviceError, Element, Error, ErrorKind, Inspection, Isa, Model, Options, Placement, PortPath,
+    Quantization, StageReport, Stick, TensorInfo, TensorType, Trouble, UnknownDevice, UnknownIsa, Unsupported,
 };
+pub use wired::{Pipeline, Session, inspect};
+
+/// The Coral USB Accelerator. Sessions use it by themselves; make a driver here only to change its settings.
+///
+/// ```
+/// use edgerun::edgetpu::{Clock, EdgeTpu, EdgeTpuSettings};
+///
+/// let mut settings = EdgeTpuSettings::default();
+/// settings.clock = Clock::Medium;
+/// let options = edgerun::Options::new().driver(EdgeTpu::new(settings));
+/// ```
+#[cfg(feature = "edgetpu")]
+pub mod edgetpu {
+    pub use edgerun_edgetpu::host::{Check, Diagnosis, EdgeTpu, EdgeTpuSettings, UsbTrace, Verdict, segment_paths};
+    pub use edgerun_edgetpu::{Clock, UnknownClock};
+}
 
 /// The details inside an [`Error`].
 pub mod engine {

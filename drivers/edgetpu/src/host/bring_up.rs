@@ -1,0 +1,145 @@
+//! From whatever state a stick is in to an awake chip. It polls, and never sleeps while there is something to do.
+
+use std::boxed::Box;
+use std::sync::Arc;
+use std::time::Duration;
+use std::vec::Vec;
+
+use edgerun_session::{DeviceError, PortPath, Stick};
+
+use super::firmware::{self, Firmware};
+use super::{Attachment, Bus, Connection, EdgeTpuSettings, Stage, trouble};
+use crate::error::Doing;
+use crate::{Chip, Error, Settings, UsbError, boot};
+
+const POLL: Duration = Duration::from_millis(10);
+/// A stick usually takes 2 s to come back with its firmware.
+const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
+/// A device is listed a moment before its file, its interface and its permissions are there.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A bus, and how to run the sticks on it.
+pub(super) struct Site {
+    pub(super) bus: Arc<dyn Bus>,
+    pub(super) settings: EdgeTpuSettings,
+}
+
+/// What happens on the way, for a diagnosis.
+pub(super) enum Progress<'a> {
+    Found(Attachment),
+    Opened,
+    Booting(&'a Firmware),
+    Returned,
+}
+
+impl Site {
+    /// The attached sticks, in the order of their ports.
+    pub(super) fn scan(&self) -> Result<Vec<Attachment>, DeviceError> {
+        let mut attached = self.bus.scan().map_err(trouble::no_bus)?;
+        attached.sort_by_key(|attachment| attachment.port);
+        Ok(attached)
+    }
+
+    fn connect(&self, attachment: Attachment) -> Result<Connection, Error> {
+        let connection = self.bus.connect(attachment).doing("opening it")?;
+        Ok(match &self.settings.trace {
+            Some(trace) => Box::new(trace.record(connection, attachment, &self.settings)),
+            None => connection,
+        })
+    }
+
+    /// Opens the stick at `port`. `is_wanted` is asked between two looks at the bus.
+    pub(super) fn bring_up(
+        &self,
+        port: PortPath,
+        is_wanted: &dyn Fn() -> bool,
+        report: &mut dyn FnMut(Progress),
+    ) -> Result<Chip<Connection>, DeviceError> {
+        let attached = self.scan()?;
+        let Some(&found) = attached.iter().find(|attachment| attachment.port == port) else {
+            return Err(trouble::absent(Stick::Port(port), &Vec::from_iter(attached.iter().map(|other| other.port))));
+        };
+        report(Progress::Found(found));
+        let just_booted = found.stage == Stage::Bootloader;
+        let running = if just_booted {
+            self.load_firmware(found, is_wanted, report)?;
+            self.await_return(port, is_wanted).inspect(|_| report(Progress::Returned))?
+        } else {
+            found
+        };
+        let settings = Settings { clock: self.settings.clock, timeout: self.settings.timeout, just_booted };
+        self.once_settled(running, just_booted, is_wanted, &mut |connection| {
+            if !just_booted {
+                report(Progress::Opened);
+            }
+            Chip::open(connection, settings)
+        })
+    }
+
+    fn load_firmware(
+        &self,
+        found: Attachment,
+        is_wanted: &dyn Fn() -> bool,
+        report: &mut dyn FnMut(Progress),
+    ) -> Result<(), DeviceError> {
+        let mut connection = self.once_settled(found, false, is_wanted, &mut Ok)?;
+        report(Progress::Opened);
+        let firmware = firmware::find(self.settings.firmware.as_deref())?;
+        report(Progress::Booting(&firmware));
+        if !firmware.is_known {
+            tracing::warn!(
+                "{:?} is not the firmware that Google publishes, by its SHA-256; using it anyway",
+                firmware.path
+            );
+        }
+        boot(&mut connection, &firmware.bytes).map_err(|error| trouble::of(found.port, error))
+    }
+
+    fn await_return(&self, port: PortPath, is_wanted: &dyn Fn() -> bool) -> Result<Attachment, DeviceError> {
+        let deadline = self.bus.now() + RETURN_TIMEOUT;
+        loop {
+            // A bus that cannot be read for a moment is no reason to give up.
+            let attached = self.bus.scan().unwrap_or_default();
+            if let Some(&returned) =
+                attached.iter().find(|attachment| (attachment.port, attachment.stage) == (port, Stage::Firmware))
+            {
+                return Ok(returned);
+            }
+            if self.bus.now() >= deadline || !is_wanted() {
+                return Err(trouble::did_not_return(port));
+            }
+            self.bus.pause(POLL);
+        }
+    }
+
+    /// Connects and calls `open`, and tries again while the failure may only mean that the device is new.
+    fn once_settled<R>(
+        &self,
+        attachment: Attachment,
+        is_new: bool,
+        is_wanted: &dyn Fn() -> bool,
+        open: &mut dyn FnMut(Connection) -> Result<R, Error>,
+    ) -> Result<R, DeviceError> {
+        let (port, deadline) = (attachment.port, self.bus.now() + SETTLE_TIMEOUT);
+        loop {
+            let connection = self.connect(attachment);
+            let has_connected = connection.is_ok();
+            let error = match connection.and_then(&mut *open) {
+                Ok(opened) => return Ok(opened),
+                Err(error) => error,
+            };
+            let is_listed = || self.bus.scan().is_ok_and(|attached| attached.contains(&attachment));
+            let may_be_early = match error {
+                Error::Usb { cause: UsbError::Gone, .. } => is_listed(),
+                Error::Usb { cause: UsbError::Denied, .. } => is_new,
+                _ => false,
+            };
+            if !may_be_early || self.bus.now() >= deadline || !is_wanted() {
+                let is_out_of_reach =
+                    may_be_early && !has_connected && matches!(error, Error::Usb { cause: UsbError::Gone, .. });
+                return Err(if is_out_of_reach { trouble::out_of_reach(port) } else { trouble::of(port, error) });
+            }
+            self.bus.pause(POLL);
+        }
+    }
+}

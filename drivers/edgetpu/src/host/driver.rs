@@ -1,0 +1,239 @@
+//! The driver that sessions use.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+use std::vec::Vec;
+
+use edgerun_core::{CustomCall, CustomNode, CustomOperator};
+use edgerun_session::driver::{Accelerator, Driver};
+use edgerun_session::{Device, DeviceError, Model, PortPath, Stick};
+
+use super::bring_up::{Progress, Site};
+use super::stick::{OpenStick, lock};
+use super::trace::Label;
+use super::{Bus, UsbTrace, names, trouble};
+use crate::{Clock, Error, OPERATOR_NAME, Owner, Settings};
+
+/// How an [`EdgeTpu`] runs its sticks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct EdgeTpuSettings {
+    /// The chip's clock.
+    pub clock: Clock,
+    /// The firmware's file, in place of the usual search. It is read only for a stick that is in its bootloader.
+    pub firmware: Option<PathBuf>,
+    /// How long one inference may take, with the loading of its weights, before the stick counts as stalled.
+    pub timeout: Duration,
+    /// Where to record the USB traffic.
+    pub trace: Option<UsbTrace>,
+}
+
+impl Default for EdgeTpuSettings {
+    fn default() -> Self {
+        let Settings { clock, timeout, .. } = Settings::default();
+        Self { clock, firmware: None, timeout, trace: None }
+    }
+}
+
+/// The Coral sticks of one bus. Sessions share a stick by using the same driver, or clones of it; to any other, it is
+/// busy. A stick is put to sleep when its last session is dropped.
+#[derive(Clone)]
+pub struct EdgeTpu {
+    pub(super) site: Arc<Site>,
+    open: Arc<Mutex<HashMap<PortPath, Arc<Slot>>>>,
+}
+
+/// Locked while its stick is opened or closed, so that neither meets the other half-way and finds it busy.
+type Slot = Mutex<Weak<OpenStick>>;
+
+/// A share in an open stick.
+pub(super) struct Lease {
+    stick: Option<Arc<OpenStick>>,
+    slot: Arc<Slot>,
+}
+
+impl std::ops::Deref for Lease {
+    type Target = OpenStick;
+
+    fn deref(&self) -> &OpenStick {
+        self.stick.as_ref().expect("only dropping takes the stick")
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let _closing = lock(&self.slot);
+        self.stick = None;
+    }
+}
+
+impl EdgeTpu {
+    /// For the machine's own USB. Nothing is opened before a session needs it.
+    #[cfg(feature = "rusb")]
+    pub fn new(settings: EdgeTpuSettings) -> Self {
+        Self::on_bus(Arc::new(crate::usb::UsbBus), settings)
+    }
+
+    /// For another bus, such as a simulated one.
+    pub fn on_bus(bus: Arc<dyn Bus>, settings: EdgeTpuSettings) -> Self {
+        Self { site: Arc::new(Site { bus, settings }), open: Arc::default() }
+    }
+
+    /// The ports that `which` may mean, best first.
+    pub(super) fn ports(&self, which: Stick) -> Result<Vec<PortPath>, DeviceError> {
+        let attached = Vec::from_iter(self.site.scan()?.iter().map(|attachment| attachment.port));
+        let chosen = match which {
+            Stick::Index(index) => attached.get(index).into_iter().copied().collect(),
+            Stick::Port(port) => attached.iter().copied().filter(|&other| other == port).collect(),
+            _ => attached.clone(),
+        };
+        if chosen.is_empty() { Err(trouble::absent(which, &attached)) } else { Ok(chosen) }
+    }
+
+    pub(super) fn lease(&self, port: PortPath, report: &mut dyn FnMut(Progress)) -> Result<Lease, DeviceError> {
+        let slot = Arc::clone(lock(&self.open).entry(port).or_default());
+        let mut open = lock(&slot);
+        let stick = open.upgrade().map_or_else(|| OpenStick::open(&self.site, port, report).map(Arc::new), Ok)?;
+        *open = Arc::downgrade(&stick);
+        drop(open);
+        Ok(Lease { stick: Some(stick), slot })
+    }
+}
+
+impl std::fmt::Debug for EdgeTpu {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("EdgeTpu").field("settings", &self.site.settings).finish_non_exhaustive()
+    }
+}
+
+impl Driver for EdgeTpu {
+    fn any_device(&self) -> Device {
+        Device::EdgeTpu(Stick::Any)
+    }
+
+    fn serves(&self, device: &Device) -> bool {
+        matches!(device, Device::EdgeTpu(_))
+    }
+
+    fn operator(&self) -> Arc<dyn CustomOperator + Send + Sync> {
+        Arc::new(Unplaced)
+    }
+
+    fn twin_path(&self, compiled: &Path) -> Option<PathBuf> {
+        names::twin_path(compiled)
+    }
+
+    fn attached(&self) -> Result<Vec<Device>, DeviceError> {
+        Ok(self.site.scan()?.iter().map(|attachment| Device::EdgeTpu(Stick::Port(attachment.port))).collect())
+    }
+
+    fn open(&self, device: &Device, model: &Model) -> Result<Arc<dyn Accelerator>, DeviceError> {
+        let which = if let Device::EdgeTpu(which) = *device { which } else { Stick::Any };
+        let mut first_error = None;
+        for port in self.ports(which)? {
+            match self.lease(port, &mut |_| {}) {
+                Ok(stick) => {
+                    let label = self.site.settings.trace.as_ref().map(|_| Label::of(model));
+                    let placed =
+                        Placed { stick, model: model.clone(), is_segment: names::is_segment(model.path()), label };
+                    return Ok(Arc::new(Use { placed: Arc::new(placed), failure: Mutex::new(None) }));
+                }
+                Err(error) => _ = first_error.get_or_insert(error),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| trouble::absent(which, &[])))
+    }
+}
+
+/// The operator, for planning alone.
+struct Unplaced;
+
+impl CustomOperator for Unplaced {
+    fn name(&self) -> &str {
+        OPERATOR_NAME
+    }
+
+    fn prepare(&self, node: &mut CustomNode) -> Result<(), &'static str> {
+        crate::prepare(node)
+    }
+
+    fn invoke(&self, _: CustomCall) -> Result<(), &'static str> {
+        Err("no stick is open")
+    }
+}
+
+/// A model on a stick.
+struct Placed {
+    stick: Lease,
+    model: Model,
+    is_segment: bool,
+    label: Option<Label>,
+}
+
+/// One session's use of it.
+struct Use {
+    placed: Arc<Placed>,
+    failure: Mutex<Option<DeviceError>>,
+}
+
+impl CustomOperator for Use {
+    fn name(&self) -> &str {
+        OPERATOR_NAME
+    }
+
+    fn prepare(&self, node: &mut CustomNode) -> Result<(), &'static str> {
+        crate::prepare(node)
+    }
+
+    fn invoke(&self, call: CustomCall) -> Result<(), &'static str> {
+        let Placed { stick, model, is_segment, label } = &*self.placed;
+        let offset = call.options.as_ptr().addr().wrapping_sub(model.bytes().as_ptr().addr());
+        let owner = Owner { model: model.id(), operator: offset, is_segment: *is_segment };
+        let trace = stick.site().settings.trace.as_ref().zip(label.as_ref());
+        let outcome = crate::with_tensors(call, |package, mut tensors| {
+            stick.with_chip(|chip| {
+                trace.inspect(|(trace, label)| trace.invoke(stick.port(), label, owner, &tensors));
+                let outcome = chip.invoke(package, owner, &mut tensors);
+                trace.inspect(|(trace, _)| trace.result(stick.port(), outcome.map(|()| &*tensors.outputs)));
+                outcome
+            })
+        })?;
+        match outcome {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(Error::Model(refusal))) => Err(refusal.0),
+            Ok(Err(other)) => Err(self.fail(trouble::of(stick.port(), other))),
+            Err(error) => Err(self.fail(error)),
+        }
+    }
+}
+
+impl Use {
+    fn fail(&self, error: DeviceError) -> &'static str {
+        *lock(&self.failure) = Some(error);
+        "the stick failed"
+    }
+}
+
+impl Accelerator for Use {
+    fn device(&self) -> Device {
+        Device::EdgeTpu(Stick::Port(self.placed.stick.port()))
+    }
+
+    fn status(&self) -> Result<(), DeviceError> {
+        self.placed.stick.status()
+    }
+
+    fn take_failure(&self) -> Option<DeviceError> {
+        lock(&self.failure).take()
+    }
+
+    fn temperature(&self) -> Result<f32, DeviceError> {
+        self.placed.stick.temperature()
+    }
+
+    fn fork(&self) -> Arc<dyn Accelerator> {
+        Arc::new(Self { placed: Arc::clone(&self.placed), failure: Mutex::new(None) })
+    }
+}
