@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use edgerun::{Device, Isa, Options, UnknownDevice};
+use edgerun::{Device, Isa, Model, Options, UnknownDevice};
 
 use crate::bench::MAX_RUNS;
+use crate::coral::CoralArguments;
+use crate::failure::Failure;
 
 /// Runs TensorFlow Lite models
 #[derive(Parser)]
@@ -28,6 +30,10 @@ pub enum Command {
     Inspect(InspectArguments),
     /// Time a model
     Bench(BenchArguments),
+    /// List what can run here, and for the rest, why not and what to do
+    Devices(DevicesArguments),
+    /// Check each Coral stick step by step: bus, permission, firmware, owner, link and chip
+    Doctor(DoctorArguments),
 }
 
 pub fn parse() -> Command {
@@ -37,7 +43,7 @@ pub fn parse() -> Command {
     if let Some(run) = &line.run
         && let Some(command) = definition.find_subcommand(&run.model).filter(|_| !run.model.exists())
     {
-        let message = format!("options go after the command: edgerun {} MODEL [OPTIONS]", command.get_name());
+        let message = format!("options go after the command: edgerun {} [OPTIONS]", command.get_name());
         definition.error(ErrorKind::ArgumentConflict, message).exit();
     }
     line.command.or(line.run.map(Command::Run)).expect("clap requires a command or a model")
@@ -60,8 +66,13 @@ pub struct RunArguments {
     /// Write each output tensor, untouched, as DIR/output_<k>.npy
     #[arg(long, value_name = "DIR")]
     pub output_dir: Option<PathBuf>,
+    /// Wait this long between invocations, as between a camera's frames
+    #[arg(long, value_name = "S", value_parser = positive_seconds)]
+    pub interval: Option<Duration>,
     #[command(flatten)]
     pub common: CommonArguments,
+    #[command(flatten)]
+    pub spread: SpreadArguments,
 }
 
 #[derive(Args)]
@@ -86,10 +97,60 @@ pub struct BenchArguments {
     #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_RUNS))]
     pub runs: Option<u64>,
     /// Also time each operator
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["pool", "pipeline"])]
     pub profile: bool,
     #[command(flatten)]
     pub common: CommonArguments,
+    #[command(flatten)]
+    pub spread: SpreadArguments,
+}
+
+#[derive(Args)]
+pub struct DevicesArguments {
+    /// Print one JSON value in place of text
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub coral: CoralArguments,
+}
+
+#[derive(Args)]
+pub struct DoctorArguments {
+    /// Which stick to check: edgetpu for all, edgetpu:N or edgetpu:PORT-PATH
+    #[arg(long, default_value = "edgetpu")]
+    pub device: Device,
+    /// Print one JSON value in place of text
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub coral: CoralArguments,
+}
+
+/// How a compiled model is spread over devices.
+#[derive(Args)]
+#[command(next_help_heading = "Coral USB Accelerator")]
+pub struct SpreadArguments {
+    /// The uncompiled twin that the CPU runs in its place [default: MODEL without _edgetpu]
+    #[arg(long, value_name = "FILE")]
+    cpu_model: Option<PathBuf>,
+    /// Use every stick that --device names, and overlap CPU work with inference
+    #[arg(long)]
+    pub pool: bool,
+    /// Run all segments of the model that MODEL is one of, each on its own stick
+    #[arg(long, conflicts_with_all = ["pool", "cpu_model"])]
+    pub pipeline: bool,
+    #[command(flatten)]
+    coral: CoralArguments,
+}
+
+impl SpreadArguments {
+    pub fn options(&self, common: &CommonArguments) -> Result<Options, Failure> {
+        let options = common.options().driver(self.coral.driver()?);
+        Ok(match &self.cpu_model {
+            Some(path) => options.cpu_model(Model::open(path)?),
+            None => options,
+        })
+    }
 }
 
 #[derive(Args)]
@@ -104,7 +165,7 @@ pub struct InputArguments {
 
 #[derive(Args)]
 pub struct CommonArguments {
-    /// Where to run: auto, cpu or cpu:reference. A list with commas is an order of preference
+    /// Where to run: auto, cpu, cpu:reference, edgetpu, edgetpu:N or edgetpu:PORT-PATH. A list with commas is an order of preference
     #[arg(long, env = "EDGERUN_DEVICE", default_value = "auto", value_delimiter = ',', value_parser = device)]
     device: Vec<Device>,
     /// Cap the instruction set: portable, avx2, avx-vnni, avx512 or neon
@@ -136,7 +197,7 @@ fn device(name: &str) -> Result<Device, UnknownDevice> {
     if name.is_empty() { Ok(Device::Auto) } else { name.parse() }
 }
 
-fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("a positive number of seconds is needed")
 }

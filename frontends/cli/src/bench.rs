@@ -2,12 +2,13 @@
 
 use std::time::Instant;
 
+use edgerun::Session;
 use serde::Serialize;
 
 use crate::arguments::BenchArguments;
 use crate::failure::Failure;
 use crate::inputs::{Group, read_groups};
-use crate::loaded::{Loaded, Setup, microseconds};
+use crate::loaded::{Loaded, Setup, fill, microseconds};
 use crate::table::Align::{Left, Right};
 use crate::table::table;
 use crate::terminal::{self, Report, counted, note, readable_time};
@@ -21,6 +22,7 @@ struct BenchReport {
     #[serde(flatten)]
     setup: Setup,
     runs: usize,
+    runs_per_s: f64,
     first_us: f64,
     min_us: f64,
     median_us: f64,
@@ -42,27 +44,25 @@ struct OperatorTime {
 }
 
 pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
-    let mut loaded = Loaded::open(&arguments.model, &arguments.common.options())?;
+    let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.spread.options(&arguments.common)?)?;
     let groups = read_groups(&arguments.inputs, &loaded)?;
+    let mut inputs = groups.iter().map(|group| &group.tensors[..]).cycle();
 
     // The first invocation meets cold caches and untouched pages, so it is reported apart.
-    let first_us = loaded.timed_invoke(&groups[0].tensors)?;
-    let mut times_us = Vec::new();
+    let first_us = time_each(&mut loaded, inputs.by_ref().take(1))?[0];
     let start = Instant::now();
-    for group in groups.iter().cycle().skip(1).take(arguments.runs.unwrap_or(MAX_RUNS) as usize) {
-        times_us.push(loaded.timed_invoke(&group.tensors)?);
-        if arguments.runs.is_none() && start.elapsed() >= arguments.seconds {
-            break;
-        }
-    }
-    let elapsed = readable_time(microseconds(start.elapsed()));
-    let runs = times_us.len();
-    let profile = arguments.profile.then(|| profile(&mut loaded, &groups, runs.min(MAX_PROFILED_RUNS))).transpose()?;
+    let wanted = (0..arguments.runs.unwrap_or(MAX_RUNS))
+        .take_while(|&run| run == 0 || arguments.runs.is_some() || start.elapsed() < arguments.seconds);
+    let mut times_us = time_each(&mut loaded, wanted.zip(inputs).map(|(_, inputs)| inputs))?;
+    let (elapsed, runs) = (start.elapsed(), times_us.len());
+    let session = loaded.session().filter(|_| arguments.profile);
+    let profile = session.map(|session| profile(session, &groups, runs.min(MAX_PROFILED_RUNS))).transpose()?;
 
     let report = BenchReport {
-        arena_bytes: loaded.session.arena_bytes(),
+        arena_bytes: loaded.arena_bytes(),
         setup: loaded.setup,
         runs,
+        runs_per_s: runs as f64 / elapsed.as_secs_f64(),
         first_us,
         min_us: percentile(&mut times_us, 0),
         median_us: percentile(&mut times_us, 50),
@@ -70,20 +70,35 @@ pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
         profile,
     };
     terminal::print(&report, arguments.common.json)?;
-    note(&format!("{}: {} in {elapsed}", report.setup, counted(runs, "invocation")));
+    note(&format!("{}: {} in {}", report.setup, counted(runs, "invocation"), readable_time(microseconds(elapsed))));
     Ok(())
 }
 
+fn time_each<'a>(loaded: &mut Loaded, inputs: impl Iterator<Item = &'a [Vec<u8>]>) -> Result<Vec<f64>, Failure> {
+    let mut times_us = Vec::new();
+    loaded.invoke_all(inputs, |answer| {
+        times_us.push(answer.microseconds);
+        Ok(())
+    })?;
+    Ok(times_us)
+}
+
 /// Takes invocations of its own, so that reading the clock between operators stays out of the other figures.
-fn profile(loaded: &mut Loaded, groups: &[Group], runs: usize) -> Result<Vec<OperatorTime>, Failure> {
-    let mut times_us = vec![Vec::new(); loaded.session.placement().len()];
+fn profile(session: &mut Session, groups: &[Group], runs: usize) -> Result<Vec<OperatorTime>, Failure> {
+    let (device, mut times_us) = (session.device(), vec![Vec::new(); session.placement().len()]);
     for group in groups.iter().cycle().take(runs) {
-        loaded.fill(&group.tensors)?;
-        times_us.iter_mut().zip(loaded.session.profile()?).for_each(|(times, time)| times.push(microseconds(time)));
+        fill(session, &group.tensors)?;
+        times_us.iter_mut().zip(session.profile()?).for_each(|(times, time)| times.push(microseconds(time)));
+        if session.device() != device {
+            return Err(Failure::device(format!(
+                "the model moved from {device} to {} while it was profiled",
+                session.device()
+            )));
+        }
     }
     let medians_us: Vec<_> = times_us.iter_mut().map(|times| percentile(times, 50)).collect();
     let total_us: f64 = medians_us.iter().sum();
-    let operators = loaded.session.placement().iter().zip(medians_us).map(|(placed, median_us)| OperatorTime {
+    let operators = session.placement().iter().zip(medians_us).map(|(placed, median_us)| OperatorTime {
         op: placed.op.clone(),
         device: placed.device.to_string(),
         kernel: placed.kernel,
@@ -110,7 +125,8 @@ impl Report for BenchReport {
             ("median", self.median_us),
             ("p99", self.p99_us),
         ];
-        let mut lines = vec![format!("device  {}", self.setup), format!("runs    {}", self.runs)];
+        let mut lines =
+            vec![format!("device  {}", self.setup), format!("runs    {} ({:.1} a second)", self.runs, self.runs_per_s)];
         lines.extend(times.map(|(name, time_us)| format!("{name:8}{}", readable_time(time_us))));
         lines.push(format!("arena   {} bytes", self.arena_bytes));
         if let Some(profile) = &self.profile {

@@ -23,6 +23,14 @@ impl Failure {
         Self { code: BAD_MODEL_OR_INPUT, message: format!("{}: {cause}", path.display()) }
     }
 
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self { code: WRONG_USAGE, message: message.into() }
+    }
+
+    pub fn device(message: impl Into<String>) -> Self {
+        Self { code: DEVICE_FAILED, message: message.into() }
+    }
+
     /// The results cannot go where the user sent them.
     pub fn unwritable(destination: impl Display, cause: impl Display) -> Self {
         Self { code: WRONG_USAGE, message: format!("cannot write {destination}: {cause}") }

@@ -19,7 +19,7 @@ pub struct Group {
 
 /// At least one group. Every file is read before the first invocation, so that a bad one leaves no partial results.
 pub fn read_groups(arguments: &InputArguments, loaded: &Loaded) -> Result<Vec<Group>, Failure> {
-    let tensors = loaded.session.inputs();
+    let tensors = loaded.inputs();
     if arguments.files.is_empty() {
         note(&format!("no input given: using random tensors (--seed {})", arguments.seed));
         let mut random = RandomTensors::new(arguments.seed);
@@ -29,7 +29,7 @@ pub fn read_groups(arguments: &InputArguments, loaded: &Loaded) -> Result<Vec<Gr
         let (needed, given) = (counted(tensors.len(), "input"), counted(arguments.files.len(), "file"));
         return Err(Failure::bad_file(loaded.path(), format!("the model takes {needed} at a time, and got {given}")));
     }
-    let view = loaded.view()?;
+    let view = loaded.input_view()?;
     let mut is_announced = vec![false; tensors.len()];
     let mut groups = Vec::new();
     for paths in arguments.files.chunks(tensors.len()) {

@@ -1,76 +1,224 @@
-//! A model that is ready to run, and the clock around it.
+//! A model that is ready to run, on one device or several, and the clock around it.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use edgerun::{Model, Options, Session};
+use edgerun::edgetpu::segment_paths;
+use edgerun::{Device, Model, Options, Pipeline, Session, TensorInfo};
 use serde::Serialize;
 
+use crate::arguments::SpreadArguments;
 use crate::failure::Failure;
 use crate::terminal::counted;
 
 pub struct Loaded {
-    pub model: Model,
-    pub session: Session,
+    /// The model, or its segments in order.
+    models: Vec<Model>,
+    engine: Engine,
     pub setup: Setup,
+}
+
+enum Engine {
+    Session(Box<Session>),
+    Pipeline(Box<Pipeline>),
 }
 
 /// What ran, and where: the part that the reports of `run` and `bench` share.
 #[derive(Serialize)]
 pub struct Setup {
-    model: String,
-    device: String,
+    #[serde(flatten)]
+    pub ran: Ran,
     isa: String,
     threads: usize,
     /// From opening the file to ready.
     pub load_us: f64,
 }
 
-impl Loaded {
-    pub fn open(path: &Path, options: &Options) -> Result<Self, Failure> {
-        let start = Instant::now();
-        let model = Model::open(path)?;
-        let session = Session::with_options(&model, options)?;
-        let load_us = microseconds(start.elapsed());
-        let setup = Setup {
-            model: path.display().to_string(),
-            device: session.device().to_string(),
-            isa: session.isa().to_string(),
-            threads: session.threads(),
-            load_us,
-        };
-        Ok(Self { model, session, setup })
+/// The files and the devices that answered, each once, and the first reason why they are not what was asked for.
+#[derive(Clone, Default, Serialize)]
+pub struct Ran {
+    #[serde(serialize_with = "joined")]
+    model: Vec<String>,
+    #[serde(serialize_with = "joined")]
+    device: Vec<String>,
+    fallback: Option<String>,
+}
+
+fn joined<S: serde::Serializer>(names: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&names.join(","))
+}
+
+impl Ran {
+    fn of(model: &Model, device: &Device, fallback: Option<&str>) -> Self {
+        Self {
+            model: vec![path_of(model).display().to_string()],
+            device: vec![device.to_string()],
+            fallback: fallback.map(Into::into),
+        }
     }
 
-    /// The file's graph and metadata.
-    pub fn view(&self) -> Result<edgerun_model::Model<'_>, Failure> {
-        edgerun_model::Model::parse(self.model.bytes()).map_err(|error| Failure::bad_file(self.path(), error))
+    fn merge(&mut self, other: &Self) {
+        for (names, others) in [(&mut self.model, &other.model), (&mut self.device, &other.device)] {
+            let new: Vec<_> = others.iter().filter(|name| !names.contains(name)).cloned().collect();
+            names.extend(new);
+        }
+        self.fallback = self.fallback.take().or_else(|| other.fallback.clone());
+    }
+}
+
+/// One finished invocation.
+pub struct Answer<'a> {
+    pub outputs: Vec<&'a [u8]>,
+    /// Without the copying of inputs. On several devices it runs from handing the inputs in to getting the answer.
+    pub microseconds: f64,
+    pub ran: Ran,
+}
+
+fn path_of(model: &Model) -> &Path {
+    model.path().expect("the command reads every model from a file")
+}
+
+impl Loaded {
+    pub fn open(path: &Path, spread: &SpreadArguments, options: &Options) -> Result<Self, Failure> {
+        let start = Instant::now();
+        let not_a_segment = || Failure::usage("--pipeline needs a file named <name>_segment_<i>_of_<n>_edgetpu.tflite");
+        let paths = if spread.pipeline { segment_paths(path).ok_or_else(not_a_segment)? } else { vec![path.into()] };
+        let models = paths.iter().map(Model::open).collect::<Result<Vec<_>, _>>()?;
+        let engine = match spread {
+            SpreadArguments { pipeline: true, .. } => Engine::Pipeline(Pipeline::of_segments(&models, options)?.into()),
+            SpreadArguments { pool: true, .. } => Engine::Pipeline(Pipeline::pool(&models[0], options)?.into()),
+            _ => Engine::Session(Session::with_options(&models[0], options)?.into()),
+        };
+        let (isa, threads) = match &engine {
+            Engine::Session(session) => (session.isa(), session.threads()),
+            Engine::Pipeline(pipeline) => (pipeline.isa(), pipeline.threads()),
+        };
+        let setup =
+            Setup { ran: Ran::default(), isa: isa.to_string(), threads, load_us: microseconds(start.elapsed()) };
+        Ok(Self { models, engine, setup })
+    }
+
+    pub fn inputs(&self) -> &[TensorInfo] {
+        match &self.engine {
+            Engine::Session(session) => session.inputs(),
+            Engine::Pipeline(pipeline) => pipeline.inputs(),
+        }
+    }
+
+    pub fn outputs(&self) -> &[TensorInfo] {
+        match &self.engine {
+            Engine::Session(session) => session.outputs(),
+            Engine::Pipeline(pipeline) => pipeline.outputs(),
+        }
+    }
+
+    pub fn arena_bytes(&self) -> usize {
+        match &self.engine {
+            Engine::Session(session) => session.arena_bytes(),
+            Engine::Pipeline(pipeline) => pipeline.arena_bytes(),
+        }
+    }
+
+    /// The session, unless several devices share the work.
+    pub fn session(&mut self) -> Option<&mut Session> {
+        match &mut self.engine {
+            Engine::Session(session) => Some(session),
+            Engine::Pipeline(_) => None,
+        }
+    }
+
+    /// The graph and the metadata that describe the inputs.
+    pub fn input_view(&self) -> Result<edgerun_model::Model<'_>, Failure> {
+        view(&self.models[0])
+    }
+
+    /// The graph and the metadata that describe the outputs.
+    pub fn output_view(&self) -> Result<edgerun_model::Model<'_>, Failure> {
+        view(&self.models[self.models.len() - 1])
     }
 
     pub fn path(&self) -> &Path {
-        self.setup.model.as_ref()
+        path_of(&self.models[0])
     }
 
-    pub fn fill(&mut self, inputs: &[Vec<u8>]) -> Result<(), Failure> {
-        for (position, bytes) in inputs.iter().enumerate() {
-            self.session.input_bytes_mut(position)?.copy_from_slice(bytes);
+    /// Invokes the model on each group of inputs, and hands over the answers in order.
+    pub fn invoke_all<'a>(
+        &mut self,
+        groups: impl IntoIterator<Item = &'a [Vec<u8>]>,
+        mut answered: impl FnMut(Answer) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let deliver = |answer: Answer| {
+            self.setup.ran.merge(&answer.ran);
+            answered(answer)
+        };
+        match &mut self.engine {
+            Engine::Session(session) => one_by_one(session, groups.into_iter(), deliver),
+            Engine::Pipeline(pipeline) => overlapping(pipeline, groups.into_iter(), deliver),
         }
-        Ok(())
     }
+}
 
-    /// Invokes the model, and returns the microseconds that took, without the copying of `inputs`.
-    pub fn timed_invoke(&mut self, inputs: &[Vec<u8>]) -> Result<f64, Failure> {
-        self.fill(inputs)?;
+fn view(model: &Model) -> Result<edgerun_model::Model<'_>, Failure> {
+    edgerun_model::Model::parse(model.bytes()).map_err(|error| Failure::bad_file(path_of(model), error))
+}
+
+pub fn fill(session: &mut Session, inputs: &[Vec<u8>]) -> Result<(), Failure> {
+    for (position, bytes) in inputs.iter().enumerate() {
+        session.input_bytes_mut(position)?.copy_from_slice(bytes);
+    }
+    Ok(())
+}
+
+fn one_by_one<'a>(
+    session: &mut Session,
+    groups: impl Iterator<Item = &'a [Vec<u8>]>,
+    mut answered: impl FnMut(Answer) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    for inputs in groups {
+        fill(session, inputs)?;
         let start = Instant::now();
-        self.session.invoke()?;
-        Ok(microseconds(start.elapsed()))
+        session.invoke()?;
+        let microseconds = microseconds(start.elapsed());
+        let outputs =
+            (0..session.outputs().len()).map(|index| session.output_bytes(index)).collect::<Result<_, _>>()?;
+        answered(Answer {
+            outputs,
+            microseconds,
+            ran: Ran::of(session.model(), &session.device(), session.fallback()),
+        })?;
+    }
+    Ok(())
+}
+
+fn overlapping<'a>(
+    pipeline: &mut Pipeline,
+    groups: impl Iterator<Item = &'a [Vec<u8>]>,
+    mut answered: impl FnMut(Answer) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let (mut groups, mut starts, output_count) = (groups.fuse(), VecDeque::new(), pipeline.outputs().len());
+    loop {
+        while !pipeline.is_full()
+            && let Some(inputs) = groups.next()
+        {
+            pipeline.submit(inputs)?;
+            starts.push_back(Instant::now());
+        }
+        let Some((answer, start)) = pipeline.receive().zip(starts.pop_front()) else { return Ok(()) };
+        let (answer, mut ran) = (answer?, Ran::default());
+        answer
+            .stages()
+            .iter()
+            .for_each(|stage| ran.merge(&Ran::of(&stage.model, &stage.device, stage.fallback.as_deref())));
+        let outputs = (0..output_count).map(|index| answer.output_bytes(index)).collect::<Result<_, _>>()?;
+        answered(Answer { outputs, microseconds: microseconds(start.elapsed()), ran })?;
     }
 }
 
 impl fmt::Display for Setup {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} ({}, {})", self.device, self.isa, counted(self.threads, "thread"))
+        write!(formatter, "{} ({}, {})", self.ran.device.join(", "), self.isa, counted(self.threads, "thread"))
     }
 }
 

@@ -4,16 +4,16 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use edgerun::Session;
+use edgerun::TensorInfo;
 use edgerun_tasks::npy;
 
 use crate::failure::Failure;
 
-pub fn write_outputs(session: &Session, folder: &Path) -> Result<(), Failure> {
+pub fn write_outputs(tensors: &[TensorInfo], outputs: &[&[u8]], folder: &Path) -> Result<(), Failure> {
     fs::create_dir_all(folder).map_err(|error| Failure::unwritable(folder.display(), error))?;
-    for (position, tensor) in session.outputs().iter().enumerate() {
+    for (position, (tensor, bytes)) in tensors.iter().zip(outputs).enumerate() {
         let path = folder.join(format!("output_{position}.npy"));
-        let bytes = npy::encode(tensor, session.output_bytes(position)?);
+        let bytes = npy::encode(tensor, bytes);
         let bytes = bytes.map_err(|error| Failure::bad_file(&path, error))?;
         write_atomically(folder, &path, &bytes).map_err(|error| Failure::unwritable(path.display(), error))?;
     }

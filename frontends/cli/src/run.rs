@@ -3,14 +3,13 @@
 use std::fs::File;
 use std::path::Path;
 
-use edgerun::Session;
 use edgerun_tasks::Classifier;
 use serde::Serialize;
 
 use crate::arguments::RunArguments;
 use crate::failure::Failure;
 use crate::inputs::read_groups;
-use crate::loaded::{Loaded, Setup};
+use crate::loaded::{Answer, Loaded, Ran, Setup};
 use crate::output_files::write_outputs;
 use crate::table::{Align, table};
 use crate::tensors::Summary;
@@ -26,6 +25,8 @@ struct RunReport {
 #[derive(Serialize)]
 struct Invocation {
     inputs: Vec<String>,
+    #[serde(flatten)]
+    ran: Ran,
     invoke_us: f64,
     outputs: Vec<Summary>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,21 +41,32 @@ struct Class {
 }
 
 pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
-    let mut loaded = Loaded::open(&arguments.model, &arguments.common.options())?;
+    let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.spread.options(&arguments.common)?)?;
     let classifier = classifier(&loaded, arguments.labels.as_deref())?;
-    let groups = read_groups(&arguments.inputs, &loaded)?;
-    let is_series = groups.len() > 1;
+    let (groups, tensors) = (read_groups(&arguments.inputs, &loaded)?, loaded.outputs().to_vec());
+    let paced = groups.iter().enumerate().map(|(number, group)| {
+        arguments.interval.filter(|_| number > 0).into_iter().for_each(std::thread::sleep);
+        &group.tensors[..]
+    });
 
     let mut results = Vec::new();
-    for (number, group) in groups.into_iter().enumerate() {
-        let invoke_us = loaded.timed_invoke(&group.tensors)?;
-        let session = &loaded.session;
+    loaded.invoke_all(paced, |Answer { outputs, microseconds, ran }| {
         if let Some(folder) = &arguments.output_dir {
-            write_outputs(session, &if is_series { folder.join(number.to_string()) } else { folder.clone() })?;
+            write_outputs(
+                &tensors,
+                &outputs,
+                &if groups.len() > 1 { folder.join(results.len().to_string()) } else { folder.clone() },
+            )?;
         }
-        let classes = classifier.as_ref().map(|known| top_classes(known, session, arguments.top.get())).transpose()?;
-        results.push(Invocation { inputs: group.files, invoke_us, outputs: summaries(session)?, classes });
-    }
+        results.push(Invocation {
+            inputs: groups[results.len()].files.clone(),
+            ran,
+            invoke_us: microseconds,
+            outputs: tensors.iter().zip(&outputs).map(|(tensor, bytes)| Summary::new(tensor, bytes)).collect(),
+            classes: classifier.as_ref().map(|known| top_classes(known, outputs[0], arguments.top.get())),
+        });
+        Ok(())
+    })?;
 
     let report = RunReport { setup: loaded.setup, results };
     terminal::print(&report, arguments.common.json)?;
@@ -63,26 +75,21 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
 }
 
 fn classifier(loaded: &Loaded, label_path: Option<&Path>) -> Result<Option<Classifier>, Failure> {
-    let outputs = loaded.session.outputs();
+    let outputs = loaded.outputs();
     if let Some(path) = label_path {
         let file = File::open(path).map_err(|error| Failure::bad_file(path, error))?;
         return Classifier::with_labels(outputs, file).map(Some).map_err(|error| Failure::bad_file(path, error));
     }
     // The tensors are still right when the embedded labels are not.
-    Ok(Classifier::recognize(&loaded.view()?, outputs).unwrap_or_else(|error| {
+    Ok(Classifier::recognize(&loaded.output_view()?, outputs).unwrap_or_else(|error| {
         note(&format!("warning: the model's own labels are not used (--labels gives others): {error}"));
         None
     }))
 }
 
-fn top_classes(classifier: &Classifier, session: &Session, count: usize) -> Result<Vec<Class>, Failure> {
-    let top = classifier.top(session.output_bytes(0)?, count).into_iter();
-    Ok(top.map(|class| Class { index: class.index, label: class.label.map(Into::into), score: class.score }).collect())
-}
-
-fn summaries(session: &Session) -> Result<Vec<Summary>, Failure> {
-    let outputs = session.outputs().iter().enumerate();
-    outputs.map(|(position, tensor)| Ok(Summary::new(tensor, session.output_bytes(position)?))).collect()
+fn top_classes(classifier: &Classifier, scores: &[u8], count: usize) -> Vec<Class> {
+    let top = classifier.top(scores, count).into_iter();
+    top.map(|class| Class { index: class.index, label: class.label.map(Into::into), score: class.score }).collect()
 }
 
 impl RunReport {

@@ -24,6 +24,11 @@ impl Isa {
     /// All of them, each after those that it improves on.
     pub const ALL: &[Self] = &[Self::Portable, Self::Avx2, Self::AvxVnni, Self::Avx512, Self::Neon];
 
+    /// The best that this CPU has.
+    pub fn best() -> Self {
+        Cpu::best().isa()
+    }
+
     /// Its name in flags and reports.
     pub const fn name(self) -> &'static str {
         match self {

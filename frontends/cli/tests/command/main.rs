@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bench;
+mod coral;
 mod harness;
 mod inspect;
 mod published_models;

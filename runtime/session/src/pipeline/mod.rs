@@ -27,6 +27,7 @@ pub struct Pipeline {
     devices: Vec<Device>,
     /// The first stage's instruction set and threads.
     cpu: (Isa, usize),
+    arena_bytes: usize,
     /// The frames that are not in use, and the one that the caller was last shown.
     spare: Vec<Frame>,
     shown: Option<Frame>,
@@ -125,6 +126,7 @@ impl Pipeline {
             workers: Vec::new(),
             devices: Vec::new(),
             cpu: (stages[0][0].isa(), stages[0][0].threads()),
+            arena_bytes: stages.iter().flatten().map(Session::arena_bytes).sum(),
             spare: (0..=capacity).map(frame).collect(),
             shown: None,
             wiring: Arc::clone(&wiring),
@@ -179,6 +181,11 @@ impl Pipeline {
     /// The CPU threads of each session.
     pub fn threads(&self) -> usize {
         self.cpu.1
+    }
+
+    /// The sum of its sessions' [`Session::arena_bytes`].
+    pub fn arena_bytes(&self) -> usize {
+        self.arena_bytes
     }
 
     /// The frames that have been submitted and not yet received.
