@@ -8,10 +8,12 @@ use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
 #[allow(missing_docs, reason = "each is the schema type of that name")]
 pub enum Field {
     Byte(u8),
+    Short(u16),
     Int(i32),
     Float(f32),
     Text(String),
     Bytes(Vec<u8>),
+    Blobs(Vec<Vec<u8>>),
     Ints(Vec<i32>),
     Longs(Vec<i64>),
     Floats(Vec<f32>),
@@ -116,11 +118,16 @@ impl ModelBuilder {
             (2, Field::Tables(self.subgraphs)),
             (4, Field::Tables(self.buffers)),
         ];
-        let mut file = FlatBufferBuilder::new();
-        let root = write_table(&mut file, &root);
-        file.finish(root, Some("TFL3"));
-        file.finished_data().to_vec()
+        flatbuffer(&root, Some("TFL3"))
     }
+}
+
+/// A whole flatbuffer with the fields `root`.
+pub fn flatbuffer(root: &[(u16, Field)], identifier: Option<&str>) -> Vec<u8> {
+    let mut file = FlatBufferBuilder::new();
+    let root = write_table(&mut file, root);
+    file.finish(root, identifier);
+    file.finished_data().to_vec()
 }
 
 fn write_table(file: &mut FlatBufferBuilder, table: &[(u16, Field)]) -> WIPOffset<UnionWIPOffset> {
@@ -130,6 +137,7 @@ fn write_table(file: &mut FlatBufferBuilder, table: &[(u16, Field)]) -> WIPOffse
         let slot = 4 + 2 * number;
         match (field, child) {
             (&Field::Byte(value), _) => file.push_slot_always(slot, value),
+            (&Field::Short(value), _) => file.push_slot_always(slot, value),
             (&Field::Int(value), _) => file.push_slot_always(slot, value),
             (&Field::Float(value), _) => file.push_slot_always(slot, value),
             (_, child) => file.push_slot_always(slot, child.expect("every other field lies apart from its table")),
@@ -140,9 +148,13 @@ fn write_table(file: &mut FlatBufferBuilder, table: &[(u16, Field)]) -> WIPOffse
 
 fn write_child(file: &mut FlatBufferBuilder, field: &Field) -> Option<WIPOffset<UnionWIPOffset>> {
     Some(match field {
-        Field::Byte(_) | Field::Int(_) | Field::Float(_) => return None,
+        Field::Byte(_) | Field::Short(_) | Field::Int(_) | Field::Float(_) => return None,
         Field::Text(text) => file.create_string(text).as_union_value(),
         Field::Bytes(values) => file.create_vector(values).as_union_value(),
+        Field::Blobs(blobs) => {
+            let blobs: Vec<_> = blobs.iter().map(|blob| file.create_vector(blob)).collect();
+            file.create_vector(&blobs).as_union_value()
+        }
         Field::Ints(values) => file.create_vector(values).as_union_value(),
         Field::Longs(values) => file.create_vector(values).as_union_value(),
         Field::Floats(values) => file.create_vector(values).as_union_value(),

@@ -3,6 +3,6 @@
 mod builder;
 mod data;
 
-pub use builder::{Field, ModelBuilder};
+pub use builder::{Field, ModelBuilder, flatbuffer};
 pub use data::{Case, CorpusModel, corpus, npy_data, sample, shared};
 pub use edgerun_model::{Builtin, OpCode, TensorType};
