@@ -196,7 +196,7 @@ impl CustomOperator for Use {
             stick.with_chip(|chip| {
                 trace.inspect(|(trace, label)| trace.invoke(stick.port(), label, owner, &tensors));
                 let outcome = chip.invoke(package, owner, &mut tensors);
-                trace.inspect(|(trace, _)| trace.result(stick.port(), outcome.map(|()| &*tensors.outputs)));
+                trace.inspect(|(trace, _)| trace.result(stick.port(), outcome.map(|()| &tensors)));
                 outcome
             })
         })?;

@@ -83,12 +83,16 @@ impl UsbTrace {
         self.write(port, record);
     }
 
-    pub(super) fn result(&self, port: PortPath, outcome: Result<&[&mut [u8]], Error>) {
+    pub(super) fn result(&self, port: PortPath, outcome: Result<&Tensors, Error>) {
         let describe = |output: &&mut [u8]| json!({ "length": output.len(), "sha256": sha256(output) });
         self.write(
             port,
             match outcome {
-                Ok(outputs) => json!({ "t": "result", "outputs": Vec::from_iter(outputs.iter().map(describe)) }),
+                Ok(tensors) => json!({
+                    "t": "result",
+                    "outputs": Vec::from_iter(tensors.outputs.iter().map(describe)),
+                    "state": hex::encode(&*tensors.state),
+                }),
                 Err(error) => json!({ "t": "error", "message": error.to_string() }),
             },
         );
@@ -132,13 +136,17 @@ impl Log {
     fn call<T>(
         &self,
         name: &str,
+        endpoint: Option<Inbound>,
         outcome: Result<T, UsbError>,
         describe: impl FnOnce(&T) -> Option<Value>,
     ) -> Result<T, UsbError> {
         let record = match &outcome {
             Ok(value) => describe(value),
             Err(error) => {
-                Some(json!({ "t": "failure", "call": name, "error": std::format!("{error:?}").to_lowercase() }))
+                let error = std::format!("{error:?}").to_lowercase();
+                let mut record = json!({ "t": "failure", "call": name, "error": error });
+                endpoint.into_iter().for_each(|endpoint| record["endpoint"] = (endpoint as u8).into());
+                Some(record)
             }
         };
         record.into_iter().for_each(|record| self.trace.write(self.port, record));
@@ -203,12 +211,14 @@ impl Transport for Recorder {
     }
 
     fn claim(&mut self, interface: u8) -> Result<(), UsbError> {
-        self.log.call("claim", self.inner.claim(interface), |()| Some(json!({ "t": "claim", "number": interface })))
+        self.log
+            .call("claim", None, self.inner.claim(interface), |()| Some(json!({ "t": "claim", "number": interface })))
     }
 
     fn release(&mut self, interface: u8) -> Result<(), UsbError> {
-        self.log
-            .call("release", self.inner.release(interface), |()| Some(json!({ "t": "release", "number": interface })))
+        self.log.call("release", None, self.inner.release(interface), |()| {
+            Some(json!({ "t": "release", "number": interface }))
+        })
     }
 
     fn reset(&mut self) -> Result<(), UsbError> {
@@ -220,23 +230,23 @@ impl Transport for Recorder {
     }
 
     fn control_in(&mut self, control: Control, reply: &mut [u8], timeout: Duration) -> Result<usize, UsbError> {
-        self.log.call("control", self.inner.control_in(control, reply, timeout), |&length| {
+        self.log.call("control", None, self.inner.control_in(control, reply, timeout), |&length| {
             control_record(control, reply.len(), "reply", &reply[..length])
         })
     }
 
     fn control_out(&mut self, control: Control, data: &[u8], timeout: Duration) -> Result<(), UsbError> {
-        self.log.call("control", self.inner.control_out(control, data, timeout), |()| {
+        self.log.call("control", None, self.inner.control_out(control, data, timeout), |()| {
             control_record(control, data.len(), "data", data)
         })
     }
 
     fn send(&mut self, data: &[u8], timeout: Duration) -> Result<(), UsbError> {
-        self.log.call("bulk_out", self.inner.send(data, timeout), |()| advance(&mut self.message, data))
+        self.log.call("bulk_out", None, self.inner.send(data, timeout), |()| advance(&mut self.message, data))
     }
 
     fn queue(&mut self, endpoint: Inbound, length: usize) -> Result<(), UsbError> {
-        self.log.call("queue", self.inner.queue(endpoint, length), |()| None)
+        self.log.call("queue", Some(endpoint), self.inner.queue(endpoint, length), |()| None)
     }
 
     fn receive(&mut self, endpoint: Inbound, timeout: Duration) -> Result<&[u8], UsbError> {
@@ -244,7 +254,7 @@ impl Transport for Recorder {
         match self.inner.receive(endpoint, timeout) {
             // A look that finds no fault follows every inference.
             Err(UsbError::Timeout) if endpoint == Inbound::Faults => Err(UsbError::Timeout),
-            outcome => self.log.call(name, outcome, |data| {
+            outcome => self.log.call(name, Some(endpoint), outcome, |data| {
                 Some(json!({ "t": name, "endpoint": endpoint as u8, "length": data.len(), "data": hex::encode(data) }))
             }),
         }
