@@ -22,7 +22,10 @@ pub(super) struct Worker {
 
 impl Worker {
     pub(super) fn work(mut self) {
-        while let Some(mut frame) = self.next_frame() {
+        // State must see the frames in order, though they overtake each other in a stage with several workers. Such a
+        // stage has this worker alone, and every frame passes it, even one that has failed.
+        let mut turn = self.session.has_state().then_some(0);
+        while let Some(mut frame) = self.next_frame(turn) {
             // A caller's own operator can panic, and the frame must still come out.
             let outcome = catch_unwind(AssertUnwindSafe(|| self.run(&mut frame))).unwrap_or(Err(Error::WorkerPanicked));
             let next = match outcome {
@@ -30,9 +33,10 @@ impl Worker {
                 Ok(true) => self.stage + 1,
                 Err(error) => {
                     frame.error = Some(error);
-                    self.wiring.stages.len()
+                    self.stage + 1
                 }
             };
+            turn = turn.map(|_| frame.number + u64::from(next > self.stage));
             frame.failures = if next == self.stage { frame.failures + 1 } else { 0 };
             self.shared.put(next, frame);
         }
@@ -43,10 +47,12 @@ impl Worker {
         self.peers.iter().any(|peer| Some(peer.device()) != own && peer.status().is_ok())
     }
 
-    fn next_frame(&self) -> Option<Frame> {
+    /// Waits for any frame, or for the one whose `turn` it is.
+    fn next_frame(&self, turn: Option<u64>) -> Option<Frame> {
         let mut queues = self.shared.lock();
         while !queues.is_closing {
-            queues = if queues.waiting[self.stage].is_empty() {
+            let oldest = queues.waiting[self.stage].front();
+            queues = if oldest.is_none_or(|frame| turn.is_some_and(|turn| turn != frame.number)) {
                 self.shared.changed.wait(queues).unwrap_or_else(PoisonError::into_inner)
             } else if self.session.accelerator().is_some_and(|own| own.status().is_err())
                 && self.another_device_is_well()
@@ -61,6 +67,9 @@ impl Worker {
 
     /// Runs the stage, or returns false to leave the frame to another device.
     fn run(&mut self, frame: &mut Frame) -> Result<bool, Error> {
+        if frame.error.is_some() {
+            return Ok(true);
+        }
         let [reads, writes] = &self.wiring.stages[self.stage];
         for (index, &slot) in reads.iter().enumerate() {
             self.session.input_bytes_mut(index)?.copy_from_slice(&frame.tensors[slot]);
