@@ -61,13 +61,15 @@ impl<T: Transport> Chip<T> {
             return Err(Error::TooSlow);
         }
         transport.claim(INTERFACE).doing("claiming the stick")?;
+        let mut was_in_use = false;
         power::open(&mut Registers(&mut transport), settings.clock, |transport| {
-            if settings.just_booted {
-                Ok(())
-            } else {
-                drain(transport, settings.timeout).doing("clearing what an earlier run left")
-            }
+            was_in_use = !settings.just_booted;
+            if was_in_use { drain(transport, &Inbound::ALL, settings.timeout) } else { Ok(()) }
         })?;
+        if was_in_use {
+            // A program that was still computing can have delivered more before sleep stopped it. A fault would be new.
+            drain(&mut transport, &[Inbound::Data, Inbound::Events], settings.timeout)?;
+        }
         faults::listen(&mut transport)?;
         Ok(Self {
             transport,
@@ -186,16 +188,17 @@ impl<T: Transport> Chip<T> {
 }
 
 /// Reads away whatever an interrupted run left on the endpoints, which would otherwise pass for the next one's.
-fn drain(transport: &mut impl Transport, timeout: Duration) -> Result<(), UsbError> {
+fn drain(transport: &mut impl Transport, endpoints: &[Inbound], timeout: Duration) -> Result<(), Error> {
+    const DOING: &str = "clearing what an earlier run left";
     let deadline = Deadline::after(transport, timeout);
-    for (endpoint, length) in Inbound::ALL.into_iter().zip([1024, 16, 4]) {
+    for &endpoint in endpoints {
         loop {
-            deadline.remaining(transport)?;
-            transport.queue(endpoint, length)?;
+            deadline.remaining(transport).doing(DOING)?;
+            transport.queue(endpoint, [1024, 16, 4][endpoint.index()]).doing(DOING)?;
             match transport.receive(endpoint, SILENCE) {
                 Ok(_) => {}
                 Err(UsbError::Timeout) => break,
-                Err(other) => return Err(other),
+                Err(other) => return Err(other).doing(DOING),
             }
         }
     }
