@@ -1,0 +1,53 @@
+//! Each thing that can be wrong with a stick has its own diagnosis and its own fix.
+
+use edgerun_edgetpu::Link;
+use edgerun_edgetpu::host::Verdict;
+use edgerun_session::{Error, Session, Stick, Trouble};
+use edgerun_simulated_stick::Access;
+
+use crate::rig::*;
+
+#[test]
+fn each_trouble_is_told_apart_by_a_diagnosis_and_by_a_session() {
+    type Case = (fn(&Rig), Trouble, &'static str, &'static str);
+    let cases: [Case; 8] = [
+        (|rig| rig.sticks[0].unplug(), Trouble::Absent, "bus", "Plug one in"),
+        (|rig| rig.sticks[0].set_access(Access::NoPermission), Trouble::NoPermission, "permission", "udev"),
+        (|rig| rig.sticks[0].set_access(Access::BootloaderOnly), Trouble::NoPermission, "permission", "18d1:9302"),
+        (|rig| rig.sticks[0].set_access(Access::HeldByAnother), Trouble::Busy, "owner", "Stop that program"),
+        (|rig| std::fs::remove_file(rig.firmware()).unwrap(), Trouble::NoFirmware, "firmware", "curl"),
+        (|rig| rig.sticks[0].set_boot_time(None), Trouble::DidNotReturn, "bus", "container"),
+        (|rig| rig.sticks[0].set_access(Access::ListedOnly), Trouble::DidNotReturn, "bus", "container"),
+        (
+            |rig| (rig.sticks[0].unplug_and_change_link(Link::Usb1), rig.sticks[0].plug_running()).1,
+            Trouble::Failed,
+            "chip",
+            "USB 3",
+        ),
+    ];
+    for (spoil, trouble, check, fix) in cases {
+        let spoiled = || Rig::new(&[Link::Usb3]).inspect(|rig| rig.sticks[0].plug()).inspect(spoil);
+        let Some(rig) = spoiled() else { return };
+        let [diagnosis] = &rig.driver.diagnose(Stick::Any)[..] else { panic!("one stick has one diagnosis") };
+        let concern = diagnosis.concern().unwrap();
+        assert_eq!((concern.verdict, concern.name), (Verdict::Failed(trouble), check), "{diagnosis:?}");
+        assert!(!diagnosis.is_available() && concern.fix.as_ref().unwrap().contains(fix), "{diagnosis:?}");
+
+        let rig = spoiled().unwrap();
+        let error = Session::with_options(&rig.model(TINY), &rig.strict()).unwrap_err();
+        assert!(matches!(&error, Error::Device(error) if error.trouble() == trouble), "{error}");
+    }
+}
+
+#[test]
+fn a_usb_2_link_is_a_warning_and_a_running_stick_needs_no_firmware() {
+    let Some(rig) = Rig::new(&[Link::Usb3, Link::Usb2]) else { return };
+    std::fs::remove_file(rig.firmware()).unwrap();
+    let [fast, slow] = &rig.driver.diagnose(Stick::Any)[..] else { panic!("two sticks have two diagnoses") };
+    assert_eq!((&fast.device, fast.concern()), (&rig.device(0), None));
+    assert!(fast.checks.last().unwrap().finding.contains("41."), "{fast:?}");
+    let concern = slow.concern().unwrap();
+    assert_eq!((&slow.device, concern.name, concern.verdict), (&rig.device(1), "link", Verdict::Warning));
+    assert!(fast.is_available() && slow.is_available());
+    assert!(rig.sticks.iter().all(|stick| !stick.is_awake()));
+}
