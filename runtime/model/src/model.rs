@@ -103,7 +103,7 @@ impl<'a> Model<'a> {
     }
 
     pub(crate) fn buffer(&self, index: u32) -> Result<Span<'a>, Error> {
-        if index == 0 && self.buffers.len() == 0 {
+        if index == 0 && self.buffers.is_empty() {
             return Ok(Span::default());
         }
         Span::inside_or_outside(self.bytes, &self.buffers.get(index, "buffer")?, 0, 1)
