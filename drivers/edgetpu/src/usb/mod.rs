@@ -136,11 +136,15 @@ impl Transport for UsbTransport {
     }
 
     fn send(&mut self, data: &[u8], timeout: Duration) -> Result<(), UsbError> {
-        // rusb reports a transfer that timed out half-way as a short one.
-        if self.reads.handle().write_bulk(BULK_OUT, data, bounded(timeout))? == data.len() {
-            Ok(())
-        } else {
-            Err(UsbError::Timeout)
+        match self.reads.handle().write_bulk(BULK_OUT, data, bounded(timeout)) {
+            Ok(sent) if sent == data.len() => Ok(()),
+            // rusb reports a transfer that timed out half-way as a short one.
+            Ok(_) => Err(UsbError::Timeout),
+            Err(rusb::Error::Pipe) => {
+                self.reads.note_stall(BULK_OUT);
+                Err(UsbError::Stall)
+            }
+            Err(other) => Err(other.into()),
         }
     }
 

@@ -125,6 +125,8 @@ pub(super) struct Reads {
     queued: [VecDeque<Read>; 3],
     /// The last to finish is used first, so that one buffer grows and the rest stay small.
     idle: [Vec<Read>; 3],
+    /// The endpoints that have stalled. Each refuses every transfer, even of the next program, until it is cleared.
+    halted: Vec<u8>,
     /// Whether a transfer was never given back, so that closing the device under it is not safe.
     has_lost_one: bool,
 }
@@ -133,7 +135,7 @@ impl Reads {
     pub(super) fn new(handle: DeviceHandle<Context>) -> Self {
         let (queued, idle) =
             ([(); 3].map(|()| VecDeque::with_capacity(MAX_QUEUED)), [(); 3].map(|()| Vec::with_capacity(MAX_QUEUED)));
-        Self { handle: ManuallyDrop::new(handle), queued, idle, has_lost_one: false }
+        Self { handle: ManuallyDrop::new(handle), queued, idle, halted: Vec::new(), has_lost_one: false }
     }
 
     pub(super) fn handle(&self) -> &DeviceHandle<Context> {
@@ -149,7 +151,16 @@ impl Reads {
 
     pub(super) fn receive(&mut self, endpoint: Inbound, timeout: Duration) -> Result<&[u8], UsbError> {
         let done = self.queued[endpoint.index()].pop_front_if(|read| read.wait(self.handle.context(), timeout));
-        self.idle[endpoint.index()].push_mut(done.ok_or(UsbError::Timeout)?).bytes()
+        let bytes = self.idle[endpoint.index()].push_mut(done.ok_or(UsbError::Timeout)?).bytes();
+        if bytes == Err(UsbError::Stall) {
+            self.halted.push(endpoint as u8);
+        }
+        bytes
+    }
+
+    /// Has the next `cancel` clear `endpoint`.
+    pub(super) fn note_stall(&mut self, endpoint: u8) {
+        self.halted.push(endpoint);
     }
 
     pub(super) fn cancel(&mut self) {
@@ -166,6 +177,10 @@ impl Reads {
                     self.has_lost_one = true;
                 }
             }
+        }
+        // Only an endpoint with nothing in flight can be cleared. If that fails, it stalls again, and is tried again.
+        for endpoint in self.halted.drain(..) {
+            let _ = self.handle.clear_halt(endpoint);
         }
     }
 }
