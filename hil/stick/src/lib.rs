@@ -35,6 +35,7 @@
 //! | Deny permission, hold it busy, or list it without a device file | [`SimulatedStick::set_access`] |
 //! | Have it never return with its firmware | [`SimulatedStick::set_boot_time`] |
 //! | See what happened | [`SimulatedStick::violations`], [`SimulatedStick::counters`], [`SimulatedBus::paused`] |
+//! | Put it behind real libusb and a real kernel | [`SimulatedStick::attach_to_kernel`], or the `simulated-stick` program |
 //!
 //! # Time
 //!
@@ -51,6 +52,9 @@ mod faults;
 mod programs;
 mod record;
 mod stick;
+#[cfg(test)]
+mod tests;
+mod usbip;
 
 pub use bus::SimulatedBus;
 pub use device::FIRMWARE_LENGTH;

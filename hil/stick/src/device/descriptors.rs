@@ -5,7 +5,7 @@ use edgerun_edgetpu::host::Stage;
 
 use super::bootloader::BLOCK;
 
-pub(crate) const DEVICE: u8 = 1;
+const DEVICE: u8 = 1;
 const CONFIGURATION: u8 = 2;
 const CAPABILITIES: u8 = 15;
 

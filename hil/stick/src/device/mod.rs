@@ -1,7 +1,7 @@
 //! The stick as its cable sees it: power, stages, transfers, and the faults that strike them.
 
 mod bootloader;
-pub(crate) mod descriptors;
+mod descriptors;
 mod engine;
 mod firmware;
 mod registers;
