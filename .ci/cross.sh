@@ -7,19 +7,44 @@ CROSS_TARGETS=(aarch64-unknown-linux-gnu thumbv7em-none-eabihf)
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu"
 
-install_emulators() {
-  if command -v qemu-aarch64 && command -v qemu-system-arm && command -v aarch64-linux-gnu-gcc; then
-    return
-  fi >/dev/null
-  # A private view of apt adds backports, whose system emulator can sit beside a newer qemu-utils.
+# A private view of apt. It adds backports, whose system emulator can sit beside a newer qemu-utils, and arm64.
+APT=(-qq -o "Dir::Etc::SourceList=$CROSS/apt/backports.sources" -o "Dir::State::Lists=$CROSS/apt/lists"
+  -o "Dir::Cache=$CROSS/apt/cache" -o APT::Architectures::=arm64 -o DPkg::Lock::Timeout=300)
+
+update_apt() {
+  [[ -v APT_IS_FRESH ]] && return
   mkdir -p "$CROSS"/apt/{lists/partial,cache}
   sed -e '/^$/,$d' -e 's/^Suites:.*/Suites: bookworm-backports/' \
     /etc/apt/sources.list.d/debian.sources >"$CROSS/apt/backports.sources"
-  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$CROSS/apt/backports.sources"
-    -o "Dir::State::Lists=$CROSS/apt/lists" -o "Dir::Cache=$CROSS/apt/cache" -o DPkg::Lock::Timeout=300)
-  "${apt[@]}" update
-  DEBIAN_FRONTEND=noninteractive "${apt[@]}" install -y --no-remove --no-install-recommends \
-    qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-{arm,common,data}/bookworm-backports
+  apt-get "${APT[@]}" update
+  APT_IS_FRESH=true
+}
+
+install_emulators() {
+  hash qemu-aarch64 qemu-system-{arm,aarch64} aarch64-linux-gnu-gcc cpio 2>/dev/null && return
+  update_apt
+  DEBIAN_FRONTEND=noninteractive apt-get "${APT[@]}" install -y --no-remove --no-install-recommends \
+    cpio qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-{arm,common,data}/bookworm-backports
+}
+
+# Unpacks what hil/guest/run boots: Debian's arm64 kernel, its USB/IP modules, and busybox.
+install_guest() {
+  export GUEST_FILES=$CROSS/guest
+  [[ -d $GUEST_FILES ]] && return
+  update_apt
+  local kernel
+  kernel=$(apt-cache "${APT[@]}" -q=0 depends linux-image-arm64:arm64 | sed -n 's/^ *Depends: //p')
+  rm -rf "$GUEST_FILES.new"
+  mkdir "$GUEST_FILES.new"
+  (
+    cd "$GUEST_FILES.new"
+    apt-get "${APT[@]}" -o APT::Sandbox::User=root download busybox-static:arm64 "$kernel"
+    dpkg-deb --fsys-tarfile busybox-static*.deb | tar -x --transform 's|.*/||' ./bin/busybox
+    dpkg-deb --fsys-tarfile linux-image*.deb | tar -x --transform 's|.*/||;s|^vmlinuz.*|vmlinuz|' --wildcards \
+      './boot/vmlinuz-*' '*/'{usb-common,usbcore,usbip-core,vhci-hcd}.ko
+    rm ./*.deb
+  )
+  mv "$GUEST_FILES.new" "$GUEST_FILES"
 }
 
 # Builds the standard library for target $1 from source, once for each compiler version.
@@ -53,4 +78,5 @@ install_targets() {
 }
 
 install_emulators
+install_guest
 install_targets
