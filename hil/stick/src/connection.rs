@@ -118,6 +118,10 @@ impl Transport for SimulatedConnection {
     fn claim(&mut self, interface: u8) -> Outcome<()> {
         self.handle.with_socket(|socket| match interface {
             0 if self.handle.is_held_by_another(socket) => Err(UsbError::Busy),
+            0 if socket.access == Access::Settling => {
+                socket.access = Access::Free;
+                Err(UsbError::Gone)
+            }
             0 => {
                 socket.claimed = Some(self.handle.generation);
                 Ok(())

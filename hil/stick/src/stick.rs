@@ -25,6 +25,8 @@ pub enum Access {
     HeldByAnother,
     /// It is listed but has no device file, as in a container that was given an earlier one.
     ListedOnly,
+    /// It is so new that the next claim finds no interface. After that it is free.
+    Settling,
 }
 
 /// The device, and what the operating system knows of it.

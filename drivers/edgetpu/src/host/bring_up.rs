@@ -82,7 +82,18 @@ impl Site {
         is_wanted: &dyn Fn() -> bool,
         report: &mut dyn FnMut(Progress),
     ) -> Result<(), DeviceError> {
-        let mut connection = self.once_settled(found, false, is_wanted, &mut Ok)?;
+        // The download is part of each attempt, since a new bootloader can be opened before it can be claimed.
+        let mut firmware = None;
+        self.once_settled(found, false, is_wanted, &mut |mut connection| match firmware
+            .get_or_insert_with(|| self.find_firmware(report))
+        {
+            Ok(firmware) => boot(&mut connection, &firmware.bytes).map(Ok),
+            Err(missing) => Ok(Err(missing.clone())),
+        })?
+    }
+
+    /// For a bootloader that has been opened.
+    fn find_firmware(&self, report: &mut dyn FnMut(Progress)) -> Result<Firmware, DeviceError> {
         report(Progress::Opened);
         let firmware = firmware::find(self.settings.firmware.as_deref())?;
         report(Progress::Booting(&firmware));
@@ -92,7 +103,7 @@ impl Site {
                 firmware.path
             );
         }
-        boot(&mut connection, &firmware.bytes).map_err(|error| trouble::of(found.port, error))
+        Ok(firmware)
     }
 
     fn await_return(&self, port: PortPath, is_wanted: &dyn Fn() -> bool) -> Result<Attachment, DeviceError> {

@@ -1,5 +1,8 @@
 //! Each fault does what it says.
 
+use edgerun_edgetpu::host::{EdgeTpu, EdgeTpuSettings, Stage};
+use edgerun_session::Stick;
+
 use super::*;
 use crate::{Access, Fault};
 
@@ -58,7 +61,7 @@ fn an_unplugged_stick_can_return_by_itself_in_its_bootloader() {
     bench.stick.inject(Fault::Unplug, 0);
     assert_eq!((bench.write(0x1907c, 0), bench.stick.attachment()), (Err(UsbError::Gone), None));
     bench.bus.advance(WAIT);
-    assert_eq!(bench.stick.attachment().unwrap().stage, edgerun_edgetpu::host::Stage::Bootloader);
+    assert_eq!(bench.stick.attachment().unwrap().stage, Stage::Bootloader);
 }
 
 #[test]
@@ -103,5 +106,21 @@ fn the_system_can_keep_a_stick_out_of_reach() {
             bench.connect().err()
         });
         assert_eq!(found, errors);
+    }
+}
+
+#[test]
+fn the_driver_waits_for_the_interface_of_a_new_stick_in_either_stage() {
+    let firmware = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&firmware, [0; crate::FIRMWARE_LENGTH]).unwrap();
+    for plug in [SimulatedStick::plug, SimulatedStick::plug_running] {
+        let (bus, mut settings) = (SimulatedBus::new(), EdgeTpuSettings::default());
+        settings.firmware = Some(firmware.path().into());
+        let stick = bus.add("2-1", Link::Usb3);
+        plug(&stick);
+        stick.set_boot_time(Some(Duration::ZERO));
+        stick.set_access(Access::Settling);
+        let diagnoses = EdgeTpu::on_bus(bus.clone(), settings).diagnose(Stick::Any);
+        assert!(diagnoses[0].is_available() && !bus.paused().is_zero(), "{diagnoses:?}");
     }
 }
