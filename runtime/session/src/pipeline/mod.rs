@@ -5,7 +5,7 @@ mod wiring;
 mod worker;
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Barrier, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use wiring::Wiring;
@@ -134,6 +134,7 @@ impl Pipeline {
             submitted: 0,
             received: 0,
         };
+        let started = Arc::new(Barrier::new(2));
         for (stage, sessions) in stages.into_iter().enumerate() {
             let peers: Arc<[_]> = sessions.iter().filter_map(Session::accelerator).cloned().collect();
             for session in sessions {
@@ -147,12 +148,14 @@ impl Pipeline {
                     wiring: Arc::clone(&wiring),
                     shared: Arc::clone(&pipeline.shared),
                 };
-                pipeline.workers.push(
-                    thread::Builder::new()
-                        .name("edgerun stage".into())
-                        .spawn(|| worker.work())
-                        .map_err(Error::Spawn)?,
-                );
+                let has_started = Arc::clone(&started);
+                let thread = thread::Builder::new().name("edgerun stage".into()).spawn(move || {
+                    has_started.wait();
+                    worker.work();
+                });
+                pipeline.workers.push(thread.map_err(Error::Spawn)?);
+                // A thread allocates as it starts, which must be over before the first frame.
+                started.wait();
             }
         }
         Ok(pipeline)
