@@ -1,6 +1,7 @@
 //! The models that a trace names.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -40,11 +41,10 @@ impl Models {
         }
         for step in trace.sticks.values().flatten() {
             let Record::Invoke(invoke) = &step.record else { continue };
-            let key = key(invoke);
-            if !operators.contains_key(&key) {
+            if let Entry::Vacant(entry) = operators.entry(key(invoke)) {
                 let unlisted = || format!("line {}: {:?} is not among the trace's `models`", step.line, invoke.model);
-                let (hash, offset) = key.1.ok_or_else(|| Failure::bad_file(trace_path, unlisted()))?;
-                operators.insert(key, load(trace_path, folder, &invoke.model, hash, Some(offset))?);
+                let (hash, offset) = entry.key().1.ok_or_else(|| Failure::bad_file(trace_path, unlisted()))?;
+                entry.insert(load(trace_path, folder, &invoke.model, hash, Some(offset))?);
             }
         }
         Ok(Self(operators))
