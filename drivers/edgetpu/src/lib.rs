@@ -20,7 +20,7 @@ mod transport;
 #[cfg(feature = "rusb")]
 mod usb;
 
-pub use chip::{Chip, Clock, Faults, Owner, Settings, Tensors, UnknownClock};
+pub use chip::{Chip, Clock, Faults, Owner, Past, Settings, Tensors, UnknownClock};
 pub use dfu::boot;
 pub use error::Error;
 pub use operator::{OPERATOR_NAME, prepare, with_tensors};

@@ -33,13 +33,25 @@ pub struct Settings {
     pub clock: Clock,
     /// How long one inference may take, with the loading of its weights.
     pub timeout: Duration,
-    /// Whether the firmware has only just started, so that nothing of an earlier run can be waiting on the endpoints.
-    pub just_booted: bool,
+    /// What is known of the stick's last use.
+    pub past: Past,
+}
+
+/// What a stick went through before it is opened, which decides whether its endpoints are cleared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Past {
+    /// Nothing is known. A chip that is asleep was closed in good order.
+    #[default]
+    Unknown,
+    /// Its firmware has only just started, so nothing can be waiting.
+    JustBooted,
+    /// It failed. An opening that failed in turn can have left it asleep with an answer still waiting.
+    Failed,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { clock: Clock::default(), timeout: Duration::from_secs(5), just_booted: false }
+        Self { clock: Clock::default(), timeout: Duration::from_secs(5), past: Past::Unknown }
     }
 }
 
@@ -63,10 +75,10 @@ impl<T: Transport> Chip<T> {
         transport.claim(INTERFACE).doing("claiming the stick")?;
         let mut was_in_use = false;
         power::open(&mut Registers(&mut transport), settings.clock, |transport| {
-            was_in_use = !settings.just_booted;
+            was_in_use = settings.past != Past::JustBooted;
             if was_in_use { drain(transport, &Inbound::ALL, settings.timeout) } else { Ok(()) }
         })?;
-        if was_in_use {
+        if was_in_use || settings.past == Past::Failed {
             // A program that was still computing can have delivered more before sleep stopped it. A fault would be new.
             drain(&mut transport, &[Inbound::Data, Inbound::Events], settings.timeout)?;
         }

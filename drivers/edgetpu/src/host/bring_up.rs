@@ -10,7 +10,7 @@ use edgerun_session::{DeviceError, PortPath, Stick};
 use super::firmware::{self, Firmware};
 use super::{Attachment, Bus, Connection, EdgeTpuSettings, Stage, trouble};
 use crate::error::Doing;
-use crate::{Chip, Error, Settings, UsbError, boot};
+use crate::{Chip, Error, Past, Settings, UsbError, boot};
 
 const POLL: Duration = Duration::from_millis(10);
 /// A stick usually takes 2 s to come back with its firmware.
@@ -40,10 +40,10 @@ impl Site {
         Ok(attached)
     }
 
-    fn connect(&self, attachment: Attachment) -> Result<Connection, Error> {
+    fn connect(&self, attachment: Attachment, past: Past) -> Result<Connection, Error> {
         let connection = self.bus.connect(attachment).doing("opening it")?;
         Ok(match &self.settings.trace {
-            Some(trace) => Box::new(trace.record(connection, attachment, &self.settings)),
+            Some(trace) => Box::new(trace.record(connection, attachment, &self.settings, past)),
             None => connection,
         })
     }
@@ -52,6 +52,7 @@ impl Site {
     pub(super) fn bring_up(
         &self,
         port: PortPath,
+        past: Past,
         is_wanted: &dyn Fn() -> bool,
         report: &mut dyn FnMut(Progress),
     ) -> Result<Chip<Connection>, DeviceError> {
@@ -62,13 +63,14 @@ impl Site {
         report(Progress::Found(found));
         let just_booted = found.stage == Stage::Bootloader;
         let running = if just_booted {
-            self.load_firmware(found, is_wanted, report)?;
+            self.load_firmware(found, past, is_wanted, report)?;
             self.await_return(port, is_wanted).inspect(|_| report(Progress::Returned))?
         } else {
             found
         };
-        let settings = Settings { clock: self.settings.clock, timeout: self.settings.timeout, just_booted };
-        self.once_settled(running, just_booted, is_wanted, &mut |connection| {
+        let past = if just_booted { Past::JustBooted } else { past };
+        let settings = Settings { clock: self.settings.clock, timeout: self.settings.timeout, past };
+        self.once_settled(running, past, is_wanted, &mut |connection| {
             if !just_booted {
                 report(Progress::Opened);
             }
@@ -79,12 +81,13 @@ impl Site {
     fn load_firmware(
         &self,
         found: Attachment,
+        past: Past,
         is_wanted: &dyn Fn() -> bool,
         report: &mut dyn FnMut(Progress),
     ) -> Result<(), DeviceError> {
         // The download is part of each attempt, since a new bootloader can be opened before it can be claimed.
         let mut firmware = None;
-        self.once_settled(found, false, is_wanted, &mut |mut connection| match firmware
+        self.once_settled(found, past, is_wanted, &mut |mut connection| match firmware
             .get_or_insert_with(|| self.find_firmware(report))
         {
             Ok(firmware) => boot(&mut connection, &firmware.bytes).map(Ok),
@@ -127,13 +130,13 @@ impl Site {
     fn once_settled<R>(
         &self,
         attachment: Attachment,
-        is_new: bool,
+        past: Past,
         is_wanted: &dyn Fn() -> bool,
         open: &mut dyn FnMut(Connection) -> Result<R, Error>,
     ) -> Result<R, DeviceError> {
         let (port, deadline) = (attachment.port, self.bus.now() + SETTLE_TIMEOUT);
         loop {
-            let connection = self.connect(attachment);
+            let connection = self.connect(attachment, past);
             let has_connected = connection.is_ok();
             let error = match connection.and_then(&mut *open) {
                 Ok(opened) => return Ok(opened),
@@ -142,7 +145,8 @@ impl Site {
             let is_listed = || self.bus.scan().is_ok_and(|attached| attached.contains(&attachment));
             let may_be_early = match error {
                 Error::Usb { cause: UsbError::Gone, .. } => is_listed(),
-                Error::Usb { cause: UsbError::Denied, .. } => is_new,
+                // After a failure the stick may have been plugged in again a moment ago.
+                Error::Usb { cause: UsbError::Denied, .. } => past != Past::Unknown,
                 _ => false,
             };
             if !may_be_early || self.bus.now() >= deadline || !is_wanted() {

@@ -9,7 +9,7 @@ use edgerun_session::{DeviceError, PortPath, Trouble};
 
 use super::bring_up::{Progress, Site};
 use super::{Connection, trouble};
-use crate::{Chip, Error, Link};
+use crate::{Chip, Error, Link, Past};
 
 /// Attempts to reopen start at once and slow down to this, which is soon enough for a person who replugs a stick.
 const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
@@ -49,7 +49,7 @@ impl OpenStick {
         port: PortPath,
         report: &mut dyn FnMut(Progress),
     ) -> Result<Self, DeviceError> {
-        let chip = Mutex::new(Some(site.bring_up(port, &|| true, report)?));
+        let chip = Mutex::new(Some(site.bring_up(port, Past::Unknown, &|| true, report)?));
         let mut stick = Self {
             shared: Arc::new(Shared {
                 site: Arc::clone(site),
@@ -158,7 +158,7 @@ impl Shared {
             if !self.is_wanted() {
                 return;
             }
-            match self.site.bring_up(self.port, &|| self.is_wanted(), &mut |_| {}) {
+            match self.site.bring_up(self.port, Past::Failed, &|| self.is_wanted(), &mut |_| {}) {
                 Ok(chip) => {
                     let mut slot = lock(&self.chip);
                     (*slot, *lock(&self.outage)) = (Some(chip), None);

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use super::firmware::sha256;
 use super::stick::lock;
 use super::{Attachment, Connection, EdgeTpuSettings};
-use crate::{Control, Error, Inbound, Link, Owner, Tensors, Transport, UsbError};
+use crate::{Control, Error, Inbound, Link, Owner, Past, Tensors, Transport, UsbError};
 
 /// The version of the traces that are written. Version 1 is that of the recordings of libedgetpu.
 pub const TRACE_FORMAT: u32 = 2;
@@ -104,6 +104,7 @@ impl UsbTrace {
         inner: Connection,
         attachment: Attachment,
         settings: &EdgeTpuSettings,
+        past: Past,
     ) -> impl Transport + Send + use<> {
         let ((vid, pid), port) = (attachment.stage.ids(), attachment.port);
         let speed = match inner.link() {
@@ -114,7 +115,14 @@ impl UsbTrace {
         self.phase(port, "open");
         self.write(
             port,
-            json!({ "t": "open", "vid": vid, "pid": pid, "speed": speed, "clock": settings.clock.to_string() }),
+            json!({
+                "t": "open",
+                "vid": vid,
+                "pid": pid,
+                "speed": speed,
+                "clock": settings.clock.to_string(),
+                "after_failure": past == Past::Failed,
+            }),
         );
         Recorder { inner, log: Log { trace: self.clone(), port }, message: None }
     }

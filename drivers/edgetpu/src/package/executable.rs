@@ -145,19 +145,26 @@ impl<'a> Executable<'a> {
         )?;
         ensure(self.table.scalar(3, 0)? == 1, "a program with a batch size other than 1 is not supported")?;
         self.inputs().try_for_each(|layer| layer.map(drop))?;
-        self.outputs().try_for_each(|layer| layer?.check_layout())?;
 
-        let (mut instructed, mut endings, mut read) = (false, 0, [false; MAX_LAYERS]);
+        // For each output, how many bytes are read, and how far the reads reach.
+        let (mut instructed, mut endings, mut read) = (false, 0, [(0usize, 0); MAX_LAYERS]);
         for hint in self.hints() {
             match hint? {
                 Hint::Instructions(_) => instructed = true,
                 Hint::Interrupt(0) => endings += 1,
-                Hint::Output(position, _) => read[position] = true,
+                Hint::Output(position, range) => {
+                    let (count, end) = read[position];
+                    read[position] = (count.saturating_add(range.len()), range.end.max(end));
+                }
                 _ => {}
             }
         }
         ensure(instructed && endings == 1, "the program lacks instructions, or does not end exactly once")?;
-        ensure(!read[..self.outputs.len() as usize].contains(&false), "the program never delivers one of its outputs")
+        self.outputs().zip(read).try_for_each(|(layer, (count, end))| {
+            let layer = layer?;
+            let is_delivered = end >= layer.check_layout()? && count >= layer.tensor_length;
+            ensure(is_delivered, "the program never delivers one of its outputs in full")
+        })
     }
 }
 

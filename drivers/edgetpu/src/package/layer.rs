@@ -108,10 +108,13 @@ impl<'a> Layer<'a> {
         if self.is_flat() { self.tensor_length } else { self.sizes[2].saturating_mul(self.width()) }
     }
 
-    pub(super) fn check_layout(&self) -> Result<(), Refusal> {
+    /// Returns where the last byte that is used ends.
+    pub(super) fn check_layout(&self) -> Result<usize, Refusal> {
         let length = self.pixel_length().saturating_mul(self.sizes[0]).saturating_mul(self.sizes[1]);
         ensure(length == self.tensor_length, "an output's shape disagrees with its height, width and channels")?;
-        self.for_each_pixel(|_| {})
+        let mut last_start = 0;
+        self.for_each_pixel(|start| last_start = last_start.max(start))?;
+        Ok(last_start + self.pixel_length())
     }
 
     /// Turns the chip's `buffer` into `tensor`.

@@ -20,13 +20,15 @@ fn lay_out(program: &mut Program, second_pixel: i32) {
 #[test]
 fn each_fault_is_refused_at_load_with_its_reason() {
     type Damage = fn(&mut Program);
-    let cases: [(&str, Damage); 13] = [
+    let cases: [(&str, Damage); 15] = [
         ("list of transfers is incomplete", |program| program.is_complete = false),
         ("newer than 14", |program| program.runtime_version = 15),
         ("reaches outside its buffer", |program| program.hints[1] = transfer(INPUT, "x", 1, 8)),
         ("reaches outside its buffer", |program| program.hints[2] = transfer(OUTPUT, "y", -1, 2)),
         ("names a tensor that the program lacks", |program| program.hints[1] = transfer(INPUT, "y", 0, 8)),
         ("never delivers one of its outputs", |program| _ = program.hints.remove(2)),
+        ("outputs in full", |program| program.hints[2] = transfer(OUTPUT, "y", 0, 5)),
+        ("outputs in full", |program| program.hints[2] = transfer(OUTPUT, "y", 5, 3)),
         ("does not end exactly once", |program| _ = program.hints.pop()),
         ("layout reaches outside", |program| lay_out(program, 7)),
         ("a type that is not supported", |program| set(&mut program.inputs[0], 6, Short(3))),

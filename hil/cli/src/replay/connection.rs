@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use edgerun_edgetpu::host::Stage;
-use edgerun_edgetpu::{Chip, Error, Link, Settings, boot};
+use edgerun_edgetpu::{Chip, Error, Link, Past, Settings, boot};
 
 use super::models::Models;
 use super::player::{Player, Wire};
@@ -27,7 +27,7 @@ impl Director<'_> {
     pub(super) fn play_stick(&mut self, steps: Vec<Step>) -> Result<(), Difference> {
         let (mut rest, mut is_fresh) = (VecDeque::from(steps), false);
         while let Some(first) = rest.pop_front() {
-            let Record::Open { vid, pid, speed, clock } = first.record else {
+            let Record::Open { vid, pid, speed, clock, after_failure } = first.record else {
                 return Err(Difference::new(first.line, first.record, "no open device"));
             };
             let close = rest.iter().position(|step| matches!(step.record, Record::Close));
@@ -41,7 +41,12 @@ impl Director<'_> {
             let longest = if link == Link::Usb3 { usize::MAX } else { 256 };
             let piece = self.libedgetpu.and_then(|setup| setup.piece).map_or(longest, |piece| longest.min(piece.get()));
             let wire = Wire { link, piece, checks_firmware: self.firmware.is_some() };
-            let settings = Settings { clock, just_booted: is_fresh && !drains(&steps), ..Settings::default() };
+            let past = match after_failure {
+                Some(true) => Past::Failed,
+                _ if is_fresh && !drains(&steps) => Past::JustBooted,
+                _ => Past::Unknown,
+            };
+            let settings = Settings { clock, past, ..Settings::default() };
             let script = RefCell::new(Script {
                 steps,
                 end: self.line_count + 1,

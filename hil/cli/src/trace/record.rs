@@ -121,7 +121,7 @@ pub(crate) enum Record {
     Phase { name: Phase },
     Sleep,
     Cancel,
-    Open { vid: u16, pid: u16, speed: Option<Speed>, clock: Option<ClockName> },
+    Open { vid: u16, pid: u16, speed: Option<Speed>, clock: Option<ClockName>, after_failure: Option<bool> },
     Close,
     Reset { result: String },
     Claim { number: u8 },

@@ -46,6 +46,17 @@ fn late_output_comes_once_the_host_has_given_up() {
 }
 
 #[test]
+fn late_output_is_cleared_from_a_chip_that_a_failed_opening_left_asleep() {
+    let leftover = |past| {
+        let (_, mut bench) = struck(Fault::Timeout, AT_OUTPUT);
+        bench.write(POWER, 3 << 22).unwrap();
+        bench.reopen_after(past);
+        bench.read(Inbound::Data, 4096).is_ok()
+    };
+    assert_eq!([leftover(Past::Unknown), leftover(Past::Failed)], [true, false]);
+}
+
+#[test]
 fn a_hang_lasts_until_the_chip_is_reopened() {
     let (_, mut bench) = struck(Fault::Hang, 1);
     assert_eq!(bench.infer(1, 0), Err(UsbError::Timeout));

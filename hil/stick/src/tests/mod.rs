@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use edgerun_edgetpu::host::{Bus, Connection};
-use edgerun_edgetpu::{Chip, Control, Inbound, Link, Settings, Transport, UsbError};
+use edgerun_edgetpu::{Chip, Control, Inbound, Link, Past, Settings, Transport, UsbError};
 
 use crate::programs::{ACTIVATIONS, INSTRUCTIONS, PARAMETERS, Program, Region, Step, Weights};
 use crate::{SimulatedBus, SimulatedStick};
@@ -68,9 +68,13 @@ impl Bench {
 
     /// Puts the chip to sleep and wakes it, without draining it.
     fn reopen(&mut self) {
+        self.reopen_after(Past::JustBooted);
+    }
+
+    fn reopen_after(&mut self, past: Past) {
         let spare = self.connect().unwrap();
         let usb = std::mem::replace(&mut self.usb, spare);
-        let mut chip = Chip::open(usb, Settings { just_booted: true, ..Settings::default() }).unwrap();
+        let mut chip = Chip::open(usb, Settings { past, ..Settings::default() }).unwrap();
         std::mem::swap(chip.transport_mut(), &mut self.usb);
         self.usb.cancel();
     }
