@@ -11,6 +11,7 @@ use edgerun::{Device, Isa, Model, Options, UnknownDevice};
 use crate::bench::MAX_RUNS;
 use crate::coral::CoralArguments;
 use crate::failure::Failure;
+use crate::model_arguments::ModelArguments;
 
 /// Runs TensorFlow Lite models
 #[derive(Parser)]
@@ -177,11 +178,13 @@ pub struct CommonArguments {
     /// Print one JSON value in place of text
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub model: ModelArguments,
 }
 
 impl CommonArguments {
     pub fn options(&self) -> Options {
-        let mut options = Options::new().devices(self.device.clone());
+        let mut options = self.model.apply(Options::new().devices(self.device.clone()));
         if let Some(isa) = self.isa {
             options = options.isa(isa);
         }

@@ -44,7 +44,7 @@ struct OperatorTime {
 }
 
 pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
-    let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.spread.options(&arguments.common)?)?;
+    let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.common)?;
     let groups = read_groups(&arguments.inputs, &loaded)?;
     let mut inputs = groups.iter().map(|group| &group.tensors[..]).cycle();
 

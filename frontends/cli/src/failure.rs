@@ -49,6 +49,10 @@ impl From<edgerun::Error> for Failure {
             ErrorKind::Device => DEVICE_FAILED,
             _ => BAD_MODEL_OR_INPUT,
         };
-        Self { code, message: error.to_string() }
+        let advice = match &error {
+            edgerun::Error::Limit { limit, .. } => format!("; if you trust the model, raise it with --limit {limit}=N"),
+            _ => String::new(),
+        };
+        Self { code, message: format!("{error}{advice}") }
     }
 }

@@ -23,7 +23,11 @@ pub fn read_groups(arguments: &InputArguments, loaded: &Loaded) -> Result<Vec<Gr
     if arguments.files.is_empty() {
         note(&format!("no input given: using random tensors (--seed {})", arguments.seed));
         let mut random = RandomTensors::new(arguments.seed);
-        return Ok(vec![Group { files: vec![], tensors: tensors.iter().map(|tensor| random.draw(tensor)).collect() }]);
+        let drawn = tensors.iter().map(|tensor| random.draw(tensor)).collect::<Result<_, _>>();
+        return Ok(vec![Group {
+            files: vec![],
+            tensors: drawn.map_err(|error| Failure::bad_file(loaded.path(), error))?,
+        }]);
     }
     if !arguments.files.len().is_multiple_of(tensors.len()) {
         let (needed, given) = (counted(tensors.len(), "input"), counted(arguments.files.len(), "file"));

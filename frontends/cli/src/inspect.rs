@@ -1,6 +1,5 @@
 //! `edgerun inspect`: what a model holds, and what would run it.
 
-use edgerun::Model;
 use serde::Serialize;
 
 use crate::arguments::InspectArguments;
@@ -13,6 +12,7 @@ use crate::terminal::{self, Report, counted};
 #[derive(Serialize)]
 struct InspectReport {
     model: String,
+    signatures: Vec<String>,
     inputs: Vec<Description>,
     outputs: Vec<Description>,
     arena_bytes: Option<usize>,
@@ -37,11 +37,13 @@ struct Placement {
 }
 
 pub fn inspect(arguments: &InspectArguments) -> Result<(), Failure> {
-    let inspection = edgerun::inspect(&Model::open(&arguments.model)?, &arguments.common.options())?;
+    let model = arguments.common.model.open(&arguments.model)?;
+    let inspection = edgerun::inspect(&model, &arguments.common.options())?;
     let unsupported = inspection.unsupported.into_iter();
     let placement = inspection.placement.into_iter();
     let report = InspectReport {
         model: arguments.model.display().to_string(),
+        signatures: model.signatures().into_iter().map(Into::into).collect(),
         inputs: inspection.inputs.iter().map(Description::from).collect(),
         outputs: inspection.outputs.iter().map(Description::from).collect(),
         arena_bytes: inspection.arena_bytes,
@@ -74,9 +76,9 @@ impl Unsupported {
 
 impl Report for InspectReport {
     fn lines(&self) -> Vec<String> {
-        let mut lines = Vec::new();
+        let mut lines = Vec::from_iter(self.signatures.iter().map(|name| format!("signature \"{name}\"")));
         for (role, tensors) in [("input", &self.inputs), ("output", &self.outputs)] {
-            lines.extend(tensors.iter().enumerate().map(|(position, tensor)| format!("{role} {position}: {tensor}")));
+            lines.extend(tensors.iter().enumerate().map(|(position, tensor)| format!("{role} {position}: {tensor:#}")));
         }
         lines.extend(self.arena_bytes.map(|bytes| format!("arena: {bytes} bytes")));
         if !self.placement.is_empty() {

@@ -6,10 +6,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use edgerun::edgetpu::segment_paths;
-use edgerun::{Device, Model, Options, Pipeline, Session, TensorInfo};
+use edgerun::{Device, Model, Pipeline, Session, TensorInfo};
 use serde::Serialize;
 
-use crate::arguments::SpreadArguments;
+use crate::arguments::{CommonArguments, SpreadArguments};
 use crate::failure::Failure;
 use crate::terminal::counted;
 
@@ -81,11 +81,12 @@ fn path_of(model: &Model) -> &Path {
 }
 
 impl Loaded {
-    pub fn open(path: &Path, spread: &SpreadArguments, options: &Options) -> Result<Self, Failure> {
+    pub fn open(path: &Path, spread: &SpreadArguments, common: &CommonArguments) -> Result<Self, Failure> {
+        let options = &spread.options(common)?;
         let start = Instant::now();
         let not_a_segment = || Failure::usage("--pipeline needs a file named <name>_segment_<i>_of_<n>_edgetpu.tflite");
         let paths = if spread.pipeline { segment_paths(path).ok_or_else(not_a_segment)? } else { vec![path.into()] };
-        let models = paths.iter().map(Model::open).collect::<Result<Vec<_>, _>>()?;
+        let models = paths.iter().map(|path| common.model.open(path)).collect::<Result<Vec<_>, _>>()?;
         let engine = match spread {
             SpreadArguments { pipeline: true, .. } => Engine::Pipeline(Pipeline::of_segments(&models, options)?.into()),
             SpreadArguments { pool: true, .. } => Engine::Pipeline(Pipeline::pool(&models[0], options)?.into()),
@@ -161,7 +162,10 @@ impl Loaded {
 }
 
 fn view(model: &Model) -> Result<edgerun_model::Model<'_>, Failure> {
-    edgerun_model::Model::parse(model.bytes()).map_err(|error| Failure::bad_file(path_of(model), error))
+    let parsed = edgerun_model::Model::parse(model.bytes());
+    parsed
+        .and_then(|parsed| model.signature().map_or(Ok(parsed), |name| parsed.with_signature(name)))
+        .map_err(|error| Failure::bad_file(path_of(model), error))
 }
 
 pub fn fill(session: &mut Session, inputs: &[Vec<u8>]) -> Result<(), Failure> {

@@ -11,6 +11,7 @@ mod failure;
 mod inputs;
 mod inspect;
 mod loaded;
+mod model_arguments;
 mod output_files;
 mod run;
 mod table;

@@ -13,17 +13,17 @@ pub fn write_outputs(tensors: &[TensorInfo], outputs: &[&[u8]], folder: &Path) -
     fs::create_dir_all(folder).map_err(|error| Failure::unwritable(folder.display(), error))?;
     for (position, (tensor, bytes)) in tensors.iter().zip(outputs).enumerate() {
         let path = folder.join(format!("output_{position}.npy"));
-        let bytes = npy::encode(tensor, bytes);
-        let bytes = bytes.map_err(|error| Failure::bad_file(&path, error))?;
-        write_atomically(folder, &path, &bytes).map_err(|error| Failure::unwritable(path.display(), error))?;
+        let header = npy::header(tensor).map_err(|error| Failure::bad_file(&path, error))?;
+        write_atomically(folder, &path, [&header, bytes])
+            .map_err(|error| Failure::unwritable(path.display(), error))?;
     }
     Ok(())
 }
 
-fn write_atomically(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn write_atomically(folder: &Path, path: &Path, parts: [&[u8]; 2]) -> io::Result<()> {
     // Created like any other file: by default a temporary one is readable by its owner only.
     let mut file = tempfile::Builder::new().make_in(folder, |temporary| File::create_new(temporary))?;
-    file.write_all(bytes)?;
+    parts.into_iter().try_for_each(|part| file.write_all(part))?;
     file.persist(path)?;
     Ok(())
 }

@@ -41,7 +41,7 @@ struct Class {
 }
 
 pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
-    let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.spread.options(&arguments.common)?)?;
+    let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.common)?;
     let classifier = classifier(&loaded, arguments.labels.as_deref())?;
     let (groups, tensors) = (read_groups(&arguments.inputs, &loaded)?, loaded.outputs().to_vec());
     let paced = groups.iter().enumerate().map(|(number, group)| {

@@ -14,6 +14,7 @@ pub struct Description {
     name: String,
     dtype: &'static str,
     shape: Vec<usize>,
+    free_axes: Vec<usize>,
     scale: Option<f32>,
     zero_point: Option<i32>,
 }
@@ -24,15 +25,20 @@ impl From<&TensorInfo> for Description {
             name: tensor.name.clone(),
             dtype: tensor.element.name(),
             shape: tensor.shape.clone(),
+            free_axes: tensor.free_axes.clone(),
             scale: tensor.quantization.map(|quantization| quantization.scale),
             zero_point: tensor.quantization.map(|quantization| quantization.zero_point),
         }
     }
 }
 
+/// The alternate form adds the free axes.
 impl fmt::Display for Description {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "\"{}\" {}{:?}", self.name, self.dtype, self.shape)?;
+        if formatter.alternate() && !self.free_axes.is_empty() {
+            write!(formatter, " with free axes {:?}", self.free_axes)?;
+        }
         match self.scale.zip(self.zero_point) {
             Some((scale, zero_point)) => write!(formatter, ", scale {scale}, zero point {zero_point}"),
             None => Ok(()),
@@ -61,12 +67,15 @@ struct Statistics {
 impl Summary {
     pub fn new(tensor: &TensorInfo, bytes: &[u8]) -> Self {
         let values = real_values(tensor, bytes);
-        let statistics = values.as_ref().filter(|values| !values.is_empty()).map(|values| Statistics {
-            min: values.iter().copied().fold(f64::NAN, f64::min),
-            max: values.iter().copied().fold(f64::NAN, f64::max),
-            mean: values.iter().sum::<f64>() / values.len() as f64,
+        let statistics = values.clone().filter(|values| values.len() > 0).map(|values| {
+            let count = values.len() as f64;
+            let (min, max, sum) = values.fold((f64::NAN, f64::NAN, 0.0), |(min, max, sum), value| {
+                (min.min(value), max.max(value), sum + value)
+            });
+            Statistics { min, max, mean: sum / count }
         });
-        Self { description: tensor.into(), statistics, values: values.filter(|list| list.len() <= MAX_LISTED_VALUES) }
+        let values = values.filter(|values| values.len() <= MAX_LISTED_VALUES).map(Vec::from_iter);
+        Self { description: tensor.into(), statistics, values }
     }
 
     /// The content as text, unless the type is not a real number.

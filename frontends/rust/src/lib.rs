@@ -19,8 +19,9 @@
 mod wired;
 
 pub use edgerun_session::{
-    Answer, Device, DeviceError, Element, Error, ErrorKind, Inspection, Isa, Model, Options, Placement, PortPath,
-    Quantization, StageReport, Stick, TensorInfo, TensorType, Trouble, UnknownDevice, UnknownIsa, Unsupported,
+    Answer, Device, DeviceError, Element, Error, ErrorKind, InputKey, Inspection, Interrupt, Isa, Limit, Model,
+    Options, Placement, PortPath, Quantization, StageReport, Stick, TensorInfo, TensorType, Trouble, UnknownDevice,
+    UnknownIsa, Unsupported,
 };
 pub use wired::{Pipeline, Session, inspect};
 

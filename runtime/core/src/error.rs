@@ -1,8 +1,9 @@
 use core::fmt;
 
+use edgerun_kernels::reference::movement::BadIndex;
 use edgerun_model::{Builtin, TensorType};
 
-use crate::{ALIGNMENT, Shape};
+use crate::{ALIGNMENT, Limit, Shape};
 
 /// Why a model cannot be planned or run.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -36,6 +37,9 @@ pub enum Error {
     /// A buffer does not start at a multiple of [`ALIGNMENT`].
     #[error("the arena must be aligned to {ALIGNMENT} bytes")]
     Misaligned,
+    /// The [`Host`](crate::Host) asked for the invocation to stop.
+    #[error("the invocation was stopped")]
+    Stopped,
     /// A plan was given a model, an operator set or a CPU other than the one that it was made for.
     #[error("the plan was made for another {0}")]
     Mismatch(&'static str),
@@ -45,7 +49,7 @@ pub enum Error {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct OperatorError {
-    /// The subgraph; 0 is the main one.
+    /// The number of its subgraph.
     pub subgraph: u32,
     /// The operator's position in it.
     pub index: u32,
@@ -67,6 +71,16 @@ impl fmt::Display for OperatorError {
 
 impl core::error::Error for OperatorError {}
 
+impl Error {
+    /// What is wrong with an operator or with the graph, if that is where the fault lies.
+    pub fn problem(&self) -> Option<Problem> {
+        match *self {
+            Self::Operator(OperatorError { problem, .. }) | Self::Graph(problem) => Some(problem),
+            _ => None,
+        }
+    }
+}
+
 /// What is wrong with an operator or a tensor. Tensors are named by their index in the subgraph.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -75,6 +89,25 @@ pub enum Problem {
     /// The operator set has nothing of this name.
     #[error("this operator is not supported")]
     UnknownOperator,
+    /// The operator is one of TensorFlow's own.
+    #[error(
+        "this is a TensorFlow (Flex) operator, which only TensorFlow can run; replace it with built-in operators, and convert the model without SELECT_TF_OPS"
+    )]
+    FlexOperator,
+    /// The operator set has no custom operator of this name.
+    #[error(
+        "this custom operator is unknown; register an implementation of it through the library, or convert the model without it"
+    )]
+    UnknownCustomOperator,
+    /// Shapes are fixed at load, and this one cannot be.
+    #[error("the size of {0} depends on the data, which is not supported; export the model with fixed sizes")]
+    DataDependentSize(&'static str),
+    /// A tensor whose value is needed at load is computed from the data.
+    #[error("tensor {tensor} depends on the data, and must be known at load, as it decides the output's shape")]
+    NotKnown { tensor: u32 },
+    /// The model asks for too much. It may need more still: counting stops at the limit.
+    #[error("the model needs at least {needed}, and the limit on {limit} is {allowed}")]
+    Limit { limit: Limit, needed: u64, allowed: u64 },
     /// The operator set has the operator, but for other types.
     #[error("not supported from {} to {}", TypeList(inputs), TypeList(&[*output, None]))]
     UnsupportedTypes { inputs: [Option<TensorType>; 2], output: Option<TensorType> },
@@ -118,8 +151,20 @@ impl Problem {
     pub fn is_unsupported(&self) -> bool {
         matches!(
             self,
-            Self::UnknownOperator | Self::UnsupportedTypes { .. } | Self::Unsupported(_) | Self::Option { .. }
+            Self::UnknownOperator
+                | Self::FlexOperator
+                | Self::UnknownCustomOperator
+                | Self::DataDependentSize(_)
+                | Self::UnsupportedTypes { .. }
+                | Self::Unsupported(_)
+                | Self::Option { .. }
         )
+    }
+}
+
+impl From<BadIndex> for Problem {
+    fn from(BadIndex { index, length }: BadIndex) -> Self {
+        Self::Index { index, length }
     }
 }
 

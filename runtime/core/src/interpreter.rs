@@ -2,7 +2,7 @@ use core::ops::{Deref, DerefMut};
 
 use edgerun_model::Model;
 
-use crate::{ALIGNMENT, Error, Host, OperatorSet, Plan, Planner, Target};
+use crate::{ALIGNMENT, Error, Host, OperatorSet, Plan, Planner, Settings};
 
 /// `N` bytes with the alignment that an [`Interpreter`] needs.
 #[repr(C, align(16))]
@@ -44,10 +44,10 @@ pub struct Interpreter<'a> {
 impl<'a> Interpreter<'a> {
     /// Plans `model` in `arena`, which needs [`Sizes::arena`](crate::Sizes::arena) bytes. A shorter one gives an error
     /// that carries the size.
-    pub fn new(
+    pub fn new<'s>(
         model: &'a [u8],
         operators: OperatorSet<'a>,
-        target: Target,
+        settings: impl Into<Settings<'s>>,
         arena: &'a mut [u8],
     ) -> Result<Self, Error> {
         let (parsed, available) = (Model::parse(model)?, arena.len());
@@ -55,7 +55,7 @@ impl<'a> Interpreter<'a> {
         let spare = available.checked_sub(at_least).ok_or(Error::ArenaTooSmallToPlan { at_least, available })?;
         // The planner works at the far end, in what becomes the workspace.
         let (front, scratch) = arena.split_at_mut(spare - spare % ALIGNMENT);
-        let mut planner = Planner::new(parsed, operators, target, scratch)?;
+        let mut planner = Planner::new(parsed, operators, settings.into(), scratch)?;
         let sizes = planner.sizes();
         if available < sizes.arena() {
             return Err(Error::ArenaTooSmall { needed: sizes.arena(), available });
@@ -72,12 +72,12 @@ impl<'a> Interpreter<'a> {
         &self.plan
     }
 
-    /// The bytes of input `index`. With [`Target::small`], fill them before every invocation.
+    /// The bytes of input `index`. With [`Target::small`](crate::Target::small), fill them before every invocation.
     pub fn input_mut(&mut self, index: usize) -> Option<&mut [u8]> {
         self.plan.input_mut(self.workspace, index)
     }
 
-    /// The bytes of output `index`. With [`Target::small`], filling an input may overwrite them.
+    /// The bytes of output `index`. With that target, filling an input may overwrite them.
     pub fn output(&self, index: usize) -> Option<&[u8]> {
         self.plan.output(self.workspace, index)
     }

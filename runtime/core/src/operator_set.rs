@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use edgerun_model::{OpCode, Subgraph, TensorType};
+use edgerun_model::{Builtin, OpCode, Subgraph, TensorType};
 
 use crate::error::{Problem, Result};
 use crate::plan::Kernel;
@@ -177,9 +177,18 @@ impl<'a> OperatorSet<'a> {
         }
         let element =
             |tensor: Option<u32>| tensor.map(|index| subgraph.tensor(index).map(|tensor| tensor.element)).transpose();
+        // TRANSPOSE_CONV starts with its output's shape.
+        let first = if operator.code == OpCode::Builtin(Builtin::TRANSPOSE_CONV) { 2 } else { 0 };
         let (inputs, output) =
-            ([element(operator.input(0))?, element(operator.input(1))?], element(operator.outputs.get(0))?);
-        let mut problem = Problem::UnknownOperator;
+            ([element(operator.input(first))?, element(operator.input(1))?], element(operator.outputs.get(0))?);
+        let mut problem = match operator.code {
+            OpCode::Custom(name) if name.starts_with("Flex") => Problem::FlexOperator,
+            OpCode::Custom(_) => Problem::UnknownCustomOperator,
+            OpCode::Builtin(Builtin::WHERE | Builtin::UNIQUE | Builtin::SEGMENT_SUM) => {
+                Problem::DataDependentSize("its output")
+            }
+            OpCode::Builtin(_) => Problem::UnknownOperator,
+        };
         for (index, row) in self.builtin.iter().enumerate().filter(|(_, row)| row.code == operator.code) {
             if row.types.accepts(inputs, output) {
                 return Ok(Found::Builtin(index));

@@ -89,6 +89,12 @@ pub(crate) fn axis(index: i64, rank: usize) -> Result<usize> {
     usize::try_from(from_start).ok().filter(|&axis| axis < rank).ok_or(Problem::Option { name: "axis", value: index })
 }
 
+/// Tells which axes among `rank` the `indices` name.
+pub(crate) fn axis_set(indices: &[i64], rank: usize) -> Result<impl Fn(usize) -> bool + Copy + use<>> {
+    let mask = indices.iter().try_fold(0u32, |mask, &index| axis(index, rank).map(|axis| mask | 1 << axis))?;
+    Ok(move |axis| mask >> axis & 1 == 1)
+}
+
 impl Deref for Shape {
     type Target = [u32];
 

@@ -54,6 +54,16 @@ impl Multiplier {
         Some(if exponent < -31 { Self::zeroed() } else { Self { mantissa, exponent } })
     }
 
+    /// The same, for a factor of either sign. Only [`apply`](Self::apply) takes a negative one.
+    pub fn signed(real: f64) -> Option<Self> {
+        Self::new(real.abs()).map(|split| if real < 0.0 { Self { mantissa: -split.mantissa, ..split } } else { split })
+    }
+
+    /// The factor times `2^power`, which must leave the exponent between -31 and 31.
+    pub(crate) fn shifted(self, power: i32) -> Self {
+        Self { exponent: self.exponent + power, ..self }
+    }
+
     /// The factor divided by `count`, in integers, as MEAN does it.
     pub fn over(self, count: u32) -> Self {
         let count = count.max(1);

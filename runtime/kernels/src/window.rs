@@ -45,6 +45,15 @@ impl Axis {
         let end = taps_before(padding + self.input as usize).min(self.size as usize);
         (taps_before(padding)..end).map(move |tap| (tap, origin + tap * dilation - padding))
     }
+
+    /// For a transposed convolution, where each input spreads its taps over the output: the taps that reach `output`,
+    /// each with the input that it comes from. There is no dilation.
+    #[inline(always)]
+    pub fn sources(&self, output: usize) -> impl Iterator<Item = (usize, usize)> + Clone + use<> {
+        let (position, stride) = (output + self.padding as usize, self.stride as usize);
+        let first = (position + 1).saturating_sub(self.size as usize).div_ceil(stride);
+        (first..(position / stride + 1).min(self.input as usize)).map(move |input| (position - input * stride, input))
+    }
 }
 
 /// A window over a batch of images.

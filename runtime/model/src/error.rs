@@ -32,6 +32,9 @@ pub enum Error {
         /// How many such items there are.
         count: u32,
     },
+    /// A signature was asked for that the model lacks.
+    #[error("the model has no signature of that name")]
+    NoSuchSignature,
     /// The structure contradicts the format.
     #[error("the model is damaged: {0}")]
     Malformed(&'static str),

@@ -2,6 +2,16 @@ use crate::flatbuffer::{Table, Tables};
 use crate::options::Options;
 use crate::{Error, Model, OpCode, Span, Tensor, Vector};
 
+/// How much of a name counts as one item. Many operators share one name, and a tensor can be several outputs.
+pub(crate) const BYTES_PER_ITEM: usize = 16;
+
+/// Takes `items` from `budget`, which starts at the file's length: tables can be shared, so a small file could otherwise
+/// describe billions of them.
+pub(crate) fn spend(budget: &mut usize, items: usize) -> Result<(), Error> {
+    *budget = budget.checked_sub(items).ok_or(Error::Malformed("it lists more items than it has bytes"))?;
+    Ok(())
+}
+
 /// Tensors, and the operators between them in running order.
 #[derive(Clone, Copy, Debug)]
 pub struct Subgraph<'a> {
@@ -49,24 +59,28 @@ impl<'a> Subgraph<'a> {
         })
     }
 
-    /// Visits everything once. Each item takes one from `budget`, which starts at the file's length: tables can be
-    /// shared, so a small file could otherwise describe billions of them.
+    /// Visits everything once, within `budget`.
     pub(crate) fn check(&self, budget: &mut usize) -> Result<(), Error> {
-        let mut spend = |items: usize| {
-            *budget = budget.checked_sub(items).ok_or(Error::Malformed("it lists more items than it has bytes"))?;
-            Ok(())
-        };
+        let mut spend = |items| spend(budget, items);
         let check_index = |index: i32| match u32::try_from(index) {
             Ok(index) if index < self.tensor_count() => Ok(()),
             _ => Err(Error::Index { what: "tensor", index: index.into(), count: self.tensor_count() }),
         };
-        spend(1 + self.inputs.len() + self.outputs.len())?;
-        self.inputs.iter().chain(self.outputs.iter()).try_for_each(|index| check_index(index as i32))?;
+        spend(1)?;
+        for index in self.inputs.iter().chain(self.outputs.iter()) {
+            check_index(index as i32)?;
+            // Callers keep a copy of each name and shape.
+            let tensor = self.tensor(index)?;
+            spend(1 + tensor.shape.len() + tensor.name().len() / BYTES_PER_ITEM)?;
+        }
         for index in 0..self.tensor_count() {
             spend(1 + self.tensor(index)?.shape.len())?;
         }
         for index in 0..self.operator_count() {
             let operator = self.operator(index)?;
+            if let OpCode::Custom(name) = operator.code {
+                spend(name.len() / BYTES_PER_ITEM)?;
+            }
             spend(1 + operator.inputs.len() + operator.outputs.len() + operator.intermediates.len())?;
             operator.inputs.iter().filter(|&index| index != -1).try_for_each(check_index)?;
             operator

@@ -22,5 +22,5 @@ pub use flatbuffer::{Scalar, Vector};
 pub use flexbuffer::FlexMap;
 pub use graph::{Operator, Subgraph};
 pub use metadata::{Metadata, Normalization, TensorMetadata};
-pub use model::{Model, Span};
+pub use model::{Model, Signature, Span};
 pub use tensor::{Quantization, Tensor, TensorType};

@@ -20,7 +20,7 @@ impl<'a> Metadata<'a> {
         if bytes.get(4..8) != Some(b"M001") {
             return Err(Error::Malformed("its metadata lacks the identifier \"M001\""));
         }
-        Ok(Self { graph: entry_or_empty(&Table::root(bytes)?, 3, 0)? })
+        Ok(Self { graph: entry_or_empty(&Table::root(bytes)?, 3, model.main() as usize)? })
     }
 
     /// What is said about the input at `position` in the graph's list of inputs.

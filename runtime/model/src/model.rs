@@ -1,4 +1,5 @@
 use crate::flatbuffer::{self, Table, Tables};
+use crate::graph::{BYTES_PER_ITEM, spend};
 use crate::{Builtin, Error, OpCode, Subgraph};
 
 /// A run of bytes and its place in the file.
@@ -31,6 +32,16 @@ impl<'a> Span<'a> {
     }
 }
 
+/// A named entry point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Signature<'a> {
+    /// Its name, such as `serving_default`.
+    pub name: &'a str,
+    /// The subgraph that it runs.
+    pub subgraph: u32,
+}
+
 /// A `.tflite` file.
 #[derive(Clone, Copy, Debug)]
 pub struct Model<'a> {
@@ -39,6 +50,7 @@ pub struct Model<'a> {
     codes: Tables<'a>,
     subgraphs: Tables<'a>,
     buffers: Tables<'a>,
+    main: u32,
 }
 
 impl<'a> Model<'a> {
@@ -56,7 +68,8 @@ impl<'a> Model<'a> {
         if version != 3 {
             return Err(Error::Version(version));
         }
-        let model = Self { bytes, root, codes: root.tables(1)?, subgraphs: root.tables(2)?, buffers: root.tables(4)? };
+        let model =
+            Self { bytes, root, codes: root.tables(1)?, subgraphs: root.tables(2)?, buffers: root.tables(4)?, main: 0 };
         if model.subgraph_count() == 0 {
             return Err(Error::Malformed("it has no graph"));
         }
@@ -66,6 +79,9 @@ impl<'a> Model<'a> {
         let mut budget = bytes.len();
         for index in 0..model.subgraph_count() {
             model.subgraph(index)?.check(&mut budget)?;
+        }
+        for signature in model.signatures()? {
+            spend(&mut budget, 1 + signature?.name.len() / BYTES_PER_ITEM)?;
         }
         Ok(model)
     }
@@ -85,9 +101,30 @@ impl<'a> Model<'a> {
         self.subgraphs.len()
     }
 
-    /// A subgraph. The main graph is number 0.
+    /// The number of the *main graph*, which an invocation runs: 0, unless a signature has been chosen.
+    pub fn main(&self) -> u32 {
+        self.main
+    }
+
+    /// The same file, with the subgraph of the signature called `name` as its main graph.
+    pub fn with_signature(self, name: &str) -> Result<Self, Error> {
+        let signature = self.signatures()?.flatten().find(|signature| signature.name == name);
+        let main = signature.ok_or(Error::NoSuchSignature)?.subgraph;
+        self.subgraph(main).and(Ok(Self { main, ..self }))
+    }
+
+    /// A subgraph.
     pub fn subgraph(&self, index: u32) -> Result<Subgraph<'a>, Error> {
         Subgraph::read(*self, self.subgraphs.get(index, "subgraph")?)
+    }
+
+    /// The model's named entry points.
+    pub fn signatures(&self) -> Result<impl Iterator<Item = Result<Signature<'a>, Error>> + use<'a>, Error> {
+        let list = self.root.tables(7)?;
+        Ok((0..list.len()).map(move |index| {
+            let entry = list.get(index, "signature")?;
+            Ok(Signature { name: entry.text(2)?, subgraph: entry.scalar(4, 0)? })
+        }))
     }
 
     /// The metadata buffer called `name`, such as `TFLITE_METADATA`.
@@ -95,7 +132,7 @@ impl<'a> Model<'a> {
         let entries = self.root.tables(6)?;
         for index in 0..entries.len() {
             let entry = entries.get(index, "metadata entry")?;
-            if entry.text(0)? == name {
+            if entry.span(0, 1)?.bytes == name.as_bytes() {
                 return Ok(Some(self.buffer(entry.scalar(1, 0)?)?.bytes));
             }
         }

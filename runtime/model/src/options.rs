@@ -75,12 +75,15 @@ options! {
         5 dilation_w: i32 = 1, 6 dilation_h: i32 = 1
     }
     5 Pool2D { 0 padding: u8, 1 stride_w: i32, 2 stride_h: i32, 3 filter_w: i32, 4 filter_h: i32, 5 activation: u8 }
+    6 Svdf { 0 rank: i32, 1 activation: u8, 2 asymmetric_inputs: bool }
     8 FullyConnected { 0 activation: u8, 1 weights_format: u8, 2 keep_num_dims: bool, 3 asymmetric_inputs: bool }
     9 Softmax { 0 beta: f32 }
     10 Concatenation { 0 axis: i32, 1 activation: u8 }
     11 Add { 0 activation: u8, 1 pot_scale_int16: bool = true }
+    12 L2Norm { 0 activation: u8 }
     15 ResizeBilinear { 2 align_corners: bool, 3 half_pixel_centers: bool }
     17 Reshape<'a> { 0 new_shape: Vector<'a, i32> }
+    19 SpaceToDepth { 0 block_size: i32 }
     21 Mul { 0 activation: u8 }
     23 Gather { 0 axis: i32, 1 batch_dims: i32 }
     27 Reducer { 0 keep_dims: bool }
@@ -91,14 +94,23 @@ options! {
         0 begin_mask: u32, 1 end_mask: u32, 2 ellipsis_mask: u32, 3 new_axis_mask: u32, 4 shrink_axis_mask: u32,
         5 offset: bool
     }
+    49 TransposeConv { 0 padding: u8, 1 stride_w: i32, 2 stride_h: i32, 3 activation: u8, 4 bias_type: u8 }
     59 Pack { 1 axis: i32 }
+    61 OneHot { 0 axis: i32 }
     64 Unpack { 1 axis: i32 }
     71 UnidirectionalSequenceLstm {
         0 activation: u8, 1 cell_clip: f32, 2 projection_clip: f32, 3 time_major: bool, 4 asymmetric_inputs: bool,
         5 diagonal_recurrent: bool
     }
     74 ResizeNearestNeighbor { 0 align_corners: bool, 1 half_pixel_centers: bool }
+    75 LeakyRelu { 0 alpha: f32 }
+    77 MirrorPad { 0 mode: u8 }
+    92 If { 0 then_subgraph: u32, 1 else_subgraph: u32 }
+    93 While { 0 condition_subgraph: u32, 1 body_subgraph: u32 }
+    94 DepthToSpace { 0 block_size: i32 }
     101 BatchMatMul { 0 adjoint_x: bool, 1 adjoint_y: bool, 2 asymmetric_inputs: bool }
+    102 Cumsum { 0 exclusive: bool, 1 reverse: bool }
     103 CallOnce { 0 subgraph: u32 }
     111 VarHandle<'a> { 0 container: &'a str, 1 shared_name: &'a str }
+    116 Gelu { 0 approximate: bool }
 }

@@ -125,6 +125,11 @@ impl<'a> Tensor<'a> {
         })
     }
 
+    /// The declared dimensions with -1 for each that the caller may choose; empty if the file does not say.
+    pub fn shape_signature(&self) -> Vector<'a, i32> {
+        self.table.vector(7).unwrap_or_default()
+    }
+
     /// Its name, which may be empty and need not be unique.
     pub fn name(&self) -> &'a str {
         self.table.text(3).unwrap_or_default()

@@ -122,6 +122,8 @@ impl<'a> Compiled<'a> {
                 })?
             }
         };
+        let model =
+            self.program.model.signature().map_or_else(|| Ok(model.clone()), |name| model.with_signature(name))?;
         let mismatch = |difference| Error::TwinMismatch { path: model.path().map(Into::into), difference };
         if self.options.driver_for(&model)?.is_some() {
             return Err(mismatch("it is compiled too".into()));

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::{Device, DeviceError, Isa, TensorType, Unsupported};
+use crate::{Device, DeviceError, InputKey, Isa, Limit, TensorType, Unsupported};
 
 /// Why something failed. Its message is complete, and can be shown as it is.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +28,43 @@ pub enum Error {
     /// Operators that cannot run: all of them, in the model's order.
     #[error("{}", list(.0))]
     Unsupported(Vec<Unsupported>),
+    /// The model asks for more than a limit allows, at load or in a loop. It may need more still: counting stops there.
+    #[error("the model needs at least {needed}, and the limit on {limit} is {allowed}")]
+    #[non_exhaustive]
+    Limit {
+        /// Which one; [`Options::limit`](crate::Options::limit) changes it.
+        limit: Limit,
+        /// How far counting got.
+        needed: u64,
+        /// The limit's value.
+        allowed: u64,
+    },
+    /// The model has no signature of this name.
+    #[error("the model has no signature {name:?}: it has {}", if known.is_empty() { "none".into() } else { format!("{known:?}") })]
+    #[non_exhaustive]
+    NoSuchSignature {
+        /// The name that was asked for.
+        name: String,
+        /// Those that it has.
+        known: Vec<String>,
+    },
+    /// A shape was chosen that the input cannot have.
+    #[error("input {input} cannot be given the shape {shape:?}: {reason}")]
+    #[non_exhaustive]
+    InputShape {
+        /// The input.
+        input: InputKey,
+        /// The shape.
+        shape: Vec<usize>,
+        /// Why not.
+        reason: String,
+    },
+    /// The invocation was cancelled through its [`Interrupt`](crate::Interrupt).
+    #[error("the invocation was cancelled")]
+    Cancelled,
+    /// The invocation reached its deadline or its time limit.
+    #[error("the invocation did not finish within its time limit")]
+    DeadlinePassed,
     /// The system has too little memory for the model.
     #[error("cannot allocate the {needed} bytes that the model needs")]
     #[non_exhaustive]
@@ -140,16 +177,28 @@ pub enum ErrorKind {
     Input,
     /// The device is absent, busy or failed.
     Device,
+    /// The caller had the invocation end early.
+    Interrupted,
 }
 
 impl Error {
+    /// The error for `cause`, if that is a limit.
+    pub(crate) fn past_limit(cause: &edgerun_core::Error) -> Option<Self> {
+        let edgerun_core::Problem::Limit { limit, needed, allowed } = cause.problem()? else { return None };
+        Some(Self::Limit { limit, needed, allowed })
+    }
+
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::NoSuchTensor { .. } | Self::ThreadCount(_) | Self::NoResult | Self::PipelineFull => ErrorKind::Usage,
-            Self::Read { .. } | Self::BadModel { .. } | Self::Unsupported(_) | Self::OutOfMemory { .. } => {
-                ErrorKind::Model
-            }
+            Self::NoSuchSignature { .. } | Self::InputShape { .. } => ErrorKind::Usage,
+            Self::Cancelled | Self::DeadlinePassed => ErrorKind::Interrupted,
+            Self::Limit { .. }
+            | Self::Read { .. }
+            | Self::BadModel { .. }
+            | Self::Unsupported(_)
+            | Self::OutOfMemory { .. } => ErrorKind::Model,
             Self::NoTwin { .. }
             | Self::TwinMismatch { .. }
             | Self::NotCompiled { .. }

@@ -39,7 +39,7 @@ pub struct Placement {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Unsupported {
-    /// Its subgraph; 0 is the main one.
+    /// The number of its subgraph.
     pub subgraph: usize,
     /// Its position there.
     pub index: usize,

@@ -14,6 +14,7 @@ use crate::{Error, TensorInfo};
 pub struct Model {
     bytes: Arc<Vec<u8>>,
     path: Option<Arc<Path>>,
+    signature: Option<Arc<str>>,
     id: u64,
 }
 
@@ -30,6 +31,32 @@ impl Model {
     /// Takes a model that is already in memory.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
         Self::new(bytes.into(), None)
+    }
+
+    /// The names of its entry points. Older models have none.
+    pub fn signatures(&self) -> Vec<&str> {
+        let list = self.parse().ok().and_then(|parsed| parsed.signatures().ok());
+        list.into_iter().flatten().flatten().map(|signature| signature.name).collect()
+    }
+
+    /// The same model, to be run from the signature called `name` and not from its first graph. Inputs and outputs keep
+    /// the order that they have in that signature's graph.
+    pub fn with_signature(&self, name: &str) -> Result<Self, Error> {
+        let known = self.signatures();
+        if !known.contains(&name) {
+            return Err(Error::NoSuchSignature {
+                name: name.into(),
+                known: known.into_iter().map(Into::into).collect(),
+            });
+        }
+        let model = Self { signature: Some(name.into()), ..self.clone() };
+        model.parse()?;
+        Ok(model)
+    }
+
+    /// The signature that has been chosen.
+    pub fn signature(&self) -> Option<&str> {
+        self.signature.as_deref()
     }
 
     /// The whole file.
@@ -49,7 +76,7 @@ impl Model {
 
     fn new(bytes: Vec<u8>, path: Option<Arc<Path>>) -> Result<Self, Error> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let model = Self { bytes: Arc::new(bytes), path, id: NEXT_ID.fetch_add(1, Ordering::Relaxed) };
+        let model = Self { bytes: Arc::new(bytes), path, signature: None, id: NEXT_ID.fetch_add(1, Ordering::Relaxed) };
         model.parse()?;
         Ok(model)
     }
@@ -65,7 +92,10 @@ impl Model {
     }
 
     pub(crate) fn parse(&self) -> Result<edgerun_model::Model<'_>, Error> {
-        edgerun_model::Model::parse(&self.bytes).map_err(|cause| self.blame(cause))
+        let parsed = edgerun_model::Model::parse(&self.bytes);
+        parsed
+            .and_then(|parsed| self.signature().map_or(Ok(parsed), |name| parsed.with_signature(name)))
+            .map_err(|cause| self.blame(cause))
     }
 
     /// The main graph's inputs and outputs, with the shapes that are `inferred`, or else the declared ones.
@@ -73,7 +103,8 @@ impl Model {
         &self,
         inferred: impl Fn(u32) -> Option<Shape>,
     ) -> Result<(Vec<TensorInfo>, Vec<TensorInfo>), Error> {
-        let main = self.parse()?.subgraph(0).map_err(|cause| self.blame(cause))?;
+        let parsed = self.parse()?;
+        let main = parsed.subgraph(parsed.main()).map_err(|cause| self.blame(cause))?;
         let [inputs, outputs] = [main.inputs, main.outputs].map(|indices| {
             let describe = |index| Ok(TensorInfo::describe(&main.tensor(index)?, inferred(index).as_deref()));
             indices.iter().map(describe).collect::<Result<_, edgerun_model::Error>>().map_err(|cause| self.blame(cause))
@@ -82,7 +113,8 @@ impl Model {
     }
 
     pub(crate) fn blame(&self, cause: impl Into<edgerun_core::Error>) -> Error {
-        Error::BadModel { path: self.path().map(Into::into), cause: cause.into() }
+        let cause = cause.into();
+        Error::past_limit(&cause).unwrap_or_else(|| Error::BadModel { path: self.path().map(Into::into), cause })
     }
 }
 

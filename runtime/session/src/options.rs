@@ -1,11 +1,12 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use edgerun_core::{CustomOperator, CustomOperators, OperatorSet, Target};
+use edgerun_core::{CustomOperator, CustomOperators, Limits, OperatorSet, Target};
 use edgerun_kernels::Cpu;
 
 use crate::driver::Driver;
-use crate::{Device, Error, Isa, Model};
+use crate::{Device, Error, InputKey, Isa, Limit, Model};
 
 pub(crate) const MAX_THREADS: usize = 256;
 /// Edge models are too small to keep more threads busy.
@@ -20,6 +21,9 @@ pub struct Options {
     pub(crate) custom: Customs,
     pub(crate) cpu_model: Option<Model>,
     drivers: Vec<Arc<dyn Driver>>,
+    pub(crate) input_shapes: Vec<(InputKey, Vec<usize>)>,
+    pub(crate) limits: Limits,
+    time_limit: Option<Duration>,
 }
 
 impl Options {
@@ -47,6 +51,23 @@ impl Options {
     /// Uses no instruction set beyond `cap`.
     pub fn isa(self, cap: Isa) -> Self {
         Self { isa: Some(cap), ..self }
+    }
+
+    /// Gives an input, by position or by name, another shape. Only its [free axes](crate::TensorInfo::free_axes) may differ
+    /// from the model's. All other shapes follow from it.
+    pub fn input_shape(mut self, input: impl Into<InputKey>, shape: &[usize]) -> Self {
+        self.input_shapes.push((input.into(), shape.to_vec()));
+        self
+    }
+
+    /// Lets a model ask for up to `value` of `limit`.
+    pub fn limit(self, limit: Limit, value: u64) -> Self {
+        Self { limits: self.limits.with(limit, value), ..self }
+    }
+
+    /// Gives each invocation a deadline, this long after its start; see [`Interrupt`](crate::Interrupt).
+    pub fn time_limit(self, duration: Duration) -> Self {
+        Self { time_limit: Some(duration), ..self }
     }
 
     /// Names the *twin* that the CPU runs in place of a compiled model. Without this it is the file of the same name
@@ -95,24 +116,32 @@ impl Options {
             Some(count @ 1..=MAX_THREADS) => count,
             Some(count) => return Err(Error::ThreadCount(count)),
         };
+        let time_limit = self.time_limit;
         Ok(match self.devices.iter().find(|device| !device.is_accelerator()) {
-            Some(Device::CpuReference) => {
-                Setup { device: Device::CpuReference, isa: Isa::Portable, threads: 1, target: Target::reference() }
-            }
-            _ => Setup { device: Device::Cpu, isa, threads, target: Target::fast(isa, threads as u32) },
+            Some(Device::CpuReference) => Setup {
+                device: Device::CpuReference,
+                isa: Isa::Portable,
+                threads: 1,
+                target: Target::reference(),
+                time_limit,
+            },
+            _ => Setup { device: Device::Cpu, isa, threads, target: Target::fast(isa, threads as u32), time_limit },
         })
     }
 }
 
 impl fmt::Debug for Options {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { devices, threads, isa, cpu_model, .. } = self;
+        let Self { devices, threads, isa, cpu_model, input_shapes, limits, time_limit, .. } = self;
         let mut fields = formatter.debug_struct("Options");
         fields
             .field("devices", devices)
             .field("threads", threads)
             .field("isa", isa)
             .field("cpu_model", cpu_model)
+            .field("input_shapes", input_shapes)
+            .field("limits", limits)
+            .field("time_limit", time_limit)
             .finish_non_exhaustive()
     }
 }
@@ -124,6 +153,7 @@ pub(crate) struct Setup {
     pub(crate) isa: Isa,
     pub(crate) threads: usize,
     pub(crate) target: Target,
+    pub(crate) time_limit: Option<Duration>,
 }
 
 #[derive(Clone, Default)]

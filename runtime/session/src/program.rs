@@ -1,13 +1,14 @@
-use edgerun_core::{OpCode, OperatorError, Planner, Sizes};
+use edgerun_core::{OpCode, OperatorError, Planner, Settings, Sizes};
 
 use crate::buffer::Buffer;
 use crate::driver::Driver;
 use crate::options::{Customs, Setup};
-use crate::{Error, Model, Options, Placement, TensorInfo, Unsupported};
+use crate::{Error, Model, Options, Placement, TensorInfo, Unsupported, shapes};
 
 /// A planned model: the part of a session that never changes, and that its forks share.
 pub(crate) struct Program {
     pub(crate) model: Model,
+    pub(crate) main_graph: u32,
     /// The caller's operators. The plan also counts on the driver's, if the model is compiled for one.
     pub(crate) custom: Customs,
     pub(crate) plan: Buffer,
@@ -28,9 +29,14 @@ impl Program {
         let (parsed, blame) = (model.parse()?, |cause| model.blame(cause));
         let compiled = driver.map(Driver::operator);
         let custom = options.custom.and(compiled.clone());
+        let shapes = shapes::resolve(model, &options.input_shapes)?;
+        let shapes: Vec<_> = shapes.iter().map(|(position, sizes)| (*position, &sizes[..])).collect();
+        let mut settings = Settings::from(setup.target);
+        (settings.input_shapes, settings.limits) = (&shapes, options.limits);
+        options.limits.admit(&parsed).map_err(blame)?;
         let mut scratch = Buffer::new(Planner::scratch_length(&parsed).map_err(blame)?)?;
         let mut unsupported = Vec::new();
-        let planned = Planner::diagnose(parsed, custom.operator_set(), setup.target, &mut scratch, &mut |fault| {
+        let planned = Planner::diagnose(parsed, custom.operator_set(), settings, &mut scratch, &mut |fault| {
             let OperatorError { subgraph, index, builtin, problem, .. } = fault;
             let operator = parsed.subgraph(subgraph).and_then(|subgraph| subgraph.operator(index));
             let op = operator.map_or_else(|_| builtin.to_string(), |operator| operator.code.to_string());
@@ -41,12 +47,14 @@ impl Program {
                 reason: problem.to_string(),
             });
         });
-        let mut planner = planned
-            .map_err(|cause| if unsupported.is_empty() { blame(cause) } else { Error::Unsupported(unsupported) })?;
+        let mut planner = planned.map_err(|cause| match blame(cause) {
+            Error::BadModel { .. } if !unsupported.is_empty() => Error::Unsupported(unsupported),
+            other => other,
+        })?;
 
         let mut placement = Vec::new();
         let described = planner.describe(&mut |lowered| {
-            if lowered.subgraph == 0 {
+            if lowered.subgraph == parsed.main() {
                 let is_compiled =
                     compiled.as_ref().is_some_and(|operator| lowered.code == OpCode::Custom(operator.name()));
                 let device = driver.filter(|_| is_compiled).map_or_else(|| setup.device.clone(), Driver::any_device);
@@ -64,6 +72,7 @@ impl Program {
         let (inputs, outputs) = model.endpoints(|tensor| planner.shape(tensor))?;
         Ok(Self {
             model: model.clone(),
+            main_graph: parsed.main(),
             custom: options.custom.clone(),
             plan,
             sizes,

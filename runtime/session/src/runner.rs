@@ -5,6 +5,7 @@ use edgerun_kernels::ThreadPool;
 
 use crate::buffer::Buffer;
 use crate::driver::Accelerator;
+use crate::interrupt::Watch;
 use crate::options::Customs;
 use crate::program::Program;
 use crate::{Device, Error, Placement};
@@ -61,18 +62,26 @@ impl Runner {
         plan(&self.program, &self.operators).reset(&mut self.workspace).expect("the workspace was sized by the plan");
     }
 
-    pub(crate) fn invoke(&mut self, threads: &ThreadPool, monitor: Option<&mut dyn Monitor>) -> Result<(), Error> {
+    pub(crate) fn invoke(
+        &mut self,
+        threads: &ThreadPool,
+        watch: Watch,
+        monitor: Option<&mut dyn Monitor>,
+    ) -> Result<(), Error> {
         if let Some(accelerator) = &self.accelerator {
             accelerator.status()?;
         }
+        let should_stop = || watch.verdict().is_some();
         let mut host = Host::default();
         host.threads = threads;
         host.monitor = monitor.map(|monitor| monitor as _);
+        host.should_stop = Some(&should_stop);
         plan(&self.program, &self.operators).invoke(&mut self.workspace, host).map_err(|cause| {
-            self.accelerator
-                .as_ref()
-                .and_then(|accelerator| accelerator.take_failure())
-                .map_or(Error::Invoke(cause), Error::Device)
+            let known = match cause {
+                edgerun_core::Error::Stopped => watch.verdict(),
+                _ => self.accelerator.as_ref().and_then(|accelerator| accelerator.take_failure()).map(Error::Device),
+            };
+            known.or_else(|| Error::past_limit(&cause)).unwrap_or(Error::Invoke(cause))
         })
     }
 }

@@ -1,13 +1,14 @@
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use edgerun_core::{Monitor, Step};
 use edgerun_kernels::ThreadPool;
 
 use crate::choice::{Choice, announce};
+use crate::interrupt::Watch;
 use crate::runner::Runner;
-use crate::{Device, DeviceError, Element, Error, Isa, Model, Options, Placement, TensorInfo};
+use crate::stopwatch::Stopwatch;
+use crate::{Device, DeviceError, Element, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo};
 
 /// A model that is ready to run, with its inputs, outputs and state.
 ///
@@ -87,28 +88,39 @@ impl Session {
     /// If the accelerator fails, the twin answers where the options allow the CPU, and otherwise this is an error.
     /// Either way the driver reopens the device in the background, and later calls use it again.
     pub fn invoke(&mut self) -> Result<(), Error> {
-        self.run(None)
+        self.run(None, None)
+    }
+
+    /// The same, unless `interrupt` ends it early. A model's state is then half updated: [`reset`](Self::reset) it.
+    pub fn invoke_until(&mut self, interrupt: &Interrupt) -> Result<(), Error> {
+        self.run(Some(interrupt), None)
     }
 
     /// Runs the model once, and returns the time of each operator, in the order of [`placement`](Self::placement).
     pub fn profile(&mut self) -> Result<Vec<Duration>, Error> {
-        let mut stopwatch = Stopwatch { times: Vec::new(), operator: 0, since: Instant::now() };
-        self.run(Some(&mut stopwatch))?;
+        let mut stopwatch = Stopwatch::new();
+        self.run(None, Some(&mut stopwatch))?;
         stopwatch.times.resize(self.placement().len(), Duration::ZERO);
         Ok(stopwatch.times)
     }
 
-    fn run(&mut self, mut stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
-        match self.run_main(stopwatch.as_deref_mut()) {
-            Err(Error::Device(trouble)) => self.run_twin(trouble, stopwatch),
+    /// What may end an invocation that starts now.
+    pub(crate) fn watch<'a>(&self, interrupt: Option<&'a Interrupt>) -> Watch<'a> {
+        Watch::new(interrupt, self.main.program.setup.time_limit)
+    }
+
+    fn run(&mut self, interrupt: Option<&Interrupt>, mut stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
+        let watch = self.watch(interrupt);
+        match self.run_main(watch, stopwatch.as_deref_mut()) {
+            Err(Error::Device(trouble)) => self.run_twin(trouble, watch, stopwatch),
             other => other,
         }
     }
 
     /// Runs without falling back.
-    pub(crate) fn run_main(&mut self, stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
+    pub(crate) fn run_main(&mut self, watch: Watch, stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
         self.has_failed = true;
-        self.main.invoke(&self.threads, stopwatch.map(|stopwatch| stopwatch.restart(&self.main) as _))?;
+        self.main.invoke(&self.threads, watch, stopwatch.map(|stopwatch| stopwatch.restart(&self.main) as _))?;
         self.has_failed = false;
         if self.on_twin.take().is_some() {
             tracing::warn!("back on {}", self.main.device());
@@ -117,14 +129,19 @@ impl Session {
     }
 
     /// Has the twin answer for a device in `trouble`, if there is one.
-    pub(crate) fn run_twin(&mut self, trouble: DeviceError, stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
+    pub(crate) fn run_twin(
+        &mut self,
+        trouble: DeviceError,
+        watch: Watch,
+        stopwatch: Option<&mut Stopwatch>,
+    ) -> Result<(), Error> {
         let Some(twin) = &mut self.twin else { return Err(Error::Device(trouble)) };
         for index in 0..twin.program.inputs.len() {
             twin.input_mut(index)?.copy_from_slice(self.main.input_mut(index)?);
         }
         self.on_twin.get_or_insert_with(|| announce(twin, &trouble.to_string()));
         let monitor = stopwatch.map(|stopwatch| stopwatch.restart(twin) as _);
-        twin.invoke(&self.threads, monitor)?;
+        twin.invoke(&self.threads, watch, monitor)?;
         self.has_failed = false;
         Ok(())
     }
@@ -203,29 +220,5 @@ fn check_type<T: Element>(tensor: Option<&TensorInfo>) -> Result<(), Error> {
     match tensor {
         Some(tensor) if tensor.element != T::TYPE => Err(Error::WrongType { found: tensor.element, asked: T::TYPE }),
         _ => Ok(()),
-    }
-}
-
-pub(crate) struct Stopwatch {
-    times: Vec<Duration>,
-    /// The operator of the main graph that is running, which a subgraph's steps count towards.
-    operator: usize,
-    since: Instant,
-}
-
-impl Stopwatch {
-    fn restart(&mut self, runner: &Runner) -> &mut Self {
-        *self = Self { times: vec![Duration::ZERO; runner.placement.len()], operator: 0, since: Instant::now() };
-        self
-    }
-}
-
-impl Monitor for Stopwatch {
-    fn step_done(&mut self, step: Step) {
-        if step.subgraph == 0 {
-            self.operator = step.operator as usize;
-        }
-        let now = Instant::now();
-        self.times[self.operator] += now - std::mem::replace(&mut self.since, now);
     }
 }

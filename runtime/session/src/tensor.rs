@@ -21,6 +21,9 @@ pub struct TensorInfo {
     pub element: TensorType,
     /// Its dimensions, outermost first.
     pub shape: Vec<usize>,
+    /// The axes whose size the model leaves open. In an input, [`Options::input_shape`](crate::Options::input_shape)
+    /// chooses them.
+    pub free_axes: Vec<usize>,
     /// Its quantization, if it has one scale for the whole tensor.
     pub quantization: Option<Quantization>,
 }
@@ -33,12 +36,12 @@ impl TensorInfo {
         shape: &[usize],
         quantization: Option<Quantization>,
     ) -> Self {
-        Self { name: name.into(), element, shape: shape.to_vec(), quantization }
+        Self { name: name.into(), element, shape: shape.to_vec(), free_axes: Vec::new(), quantization }
     }
 
     /// Describes a tensor of a model, with its `inferred` shape if there is one.
     pub(crate) fn describe(tensor: &edgerun_model::Tensor, inferred: Option<&[u32]>) -> Self {
-        let shape = match inferred {
+        let shape: Vec<_> = match inferred {
             Some(sizes) => sizes.iter().map(|&size| size as usize).collect(),
             None => tensor.shape.iter().map(|size| size.max(0) as usize).collect(),
         };
@@ -48,7 +51,11 @@ impl TensorInfo {
             .get(0)
             .filter(|&scale| scales.len() == 1 && scale > 0.0)
             .map(|scale| Quantization { scale, zero_point });
-        Self { name: tensor.name().into(), element: tensor.element, shape, quantization }
+        let signature = tensor.shape_signature();
+        let free_axes = (0..shape.len())
+            .filter(|&axis| signature.get(axis) == Some(-1) || tensor.shape.get(axis) == Some(-1))
+            .collect();
+        Self { name: tensor.name().into(), element: tensor.element, shape, free_axes, quantization }
     }
 
     /// Whether its bytes mean the same as those of `other`, whatever their names.

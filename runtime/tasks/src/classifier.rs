@@ -46,10 +46,19 @@ impl Classifier {
     pub fn top(&self, output: &[u8], count: usize) -> Vec<Class<'_>> {
         let label = |index| self.labels.as_ref()?.get(index);
         let scores = real_values(&self.scores, output).into_iter().flatten().enumerate();
-        let mut classes: Vec<_> = scores.map(|(index, score)| Class { index, label: label(index), score }).collect();
-        classes.retain(|class| !class.score.is_nan());
-        classes.sort_by(|a, b| b.score.total_cmp(&a.score));
-        classes.truncate(count);
+        let mut classes = Vec::new();
+        let keep_best = |classes: &mut Vec<Class>| {
+            classes.sort_by(|a, b| b.score.total_cmp(&a.score));
+            classes.truncate(count);
+        };
+        for (index, score) in scores.filter(|(_, score)| !score.is_nan()) {
+            classes.push(Class { index, label: label(index), score });
+            // An output can be far larger than a list of all its classes could be.
+            if classes.len() / 2 > count.max(1024) {
+                keep_best(&mut classes);
+            }
+        }
+        keep_best(&mut classes);
         classes
     }
 }
@@ -62,7 +71,7 @@ fn score_list(outputs: &[TensorInfo]) -> Option<&TensorInfo> {
 
 /// Follows the first output back through operators that only change its type or shape.
 fn ends_in_softmax(model: &Model<'_>) -> Result<bool, Error> {
-    let graph = model.subgraph(0)?;
+    let graph = model.subgraph(model.main())?;
     let mut tensor = graph.outputs.get(0);
     for index in (0..graph.operator_count()).rev() {
         let operator = graph.operator(index)?;

@@ -15,6 +15,8 @@ pub enum Error {
     Empty,
     #[error("the file is larger than the limit of {limit_bytes} bytes")]
     TooLarge { limit_bytes: usize },
+    #[error("there is too little memory for an input of {0}")]
+    OutOfMemory(TensorInfo),
     #[error("{0} tensors are not supported")]
     UnsupportedType(TensorType),
 
@@ -22,7 +24,7 @@ pub enum Error {
     NpyDamaged(&'static str),
     #[error("the .npy file has format version {0}, and versions 1 to 3 are supported")]
     NpyVersion(u8),
-    #[error("the .npy file holds {found}, and the input needs {needed}")]
+    #[error("the .npy file holds {found}, and the input needs {needed}{}", shape_hint(needed))]
     NpyMismatch { found: String, needed: TensorInfo },
     #[error("the .npy file has {found_bytes} bytes of data, and {needed} takes {}", needed.byte_count())]
     NpyLength { found_bytes: usize, needed: TensorInfo },
@@ -41,7 +43,7 @@ pub enum Error {
     PhotoTooLarge { width: u32, height: u32, max_megapixels: u64, max_side: u32 },
     #[error(
         "the file is a photo, and the input is {0}; a photo needs uint8, int8, int16 or float32 in the shape \
-         [1, height, width, 1 or 3]"
+         [1, height, width, 1 or 3], at most 8192 a side"
     )]
     NotAnImageInput(TensorInfo),
     #[error("the model's metadata gives mean {means:?} and std {deviations:?}, which cannot scale {channels} channels")]
@@ -57,6 +59,10 @@ pub enum Error {
     EmbeddedLabels { name: String, cause: String },
     #[error("labels need a model with one output that is a list of scores, and this one gives {0}")]
     NotAClassifier(String),
+}
+
+fn shape_hint(tensor: &TensorInfo) -> &'static str {
+    if tensor.free_axes.is_empty() { "" } else { "; --shape gives it another shape" }
 }
 
 fn background_hint(labels: usize, classes: usize) -> &'static str {

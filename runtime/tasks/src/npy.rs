@@ -48,11 +48,16 @@ pub fn decode(file: &[u8], tensor: &TensorInfo) -> Result<Vec<u8>, Error> {
 
 /// A file that holds `data`, the bytes of `tensor`.
 pub fn encode(tensor: &TensorInfo, data: &[u8]) -> Result<Vec<u8>, Error> {
-    let known = TYPE_CODES.iter().find(|(element, _)| *element == tensor.element);
-    let (_, code) = known.ok_or(Error::UnsupportedType(tensor.element))?;
     if data.len() != tensor.byte_count() {
         return Err(Error::NpyLength { found_bytes: data.len(), needed: tensor.clone() });
     }
+    Ok([&header(tensor)?, data].concat())
+}
+
+/// What precedes the bytes of `tensor` in a file.
+pub fn header(tensor: &TensorInfo) -> Result<Vec<u8>, Error> {
+    let known = TYPE_CODES.iter().find(|(element, _)| *element == tensor.element);
+    let (_, code) = known.ok_or(Error::UnsupportedType(tensor.element))?;
     let order = if tensor.element.bits() == 8 { '|' } else { '<' };
     let sizes: Vec<_> = tensor.shape.iter().map(usize::to_string).collect();
     let shape = sizes.join(", ") + if sizes.len() == 1 { "," } else { "" };
@@ -64,7 +69,6 @@ pub fn encode(tensor: &TensorInfo, data: &[u8]) -> Result<Vec<u8>, Error> {
     let mut file = [MAGIC, &[1, 0], &length.to_le_bytes(), header.as_bytes()].concat();
     file.resize(data_start - 1, b' ');
     file.push(b'\n');
-    file.extend_from_slice(data);
     Ok(file)
 }
 

@@ -12,6 +12,9 @@ use crate::Error;
 /// Maps 0..=255 to -1..=1, as most published models expect.
 const DEFAULT_MEAN_AND_DEVIATION: f32 = 127.5;
 
+/// Resizing takes memory in step with the size that the model asks for.
+const MAX_SIDE: u32 = 8192;
+
 /// The size, channels and scaling of an image input. It displays as a description for the user.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PixelFormat {
@@ -55,7 +58,7 @@ impl PixelFormat {
             | (TensorType::Float32, _, normalization) => Scaling::normalized(normalization, channels)?,
             _ => return Err(refusal()),
         };
-        let side = |size: usize| u32::try_from(size).map_err(|_| refusal());
+        let side = |size: usize| u32::try_from(size).ok().filter(|&size| size <= MAX_SIDE).ok_or_else(refusal);
         Ok(Self { width: side(width)?, height: side(height)?, channels, element, quantization, scaling })
     }
 

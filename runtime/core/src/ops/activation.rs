@@ -4,13 +4,11 @@ use edgerun_kernels::reference::arithmetic::Bounds;
 
 use super::prelude::*;
 
-pub(super) const RELU: u8 = 1;
-
 /// The bounds of the activation that the schema numbers `code`.
 pub(super) fn bounds(code: u8) -> Result<Bounds> {
     let (min, max) = match code {
         0 => return Ok(Bounds::NONE),
-        RELU => (0.0, f32::INFINITY),
+        1 => (0.0, f32::INFINITY),
         2 => (-1.0, 1.0),
         3 => (0.0, 6.0),
         _ => return Err(Problem::Option { name: "fused activation", value: code.into() }),

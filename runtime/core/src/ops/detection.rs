@@ -1,6 +1,5 @@
 //! TFLite_Detection_PostProcess.
 
-use edgerun_kernels::Affine;
 use edgerun_kernels::reference::detection::{Candidate, Detection, Detections};
 use edgerun_model::FlexMap;
 
@@ -62,6 +61,11 @@ fn lower(node: &mut Node) -> Result<()> {
         ],
         quantization: [quantization(&encodings)?, quantization(&scores)?, quantization(&anchors)?],
     };
+    // Each pass sorts the anchors, and compares each with the boxes that it has kept.
+    let (passes, kept) = if is_regular { (classes, settings.per_class) } else { (1, settings.max_detections) };
+    let comparisons =
+        u64::from(count) * u64::from(kept.min(count) + count.ilog2()) + u64::from(settings.max_detections);
+    node.add_work(comparisons.saturating_mul(passes.into()).saturating_add(scores.shape.count().into()));
     let rows = settings.max_detections.checked_mul(settings.rows_per_box).ok_or(Problem::TooLarge)?;
     let mut writes = [node.scratch(settings.scratch_length() * size_of::<Candidate>() as u64)?; 5];
     for (position, sizes) in [&[1, rows, 4][..], &[1, rows], &[1, rows], &[1]].into_iter().enumerate() {

@@ -20,6 +20,7 @@ fn lower(node: &mut Node) -> Result<()> {
     let output = node
         .output(0, Shape::new(outer.iter().copied().chain([lengths[0], lengths[1] / 2 + 1]))?)?
         .of_type(TensorType::Complex64)?;
+    node.add_work(u64::from(output.shape.count()) * 4 * u64::from(lengths[0].ilog2() + lengths[1].ilog2()));
     let twiddles = node.table(shape.twiddle_count(), fft::tabulate_twiddles)?;
     let scratch = node.scratch(u64::from(lengths[0]) * u64::from(lengths[1]) * size_of::<Complex<f64>>() as u64)?;
     node.emit(REFERENCE, &[bytes_of(&shape)], &[input.operand, twiddles], &[output.operand, scratch])

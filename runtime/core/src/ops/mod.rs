@@ -5,13 +5,16 @@
 
 mod activation;
 mod binary;
+mod control;
 mod convert;
 mod detection;
 mod fft;
-mod lstm;
+mod generate;
 mod movement;
+mod normalize;
 mod pool;
 mod product;
+mod recurrent;
 mod reduce;
 mod resize;
 mod softmax;
@@ -38,6 +41,33 @@ const DONE: Outcome = Ok(Flow::Next);
 
 const SCALES_TOO_FAR_APART: Problem = Problem::Invalid("the quantization scales are too far apart");
 
+const DIVISION_BY_ZERO: Problem = Problem::Invalid("division by zero");
+
+/// `n` if `scale` is `2^n`, within the tolerance that LiteRT allows.
+fn power_of_two(scale: f32) -> Option<i32> {
+    let exponent = libm::log2f(scale);
+    Some(libm::roundf(exponent)).filter(|whole| (exponent - whole).abs() < 1e-3).map(|whole| whole as i32)
+}
+
+/// An element of a bool tensor. Any byte but zero is true.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+struct Flag(u8);
+
+impl Flag {
+    fn new(holds: bool) -> Self {
+        Self(holds.into())
+    }
+
+    fn holds(self) -> bool {
+        self.0 != 0
+    }
+}
+
+impl crate::Element for Flag {
+    const TYPE: crate::TensorType = crate::TensorType::Bool;
+}
+
 /// An [`Implementation`](crate::operator_set::Implementation): a lowering, and its kernels in order. Those after
 /// `fast` exist only with that feature.
 macro_rules! implementation {
@@ -60,12 +90,12 @@ mod prelude {
     pub(super) use bytemuck::bytes_of;
     #[cfg(feature = "fast")]
     pub(super) use edgerun_kernels::fast::{self, ByteType};
-    pub(super) use edgerun_kernels::{OutputRange, Quantized};
+    pub(super) use edgerun_kernels::{Affine, OutputRange, Quantized};
     pub(super) use edgerun_model::{TensorType, options};
 
     #[cfg(feature = "fast")]
     pub(super) use super::FAST;
-    pub(super) use super::{DONE, REFERENCE, SCALES_TOO_FAR_APART, fast_if, implementation};
+    pub(super) use super::{DONE, Flag, REFERENCE, SCALES_TOO_FAR_APART, fast_if, implementation};
     pub(super) use crate::error::{Problem, Result, ensure};
     pub(super) use crate::operator_set::Implementation;
     pub(super) use crate::plan::{Call, Operand, Outcome, typed};

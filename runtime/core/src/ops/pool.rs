@@ -1,5 +1,6 @@
-//! AVERAGE_POOL_2D and MAX_POOL_2D.
+//! AVERAGE_POOL_2D, MAX_POOL_2D and L2_POOL_2D.
 
+use edgerun_kernels::Input;
 use edgerun_kernels::reference::arithmetic::Bounds;
 use edgerun_kernels::reference::pool::{self, PoolShape};
 
@@ -24,6 +25,9 @@ impl<'a> Pool<'a> {
         };
         let (window, channels) = settings.over(&input)?;
         let output = node.output_like(0, &input, window::output_shape(&window, channels)?)?;
+        // Padding is skipped, so a window is never larger than the image.
+        let taps = [window.rows, window.columns].map(|axis| u64::from(axis.size.min(axis.input)));
+        node.add_work(taps[0] * taps[1] * u64::from(output.shape.count()));
         Ok(Self {
             shape: PoolShape { window, channels },
             bounds: activation::bounds(options.activation)?,
@@ -41,17 +45,24 @@ const fn name<const AVERAGE: bool>() -> &'static str {
     if AVERAGE { "average pool" } else { "max pool" }
 }
 
-pub(super) const fn float<const AVERAGE: bool>() -> Implementation {
-    implementation!(|node| {
-        let pool = Pool::lower(node)?;
-        pool.emit(node, REFERENCE, bytes_of(&pool.bounds))
-    }; name::<AVERAGE>() => |mut call| {
-        let (shape, bounds) = (call.parameter(), *call.parameter());
-        let (reads, [output]) = call.open();
-        (if AVERAGE { pool::average_float } else { pool::maximum_float })(shape, bounds, reads.get(0), typed(output));
-        DONE
-    })
+fn lower_float(node: &mut Node) -> Result<()> {
+    let pool = Pool::lower(node)?;
+    pool.emit(node, REFERENCE, bytes_of(&pool.bounds))
 }
+
+fn run_float(mut call: Call, kernel: fn(&PoolShape, Bounds, Input<f32>, &mut [f32])) -> Outcome {
+    let (shape, bounds) = (call.parameter(), *call.parameter());
+    let (reads, [output]) = call.open();
+    kernel(shape, bounds, reads.get(0), typed(output));
+    DONE
+}
+
+pub(super) const AVERAGE_FLOAT: Implementation =
+    implementation!(lower_float; name::<true>() => |call| run_float(call, pool::average_float));
+pub(super) const MAXIMUM_FLOAT: Implementation =
+    implementation!(lower_float; name::<false>() => |call| run_float(call, pool::maximum_float));
+pub(super) const L2_FLOAT: Implementation =
+    implementation!(lower_float; "l2 pool" => |call| run_float(call, pool::root_mean_square));
 
 pub(super) const fn quantized<const AVERAGE: bool, T: Quantized>() -> Implementation {
     implementation!(lower::<T>; name::<AVERAGE>() => run::<AVERAGE, T>; fast "simd pool" => run_fast::<AVERAGE, T>)

@@ -1,4 +1,4 @@
-//! SOFTMAX.
+//! SOFTMAX and LOG_SOFTMAX.
 
 use edgerun_kernels::reference::softmax::{self, Exponential};
 
@@ -8,8 +8,7 @@ use super::unary::operands;
 /// The input and the output, the length of a row, and beta.
 fn lower<'a>(node: &mut Node<'_, '_, 'a>, output: TensorType) -> Result<([Value<'a>; 2], u32, f32)> {
     let [input, output] = operands(node, output)?;
-    let depth = *input.shape.last().ok_or(input.wrong_shape("at least 1 dimension"))?;
-    Ok(([input, output], depth, node.operator.options::<options::Softmax>()?.beta))
+    Ok(([input, output], input.depth()?, node.operator.options::<options::Softmax>()?.beta))
 }
 
 /// The kernels write probabilities at a fixed scale, whatever the model says.
@@ -44,11 +43,14 @@ pub(super) const fn bytes<T: Quantized, U: Quantized + Element>() -> Implementat
     })
 }
 
+fn exponential(beta: f32, input: &Value) -> Result<Exponential> {
+    Exponential::new(beta, input.affine()?.scale).ok_or(Problem::Invalid("beta times the input's scale is too small"))
+}
+
 fn lower_bytes<U: Quantized + Element>(node: &mut Node) -> Result<()> {
     let ([input, output], depth, beta) = lower(node, U::TYPE)?;
     check_output(&output, (U::HIGHEST - U::LOWEST + 1) as f32, U::LOWEST)?;
-    let exponential = Exponential::new(beta, input.affine()?.scale)
-        .ok_or(Problem::Invalid("beta times the input's scale is too small"))?;
+    let exponential = exponential(beta, &input)?;
     #[cfg(feature = "fast")]
     if node.fast().is_some() {
         let table = node.table(256, |table: &mut [i32]| {
@@ -71,3 +73,27 @@ pub(super) const INT16: Implementation = implementation!(|node| {
     softmax::int16(depth as usize, multiplier, reads.get(1), reads.get(0), typed(output));
     DONE
 });
+
+pub(super) const LOG_FLOAT: Implementation = implementation!(|node| {
+    let ([input, output], depth, _) = lower(node, TensorType::Float32)?;
+    node.emit(REFERENCE, &[bytes_of(&depth)], &[input.operand], &[output.operand])
+}; "log softmax" => |mut call| {
+    let depth = *call.parameter::<u32>();
+    let (reads, [output]) = call.open();
+    softmax::log_float(depth as usize, reads.get(0), typed(output));
+    DONE
+});
+
+pub(super) const fn log_bytes<T: Quantized + Element>() -> Implementation {
+    implementation!(|node| {
+        let ([input, output], depth, _) = lower(node, T::TYPE)?;
+        let fits = output.affine()? == Affine { scale: 1.0 / 16.0, zero_point: T::HIGHEST };
+        ensure(fits, output.fault("must have a scale of 1/16, and its largest value as the zero point"))?;
+        node.emit(REFERENCE, &[bytes_of(&depth), bytes_of(&exponential(1.0, &input)?)], &[input.operand], &[output.operand])
+    }; "log softmax" => |mut call| {
+        let (depth, exponential) = (*call.parameter::<u32>(), call.parameter());
+        let (reads, [output]) = call.open();
+        softmax::log_bytes::<T>(depth as usize, exponential, reads.get(0), typed(output));
+        DONE
+    })
+}

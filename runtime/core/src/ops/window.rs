@@ -22,6 +22,12 @@ impl Settings {
         Ok((Window { batches, rows, columns }, channels))
     }
 
+    /// A transposed convolution has the padding of the ordinary one that leads from its output back to its input.
+    pub(super) fn transposed_axis(&self, index: usize, input: u32, output: u32) -> Result<Axis> {
+        let ordinary = self.axis(index, output)?;
+        Ok(Axis { input, output, padding: if self.padding == 0 { ordinary.padding } else { 0 }, ..ordinary })
+    }
+
     fn axis(&self, index: usize, input: u32) -> Result<Axis> {
         let positive = |name, value: i64| {
             u32::try_from(value).ok().filter(|&value| value > 0).ok_or(Problem::Option { name, value })

@@ -12,6 +12,8 @@ pub(crate) enum Flow {
     Next,
     /// To this offset among the steps.
     Jump(u32),
+    /// Back to this offset, after one turn of a loop that took so much work.
+    Repeat(u32, u64),
 }
 
 pub(crate) type Outcome = Result<Flow>;

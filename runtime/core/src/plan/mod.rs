@@ -11,13 +11,13 @@ pub(crate) use call::{Call, Flow, Kernel, Outcome, Reads, typed};
 pub use record::Endpoint;
 pub(crate) use record::{Fill, Header, Operand, Space, StepHeader};
 
-use crate::{ALIGNMENT, Error, OperatorError, OperatorSet, custom};
+use crate::{ALIGNMENT, Error, Limit, OperatorError, OperatorSet, custom};
 
 /// The operator that a step belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Step {
-    /// The subgraph; 0 is the main one.
+    /// The number of its subgraph.
     pub subgraph: u32,
     /// The operator's position in it.
     pub operator: u32,
@@ -43,11 +43,13 @@ pub struct Host<'a> {
     pub threads: &'a dyn Threads,
     /// Who is told of progress.
     pub monitor: Option<&'a mut dyn Monitor>,
+    /// Asked before each step. If it says yes, the invocation ends with [`Error::Stopped`].
+    pub should_stop: Option<&'a dyn Fn() -> bool>,
 }
 
 impl Default for Host<'_> {
     fn default() -> Self {
-        Self { threads: &OneThread, monitor: None }
+        Self { threads: &OneThread, monitor: None, should_stop: None }
     }
 }
 
@@ -140,13 +142,16 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// Runs the model once. It fails only on data that makes no sense, such as an index past its axis, or when a custom
-    /// operator does; the outputs and the state are then unspecified.
+    /// Runs the model once. It fails only on data that makes no sense, such as an index past its axis, when a loop
+    /// passes a [`Limit`], when it is stopped, or when a custom operator fails; the outputs and the state are then unspecified.
     pub fn invoke(&self, workspace: &mut [u8], mut host: Host) -> Result<(), Error> {
         check_buffer(workspace, self.workspace_length())?;
         let steps = &self.bytes[self.header.steps_start as usize..][..self.header.steps_length as usize];
-        let mut rest = steps;
+        let (mut rest, mut iterations, mut work) = (steps, 0, self.header.work);
         while !rest.is_empty() {
+            if host.should_stop.is_some_and(|should_stop| should_stop()) {
+                return Err(Error::Stopped);
+            }
             let header = take::<StepHeader>(&mut rest, 1)[0];
             let mut call = Call {
                 reads: take(&mut rest, header.reads.into()),
@@ -175,14 +180,22 @@ impl<'a> Plan<'a> {
                     (row.code, (row.implementation.kernels[usize::from(kernel)].run)(call))
                 }
             };
-            let builtin = builtin_of(code);
-            if let Flow::Jump(offset) = outcome.map_err(|problem| OperatorError {
+            let blame = |problem| OperatorError {
                 subgraph: step.subgraph,
                 index: step.operator,
-                builtin,
+                builtin: builtin_of(code),
                 problem,
-            })? {
-                rest = &steps[offset as usize..];
+            };
+            match outcome.map_err(blame)? {
+                Flow::Next => {}
+                Flow::Jump(offset) => rest = &steps[offset as usize..],
+                Flow::Repeat(offset, turn) => {
+                    // The first turn's work is in the header's figure.
+                    work = work.saturating_add(if iterations == 0 { 0 } else { turn });
+                    (rest, iterations) = (&steps[offset as usize..], iterations + 1);
+                    Limit::LoopIterations.check(iterations, self.header.max_iterations).map_err(blame)?;
+                    Limit::MultiplyAdds.check(work, self.header.max_work).map_err(blame)?;
+                }
             }
             if let Some(monitor) = &mut host.monitor {
                 monitor.step_done(step);

@@ -13,6 +13,10 @@ use crate::error::{Problem, Result};
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Header {
+    /// The limits that only an invocation can reach, and the work that it takes if no loop repeats.
+    pub(crate) max_iterations: u64,
+    pub(crate) max_work: u64,
+    pub(crate) work: u64,
     pub(crate) model_length: u32,
     /// The lengths of the operator set's two lists.
     pub(crate) operator_counts: [u16; 2],
@@ -114,6 +118,11 @@ impl Operand {
 
     pub(crate) fn range(self) -> Range<usize> {
         self.offset as usize..(self.offset + self.length()) as usize
+    }
+
+    /// `length` of its bytes, from `start` on.
+    pub(crate) fn part(self, start: u32, length: u32) -> Result<Self> {
+        Self::new(self.space(), self.offset + start, length.into())
     }
 
     pub(crate) fn overlaps(self, other: Self) -> bool {

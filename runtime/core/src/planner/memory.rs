@@ -1,6 +1,7 @@
 //! Gives activations their offsets, so that two share bytes only if they are never needed at the same moment.
 //!
 //! The largest goes first, each into the lowest gap among those already placed whose lifetimes meet its own.
+//! Where very many are live at once, searching for gaps would take quadratic time, so past a budget they go on top.
 
 use core::cmp::Reverse;
 
@@ -11,6 +12,10 @@ use crate::error::Result;
 pub(super) const WORDS_PER_TENSOR: usize = 4;
 
 const UNPLACED: u32 = u32::MAX;
+
+/// How many others each tensor may be compared with, and a reserve for all that meet more: fixed, and for each tensor.
+const OWN_BUDGET: usize = 64;
+const RESERVE: [usize; 2] = [200_000, 16];
 
 pub(super) fn assign_offsets(tensors: &mut Tensors, spare: &mut [u32], alignment: u32) -> Result<()> {
     tensors.activations_end = place(tensors.slots, spare, tensors.state_length, alignment)?;
@@ -32,18 +37,21 @@ fn place(slots: &mut [Slot], spare: &mut [u32], start: u32, alignment: u32) -> R
     sort(by_first, &|number| (slots[number as usize].first, 0));
     index_lifetimes(slots, by_first, latest);
 
-    let mut end = start;
+    let (mut end, mut reserve) = (start, RESERVE[0] + RESERVE[1] * count);
     for &number in &*by_size {
         let slot = slots[number as usize];
-        let mut found = 0;
-        visit_meeting(slots, by_first, latest, &slot, &mut |other| {
+        let (mut found, mut budget) = (0, OWN_BUDGET + reserve);
+        let search = visit_meeting(slots, by_first, latest, &slot, &mut |other| {
             if slots[other as usize].offset != UNPLACED {
                 neighbours[found] = other;
                 found += 1;
             }
+            budget = budget.checked_sub(1)?;
+            Some(())
         });
+        reserve = reserve.min(budget);
+        let (found, mut cursor) = if search.is_some() { (found, start) } else { (0, end) };
         sort(&mut neighbours[..found], &|number| (slots[number as usize].offset, 0));
-        let mut cursor = start;
         for neighbour in neighbours[..found].iter().map(|&other| &slots[other as usize]) {
             if cursor.next_multiple_of(alignment) + slot.length <= neighbour.offset {
                 break;
@@ -87,19 +95,27 @@ fn index_lifetimes(slots: &[Slot], by_first: &[u32], latest: &mut [u32]) -> u32 
     latest[middle]
 }
 
-fn visit_meeting(slots: &[Slot], by_first: &[u32], latest: &[u32], wanted: &Slot, visit: &mut dyn FnMut(u32)) {
+/// Visits the tensors whose lifetimes meet that of `wanted`, unless `visit` gives up.
+fn visit_meeting(
+    slots: &[Slot],
+    by_first: &[u32],
+    latest: &[u32],
+    wanted: &Slot,
+    visit: &mut dyn FnMut(u32) -> Option<()>,
+) -> Option<()> {
     let middle = by_first.len() / 2;
     if latest.get(middle).is_none_or(|&last| last < wanted.first) {
-        return;
+        return Some(());
     }
-    visit_meeting(slots, &by_first[..middle], &latest[..middle], wanted, visit);
+    visit_meeting(slots, &by_first[..middle], &latest[..middle], wanted, visit)?;
     let root = &slots[by_first[middle] as usize];
-    if root.first <= wanted.last {
-        if root.last >= wanted.first {
-            visit(by_first[middle]);
-        }
-        visit_meeting(slots, &by_first[middle + 1..], &latest[middle + 1..], wanted, visit);
+    if root.first > wanted.last {
+        return Some(());
     }
+    if root.last >= wanted.first {
+        visit(by_first[middle])?;
+    }
+    visit_meeting(slots, &by_first[middle + 1..], &latest[middle + 1..], wanted, visit)
 }
 
 #[cfg(test)]
@@ -110,6 +126,7 @@ mod tests {
 
     use bytemuck::Zeroable;
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -132,16 +149,31 @@ mod tests {
         assert_eq!(placed(&chain).1, 24 + 1600);
     }
 
+    fn check_apart(tensors: &[(u32, u32, u32)]) {
+        let (slots, end) = placed(tensors);
+        for (index, a) in slots.iter().enumerate() {
+            assert!(a.offset >= 24 && a.offset % 8 == 0 && a.offset + a.length <= end);
+            for b in slots[..index].iter().filter(|b| a.first <= b.last && b.first <= a.last) {
+                assert!(a.offset + a.length <= b.offset || b.offset + b.length <= a.offset);
+            }
+        }
+    }
+
+    #[test]
+    fn a_crowd_that_spends_the_budget_stays_apart_and_leaves_a_chain_its_reuse() {
+        let crowd = (0..2000).map(|moment| (1000 + moment % 50, moment, 1500));
+        let chain = (4000..6000).map(|moment| (800, moment, 1));
+        let both: Vec<_> = crowd.clone().chain(chain).collect();
+        check_apart(&both);
+        assert_eq!(placed(&both).1, placed(&crowd.collect::<Vec<_>>()).1);
+    }
+
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), ..ProptestConfig::default() })]
+
         #[test]
         fn live_tensors_never_overlap(tensors in prop::collection::vec((1..500u32, 0..40u32, 0..12u32), 0..60)) {
-            let (slots, end) = placed(&tensors);
-            for (index, a) in slots.iter().enumerate() {
-                prop_assert!(a.offset >= 24 && a.offset % 8 == 0 && a.offset + a.length <= end);
-                for b in slots[..index].iter().filter(|b| a.first <= b.last && b.first <= a.last) {
-                    prop_assert!(a.offset + a.length <= b.offset || b.offset + b.length <= a.offset);
-                }
-            }
+            check_apart(&tensors);
         }
     }
 }

@@ -7,6 +7,7 @@
 mod graph;
 mod memory;
 mod node;
+mod passes;
 mod tensors;
 mod value;
 mod writer;
@@ -14,14 +15,14 @@ mod writer;
 use edgerun_model::{Model, OpCode};
 
 use graph::{Graph, Listener};
-pub(crate) use node::Node;
+pub(crate) use node::{Callee, Node};
 use tensors::{Counts, Home, Tensors};
 pub(crate) use value::{Ints, Value};
 pub(crate) use writer::Sources;
 use writer::Writer;
 
 use crate::plan::check_buffer;
-use crate::{Error, Operator, OperatorError, OperatorSet, Shape, Target};
+use crate::{Error, Limit, Operator, OperatorError, OperatorSet, Settings, Shape};
 
 /// The memory that a model needs, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +49,7 @@ impl Sizes {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Lowered<'a> {
-    /// The subgraph; 0 is the main one.
+    /// The number of its subgraph.
     pub subgraph: u32,
     /// The operator's position in it.
     pub index: u32,
@@ -66,7 +67,7 @@ pub struct Lowered<'a> {
 pub struct Planner<'a> {
     model: Model<'a>,
     operators: OperatorSet<'a>,
-    target: Target,
+    settings: Settings<'a>,
     tensors: Tensors<'a>,
     steps_start: u32,
     sizes: Sizes,
@@ -82,30 +83,32 @@ impl<'a> Planner<'a> {
     pub fn new(
         model: Model<'a>,
         operators: OperatorSet<'a>,
-        target: Target,
+        settings: impl Into<Settings<'a>>,
         scratch: &'a mut [u8],
     ) -> Result<Self, Error> {
-        Self::plan(model, operators, target, scratch, Listener::None)
+        Self::plan(model, operators, settings.into(), scratch, Listener::None)
     }
 
     /// The same, but it goes on past faults, and reports the first and every later operator that is unsupported.
     pub fn diagnose(
         model: Model<'a>,
         operators: OperatorSet<'a>,
-        target: Target,
+        settings: Settings<'a>,
         scratch: &'a mut [u8],
         report: &mut dyn FnMut(OperatorError),
     ) -> Result<Self, Error> {
-        Self::plan(model, operators, target, scratch, Listener::Faults(report))
+        Self::plan(model, operators, settings, scratch, Listener::Faults(report))
     }
 
     fn plan(
         model: Model<'a>,
         operators: OperatorSet<'a>,
-        target: Target,
+        settings: Settings<'a>,
         scratch: &'a mut [u8],
         listener: Listener,
     ) -> Result<Self, Error> {
+        let model = settings.signature.map_or(Ok(model), |name| model.with_signature(name))?;
+        settings.limits.admit(&model)?;
         let counts = Counts::of(&model)?;
         let at_least = counts.scratch_length()?;
         if scratch.len() < at_least {
@@ -114,23 +117,25 @@ impl<'a> Planner<'a> {
         check_buffer(scratch, at_least)?;
         let (tensors, spare) = Tensors::carve(&model, counts, scratch)?;
         let sizes = Sizes { plan: 0, workspace: 0, state: 0, scratch: at_least };
-        let mut planner = Self { model, operators, target, tensors, steps_start: 0, sizes };
+        let mut planner = Self { model, operators, settings, tensors, steps_start: 0, sizes };
         planner.graph(None, listener.shorten()).infer()?;
-        memory::assign_offsets(&mut planner.tensors, spare, target.alignment()).map_err(Error::Graph)?;
+        memory::assign_offsets(&mut planner.tensors, spare, settings.target.alignment()).map_err(Error::Graph)?;
         let header = planner.emit(None, Listener::None)?;
         planner.steps_start = header.steps_start;
         planner.sizes.plan = ((header.steps_start + header.steps_length) as usize).next_multiple_of(crate::ALIGNMENT);
         planner.sizes.workspace = header.workspace_length as usize;
         planner.sizes.state = header.state_length as usize;
+        let arena = planner.sizes.plan as u64 + planner.sizes.workspace as u64;
+        settings.limits.check(Limit::ArenaBytes, arena).map_err(Error::Graph)?;
         Ok(planner)
     }
 
     fn graph<'g>(&'g mut self, writer: Option<Writer<'g>>, listener: Listener<'g>) -> Graph<'g, 'a> {
-        Graph::new(self.model, self.operators, self.target, &mut self.tensors, writer, listener)
+        Graph::new(self.model, self.operators, self.settings, &mut self.tensors, writer, listener)
     }
 
     fn emit(&mut self, plan: Option<&mut [u8]>, listener: Listener) -> Result<crate::plan::Header, Error> {
-        let writer = Writer::new(self.model.bytes(), plan, self.steps_start, self.target.alignment());
+        let writer = Writer::new(self.model.bytes(), plan, self.steps_start, self.settings.target.alignment());
         self.graph(Some(writer), listener.shorten()).emit()
     }
 
@@ -141,7 +146,8 @@ impl<'a> Planner<'a> {
 
     /// The inferred shape of a tensor of the main graph, if the graph uses it.
     pub fn shape(&self, tensor: u32) -> Option<Shape> {
-        self.tensors.slots.get(tensor as usize).filter(|slot| slot.home != Home::UNDEFINED).map(|slot| slot.shape)
+        let slots = &self.tensors.slots[self.tensors.subgraphs[self.model.main() as usize].base as usize..];
+        slots.get(tensor as usize).filter(|slot| slot.home != Home::UNDEFINED).map(|slot| slot.shape)
     }
 
     /// Reports what becomes of each operator.

@@ -34,6 +34,8 @@ impl Home {
     pub(super) const HANDLE: Self = Self(6);
     /// No bytes: a list without elements, such as the shape of a scalar.
     pub(super) const EMPTY: Self = Self(7);
+    /// No bytes: the result of the SLICE at position `offset`, whose size depends on the data.
+    pub(super) const OPEN_SLICE: Self = Self(8);
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -54,7 +56,9 @@ pub(super) struct Slot {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Variable {
-    /// The subgraph and the position of the first VAR_HANDLE that names it.
+    /// Of its name, which finds it in the table. It is 0 in a free entry, and in no other.
+    pub(super) hash: u32,
+    /// The subgraph and the position of a VAR_HANDLE that names it.
     pub(super) named_by: [u32; 2],
     /// Empty until the variable is first used.
     pub(super) storage: Operand,
@@ -67,8 +71,11 @@ pub(super) struct Variable {
 pub(super) struct SubgraphEntry {
     /// The slot of its first tensor.
     pub(super) base: u32,
-    /// Whether this pass has entered it.
-    pub(super) entered: u32,
+    /// How often this pass has entered it, and how often left it.
+    pub(super) entries: u32,
+    pub(super) exits: u32,
+    /// The operators that call it, once they have been counted.
+    pub(super) callers: u32,
 }
 
 /// The counts that the scratch's size follows from.
@@ -84,6 +91,8 @@ pub(super) struct Counts {
 pub(super) fn early_room(tensor: &Tensor) -> u32 {
     let count = tensor.shape.iter().fold(1u32, |count, size| count.saturating_mul(size as u32));
     let possible = tensor.data.bytes.is_empty() && tensor.quantization.scales.is_empty() && count <= EARLY_ELEMENTS;
+    // A list of sizes can be longer than it was declared, when its own length is computed.
+    let count = if matches!(tensor.element, TensorType::Int32 | TensorType::Int64) { EARLY_ELEMENTS } else { count };
     if possible { (count * tensor.element.bits() as u32 / 8).next_multiple_of(8) } else { 0 }
 }
 
@@ -132,7 +141,7 @@ pub(super) struct Tensors<'a> {
     pub(super) subgraphs: &'a mut [SubgraphEntry],
     pub(super) slots: &'a mut [Slot],
     pub(super) variables: &'a mut [Variable],
-    pub(super) variable_count: usize,
+    pub(super) has_counted_callers: bool,
     pub(super) early_values: &'a mut [u8],
     pub(super) early_length: u32,
     /// The workspace holds, in order: the state of tensors, that of operators, the activations, and scratch.
@@ -163,7 +172,7 @@ impl<'a> Tensors<'a> {
             subgraphs,
             slots: bytemuck::cast_slice_mut(slots),
             variables: bytemuck::cast_slice_mut(variables),
-            variable_count: 0,
+            has_counted_callers: false,
             early_values,
             early_length: 0,
             tensor_state_length: 0,

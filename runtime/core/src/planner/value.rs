@@ -6,7 +6,7 @@ use edgerun_kernels::{Affine, MAX_RANK};
 use edgerun_model::{Quantization, TensorType};
 
 use crate::Shape;
-use crate::error::{Problem, Result};
+use crate::error::{Problem, Result, ensure};
 use crate::plan::Operand;
 
 /// A tensor with at least one element.
@@ -18,7 +18,6 @@ pub(crate) struct Value<'a> {
     pub(crate) shape: Shape,
     pub(crate) quantization: Quantization<'a>,
     pub(crate) operand: Operand,
-    #[cfg_attr(not(feature = "fast"), expect(dead_code))]
     pub(crate) is_constant: bool,
     pub(crate) is_state: bool,
 }
@@ -40,6 +39,22 @@ impl Value<'_> {
         if self.element == needed { Ok(self) } else { Err(self.wrong_type(needed.name())) }
     }
 
+    /// The same, if it has one element.
+    pub(crate) fn scalar(self) -> Result<Self> {
+        ensure(self.shape.count() == 1, self.wrong_shape("one element")).and(Ok(self))
+    }
+
+    /// The same, if it is int32 or int64.
+    pub(crate) fn indices(self) -> Result<Self> {
+        ensure(matches!(self.element, TensorType::Int32 | TensorType::Int64), self.wrong_type("int32 or int64"))
+            .and(Ok(self))
+    }
+
+    /// The length of its last axis.
+    pub(crate) fn depth(&self) -> Result<u32> {
+        self.shape.last().copied().ok_or(self.wrong_shape("at least 1 dimension"))
+    }
+
     /// Its dimensions, of which there must be `N`.
     pub(crate) fn dimensions<const N: usize>(&self) -> Result<[u32; N]> {
         const RANKS: [&str; 5] = ["no dimensions", "1 dimension", "2 dimensions", "3 dimensions", "4 dimensions"];
@@ -53,7 +68,7 @@ impl Value<'_> {
 
     /// Its one scale and zero point.
     pub(crate) fn affine(&self) -> Result<Affine> {
-        let Quantization { scales, has_details, .. } = self.quantization;
+        let Quantization { scales, zero_points, has_details, .. } = self.quantization;
         let scale = scales
             .get(0)
             .filter(|_| scales.len() == 1 && !has_details)
@@ -61,18 +76,30 @@ impl Value<'_> {
         if !(scale > 0.0 && scale.is_finite()) {
             return Err(self.fault("has a scale that is not a positive number"));
         }
+        ensure(zero_points.len() <= 1, self.fault("has more zero points than scales"))?;
         Ok(Affine { scale, zero_point: self.zero_point()? })
+    }
+
+    /// The same, unless its integers stand for themselves. Some converters write that as a scale of zero.
+    pub(crate) fn optional_affine(&self) -> Result<Option<Affine>> {
+        if self.quantization.scales.iter().all(|scale| scale == 0.0) { Ok(None) } else { self.affine().map(Some) }
     }
 
     /// Its first zero point, or 0.
     pub(crate) fn zero_point(&self) -> Result<i32> {
+        self.zero_point_of(0)
+    }
+
+    /// The zero point of `channel`. One may serve for all.
+    pub(crate) fn zero_point_of(&self, channel: usize) -> Result<i32> {
         let range = match self.element {
-            TensorType::Int8 => -128..=127,
+            TensorType::Int4 | TensorType::Int8 => -128..=127,
             TensorType::Uint8 => 0..=255,
             TensorType::Int16 => -32768..=32767,
             _ => return Ok(0),
         };
-        let zero_point = self.quantization.zero_points.get(0).unwrap_or(0);
+        let zero_points = self.quantization.zero_points;
+        let zero_point = zero_points.get(channel).or(zero_points.get(0)).unwrap_or(0);
         if range.contains(&zero_point) {
             Ok(zero_point as i32)
         } else {
@@ -89,14 +116,15 @@ pub(crate) struct Ints {
 }
 
 impl Ints {
-    pub(crate) fn new(values: impl Iterator<Item = i64>) -> Result<Self> {
+    pub(crate) fn new(mut values: impl Iterator<Item = i64>) -> Result<Self> {
         let mut ints = Self::default();
-        for value in values {
-            *ints.values.get_mut(ints.length).ok_or(Problem::Unsupported("a list of more than 12 axes or sizes"))? =
-                value;
-            ints.length += 1;
-        }
-        Ok(ints)
+        values.try_for_each(|value| ints.push(value)).and(Ok(ints))
+    }
+
+    pub(super) fn push(&mut self, value: i64) -> Result<()> {
+        *self.values.get_mut(self.length).ok_or(Problem::Unsupported("a list of more than 12 axes or sizes"))? = value;
+        self.length += 1;
+        Ok(())
     }
 }
 

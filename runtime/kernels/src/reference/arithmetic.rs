@@ -219,9 +219,8 @@ impl Arithmetic for Dynamic<'_> {
 }
 
 /// Quantizes `values` over their own range, and returns the mapping that it chose.
-pub fn quantize_dynamically(values: Input<f32>, asymmetric: bool, output: &mut [i8]) -> Affine {
-    let (low, high) =
-        values.iter().fold((0f32, 0f32), |(low, high), value| (low.min(value.get()), high.max(value.get())));
+pub fn quantize_dynamically(values: impl Iterator<Item = f32> + Clone, asymmetric: bool, output: &mut [i8]) -> Affine {
+    let (low, high) = values.clone().fold((0f32, 0f32), |(low, high), value| (low.min(value), high.max(value)));
     let (mapping, inverse, lowest) = if low == high {
         (Affine { scale: 1.0, zero_point: 0 }, 0.0, 0)
     } else if asymmetric {
@@ -233,7 +232,7 @@ pub fn quantize_dynamically(values: Input<f32>, asymmetric: bool, output: &mut [
         (Affine { scale: range / 127.0, zero_point: 0 }, 127.0 / range, -127)
     };
     for (stored, value) in output.iter_mut().zip(values) {
-        *stored = round_f32(mapping.zero_point as f32 + value.get() * inverse).clamp(lowest, 127) as i8;
+        *stored = round_f32(mapping.zero_point as f32 + value * inverse).clamp(lowest, 127) as i8;
     }
     mapping
 }

@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::fixed_point::round_shift;
+use super::transcendental::{Fixed, shift_saturating};
+use crate::fixed_point::{high_product, round_shift};
 use crate::{Affine, Input, Multiplier, OutputRange, Quantized, Walk};
 
 /// Applies `function` to each element.
@@ -15,12 +16,12 @@ pub fn map<T: Copy, U>(input: Input<T>, output: &mut [U], function: impl Fn(T) -
 
 /// Applies `function` to the pairs that `walk` picks, which is how operands are broadcast.
 #[inline(always)]
-pub fn zip<T: Copy, U>(
+pub fn zip<L: Copy, R: Copy, U>(
     walk: &Walk,
-    left: Input<T>,
-    right: Input<T>,
+    left: Input<L>,
+    right: Input<R>,
     output: &mut [U],
-    mut function: impl FnMut(T, T) -> U,
+    mut function: impl FnMut(L, R) -> U,
 ) {
     let [left_step, right_step] = walk.row_strides().map(|step| step as usize);
     for ([left_at, right_at], results) in walk.rows().zip(output.chunks_exact_mut(walk.row_length().max(1))) {
@@ -65,6 +66,18 @@ impl Add {
         output: OutputRange,
     ) -> Option<Self> {
         let headroom = if size_of::<T>() == 1 { 20 } else { 15 };
+        let real = |common| common / (f64::from(1 << headroom) * f64::from(output_scale));
+        Self::with_headroom(inputs, subtract, headroom, real, output)
+    }
+
+    /// `to_output` gives the last factor from the scale that the operands are brought to.
+    fn with_headroom(
+        inputs: [Affine; 2],
+        subtract: bool,
+        headroom: u32,
+        to_output: impl FnOnce(f64) -> f64,
+        output: OutputRange,
+    ) -> Option<Self> {
         let common = 2.0 * f64::from(inputs[0].scale.max(inputs[1].scale));
         let [left, right] = inputs.map(|input| Multiplier::new(f64::from(input.scale) / common));
         Some(Self {
@@ -72,19 +85,24 @@ impl Add {
             multipliers: [left?, right?],
             headroom,
             sign: if subtract { -1 } else { 1 },
-            output_multiplier: Multiplier::new(common / (f64::from(1 << headroom) * f64::from(output_scale)))?,
+            output_multiplier: Multiplier::new(to_output(common))?,
             output,
         })
+    }
+
+    #[inline(always)]
+    fn combine<T: Quantized>(&self, left: T, right: T) -> i32 {
+        let term = |side: usize, value: T| {
+            self.multipliers[side].apply((value.into() - self.zero_points[side]) << self.headroom)
+        };
+        term(0, left) + self.sign * term(1, right)
     }
 }
 
 impl Binary for Add {
     #[inline(always)]
     fn apply<T: Quantized>(&self, left: T, right: T) -> T {
-        let term = |side: usize, value: T| {
-            self.multipliers[side].apply((value.into() - self.zero_points[side]) << self.headroom)
-        };
-        self.output.store(self.output_multiplier.apply(term(0, left) + self.sign * term(1, right)))
+        self.output.store(self.output_multiplier.apply(self.combine(left, right)))
     }
 }
 
@@ -133,6 +151,89 @@ impl Binary for Mul {
     }
 }
 
+/// DIV, by a fixed-point reciprocal.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Div {
+    zero_points: [i32; 2],
+    multiplier: Multiplier,
+    output: OutputRange,
+}
+
+impl Div {
+    /// `left / right`, unless the scales are too far apart.
+    pub fn new([left, right]: [Affine; 2], output_scale: f32, output: OutputRange) -> Option<Self> {
+        let multiplier = Multiplier::new(f64::from(left.scale) / (f64::from(right.scale) * f64::from(output_scale)))?;
+        Some(Self { zero_points: [left.zero_point, right.zero_point], multiplier, output })
+    }
+
+    /// Whether it can divide by `right`. If it cannot, the result is zero.
+    pub fn accepts<T: Quantized>(&self, right: T) -> bool {
+        right.into() != self.zero_points[1]
+    }
+}
+
+impl Binary for Div {
+    #[inline(always)]
+    fn apply<T: Quantized>(&self, left: T, right: T) -> T {
+        let divisor = right.into() - self.zero_points[1];
+        let (dividend, divisor) = ((left.into() - self.zero_points[0]) * divisor.signum(), divisor.abs().max(1));
+        let (zeros, headroom) = (divisor.leading_zeros(), (dividend ^ (dividend >> 31)).leading_zeros() - 1);
+        let reciprocal = Fixed::<31>::one_over_one_plus((divisor << zeros) & i32::MAX);
+        let quotient = high_product(high_product(dividend << headroom, reciprocal), self.multiplier.mantissa);
+        self.output.store(match (31 - zeros + headroom) as i32 - self.multiplier.exponent {
+            shift @ 0.. => round_shift(quotient, shift as u32),
+            shift => shift_saturating(quotient, shift.unsigned_abs()),
+        })
+    }
+}
+
+/// SQUARED_DIFFERENCE on 8-bit values.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct SquaredDifference(Add);
+
+impl SquaredDifference {
+    /// `(left - right)^2`, unless the scales are too far apart.
+    pub fn new(inputs: [Affine; 2], output_scale: f32, output: OutputRange) -> Option<Self> {
+        let real = |common| common * common / (f64::from(1 << 14) * f64::from(output_scale));
+        Add::with_headroom(inputs, true, 7, real, output).map(Self)
+    }
+}
+
+impl Binary for SquaredDifference {
+    #[inline(always)]
+    fn apply<T: Quantized>(&self, left: T, right: T) -> T {
+        let difference = self.0.combine(left, right);
+        self.0.output.store(self.0.output_multiplier.apply(difference.wrapping_mul(difference)))
+    }
+}
+
+/// A function that is linear on each side of zero: ABS, LEAKY_RELU and PRELU.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Hinge {
+    above: Requantize,
+    below: Multiplier,
+}
+
+impl Hinge {
+    /// One whose slope is 1 above zero, and a multiple of `unit` below, unless the scales are too far apart.
+    pub fn new(input: Affine, unit: f32, output_scale: f32, output: OutputRange) -> Option<Self> {
+        let below = Multiplier::signed(f64::from(input.scale) * f64::from(unit) / f64::from(output_scale))?;
+        Some(Self { above: Requantize::new(input, output_scale, output)?, below })
+    }
+
+    /// Its result where the slope below zero is `units`.
+    #[inline(always)]
+    pub fn apply<T: Quantized>(&self, value: T, units: i32) -> T {
+        match value.into() - self.above.zero_point {
+            0.. => self.above.apply(value),
+            steps => self.above.output.store(self.below.apply(steps.wrapping_mul(units))),
+        }
+    }
+}
+
 /// A change of scale and zero point: QUANTIZE between integers, and with a narrower range, RELU.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -156,24 +257,23 @@ impl Requantize {
     }
 }
 
-/// The float32 with the value of the float16 `bits`.
-#[inline]
-pub fn widen_half(bits: u16) -> f32 {
-    let magnitude = u32::from(bits & 0x7fff) << 13;
-    // Scaling by 2^112 moves the exponent's bias, and normalizes small values on the way.
-    let value = if bits & 0x7c00 == 0x7c00 {
-        magnitude | 0x7f80_0000
-    } else {
-        (f32::from_bits(magnitude) * f32::from_bits(239 << 23)).to_bits()
-    };
-    f32::from_bits(value | u32::from(bits & 0x8000) << 16)
+/// A quantized SQRT, which cuts off where other operators round.
+#[inline(always)]
+pub fn square_root<T: Quantized>(value: T, input: Affine, output: Affine) -> T {
+    OutputRange::full::<T>(output.zero_point).store((libm::sqrtf(input.dequantize(value.into())) / output.scale) as i32)
 }
 
-/// `left / right`, rounded down, unless `right` is zero.
+/// `left / right` rounded down, and the remainder that goes with it, unless `right` is zero.
 #[inline]
-pub fn floor_div(left: i32, right: i32) -> Option<i32> {
-    (right != 0)
-        .then(|| left.wrapping_div(right) - i32::from(left.wrapping_rem(right) != 0 && (left < 0) != (right < 0)))
+pub fn floor_divide(left: i64, right: i64) -> Option<(i64, i64)> {
+    let (quotient, rest) = (right != 0).then(|| (left.wrapping_div(right), left.wrapping_rem(right)))?;
+    Some(if rest != 0 && (left < 0) != (right < 0) { (quotient - 1, rest + right) } else { (quotient, rest) })
+}
+
+/// `base` to a power that is not negative. It wraps.
+#[inline]
+pub fn power(base: i32, exponent: i32) -> Option<i32> {
+    exponent.try_into().ok().map(|exponent| base.wrapping_pow(exponent))
 }
 
 #[cfg(test)]
@@ -181,15 +281,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn widens_normal_subnormal_and_infinite_halves() {
-        let values = [0x3c00, 0xc100, 0x0001, 0x7bff, 0xfc00].map(widen_half);
-        assert_eq!(values, [1.0, -2.5, 5.960_464_5e-8, 65504.0, f32::NEG_INFINITY]);
-        assert!(widen_half(0x7e00).is_nan());
+    fn floor_division_rounds_down_and_never_traps() {
+        let results = [(7, 2), (-7, 2), (7, -2), (-8, 2), (i64::MIN, -1), (1, 0)].map(|(a, b)| floor_divide(a, b));
+        assert_eq!(results, [Some((3, 1)), Some((-4, 1)), Some((-4, -1)), Some((-4, 0)), Some((i64::MIN, 0)), None]);
     }
 
+    /// LiteRT shifts by 32 bits or more here, and returns rubbish.
     #[test]
-    fn floor_division_rounds_down_and_never_traps() {
-        let results = [(7, 2), (-7, 2), (7, -2), (-8, 2), (i32::MIN, -1), (1, 0)].map(|(a, b)| floor_div(a, b));
-        assert_eq!(results, [Some(3), Some(-4), Some(-4), Some(-4), Some(i32::MIN), None]);
+    fn quantized_division_is_right_near_zero() {
+        let unit = Affine { scale: 1.0, zero_point: 0 };
+        let divide = Div::new([unit; 2], 0.25, OutputRange::full::<i8>(0)).unwrap();
+        let quotients =
+            [(0, 7), (1, 100), (1, 2), (-1, 4), (2, -1), (127, 1)].map(|(a, b): (i8, i8)| divide.apply(a, b));
+        assert_eq!(quotients, [0, 0, 2, -1, -8, 127]);
     }
 }

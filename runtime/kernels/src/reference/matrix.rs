@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::arithmetic::Arithmetic;
-use crate::{ConvShape, Input, Walk};
+use super::arithmetic::{Arithmetic, Bounds, Dynamic, Float, quantize_dynamically};
+use crate::{Affine, ConvShape, Input, Walk, Window};
 
 #[inline(always)]
 fn dot<A: Arithmetic>(arithmetic: &A, sum: A::Sum, values: Input<A::Value>, weights: Input<A::Weight>) -> A::Sum {
@@ -49,6 +49,33 @@ pub fn depthwise<A: Arithmetic>(
             let sum = patch.fold(A::Sum::default(), |sum, tap, pixel| {
                 arithmetic.accumulate(sum, input[pixel * inputs + source].get(), filter[tap * outputs + channel].get())
             });
+            *result = arithmetic.finish(sum, channel);
+        }
+    }
+}
+
+/// TRANSPOSE_CONV. `filter` is output channel, row, column, input channel, and there is one group.
+pub fn transposed_conv<A: Arithmetic>(
+    shape: &ConvShape,
+    arithmetic: &A,
+    input: Input<A::Value>,
+    filter: Input<A::Weight>,
+    output: &mut [A::Output],
+) {
+    let (Window { rows, columns, .. }, depth) = (shape.window, shape.input_channels as usize);
+    for (pixel, results) in output.chunks_exact_mut(shape.output_channels as usize).enumerate() {
+        let (line, column_taps) = (pixel / columns.output as usize, columns.sources(pixel % columns.output as usize));
+        let (batch, row_taps) = (line / rows.output as usize, rows.sources(line % rows.output as usize));
+        let filters = filter.chunks_exact(shape.window.size() * depth);
+        for (channel, (result, filter)) in results.iter_mut().zip(filters).enumerate() {
+            let mut sum = A::Sum::default();
+            for (tap_row, row) in row_taps.clone() {
+                for (tap_column, column) in column_taps.clone() {
+                    let source = (batch * rows.input as usize + row) * columns.input as usize + column;
+                    let tap = tap_row * columns.size as usize + tap_column;
+                    sum = dot(arithmetic, sum, &input[source * depth..][..depth], &filter[tap * depth..][..depth]);
+                }
+            }
             *result = arithmetic.finish(sum, channel);
         }
     }
@@ -101,6 +128,34 @@ pub fn batch_matmul<A: Arithmetic>(
                 arithmetic.accumulate(sum, left[at * left_step].get(), right[at * right_step].get())
             });
             output[next] = arithmetic.finish(sum, next % shape.columns as usize);
+            next += 1;
+        });
+    });
+}
+
+/// BATCH_MATMUL with dynamic range: each row of `left` is quantized into `scratch` as its turn comes.
+pub fn batch_matmul_dynamic(
+    shape: &MatMulShape,
+    asymmetric: bool,
+    left: Input<f32>,
+    (right, weight_scales): (Input<i8>, Input<f32>),
+    output: &mut [f32],
+    scratch: &mut [i8],
+) {
+    let [left_step, right_step] = shape.products.row_strides().map(|step| step as usize);
+    let mut arithmetic =
+        Dynamic { input: Affine::zeroed(), weight_scales, float: Float { bias: &[], bounds: Bounds::NONE } };
+    let mut next = 0;
+    shape.batches.for_each(|pair| {
+        shape.results.for_each(|start| {
+            let column = next % shape.columns as usize;
+            if column == 0 {
+                let row = left[pair[0] + start[0]..].iter().step_by(left_step).take(scratch.len());
+                arithmetic.input = quantize_dynamically(row.map(|value| value.get()), asymmetric, scratch);
+            }
+            let products = scratch.iter().zip(right[pair[1] + start[1]..].iter().step_by(right_step));
+            let sum = products.fold(0, |sum, (&value, weight)| arithmetic.accumulate(sum, value, weight.get()));
+            output[next] = arithmetic.finish(sum, column);
             next += 1;
         });
     });

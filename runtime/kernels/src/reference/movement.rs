@@ -22,6 +22,11 @@ pub fn copy(walk: &Walk, width: usize, input: &[u8], output: &mut [u8]) {
     }
 }
 
+/// Copies runs of `length` bytes within `buffer`, from the first positions of `walk`, which are in bytes, to its second.
+pub fn copy_within(walk: &Walk, length: usize, buffer: &mut [u8]) {
+    walk.for_each(|[from, to]| buffer.copy_within(from..from + length, to));
+}
+
 /// Repeats `element` over the whole output.
 pub fn fill(element: &[u8], output: &mut [u8]) {
     if element.iter().all(|&byte| byte == element[0]) {
@@ -49,6 +54,25 @@ pub struct BadIndex {
     pub index: i64,
     /// The length of the axis.
     pub length: u32,
+}
+
+impl BadIndex {
+    /// `index` as a position on an axis of `length`.
+    pub fn check(index: i64, length: u32) -> Result<usize, Self> {
+        if (0..length.into()).contains(&index) { Ok(index as usize) } else { Err(Self { index, length }) }
+    }
+}
+
+/// ONE_HOT, after the output has been filled with the value for "off". The output is `[outer, depth, inner]`, and the
+/// indices are `[outer, inner]`. An index outside the depth marks nothing.
+pub fn mark<I: Copy + Into<i64>>([depth, inner]: [u32; 2], indices: Input<I>, on: &[u8], output: &mut [u8]) {
+    let inner = inner as usize;
+    for (number, index) in indices.iter().enumerate() {
+        if let Ok(index) = BadIndex::check(index.get().into(), depth) {
+            let position = (number / inner * depth as usize + index) * inner + number % inner;
+            output[position * on.len()..][..on.len()].copy_from_slice(on);
+        }
+    }
 }
 
 /// GATHER and GATHER_ND. The input is `[batches, outer, axes.., slice]` and the indices are `[batches, count, axes]`.
@@ -80,11 +104,7 @@ pub fn gather<I: Copy + Into<i64>>(
         let pick = block / shape.outer as usize * count + number % count;
         let mut position = block;
         for (&length, index) in axes.iter().zip(&indices[pick * axes.len()..]) {
-            let index = index.get().into();
-            if !(0..length.into()).contains(&index) {
-                return Err(BadIndex { index, length });
-            }
-            position = position * length as usize + index as usize;
+            position = position * length as usize + BadIndex::check(index.get().into(), length)?;
         }
         slot.copy_from_slice(&input[position * size..][..size]);
     }

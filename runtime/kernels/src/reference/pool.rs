@@ -1,4 +1,4 @@
-//! AVERAGE_POOL_2D and MAX_POOL_2D. Padding takes no part, and integers are pooled as they are stored.
+//! AVERAGE_POOL_2D, MAX_POOL_2D and L2_POOL_2D. Padding takes no part, and integers are pooled as they are stored.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -65,4 +65,10 @@ pub fn average_float(shape: &PoolShape, bounds: Bounds, input: Input<f32>, outpu
 /// The largest value of each window.
 pub fn maximum_float(shape: &PoolShape, bounds: Bounds, input: Input<f32>, output: &mut [f32]) {
     shape.pool(input, output, f32::MIN, f32::max, |largest, _| bounds.clamp(largest));
+}
+
+/// The root of the mean square of each window.
+pub fn root_mean_square(shape: &PoolShape, bounds: Bounds, input: Input<f32>, output: &mut [f32]) {
+    let finish = |sum: f32, patch: Patch| bounds.clamp(libm::sqrtf(sum / patch.count() as f32));
+    shape.pool(input, output, 0.0, |sum, value| sum + value * value, finish);
 }

@@ -1,4 +1,4 @@
-//! Operators that take axes away.
+//! Sums and products along axes.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -35,7 +35,7 @@ impl Reduction {
     }
 }
 
-/// The scales of a quantized MEAN or SUM.
+/// The scales of a quantized MEAN, SUM or REDUCE_PROD.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct ScaledSum {
@@ -59,13 +59,43 @@ pub fn mean_float(shape: &Reduction, input: Input<f32>, output: &mut [f32]) {
     shape.fold(input, output, 0.0, |sum, value| sum + value, |sum| sum / count);
 }
 
-/// ARG_MAX over the middle axis of `[outer, length, inner]`. Among equals, the first wins.
-pub fn arg_max<T: Copy + PartialOrd, I: From<i32>>(length: usize, inner: usize, input: Input<T>, output: &mut [I]) {
-    for (block, results) in input.chunks_exact(length * inner).zip(output.chunks_exact_mut(inner)) {
-        for (offset, result) in results.iter_mut().enumerate() {
-            let values = block[offset..].iter().step_by(inner).map(|value| value.get()).zip(0..);
-            let best = values.reduce(|best, next| if next.0 > best.0 { next } else { best });
-            *result = best.map_or(0, |(_, index)| index).into();
+/// A quantized REDUCE_PROD. `scales` has the factor that follows each multiplication.
+pub fn scaled_product<T: Quantized>(shape: &Reduction, scales: &ScaledSum, input: Input<T>, output: &mut [T]) {
+    let multiply = |product: Option<i32>, value: T| {
+        let steps = value.into() - scales.zero_point;
+        Some(product.map_or(steps, |product| scales.multiplier.apply_wide(i64::from(product) * i64::from(steps))))
+    };
+    let finish = |product: Option<i32>| scales.output.store(scales.multiplier.apply_wide(product.unwrap_or(0).into()));
+    shape.fold(input, output, None, multiply, finish);
+}
+
+/// CUMSUM, along the middle axis of `[outer, length, inner]`.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct RunningSum {
+    /// The length of the axis.
+    pub length: u32,
+    /// The distance between neighbours along it.
+    pub inner: u32,
+    /// 1 if a sum leaves out the element in its own place.
+    pub exclusive: u32,
+    /// 1 if the sums start from the far end.
+    pub reverse: u32,
+}
+
+impl RunningSum {
+    /// Runs it.
+    pub fn run<T: Copy + Default>(&self, add: impl Fn(T, T) -> T, input: Input<T>, output: &mut [T]) {
+        let (length, inner) = (self.length as usize, self.inner as usize);
+        for (values, results) in input.chunks_exact(length * inner).zip(output.chunks_exact_mut(length * inner)) {
+            for offset in 0..inner {
+                let mut sum = T::default();
+                for step in 0..length {
+                    let at = if self.reverse == 1 { length - 1 - step } else { step } * inner + offset;
+                    let next = add(sum, values[at].get());
+                    (results[at], sum) = (if self.exclusive == 1 { sum } else { next }, next);
+                }
+            }
         }
     }
 }

@@ -1,9 +1,9 @@
-//! SOFTMAX, over rows of the last axis.
+//! SOFTMAX and LOG_SOFTMAX, over rows of the last axis.
 
 use bytemuck::{Pod, Zeroable};
 
 use super::table::{CURVE_POINTS, read_curve, tabulate_curve};
-use super::transcendental::Fixed;
+use super::transcendental::{Fixed, LOG_OF_TWO, logarithm};
 use crate::fixed_point::{high_product, round_shift};
 use crate::{Input, Multiplier, OutputRange, Quantized};
 
@@ -35,13 +35,42 @@ impl Exponential {
         Some(Self { multiplier })
     }
 
+    /// Its argument `distance` steps below the largest, with 26 fraction bits, unless that is too far to count.
+    fn argument(&self, distance: u8) -> Option<i32> {
+        let shift = self.multiplier.left_shift();
+        (i32::from(distance) <= (31 << 26) >> shift)
+            .then(|| high_product(-i32::from(distance) << shift, self.multiplier.mantissa))
+    }
+
     /// Its value `distance` steps below the largest, with 31 fraction bits.
     pub fn at(&self, distance: u8) -> i32 {
-        let shift = self.multiplier.left_shift();
-        if i32::from(distance) > (31 << 26) >> shift {
-            return 0;
+        self.argument(distance).map_or(0, |argument| Fixed::<31>::exp_of_negative(argument, 5))
+    }
+}
+
+/// LOG_SOFTMAX on float32.
+pub fn log_float(depth: usize, input: Input<f32>, output: &mut [f32]) {
+    for (values, results) in input.chunks_exact(depth).zip(output.chunks_exact_mut(depth)) {
+        let largest = values.iter().fold(f32::MIN, |largest, value| largest.max(value.get()));
+        let log_sum = libm::logf(values.iter().fold(0.0, |sum, value| sum + libm::expf(value.get() - largest)));
+        results.iter_mut().zip(values).for_each(|(result, value)| *result = value.get() - largest - log_sum);
+    }
+}
+
+/// LOG_SOFTMAX on 8-bit values. The output's scale is 1/16, and zero is the largest value of its type.
+pub fn log_bytes<T: Quantized>(depth: usize, exponential: &Exponential, input: Input<T>, output: &mut [T]) {
+    for (values, results) in input.chunks_exact(depth).zip(output.chunks_exact_mut(depth)) {
+        let largest = values.iter().fold(T::LOWEST, |largest, value| largest.max(value.get().into()));
+        let distances = values.iter().map(|value| (largest - value.get().into()) as u8);
+        let sum: u64 = distances.clone().map(|distance| round_shift(exponential.at(distance), 12) as u64).sum();
+        // A long, flat row's sum passes 31 bits, and is then cut by whole powers of two.
+        let excess = (sum >> 31).checked_ilog2().map_or(0, |bits| bits + 1);
+        let log_sum = i64::from(logarithm((sum >> excess) as i32)) + i64::from(excess) * i64::from(LOG_OF_TWO >> 5);
+        for (result, distance) in results.iter_mut().zip(distances) {
+            let below_zero =
+                exponential.argument(distance).map(|argument| (log_sum - i64::from(argument) + (1 << 21)) >> 22);
+            *result = T::saturate(below_zero.map_or(T::LOWEST, |steps| T::HIGHEST - steps as i32));
         }
-        Fixed::<31>::exp_of_negative(high_product(-i32::from(distance) << shift, self.multiplier.mantissa), 5)
     }
 }
 

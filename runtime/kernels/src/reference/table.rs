@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::transcendental::inverse_square_root;
 use crate::fixed_point::{round_f32, round_f64, round_shift};
 use crate::{Affine, Input, Multiplier, OutputRange, Quantized};
 
@@ -32,16 +33,6 @@ pub fn tabulate_concatenation<T: Quantized>(input: Affine, output: Affine) -> By
     tabulate::<T, T>(|value| range.store(round_f32(value.into() as f32 * factor + -input.zero_point as f32 * factor)))
 }
 
-/// The logistic function. Going through f64 rounds `exp` correctly, so every platform gives the same bits.
-pub fn logistic(value: f32) -> f32 {
-    1.0 / (1.0 + libm::exp(f64::from(-value)) as f32)
-}
-
-/// The hyperbolic tangent, correctly rounded.
-pub fn tanh(value: f32) -> f32 {
-    libm::tanh(value.into()) as f32
-}
-
 /// 8-bit HARD_SWISH, which is defined in 16-bit fixed point.
 pub fn tabulate_hard_swish<T: Quantized>(input: Affine, output: Affine) -> Option<ByteTable> {
     let fine_scale = f64::from(input.scale) / 128.0;
@@ -57,6 +48,20 @@ pub fn tabulate_hard_swish<T: Quantized>(input: Affine, output: Affine) -> Optio
         };
         let product = ((gate + 32768) >> 1) * scaled(fine, to_output) / 32768;
         OutputRange::full::<T>(output.zero_point).store(round_shift(product, to_output.right_shift()))
+    }))
+}
+
+/// int8 RSQRT, which is defined in fixed point. Zero, and what lies below it, gives the largest value.
+pub fn tabulate_inverse_root(input: Affine, output: Affine) -> Option<ByteTable> {
+    const FRACTION_BITS: i32 = 20;
+    let real = 1.0 / (libm::sqrt(input.scale.into()) * f64::from(output.scale));
+    let to_output = Multiplier::new(real).filter(|m| m.exponent >= FRACTION_BITS - 31)?.shifted(-FRACTION_BITS);
+    Some(tabulate::<i8, i8>(|value| match i32::from(value) - input.zero_point {
+        ..=0 => i8::MAX,
+        steps => {
+            let root = inverse_square_root(steps).shifted(FRACTION_BITS).apply(1);
+            OutputRange::full::<i8>(output.zero_point).store(to_output.apply(root))
+        }
     }))
 }
 
@@ -134,9 +139,23 @@ pub(crate) fn tabulate_curve(low: f64, step: f32, function: fn(f64) -> f64, tabl
     }
 }
 
+/// Samples `function` between int16 values of two scales. Unlike SOFTMAX's tables, this one is worked out in float32.
+pub fn tabulate_real_curve([input, output]: [f32; 2], function: &dyn Fn(f32) -> f32, table: &mut [i16]) {
+    let (low, high) = (-32768.0 * input, 32767.0 * input);
+    let (width, gain) = ((high - low) / 512.0, 65536.0 / (32767.0 * output + 32768.0 * output));
+    let sample = |position: f32| function(position) * gain;
+    for (index, entry) in table.iter_mut().enumerate() {
+        let [start, end] = [index, index + 1].map(|index| low + index as f32 * width);
+        let left = libm::roundf(sample(start));
+        let error = libm::roundf((sample(end) + left) / 2.0) - libm::roundf(sample(start + width / 2.0));
+        *entry = if index + 1 == CURVE_POINTS { libm::roundf(sample(high)) } else { left - libm::roundf(error / 2.0) }
+            as i16;
+    }
+}
+
 /// Interpolates in a table of [`CURVE_POINTS`] entries.
 #[inline(always)]
-pub(crate) fn read_curve(table: Input<i16>, value: i16) -> i32 {
+pub fn read_curve(table: Input<i16>, value: i16) -> i32 {
     let index = (256 + (value >> 7)) as usize;
     let (low, high) = (i32::from(table[index].get()), i32::from(table[index + 1].get()));
     low + (((high - low) * i32::from(value & 127) + 64) >> 7)

@@ -74,11 +74,12 @@ impl Worker {
         for (index, &slot) in reads.iter().enumerate() {
             self.session.input_bytes_mut(index)?.copy_from_slice(&frame.tensors[slot]);
         }
-        match self.session.run_main(None) {
+        let watch = self.session.watch(None);
+        match self.session.run_main(watch, None) {
             Err(Error::Device(_)) if frame.failures < self.peers.len() && self.another_device_is_well() => {
                 return Ok(false);
             }
-            Err(Error::Device(trouble)) => self.session.run_twin(trouble, None)?,
+            Err(Error::Device(trouble)) => self.session.run_twin(trouble, watch, None)?,
             other => other?,
         }
         for (index, &slot) in writes.iter().enumerate() {

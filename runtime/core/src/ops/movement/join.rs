@@ -1,14 +1,12 @@
 //! Operators that put tensors side by side, or take them apart.
 
-use edgerun_kernels::reference::{movement, table};
+use edgerun_kernels::reference::table;
 
-use super::{block_walk, emit_copy, run_copy, with_copies};
+use super::window::{lower_splice, run_splice};
+use super::{SECOND, block_walk, emit_copy, run_copy, with_copies};
 use crate::ops::prelude::*;
-use crate::ops::unary::run_table;
+use crate::ops::unary::quantized::run_table;
 use crate::shape::axis;
-
-/// The position of the kernel that prepares for a copy.
-const PREPARE: u8 = 1;
 
 /// Emits the copy of `part`, of `shape`, to or from `whole`, where it starts at index `at` of `axis`.
 fn emit_part(
@@ -27,14 +25,23 @@ fn emit_part(
 }
 
 pub(in crate::ops) const CONCATENATION: Implementation =
-    implementation!(lower_concatenation; "copy" => run_copy, "table" => run_table);
+    implementation!(lower_concatenation; "copy" => run_copy, "table" => run_table, "splice" => run_splice);
 
 fn lower_concatenation(node: &mut Node) -> Result<()> {
     let options: options::Concatenation = node.operator.options()?;
     ensure(options.activation == 0, Problem::Option { name: "fused activation", value: options.activation.into() })?;
-    let first = node.input(0)?;
+    if let Some(head) = node.open_slice(0)? {
+        return lower_splice(node, 2, head, options.axis);
+    }
+    let positions = 0..node.operator.inputs.len();
+    let Some(first) = positions.clone().find(|&position| !node.is_empty(position)) else { return node.empty_output(0) };
+    let first = node.input(first)?;
     let (axis, mut shape) = (axis(options.axis.into(), first.shape.len())?, first.shape);
-    for position in 1..node.operator.inputs.len() {
+    shape[axis] = 0;
+    for position in positions.clone() {
+        if node.is_empty(position) {
+            continue;
+        }
         let input = node.input(position)?.of_type(first.element)?;
         let fits = input.shape.len() == shape.len()
             && (0..shape.len()).all(|other| other == axis || input.shape[other] == shape[other]);
@@ -42,7 +49,10 @@ fn lower_concatenation(node: &mut Node) -> Result<()> {
         shape[axis] = shape[axis].saturating_add(input.shape[axis]);
     }
     let (output, mut at) = (node.output_like(0, &first, shape)?, 0);
-    for position in 0..node.operator.inputs.len() {
+    for position in positions {
+        if node.is_empty(position) {
+            continue;
+        }
         let input = node.input(position)?;
         let part = in_scale_of(node, &input, &output)?;
         emit_part(node, (part, &input.shape), &output, (axis, at), true)?;
@@ -53,14 +63,17 @@ fn lower_concatenation(node: &mut Node) -> Result<()> {
 
 /// The bytes of `input`, requantized first if it is 8-bit and quantized otherwise than `output`.
 fn in_scale_of(node: &mut Node, input: &Value, output: &Value) -> Result<Operand> {
-    let (Ok(from), Ok(to)) = (input.affine(), output.affine()) else { return Ok(input.operand) };
+    if input.width() != 1 {
+        return Ok(input.operand);
+    }
+    let Some((from, to)) = input.optional_affine()?.zip(output.optional_affine()?) else { return Ok(input.operand) };
     let table = match input.element {
         TensorType::Uint8 if from != to => table::tabulate_concatenation::<u8>(from, to),
         TensorType::Int8 if from != to => table::tabulate_concatenation::<i8>(from, to),
         _ => return Ok(input.operand),
     };
     let (table, scratch) = (node.copy_to_plan(&table)?, node.scratch(input.operand.length().into())?);
-    node.emit(PREPARE, &[], &[input.operand, table], &[scratch])?;
+    node.emit(SECOND, &[], &[input.operand, table], &[scratch])?;
     Ok(scratch)
 }
 
@@ -99,6 +112,10 @@ fn split(node: &mut Node, input: &Value, axis: usize, size: impl Fn(&Node, usize
     for position in 0..node.operator.outputs.len() {
         shape[axis] =
             u32::try_from(size(node, position)?).ok().filter(|&size| size <= input.shape[axis] - at).ok_or(uneven)?;
+        if shape[axis] == 0 {
+            node.empty_output(position)?;
+            continue;
+        }
         let output = node.output_like(position, input, shape)?;
         emit_part(node, (output.operand, &shape), input, (axis, at), false)?;
         at += shape[axis];
@@ -117,46 +134,11 @@ pub(in crate::ops) const SPLIT_V: Implementation = with_copies(|node| {
     let axis = axis(node.int(2)?, input.shape.len())?;
     ensure(sizes.shape.count() as usize == node.operator.outputs.len(), sizes.wrong_shape("one size for each output"))?;
     // A size of -1 takes what the others leave.
-    let rest =
-        node.known_ints(&sizes)?.fold(input.shape[axis].into(), |rest: i64, size| rest.saturating_sub(size.max(0)));
+    let mut rest = i64::from(input.shape[axis]);
+    for position in 0..node.operator.outputs.len() {
+        rest = rest.saturating_sub(node.known_int(&sizes, position)?.max(0));
+    }
     split(node, &input, axis, |node, position| {
-        Ok(node.known_ints(&sizes)?.nth(position).filter(|&size| size != -1).unwrap_or(rest))
+        node.known_int(&sizes, position).map(|size| if size == -1 { rest } else { size })
     })
 });
-
-pub(in crate::ops) const PAD: Implementation = implementation!(lower_pad; "copy" => run_copy, "fill" => |call| {
-    let (reads, [output]) = call.open();
-    movement::fill(reads.bytes(0), output);
-    DONE
-});
-
-/// PAD, and PADV2, whose third input is the value to pad with.
-fn lower_pad(node: &mut Node) -> Result<()> {
-    let (input, margins) = (node.input(0)?, node.ints(1)?);
-    ensure(margins.len() == 2 * input.shape.len(), input.wrong_shape("an axis for each pair of paddings"))?;
-    let margins = margins.as_chunks().0;
-    if let Some(&value) = margins.as_flattened().iter().find(|margin| !(0..1 << 30).contains(*margin)) {
-        return Err(Problem::Option { name: "padding", value });
-    }
-    let shape = Shape::from_signed(
-        margins.iter().zip(&*input.shape).map(|([before, after], &size)| before + after + i64::from(size)),
-    )?;
-    let output = node.output_like(0, &input, shape)?;
-    let filler = match node.optional_input(2)? {
-        Some(value) => {
-            ensure(value.shape.count() == 1, value.wrong_shape("one element"))
-                .and(value.of_type(input.element))?
-                .operand
-        }
-        None => node.copy_to_plan(&i128::from(output.zero_point()?).to_le_bytes()[..input.width() as usize])?,
-    };
-    node.emit(PREPARE, &[], &[filler], &[output.operand])?;
-    let start = margins.iter().zip(shape.strides()).map(|([before, _], stride)| *before as u32 * stride as u32).sum();
-    emit_copy(
-        node,
-        block_walk(&input.shape, [0, start], [&input.shape.strides(), &shape.strides()]),
-        input.width(),
-        input.operand,
-        output.operand,
-    )
-}

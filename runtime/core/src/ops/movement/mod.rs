@@ -1,19 +1,27 @@
 //! Operators that move elements and compute nothing. Nearly all lower to strided copies, which serve every type.
 
+mod block;
+mod expand;
 mod join;
 mod pick;
 mod reshape;
 mod slice;
+mod window;
 
+pub(super) use block::{BATCH_TO_SPACE, DEPTH_TO_SPACE, SPACE_TO_BATCH, SPACE_TO_DEPTH};
 use edgerun_kernels::Walk;
 use edgerun_kernels::reference::movement;
-
-pub(super) use join::{CONCATENATION, PACK, PAD, SPLIT, SPLIT_V, UNPACK};
-pub(super) use pick::{GATHER, GATHER_ND, SELECT};
+pub(super) use expand::{BROADCAST_TO, MIRROR_PAD, PAD, TILE};
+pub(super) use join::{CONCATENATION, PACK, SPLIT, SPLIT_V, UNPACK};
+pub(super) use pick::{EMBEDDING_LOOKUP, GATHER, GATHER_ND, SELECT, SELECT_V2};
 pub(super) use reshape::{EXPAND_DIMS, RESHAPE, SQUEEZE};
-pub(super) use slice::{SLICE, STRIDED_SLICE, TRANSPOSE};
+pub(super) use slice::{REVERSE, SLICE, STRIDED_SLICE, TRANSPOSE};
+pub(super) use window::DYNAMIC_UPDATE_SLICE;
 
 use super::prelude::*;
+
+/// The position of the kernel that an operator has beside the copy.
+const SECOND: u8 = 1;
 
 /// An operator whose steps all come from [`emit_copy`].
 const fn with_copies(lower: fn(&mut Node) -> Result<()>) -> Implementation {
@@ -36,6 +44,17 @@ pub(super) fn copy_whole(call: Call) -> Outcome {
     let (reads, [output]) = call.open();
     output.copy_from_slice(reads.bytes(0));
     DONE
+}
+
+pub(super) fn run_fill(call: Call) -> Outcome {
+    let (reads, [output]) = call.open();
+    movement::fill(reads.bytes(0), output);
+    DONE
+}
+
+/// The element of `value` that stands for zero.
+pub(super) fn zero_of(node: &mut Node, value: &Value) -> Result<Operand> {
+    node.copy_to_plan(&i128::from(value.zero_point()?).to_le_bytes()[..value.width() as usize])
 }
 
 /// The walk over a block of `shape`, which lies in the two tensors from `start` on, with their `strides`.

@@ -3,7 +3,7 @@
 use super::copy_whole;
 use crate::ops::prelude::*;
 use crate::planner::Ints;
-use crate::shape::axis;
+use crate::shape::{axis, axis_set};
 
 const fn reshaping(lower: fn(&mut Node) -> Result<()>) -> Implementation {
     implementation!(lower; "copy" => copy_whole)
@@ -43,10 +43,8 @@ pub(in crate::ops) const RESHAPE: Implementation = reshaping(|node| {
 
 pub(in crate::ops) const SQUEEZE: Implementation = reshaping(|node| {
     let (input, axes) = (node.input(0)?, node.operator.options::<options::Squeeze>()?.axes);
-    let mask =
-        axes.iter().try_fold(0u32, |mask, index| axis(index.into(), input.shape.len()).map(|axis| mask | 1 << axis))?;
-    let shape =
-        input.shape.without(|axis| if axes.is_empty() { input.shape[axis] == 1 } else { mask >> axis & 1 == 1 })?;
+    let is_named = axis_set(&Ints::new(axes.iter().map(i64::from))?, input.shape.len())?;
+    let shape = input.shape.without(|axis| if axes.is_empty() { input.shape[axis] == 1 } else { is_named(axis) })?;
     reshape(node, &input, shape)
 });
 

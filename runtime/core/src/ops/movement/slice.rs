@@ -1,10 +1,12 @@
 //! Operators whose output is one strided view of the input.
 
-use edgerun_kernels::MAX_RANK;
+use edgerun_kernels::{MAX_RANK, Walk};
 
-use super::{block_walk, emit_copy, with_copies};
+use super::window::{Shift, Window, shifts_within};
+use super::{block_walk, emit_copy, run_copy, with_copies};
 use crate::ops::prelude::*;
-use crate::shape::axis;
+use crate::planner::Ints;
+use crate::shape::{axis, axis_set};
 
 /// A block of the input: its shape, its first element, and its strides there.
 #[derive(Default)]
@@ -21,10 +23,22 @@ impl View {
         Ok(())
     }
 
+    fn walk(&self) -> Walk {
+        block_walk(&self.shape, [self.start, 0], [&self.strides, &self.shape.strides()])
+    }
+
     fn emit(&self, node: &mut Node, input: &Value) -> Result<()> {
+        if self.shape.count() == 0 {
+            return node.empty_output(0);
+        }
         let output = node.output_like(0, input, self.shape)?;
-        let walk = block_walk(&self.shape, [self.start, 0], [&self.strides, &self.shape.strides()]);
-        emit_copy(node, walk, input.width(), input.operand, output.operand)
+        emit_copy(node, self.walk(), input.width(), input.operand, output.operand)
+    }
+
+    /// The same, for a block that the operator's input 1 moves when it runs.
+    fn emit_moving(&self, node: &mut Node, input: &Value, shifts: [Shift; MAX_RANK]) -> Result<()> {
+        let (indices, output) = (node.input(1)?, node.output_like(0, input, self.shape)?);
+        Window::emit(node, self.walk(), shifts, [input, &indices, &output])
     }
 }
 
@@ -43,8 +57,31 @@ pub(in crate::ops) const TRANSPOSE: Implementation = with_copies(|node| {
     view.emit(node, &input)
 });
 
-pub(in crate::ops) const SLICE: Implementation = with_copies(|node| {
-    let (input, begins, sizes) = (node.input(0)?, node.ints(1)?, node.ints(2)?);
+pub(in crate::ops) const REVERSE: Implementation = with_copies(|node| {
+    let input = node.input(0)?;
+    let (reversed, mut view) = (axis_set(&node.ints(1)?, input.shape.len())?, View::default());
+    for (axis, (&size, stride)) in input.shape.iter().zip(input.shape.strides()).enumerate() {
+        view.start += if reversed(axis) { (size - 1) * stride as u32 } else { 0 };
+        view.add_axis(size, if reversed(axis) { -stride } else { stride })?;
+    }
+    view.emit(node, &input)
+});
+
+pub(in crate::ops) const SLICE: Implementation =
+    implementation!(lower_slice; "copy" => run_copy, "slice" => Window::read::<false>);
+
+fn lower_slice(node: &mut Node) -> Result<()> {
+    let (input, is_fixed) = (node.input(0)?, node.is_constant(1)?);
+    if !node.is_constant(2)? || !is_fixed && node.ints(2)?.contains(&-1) {
+        return node.open_output();
+    }
+    let sizes = node.ints(2)?;
+    if !is_fixed {
+        let view = View { shape: Shape::from_signed(sizes.iter().copied())?, start: 0, strides: input.shape.strides() };
+        let shifts = shifts_within(&input, &view.shape, &node.input(1)?)?;
+        return view.emit_moving(node, &input, shifts);
+    }
+    let begins = node.ints(1)?;
     ensure(
         [begins.len(), sizes.len()] == [input.shape.len(); 2],
         input.wrong_shape("an axis for each beginning and size"),
@@ -58,18 +95,23 @@ pub(in crate::ops) const SLICE: Implementation = with_copies(|node| {
         view.add_axis(size as u32, stride)?;
     }
     view.emit(node, &input)
-});
+}
 
-pub(in crate::ops) const STRIDED_SLICE: Implementation = with_copies(lower_strided_slice);
+pub(in crate::ops) const STRIDED_SLICE: Implementation =
+    implementation!(lower_strided_slice; "copy" => run_copy, "slice" => Window::read::<true>);
 
 fn lower_strided_slice(node: &mut Node) -> Result<()> {
     let options: options::StridedSlice = node.operator.options()?;
-    let (input, begins, ends, steps) = (node.input(0)?, node.ints(1)?, node.ints(2)?, node.ints(3)?);
-    ensure(
-        [ends.len(), steps.len()] == [begins.len(); 2],
-        Problem::Invalid("beginnings, ends and strides differ in number"),
-    )?;
-    let entries = (1 << begins.len()) - 1;
+    let (input, steps) = (node.input(0)?, node.ints(3)?);
+    // Bounds may come from the data where they only pick one index, or are masked out.
+    let mut bounds = |position: usize| {
+        let known = node.is_constant(position)?.then(|| node.ints(position)).transpose()?;
+        let count = known
+            .map_or_else(|| node.input(position).map(|list| list.shape.count() as usize), |list| Ok(list.len()))?;
+        ensure(count == steps.len(), Problem::Invalid("beginnings, ends and strides differ in number")).and(Ok(known))
+    };
+    let (begins, ends) = (bounds(1)?, bounds(2)?);
+    let (entries, mut shifts) = ((1 << steps.len()) - 1, [Shift::default(); MAX_RANK]);
     let (ellipsis, new_axes) =
         (options.ellipsis_mask & entries, options.new_axis_mask & !options.ellipsis_mask & entries);
     ensure(ellipsis.count_ones() <= 1, Problem::Invalid("a slice can have only one ellipsis"))?;
@@ -79,32 +121,33 @@ fn lower_strided_slice(node: &mut Node) -> Result<()> {
 
     let mut axes = input.shape.iter().copied().zip(input.shape.strides());
     let mut view = View::default();
-    for entry in 0..begins.len() {
+    for entry in 0..steps.len() {
         let has = |mask: u32| mask >> entry & 1 == 1;
         if has(ellipsis) {
             axes.by_ref().take(unnamed).try_for_each(|(size, stride)| view.add_axis(size, stride))?;
         } else if has(new_axes) {
             view.add_axis(1, 0)?;
         } else if let Some((size, stride)) = axes.next() {
-            let end = if options.offset { begins[entry].saturating_add(ends[entry]) } else { ends[entry] };
-            let bounds = [(!has(options.begin_mask)).then_some(begins[entry]), (!has(options.end_mask)).then_some(end)];
-            let (first, count) = if has(options.shrink_axis_mask) {
-                (
-                    axis(bounds[0].unwrap_or(0), size as usize).map_err(|_| input.wrong_shape("room for the slice"))?
-                        as u32,
-                    None,
-                )
-            } else {
-                range(size, bounds, steps[entry]).map(|(first, count)| (first, Some(count)))?
-            };
-            view.start += first * stride as u32;
-            if let Some(count) = count {
+            let known =
+                |list: Option<Ints>| list.map(|list| list[entry]).ok_or(Problem::DataDependentSize("its output"));
+            let begin = (!has(options.begin_mask)).then(|| known(begins)).transpose();
+            if !has(options.shrink_axis_mask) {
+                let end = || Ok(known(ends)?.saturating_add(if options.offset { known(begins)? } else { 0 }));
+                let end: Result<_> = (!has(options.end_mask)).then(end).transpose();
+                let (first, count) = range(size, [begin?, end?], steps[entry])?;
+                view.start += first * stride as u32;
                 view.add_axis(count, if count > 1 { steps[entry] as i32 * stride } else { 0 })?;
+            } else if let (Err(_), Some(shift)) = (begin, shifts.get_mut(entry)) {
+                *shift = Shift { places: size, stride: stride as u32 };
+            } else {
+                let first =
+                    axis(begin?.unwrap_or(0), size as usize).map_err(|_| input.wrong_shape("room for the slice"))?;
+                view.start += first as u32 * stride as u32;
             }
         }
     }
     axes.try_for_each(|(size, stride)| view.add_axis(size, stride))?;
-    view.emit(node, &input)
+    if begins.is_some() { view.emit(node, &input) } else { view.emit_moving(node, &input, shifts) }
 }
 
 /// The first index and the count of `begin:end:step` on an axis of `size`, as in Python.

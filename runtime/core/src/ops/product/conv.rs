@@ -13,7 +13,7 @@ pub(in crate::ops) type Conv = Convolution<false>;
 pub(in crate::ops) type Depthwise = Convolution<true>;
 
 fn lower<'a>(node: &mut Node<'_, '_, 'a>, depthwise: bool) -> Result<Product<'a, ConvShape>> {
-    let (input, weights, bias) = (node.input(0)?, node.input(1)?, node.optional_input(2)?);
+    let (input, weights, bias) = (node.input(0)?, node.weights(1)?, node.optional_input(2)?);
     let [filters, height, width, depth] = weights.dimensions()?;
     let (padding, stride, dilation, activation) = if depthwise {
         let options: options::DepthwiseConv2D = node.operator.options()?;
@@ -80,14 +80,15 @@ impl<const DEPTHWISE: bool> Loop for Convolution<DEPTHWISE> {
 
 impl<const DEPTHWISE: bool> RowLoop for Convolution<DEPTHWISE> {
     fn rows(_: &Node, product: &Product<ConvShape>) -> Result<Rows<ConvShape>> {
-        let ConvShape { window, groups, .. } = product.shape;
-        let asymmetric = DEPTHWISE || groups > 1 || Scales::of(&product.weights, product.channel_axis)?.differ();
-        Ok(Rows {
-            shape: ConvShape { window: Window { batches: 1, ..window }, ..product.shape },
-            count: window.batches,
-            asymmetric,
-        })
+        let is_per_channel = Scales::of(&product.weights, product.channel_axis)?.differ();
+        Ok(images(product.shape, DEPTHWISE || product.shape.groups > 1 || is_per_channel))
     }
+}
+
+/// A convolution's rows are the images of its batch.
+pub(super) fn images(shape: ConvShape, asymmetric: bool) -> Rows<ConvShape> {
+    let window = Window { batches: 1, ..shape.window };
+    Rows { shape: ConvShape { window, ..shape }, count: shape.window.batches, asymmetric }
 }
 
 impl<const DEPTHWISE: bool> Convolution<DEPTHWISE> {

@@ -25,7 +25,7 @@ impl Loop for FullyConnected {
             options.weights_format == 0,
             Problem::Option { name: "weights format", value: options.weights_format.into() },
         )?;
-        let (input, weights, bias) = (node.input(0)?, node.input(1)?, node.optional_input(2)?);
+        let (input, weights, bias) = (node.input(0)?, node.weights(1)?, node.optional_input(2)?);
         let [channels, depth] = weights.dimensions()?;
         let rows = input.shape.count() / depth;
         let shape = match input.shape.split_last() {

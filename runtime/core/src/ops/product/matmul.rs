@@ -4,7 +4,7 @@ use edgerun_kernels::reference::arithmetic::{Arithmetic, Bounds};
 use edgerun_kernels::reference::matrix::{self, MatMulShape};
 use edgerun_kernels::{Input, Multiplier, Walk};
 
-use super::{Loop, Product, emit_bytes, lower_bytes, run_integer};
+use super::{Loop, Product, Scales};
 use crate::ops::prelude::*;
 
 pub(in crate::ops) struct BatchMatMul;
@@ -55,8 +55,16 @@ impl Loop for BatchMatMul {
 }
 
 impl BatchMatMul {
-    pub(in crate::ops) const INT8: Implementation = implementation!(|node| {
-        let (product, quantization) = lower_bytes::<Self, i8>(node)?;
-        emit_bytes::<Self>(node, &product, &quantization)
-    }; Self::NAME => run_integer::<Self, i8, i8, i32>);
+    pub(in crate::ops) const DYNAMIC: Implementation = implementation!(|node| {
+        let Product { shape, input, weights, output, channel_axis, .. } = Self::lower(node)?;
+        let scales = Scales::of(&weights, channel_axis)?.table(node, &weights)?;
+        let asymmetric = u32::from(node.operator.options::<options::BatchMatMul>()?.asymmetric_inputs);
+        let writes = [output.of_type(TensorType::Float32)?.operand, node.scratch(shape.products.count() as u64)?];
+        node.emit(REFERENCE, &[bytes_of(&shape), bytes_of(&asymmetric)], &[input.operand, weights.operand, scales], &writes)
+    }; "dynamic range" => |mut call| {
+        let (shape, asymmetric) = (call.parameter(), *call.parameter::<u32>() == 1);
+        let (reads, [output, scratch]) = call.open();
+        matrix::batch_matmul_dynamic(shape, asymmetric, reads.get(0), (reads.get(1), reads.get(2)), typed(output), typed(scratch));
+        DONE
+    });
 }

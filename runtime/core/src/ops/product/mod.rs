@@ -4,6 +4,7 @@
 mod conv;
 mod dense;
 mod matmul;
+mod transposed;
 mod weights;
 
 use bytemuck::Pod;
@@ -15,6 +16,7 @@ use edgerun_kernels::reference::arithmetic::{
 pub(super) use conv::{Conv, Depthwise};
 pub(super) use dense::FullyConnected;
 pub(super) use matmul::BatchMatMul;
+pub(super) use transposed::TransposedConv;
 use weights::Scales;
 
 use super::activation;
@@ -167,6 +169,14 @@ fn emit_bytes<L: Loop>(node: &mut Node, product: &Product<L::Shape>, quantizatio
     quantization.emit::<L::Factor, _>(node, REFERENCE, product, TensorType::Int32, &[product.output.operand])
 }
 
+/// 8-bit values and weights, for a loop that has no fast kernel.
+pub(super) const fn bytes<L: Loop, T: Quantized + Element>() -> Implementation {
+    implementation!(|node| {
+        let (product, quantization) = lower_bytes::<L, T>(node)?;
+        emit_bytes::<L>(node, &product, &quantization)
+    }; L::NAME => run_integer::<L, T, T, i32>)
+}
+
 /// int16 values with weights `W`. The bias decides the width of the sums, and with it the rounding.
 pub(super) const fn int16<L: Loop, W: Quantized>() -> Implementation {
     implementation!(|node| {
@@ -192,11 +202,8 @@ pub(super) const fn dynamic<L: RowLoop>() -> Implementation {
 fn lower_dynamic<L: RowLoop>(node: &mut Node) -> Result<()> {
     let product = L::lower(node)?;
     let (rows, scales) = (L::rows(node, &product)?, Scales::of(&product.weights, product.channel_axis)?);
-    ensure(scales.zero_point == 0, product.weights.fault("must have a zero point of 0"))?;
     let [input, weights, bias] = product.reads(TensorType::Float32)?;
-    let scales = node.table(scales.count(), |table: &mut [f32]| {
-        table.iter_mut().enumerate().for_each(|(channel, scale)| *scale = scales.get(channel));
-    })?;
+    let scales = scales.table(node, &product.weights)?;
     let writes = [
         product.output.of_type(TensorType::Float32)?.operand,
         node.scratch((product.input.shape.count() / rows.count).into())?,
@@ -211,8 +218,9 @@ fn run_dynamic<L: Loop>(mut call: Call) -> Outcome {
     let (reads, [output, scratch]) = call.open();
     let (output, quantized) = (typed::<f32>(output), typed::<i8>(scratch));
     let row_length = output.len() / count as usize;
-    for (values, results) in reads.get(0).chunks_exact(quantized.len()).zip(output.chunks_exact_mut(row_length)) {
-        let input = quantize_dynamically(values, asymmetric == 1, quantized);
+    for (values, results) in reads.get::<f32>(0).chunks_exact(quantized.len()).zip(output.chunks_exact_mut(row_length))
+    {
+        let input = quantize_dynamically(values.iter().map(|value| value.get()), asymmetric == 1, quantized);
         let arithmetic = Dynamic { input, weight_scales: reads.get(3), float: Float { bias: reads.get(2), bounds } };
         L::run(shape, &arithmetic, edgerun_kernels::input(quantized), reads.get(1), results);
     }

@@ -1,5 +1,6 @@
 use edgerun_model::{Quantization, Vector};
 
+use crate::ops::convert::check_channel_scales;
 use crate::ops::prelude::*;
 
 /// The checked quantization of weights: one scale, or one for each output channel.
@@ -16,11 +17,11 @@ impl<'a> Scales<'a> {
         ensure(!has_details, Problem::Unsupported("blockwise or custom quantization"))?;
         let per_channel = scales.len() == weights.shape[channel_axis] as usize && axis == channel_axis as i32;
         ensure(scales.len() == 1 || per_channel, weights.fault("must have one scale, or one for each output channel"))?;
-        // Converters give a channel whose weights are all zero a scale of zero.
         ensure(
-            scales.iter().all(|scale| (0.0..=f32::MAX).contains(&scale)),
-            weights.fault("has a scale that is negative or not a number"),
+            zero_points.len() <= 1 || zero_points.len() == scales.len(),
+            weights.fault("must have a zero point for each scale"),
         )?;
+        check_channel_scales(weights)?;
         let zero_point = weights.zero_point()?;
         ensure(
             zero_points.iter().all(|other| other == zero_point.into()),
@@ -35,6 +36,14 @@ impl<'a> Scales<'a> {
 
     pub(super) fn get(&self, channel: usize) -> f32 {
         self.scales.get(channel).unwrap_or(self.largest)
+    }
+
+    /// Puts the scales in the plan, for dynamic range.
+    pub(super) fn table(&self, node: &mut Node, weights: &Value) -> Result<Operand> {
+        ensure(self.zero_point == 0, weights.fault("must have a zero point of 0"))?;
+        node.table(self.count(), |table: &mut [f32]| {
+            table.iter_mut().zip(self.scales.iter()).for_each(|(entry, scale)| *entry = scale);
+        })
     }
 
     pub(super) fn differ(&self) -> bool {

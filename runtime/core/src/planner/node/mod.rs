@@ -1,16 +1,21 @@
 //! One operator, as its lowering sees it: tensors to ask about, and steps to emit.
 
+mod calls;
+mod known;
 mod state;
 mod steps;
 
+use bytemuck::Zeroable;
+pub(crate) use calls::Callee;
+use edgerun_kernels::reference::convert::nibble;
 use edgerun_model::{Operator, Subgraph, TensorType};
 
+use super::Value;
 use super::graph::{Graph, byte_length, declared_shape};
 use super::tensors::{Home, NOT_EARLY, Slot, advance, early_room};
-use super::{Ints, Value};
-use crate::Shape;
 use crate::error::{Problem, Result};
 use crate::operator_set::Found;
+use crate::{Limit, Shape};
 
 pub(crate) struct Node<'n, 'g, 'a> {
     graph: &'n mut Graph<'g, 'a>,
@@ -75,18 +80,7 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
     }
 
     fn value(&mut self, index: u32) -> Result<Value<'a>> {
-        let tensor = self.graph.resolve(&self.subgraph, self.base, index)?;
-        let (tensors, number) = (&self.graph.tensors, (self.base + index) as usize);
-        let home = tensors.slots[tensors.owner(number)].home;
-        Ok(Value {
-            tensor: index,
-            element: tensor.element,
-            shape: tensors.slots[number].shape,
-            quantization: tensor.quantization,
-            operand: tensors.operand(number, !self.is_inferring())?,
-            is_constant: home == Home::MODEL || home == Home::FOLDED,
-            is_state: home == Home::STATE,
-        })
+        self.graph.value(&self.subgraph, self.base, index)
     }
 
     fn input_index(&self, position: usize) -> Result<u32> {
@@ -105,45 +99,31 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
         self.operator.input(position).map(|index| self.value(index)).transpose()
     }
 
-    /// The bytes of an input whose value is needed to plan.
-    pub(crate) fn known_bytes(&self, value: &Value) -> Result<&[u8]> {
-        let tensors = &self.graph.tensors;
-        let slot = &tensors.slots[tensors.owner((self.base + value.tensor) as usize)];
-        let bytes = match slot.home {
-            Home::MODEL => &self.graph.model.bytes()[slot.offset as usize..],
-            Home::FOLDED if slot.detail != NOT_EARLY => &tensors.early_values[slot.detail as usize..],
-            _ => return Err(value.fault("must be a constant, as shapes are fixed at load")),
-        };
-        Ok(&bytes[..slot.length as usize])
+    /// Input `position`, which may be an int4 constant.
+    pub(crate) fn packed_input(&mut self, position: usize) -> Result<Value<'a>> {
+        self.graph.packed_value(&self.subgraph, self.base, self.input_index(position)?)
     }
 
-    /// The elements of an int32 or int64 input whose value is needed to plan.
-    pub(crate) fn known_ints(&self, value: &Value) -> Result<impl Iterator<Item = i64>> {
-        if !matches!(value.element, TensorType::Int32 | TensorType::Int64) {
-            return Err(value.wrong_type("int32 or int64"));
+    /// Input `position`, unpacked to int8 in the plan if it is int4.
+    pub(crate) fn weights(&mut self, position: usize) -> Result<Value<'a>> {
+        let weights = self.packed_input(position)?;
+        if weights.element != TensorType::Int4 {
+            return Ok(weights);
         }
-        Ok(self.known_bytes(value)?.chunks_exact(value.width() as usize).map(|bytes| match bytes.len() {
-            4 => bytemuck::pod_read_unaligned::<i32>(bytes).into(),
-            _ => bytemuck::pod_read_unaligned::<i64>(bytes),
-        }))
+        let operand = self.constant(weights.shape.count().into(), |sources, unpacked| {
+            let packed = sources.bytes(weights.operand);
+            unpacked.iter_mut().enumerate().for_each(|(index, byte)| *byte = nibble(packed, index) as u8);
+        })?;
+        Ok(Value { element: TensorType::Int8, operand, ..weights })
     }
 
-    /// Input `position` as a short list, which may be empty.
-    pub(crate) fn ints(&mut self, position: usize) -> Result<Ints> {
-        let index = self.input_index(position)?;
-        if self.slot(index).home == Home::EMPTY {
-            return Ok(Ints::default());
-        }
-        let value = self.value(index)?;
-        Ints::new(self.known_ints(&value)?)
+    /// Whether input `position` has no elements, and so cannot be asked for as a [`Value`].
+    pub(crate) fn is_empty(&mut self, position: usize) -> bool {
+        self.operator.input(position).is_some_and(|index| self.slot(index).home == Home::EMPTY)
     }
 
-    /// Input `position` as one number.
-    pub(crate) fn int(&mut self, position: usize) -> Result<i64> {
-        match *self.ints(position)? {
-            [only] => Ok(only),
-            _ => Err(Problem::Tensor { tensor: self.input_index(position)?, fault: "must hold one number" }),
-        }
+    pub(crate) fn declared_output_type(&self, position: usize) -> Result<TensorType> {
+        Ok(self.subgraph.tensor(self.output_index(position)?)?.element)
     }
 
     pub(crate) fn declared_output_shape(&self, position: usize) -> Result<Shape> {
@@ -151,11 +131,22 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
     }
 
     fn define(&mut self, index: u32, slot: Slot) -> Result<()> {
-        if self.slot(index).home != Home::UNDEFINED || self.subgraph.tensor(index)?.is_variable {
-            return Err(Problem::Tensor { tensor: index, fault: "is written, and already has a value" });
-        }
-        *self.slot(index) = slot;
-        Ok(())
+        self.graph.define(&self.subgraph, self.base, index, slot, self.graph.is_repeating)
+    }
+
+    /// Says whether the operator is computed at load, where that does not follow from its inputs.
+    pub(crate) fn set_folded(&mut self, is_folded: bool) {
+        self.is_folded = is_folded;
+    }
+
+    /// The work of all operators so far.
+    pub(crate) fn work(&self) -> u64 {
+        self.graph.work
+    }
+
+    /// Counts work beside the multiply-adds and the elements of the outputs.
+    pub(crate) fn add_work(&mut self, work: u64) {
+        self.graph.work = self.graph.work.saturating_add(work);
     }
 
     /// Gives output `position` its shape and its memory. Call it once for each output.
@@ -163,6 +154,7 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
         let index = self.output_index(position)?;
         let tensor = self.subgraph.tensor(index)?;
         let length = byte_length(index, tensor.element, &shape)?;
+        self.add_work(shape.count().into());
         if let Some(writer) = &mut self.graph.writer {
             if self.is_folded {
                 self.slot(index).offset = writer.reserve(length.into())?.range().start as u32;
@@ -173,7 +165,7 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
                 index,
                 Slot { shape, home, offset: 0, length, first: self.started, last: self.started, detail: NOT_EARLY },
             )?;
-            if self.is_folded && length <= room {
+            if self.is_folded && length <= room && !self.graph.is_repeating {
                 self.slot(index).detail = advance(&mut self.graph.tensors.early_length, room.into(), 1)?.start;
             }
         }
@@ -183,6 +175,36 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
     /// The same, for an output that must have the type of `input`.
     pub(crate) fn output_like(&mut self, position: usize, input: &Value, shape: Shape) -> Result<Value<'a>> {
         self.output(position, shape)?.of_type(input.element)
+    }
+
+    /// Says that output `position` has no elements. Only a few operators, those of shape arithmetic, can take it.
+    pub(crate) fn empty_output(&mut self, position: usize) -> Result<()> {
+        self.output_without_bytes(position, Home::EMPTY, 0)
+    }
+
+    fn output_without_bytes(&mut self, position: usize, home: Home, offset: u32) -> Result<()> {
+        let index = self.output_index(position)?;
+        if self.is_inferring() { self.define(index, Slot { home, offset, ..Slot::zeroed() }) } else { Ok(()) }
+    }
+
+    /// Says that this SLICE's size depends on the data. It takes no step; see [`Node::open_slice`].
+    pub(crate) fn open_output(&mut self) -> Result<()> {
+        self.output_without_bytes(0, Home::OPEN_SLICE, self.position[1])
+    }
+
+    /// If input `position` is such a SLICE's output: its tensor, beginnings and sizes, for this operator to read.
+    pub(crate) fn open_slice(&mut self, position: usize) -> Result<Option<[Value<'a>; 3]>> {
+        let slot = *self.slot(self.input_index(position)?);
+        if slot.home != Home::OPEN_SLICE {
+            return Ok(None);
+        }
+        let slice = self.subgraph.operator(slot.offset)?;
+        let mut read = |position| {
+            let index = slice.input(position).ok_or(Problem::Missing { side: "input", position: position as u32 })?;
+            self.graph.tensors.keep_until((self.base + index) as usize, self.graph.moment);
+            self.value(index)
+        };
+        Ok(Some([read(0)?, read(1)?, read(2)?]))
     }
 
     /// Makes output 0 the bytes of `input` in another shape of as many elements. `input` must not be state, which changes.
@@ -206,10 +228,12 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
                 Home::UNDEFINED => {
                     return Err(Problem::Tensor { tensor: index, fault: "is one output more than the operator has" });
                 }
-                Home::HANDLE => {}
+                Home::HANDLE | Home::EMPTY | Home::OPEN_SLICE => {}
                 _ => self.observe(index)?,
             }
         }
+        self.add_work(self.macs);
+        self.graph.settings.limits.check(Limit::MultiplyAdds, self.graph.work)?;
         Ok(if self.is_folded { ("folded", 0) } else { (self.kernel, self.macs) })
     }
 }

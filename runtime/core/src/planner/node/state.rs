@@ -1,6 +1,5 @@
-//! What outlives an invocation, and what reaches into other subgraphs.
+//! What outlives an invocation.
 
-use bytemuck::Zeroable;
 use edgerun_model::TensorType;
 use edgerun_model::options::VarHandle;
 
@@ -9,18 +8,18 @@ use crate::Shape;
 use crate::error::{Problem, Result, ensure};
 use crate::plan::{Operand, Space};
 use crate::planner::graph::byte_length;
-use crate::planner::tensors::{Home, Slot, Variable, advance};
+use crate::planner::tensors::{Home, Variable, advance};
 
 impl Node<'_, '_, '_> {
     /// Bytes that belong to this operator for good, and are zero after a reset.
     pub(crate) fn private_state(&mut self, length: u64) -> Result<Operand> {
+        let is_stateless = length == 0;
+        ensure(
+            is_stateless || !self.graph.is_repeating,
+            Problem::Unsupported("state in a subgraph that is called from two places"),
+        )?;
         let offset = advance(&mut self.graph.operator_state_length, length, 8)?.start;
         Operand::new(Space::Workspace, self.graph.tensors.tensor_state_length + offset, length)
-    }
-
-    /// Puts the steps of subgraph `number` here.
-    pub(crate) fn inline_subgraph(&mut self, number: u32) -> Result<()> {
-        self.graph.lower_subgraph(number)
     }
 
     /// Makes output 0 a handle to the variable that this VAR_HANDLE names. Equal names mean one variable, in any subgraph.
@@ -35,14 +34,22 @@ impl Node<'_, '_, '_> {
             let options: VarHandle = self.graph.model.subgraph(subgraph)?.operator(operator)?.options()?;
             Ok((options.container, options.shared_name))
         };
-        let (wanted, count) = (name(self.position)?, self.graph.tensors.variable_count);
-        let known =
-            self.graph.tensors.variables[..count].iter().position(|variable| name(variable.named_by) == Ok(wanted));
-        self.define(index, Slot { home: Home::HANDLE, offset: known.unwrap_or(count) as u32, ..Slot::zeroed() })?;
-        if known.is_none() {
-            self.graph.tensors.variables[count].named_by = self.position;
-            self.graph.tensors.variable_count += 1;
-        }
+        let wanted = name(self.position)?;
+        let hash = wanted
+            .0
+            .bytes()
+            .chain(wanted.1.bytes())
+            .fold(0, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619))
+            | 1;
+        // The table has an entry for each resource tensor, so one is free if this one is new.
+        let table = &*self.graph.tensors.variables;
+        let mut probes = (0..table.len()).map(|step| (hash as usize / 2 + step) % table.len());
+        let number = probes
+            .find(|&at| table[at].hash == 0 || table[at].hash == hash && name(table[at].named_by) == Ok(wanted))
+            .ok_or(Problem::Tensor { tensor: index, fault: "is written, and already has a value" })?;
+        self.output_without_bytes(0, Home::HANDLE, number as u32)?;
+        let variable = &mut self.graph.tensors.variables[number];
+        (variable.hash, variable.named_by) = (hash, self.position);
         Ok(())
     }
 

@@ -16,7 +16,7 @@ const MAX_PARAMETERS: usize = 320;
 impl Node<'_, '_, '_> {
     /// The instruction set and the thread count, if this operator may use a fast kernel.
     pub(crate) fn fast(&self) -> Option<(edgerun_kernels::Isa, u32)> {
-        self.graph.target.isa.filter(|_| !self.is_folded).map(|isa| (isa, self.graph.target.threads))
+        self.graph.settings.target.isa.filter(|_| !self.is_folded).map(|isa| (isa, self.graph.settings.target.threads))
     }
 
     /// Adds `length` bytes to the plan. `fill` runs only when the plan is written, on zeroed bytes.
@@ -42,7 +42,7 @@ impl Node<'_, '_, '_> {
             None => Operand::new(Space::Unknown, 0, length),
             Some(writer) if self.is_folded => writer.reserve(length),
             Some(_) => {
-                let range = advance(&mut self.scratch_end, length, self.graph.target.alignment())?;
+                let range = advance(&mut self.scratch_end, length, self.graph.settings.target.alignment())?;
                 self.graph.workspace_length = self.graph.workspace_length.max(range.end);
                 Operand::new(Space::Workspace, range.start, length)
             }
@@ -115,10 +115,10 @@ impl Node<'_, '_, '_> {
 
     /// Adds the step that shows an output to the monitor, if the plan is observable.
     pub(super) fn observe(&mut self, index: u32) -> Result<()> {
-        if !self.graph.target.is_observable || self.position[0] != 0 {
+        if !self.graph.settings.target.is_observable || self.position[0] != self.graph.model.main() {
             return Ok(());
         }
-        let operand = self.value(index)?.operand;
+        let operand = self.graph.packed_value(&self.subgraph, self.base, index)?.operand;
         self.begin_step(StepHeader::OBSERVE, 1, &[], &[bytes_of(&index)])?;
         self.append_read(operand, &[])?;
         self.end_step(&[], &[bytes_of(&index)])

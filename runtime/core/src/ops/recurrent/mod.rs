@@ -1,0 +1,55 @@
+//! Layers whose state lies in variable tensors.
+
+pub(super) mod lstm;
+pub(super) mod svdf;
+
+use edgerun_kernels::reference::arithmetic::Bounds;
+use edgerun_kernels::reference::recurrent::{Activation, Weights};
+
+use super::activation;
+use super::prelude::*;
+use crate::plan::Reads;
+
+const TANH: u8 = 4;
+
+fn layer_activation(code: u8) -> Result<Activation> {
+    let bounds = if code == TANH { Bounds::NONE } else { activation::bounds(code)? };
+    Ok(Activation { is_tanh: (code == TANH).into(), bounds })
+}
+
+fn state<'a>(node: &mut Node<'_, '_, 'a>, position: usize, element: TensorType, count: u64) -> Result<Value<'a>> {
+    let state = node.input(position)?.of_type(element)?;
+    ensure(state.is_state, state.fault("must be a variable"))?;
+    ensure(u64::from(state.shape.count()) == count, state.wrong_shape("the size of the layer's state")).and(Ok(state))
+}
+
+/// Input `position`, which must have this type and shape.
+fn constant<'a>(node: &mut Node<'_, '_, 'a>, position: usize, element: TensorType, shape: &[u32]) -> Result<Value<'a>> {
+    let value = node.input(position)?.of_type(element)?;
+    ensure(*value.shape == *shape, value.wrong_shape("a shape that fits the layer")).and(Ok(value))
+}
+
+/// The same, unless it is absent.
+fn optional<'a>(
+    node: &mut Node<'_, '_, 'a>,
+    position: usize,
+    element: TensorType,
+    shape: &[u32],
+) -> Result<Option<Value<'a>>> {
+    node.operator.input(position).map(|_| constant(node, position, element, shape)).transpose()
+}
+
+fn operand_of(value: Option<Value>) -> Operand {
+    value.map_or(Operand::EMPTY, |value| value.operand)
+}
+
+/// The scale of integer weights, which have no zero point. Others get 0, which is how [`weights`] tells them apart.
+fn weight_scale(weights: Option<Value>) -> Result<f32> {
+    let Some(weights) = weights.filter(|weights| weights.element != TensorType::Float32) else { return Ok(0.0) };
+    let Affine { scale, zero_point } = weights.affine()?;
+    ensure(zero_point == 0, weights.fault("must have a zero point of 0")).and(Ok(scale))
+}
+
+fn weights<'a, const N: usize>(reads: &Reads<'a, N>, position: usize, scale: f32) -> Weights<'a> {
+    if scale == 0.0 { Weights::Float(reads.get(position)) } else { Weights::Quantized(reads.get(position), scale) }
+}

@@ -1,0 +1,113 @@
+//! Functions of numbers that are not quantized.
+
+use edgerun_kernels::reference::arithmetic::Bounds;
+use edgerun_kernels::reference::real;
+
+use super::{lower_plain, map, operands};
+use crate::ops::prelude::*;
+
+/// A function on float32, which may have one `setting`.
+pub(in crate::ops) trait Function {
+    const NAME: &str;
+
+    fn setting(_: &Node) -> Result<f32> {
+        Ok(0.0)
+    }
+
+    fn apply(value: f32, setting: f32) -> f32;
+}
+
+macro_rules! functions {
+    ($($name:ident $text:literal $(with $field:ident)? |$value:ident, $setting:tt| $result:expr;)*) => {$(
+        pub(in crate::ops) struct $name;
+
+        impl Function for $name {
+            const NAME: &str = $text;
+
+            $(#[allow(clippy::useless_conversion, reason = "the setting may be a flag")]
+            fn setting(node: &Node) -> Result<f32> {
+                Ok(node.operator.options::<options::$name>()?.$field.into())
+            })?
+
+            #[inline(always)]
+            fn apply($value: f32, $setting: f32) -> f32 {
+                $result
+            }
+        }
+    )*};
+}
+
+functions! {
+    Abs "abs" |x, _| x.abs();
+    Ceil "ceil" |x, _| libm::ceilf(x);
+    Cos "cos" |x, _| libm::cosf(x);
+    Elu "elu" |x, _| real::elu(x);
+    Exp "exp" |x, _| real::exp(x);
+    Floor "floor" |x, _| libm::floorf(x);
+    Gelu "gelu" with approximate |x, approximate| if approximate == 0.0 { real::gelu(x) } else { real::approximate_gelu(x) };
+    HardSwish "hard swish" |x, _| x * (x + 3.0).clamp(0.0, 6.0) / 6.0;
+    LeakyRelu "leaky relu" with alpha |x, alpha| if x > 0.0 { x } else { x * alpha };
+    Log "log" |x, _| real::log(x);
+    Logistic "logistic" |x, _| real::logistic(x);
+    Neg "neg" |x, _| -x;
+    Round "round" |x, _| libm::roundevenf(x);
+    Rsqrt "rsqrt" |x, _| 1.0 / libm::sqrtf(x);
+    Sign "sign" |x, _| f32::from(i8::from(x > 0.0) - i8::from(x < 0.0));
+    Sin "sin" |x, _| libm::sinf(x);
+    Sqrt "sqrt" |x, _| libm::sqrtf(x);
+    Square "square" |x, _| x * x;
+    Tanh "tanh" |x, _| real::tanh(x);
+}
+
+/// RELU and its like.
+pub(in crate::ops) trait Clamp {
+    const BOUNDS: Bounds;
+}
+
+macro_rules! clamps {
+    ($($name:ident $min:expr, $max:expr;)*) => {$(
+        pub(in crate::ops) struct $name;
+
+        impl Clamp for $name {
+            const BOUNDS: Bounds = Bounds { min: $min, max: $max };
+        }
+    )*};
+}
+
+clamps! {
+    Relu 0.0, f32::INFINITY;
+    Relu6 0.0, 6.0;
+    Relu0To1 0.0, 1.0;
+    ReluN1To1 -1.0, 1.0;
+    Unclamped f32::NEG_INFINITY, f32::INFINITY;
+}
+
+impl<C: Clamp> Function for C {
+    const NAME: &str = "clamp";
+
+    #[inline(always)]
+    fn apply(value: f32, _: f32) -> f32 {
+        C::BOUNDS.clamp(value)
+    }
+}
+
+pub(in crate::ops) const fn float<F: Function>() -> Implementation {
+    implementation!(|node| {
+        let [input, output] = operands(node, TensorType::Float32)?;
+        node.emit(REFERENCE, &[bytes_of(&F::setting(node)?)], &[input.operand], &[output.operand])
+    }; F::NAME => |mut call| {
+        let setting = *call.parameter();
+        map(call, |value| F::apply(value, setting))
+    })
+}
+
+pub(in crate::ops) const ABS_INT32: Implementation =
+    implementation!(lower_plain::<i32>; Abs::NAME => |call| map(call, i32::wrapping_abs));
+pub(in crate::ops) const NEG_INT32: Implementation =
+    implementation!(lower_plain::<i32>; Neg::NAME => |call| map(call, i32::wrapping_neg));
+pub(in crate::ops) const NEG_INT64: Implementation =
+    implementation!(lower_plain::<i64>; Neg::NAME => |call| map(call, i64::wrapping_neg));
+pub(in crate::ops) const SIGN_INT32: Implementation =
+    implementation!(lower_plain::<i32>; Sign::NAME => |call| map(call, i32::signum));
+pub(in crate::ops) const LOGICAL_NOT: Implementation =
+    implementation!(lower_plain::<Flag>; "not" => |call| map(call, |flag: Flag| Flag::new(!flag.holds())));

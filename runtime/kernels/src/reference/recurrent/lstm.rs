@@ -1,0 +1,93 @@
+//! UNIDIRECTIONAL_SEQUENCE_LSTM with int8 values and an int16 cell.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Sequences;
+use crate::fixed_point::round_shift;
+use crate::reference::transcendental::Fixed;
+use crate::{Input, Multiplier, OutputRange, Quantized};
+
+type Short = Fixed<15>;
+
+/// The shape and the scales of a layer. Gates come in the order input, forget, cell, output.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Lstm {
+    /// Its shape.
+    pub shape: Sequences,
+    /// For each gate, from the sums over the input and the hidden state, and from the peephole's product, to 12 fraction bits.
+    pub gate_multipliers: [[Multiplier; 3]; 4],
+    /// The zero points of the input and of the hidden state.
+    pub zero_points: [i32; 2],
+    /// The integer bits of the cell state, 0 to 6.
+    pub cell_bits: u32,
+    /// The largest magnitude of the cell state, or 32,768 for no clipping.
+    pub cell_limit: i32,
+    /// From 30 fraction bits to the hidden state's scale.
+    pub hidden_multiplier: Multiplier,
+    /// The range of the new hidden state.
+    pub hidden: OutputRange,
+}
+
+/// The constants of one gate. An input gate without weights is coupled to the forget gate.
+#[derive(Clone, Copy)]
+pub struct Gate<'a> {
+    /// A row for each cell, to multiply the input.
+    pub input_weights: Input<'a, i8>,
+    /// A row for each cell, to multiply the hidden state.
+    pub hidden_weights: Input<'a, i8>,
+    /// A value for each cell to multiply its state, or none.
+    pub peephole: Input<'a, i16>,
+    /// A value for each cell.
+    pub bias: Input<'a, i32>,
+}
+
+fn sigmoid(value: i32) -> i32 {
+    let positive = Short::one_over_one_plus(Short::exp_of_negative(-value.abs(), 3));
+    match value {
+        0 => 1 << 14,
+        1.. => positive,
+        _ => Short::ONE - positive,
+    }
+}
+
+fn tanh(value: i32, integer_bits: u32) -> i32 {
+    let twice = Short::two_over_one_plus(Short::exp_of_negative(-value.abs(), integer_bits + 1));
+    value.signum() * Short::saturate(4 * i64::from(twice - (1 << 13)))
+}
+
+pub(super) fn dot(values: Input<i8>, zero_point: i32, weights: Input<i8>) -> i32 {
+    values.iter().zip(weights).fold(0, |sum, (value, weight)| {
+        sum.wrapping_add((i32::from(value.get()) - zero_point) * i32::from(weight.get()))
+    })
+}
+
+/// Runs the sequences in `input`, continuing from the hidden and the cell `state`.
+pub fn lstm(layer: &Lstm, gates: &[Gate; 4], input: Input<i8>, state: (&mut [i8], &mut [i16]), output: &mut [i8]) {
+    let is_coupled = gates[0].input_weights.is_empty();
+    layer.shape.run(input, state, output, |values, hidden, cell, results| {
+        for (index, (result, cell)) in results.iter_mut().zip(cell).enumerate() {
+            let gate = |number: usize, cell: i16| {
+                let ([from_input, from_hidden, from_cell], gate) = (layer.gate_multipliers[number], &gates[number]);
+                let sum = dot(values, layer.zero_points[0], &gate.input_weights[index * values.len()..]);
+                let recurrent =
+                    dot(crate::input(hidden), layer.zero_points[1], &gate.hidden_weights[index * hidden.len()..]);
+                let peephole = gate.peephole.get(index).map_or(0, |weight| i32::from(weight.get()) * i32::from(cell));
+                [
+                    from_input.apply(sum.wrapping_add(gate.bias[index].get())),
+                    from_hidden.apply(recurrent),
+                    from_cell.apply(peephole),
+                ]
+                .into_iter()
+                .fold(0, |sum, term| Short::saturate(i64::from(sum) + i64::from(term)))
+            };
+            let keep = sigmoid(gate(1, *cell));
+            let admit = if is_coupled { Short::ONE - keep } else { sigmoid(gate(0, *cell)) };
+            let kept = round_shift(keep * i32::from(*cell), 15);
+            let admitted = round_shift(admit * tanh(gate(2, *cell), 3), 15 + layer.cell_bits);
+            *cell = i16::saturate((kept + admitted).max(-layer.cell_limit).min(layer.cell_limit));
+            let revealed = sigmoid(gate(3, *cell)) * tanh((*cell).into(), layer.cell_bits);
+            *result = layer.hidden.store(layer.hidden_multiplier.apply(revealed));
+        }
+    });
+}

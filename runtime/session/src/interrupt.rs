@@ -1,0 +1,56 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use crate::Error;
+
+/// Ends invocations early: at a deadline, or when a clone of it is cancelled, from any thread.
+///
+/// It is looked at before each operator and each turn of a loop. An operator that has begun is finished first.
+#[derive(Clone, Debug, Default)]
+pub struct Interrupt {
+    is_cancelled: Arc<AtomicBool>,
+    deadline: Option<Instant>,
+}
+
+impl Interrupt {
+    /// One without a deadline.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A clone with a deadline of its own.
+    pub fn with_deadline(&self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self.clone() }
+    }
+
+    /// Ends the invocations that have been given this or a clone of it, and all that ever will be.
+    pub fn cancel(&self) {
+        self.is_cancelled.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Everything that may end one invocation.
+#[derive(Clone, Copy)]
+pub(crate) struct Watch<'a> {
+    is_cancelled: Option<&'a AtomicBool>,
+    deadline: Option<Instant>,
+}
+
+impl<'a> Watch<'a> {
+    pub(crate) fn new(interrupt: Option<&'a Interrupt>, time_limit: Option<std::time::Duration>) -> Self {
+        let limit = time_limit.and_then(|limit| Instant::now().checked_add(limit));
+        Self {
+            is_cancelled: interrupt.map(|interrupt| &*interrupt.is_cancelled),
+            deadline: interrupt.and_then(|interrupt| interrupt.deadline).into_iter().chain(limit).min(),
+        }
+    }
+
+    /// Why the invocation must end now, if it must.
+    pub(crate) fn verdict(&self) -> Option<Error> {
+        if self.is_cancelled.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+            return Some(Error::Cancelled);
+        }
+        self.deadline.filter(|&deadline| Instant::now() >= deadline).map(|_| Error::DeadlinePassed)
+    }
+}

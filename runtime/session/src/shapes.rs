@@ -1,0 +1,72 @@
+//! Input shapes that the caller chooses.
+
+use std::fmt;
+
+use crate::{Error, Model, TensorInfo};
+
+/// One of a model's inputs. A position or a name converts to it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InputKey {
+    /// Its position, from 0.
+    Position(usize),
+    /// Its name.
+    Name(String),
+}
+
+impl From<usize> for InputKey {
+    fn from(position: usize) -> Self {
+        Self::Position(position)
+    }
+}
+
+impl From<&str> for InputKey {
+    fn from(name: &str) -> Self {
+        Self::Name(name.into())
+    }
+}
+
+impl fmt::Display for InputKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Position(position) => position.fmt(formatter),
+            Self::Name(name) => write!(formatter, "{name:?}"),
+        }
+    }
+}
+
+/// The position and the sizes for each of the `chosen` shapes, which may differ from the declared ones only in free axes.
+pub(crate) fn resolve(model: &Model, chosen: &[(InputKey, Vec<usize>)]) -> Result<Vec<(usize, Vec<u32>)>, Error> {
+    if chosen.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (inputs, _) = model.endpoints(|_| None)?;
+    let resolve_one = |(input, shape): &(InputKey, Vec<usize>)| {
+        let refusal = |reason| Error::InputShape { input: input.clone(), shape: shape.clone(), reason };
+        let position = match input {
+            InputKey::Position(position) => Some(*position).filter(|&position| position < inputs.len()),
+            InputKey::Name(name) => inputs.iter().position(|tensor| tensor.name == *name),
+        };
+        let names = || inputs.iter().map(|tensor| &tensor.name).collect::<Vec<_>>();
+        let position = position.ok_or_else(|| refusal(format!("the model's inputs are {:?}", names())))?;
+        Ok((position, sizes_for(&inputs[position], shape).map_err(refusal)?))
+    };
+    chosen.iter().map(resolve_one).collect()
+}
+
+fn sizes_for(declared: &TensorInfo, shape: &[usize]) -> Result<Vec<u32>, String> {
+    let may_differ = |axis| declared.free_axes.contains(&axis);
+    let fits = shape.len() == declared.shape.len()
+        && (0..shape.len()).all(|axis| may_differ(axis) || shape[axis] == declared.shape[axis]);
+    if !fits {
+        let signature: Vec<_> = declared
+            .shape
+            .iter()
+            .enumerate()
+            .map(|(axis, &size)| if may_differ(axis) { -1 } else { size as i64 })
+            .collect();
+        return Err(format!("the model gives it {signature:?}, and only a size of -1 can be chosen"));
+    }
+    let sizes = shape.iter().map(|&size| u32::try_from(size).ok().filter(|&size| size > 0));
+    sizes.collect::<Option<_>>().ok_or_else(|| format!("each size must be from 1 to {}", u32::MAX))
+}
