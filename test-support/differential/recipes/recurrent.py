@@ -1,0 +1,121 @@
+"""LSTM and SVDF, which keep their state in variable tensors."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ..build import NONE, RELU, TANH, activation, apply, confirm, evaluate, in_float, result
+from ..draw import Draw
+from ..graph import Operator, Precision, Quant, Role, Tensor, Unsuitable, options, state
+from .matrix import TYPES, Types
+from .recipe import Recipe
+from .weights import bias, clear_of_ties, near_ties, weights
+
+STEPS = 4
+LSTM_VARIANTS = {
+    "f32": ("", "coupled", "peephole", "projection", "layer_norm", "mixed"),
+    "i8": ("", "coupled", "peephole", "mixed"),
+    "dyn": ("", "coupled", "peephole"),
+}
+
+
+def _precision(types: Types) -> Precision:
+    return Precision.DYNAMIC_RANGE if types.dynamic else Precision.ROUNDED
+
+
+def _intermediates(hidden: Quant) -> list[Tensor]:
+    """The int8 kernel needs five, and reads only the last one's parameters."""
+    gates = [Tensor("float32", Role.RESULT, [np.zeros(0)]) for _ in range(4)]
+    return [*gates, Tensor("int8", Role.RESULT, [np.zeros(0)], hidden)]
+
+
+def lstm(variant: str, types: Types, d: Draw) -> Tensor:
+    def has(feature: str) -> bool:
+        return variant == feature or (variant == "mixed" and d.chance())
+
+    plain_float = types.weights == "float32"
+    coupled, peephole = has("coupled"), has("peephole")
+    projection, layer_norm = plain_float and has("projection"), plain_float and has("layer_norm")
+    batch, time, depth = d.size(3, 2), d.size(4, 2), d.channels()
+    # Few cells make layer norm ill-conditioned, and many put some dynamic-range state near a tie.
+    cells = d.size(17, 5, low=2) if types.dynamic else max(d.channels(), 4 if layer_norm else 1)
+    width = d.channels() if projection else cells
+    time_major = d.chance()
+    x = d.input(types.input, [time, batch, depth] if time_major else [batch, time, depth], 2)
+    if types.dynamic:
+        clear_of_ties(x, depth)
+
+    hidden = cell = None
+    if x.quant:
+        hidden = Quant((d.scale(d.magnitude(0.005, 0.009)),), d.between(-30, 30))
+        cell = Quant((2.0 ** d.between(-13, -10),))
+    # In the order input, forget, cell, output. Coupled gates have no input gate.
+    gates = [not coupled, True, True, True]
+    from_input = [weights(d, types.weights, [cells, depth], 1 / math.sqrt(depth)) if g else None for g in gates]
+    from_hidden = [weights(d, types.weights, [cells, width], 1 / math.sqrt(width)) if g else None for g in gates]
+    peephole_type = "int16" if x.quant else types.weights
+    inputs = [
+        x,
+        *from_input,
+        *from_hidden,
+        *(weights(d, peephole_type, [cells], 0.5) if peephole and g else None for g in gates[:3]),
+        *(w and bias(d, x, w, cells, 0.5) for w in from_input),
+        weights(d, "float32", [width, cells], 1.5 / math.sqrt(cells)) if projection else None,
+        weights(d, "float32", [width], 0.2) if projection and d.chance() else None,
+        state(x.dtype, [batch, width], hidden),
+        state("int16" if cell else "float32", [batch, cells], cell),
+    ]
+    # Older converters leave the layer norm inputs off.
+    if layer_norm or d.chance(0.8):
+        inputs += [weights(d, "float32", [cells], 0.7) if layer_norm and g else None for g in gates]
+    chosen = options(
+        "UnidirectionalSequenceLSTM",
+        fusedActivationFunction=TANH,
+        cellClip=d.pick(0.0, 10.0, d.magnitude(0.4, 2)),
+        projClip=d.pick(0.0, d.magnitude(0.3, 1)) if projection else 0.0,
+        timeMajor=time_major,
+        asymmetricQuantizeInputs=types.dynamic and d.chance(),
+    )
+    y = result(x.dtype, hidden)
+    extra = _intermediates(hidden) if hidden else []
+    evaluate(Operator("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [y], chosen, extra), _precision(types))
+    # Each output is quantized again, as the next step's state.
+    if types.dynamic and near_ties(y.real()).any():
+        raise Unsuitable("near a tie")
+    return y
+
+
+def svdf(types: Types, d: Draw) -> Tensor:
+    # Some memories are shorter than the sequence, so that old values drop out.
+    batch, depth, units, rank, memory = d.size(3, 2), d.channels(), d.channels(), d.size(3, 2), d.size(9, 3, low=2)
+    filters = units * rank
+    x = d.input(types.input, [batch, depth], 2)
+    if types.dynamic:
+        clear_of_ties(x, depth)
+    features = weights(d, types.weights, [filters, depth], 1 / math.sqrt(depth))
+    times = weights(d, "int16" if x.quant else types.weights, [filters, memory], 1 / math.sqrt(rank))
+    chosen = options("SVDF", rank=rank, asymmetricQuantizeInputs=types.dynamic and d.chance())
+    if not x.quant:
+        offsets = bias(d, x, times, units, 0.5) if d.chance(0.8) else None
+        inputs = [x, features, times, offsets, state("float32", [batch, filters * memory])]
+        chosen = chosen.but(fusedActivationFunction=activation(d))
+        return apply("SVDF", inputs, result("float32"), chosen, _precision(types))
+
+    # The state uses part of its range, or its products with int16 weights would overflow the i32 sum.
+    largest = np.abs(x.real() @ features.real()[0].T).max() or 1.0
+    history = state("int16", [batch, filters * memory], Quant((d.scale(largest * rank * memory / 32767),)))
+    inputs = [x, features, times, bias(d, history, times, units, 0.5), history]
+    twin = in_float("SVDF", inputs, chosen.but(fusedActivationFunction=NONE))
+    # LiteRT demands RELU here, and does not apply it.
+    output = result("int8", d.covering("int8", twin.real()))
+    return confirm(apply("SVDF", inputs, output, chosen.but(fusedActivationFunction=RELU)), twin)
+
+
+def recipes() -> Iterator[Recipe]:
+    for kind, variants in LSTM_VARIANTS.items():
+        for variant in variants:
+            name = "_".join(filter(None, ("lstm", variant, kind)))
+            yield Recipe(name, partial(lstm, variant, TYPES[kind]), weight=2, steps=STEPS)
+        yield Recipe(f"svdf_{kind}", partial(svdf, TYPES[kind]), weight=3, steps=STEPS)
