@@ -67,6 +67,8 @@ def make_case(recipe: Recipe, key: Sequence[int], tiny: bool) -> Case:
         raise Unsuitable("empty or infinite output")
     if not recipe.flat:
         _require_varied(graph.outputs[0], np.stack([step[0] for step in outputs]), tiny)
+        if tiny and outputs[0][0].dtype == inputs[0][0].dtype and np.array_equal(outputs[0][0], inputs[0][0]):
+            raise Unsuitable("the output is the input")
     size = sum(values.size for step in inputs + outputs for values in step)
     if tiny and (size > MAX_TINY_VALUES * (2 if recipe.deep else 1) or len(model) > MAX_TINY_MODEL_BYTES):
         raise Unsuitable("too large")

@@ -28,6 +28,13 @@ def _output(answers: list[list[Array]], k: int) -> Array:
     return np.stack([step[k] for step in answers])
 
 
+def _other_kernels(graph: Graph) -> list[object]:
+    # Both crash on a depthwise convolution without a bias.
+    if any(operator.name == "DEPTHWISE_CONV_2D" and len(operator.inputs) < 3 for operator in graph.operators):
+        return []
+    return [litert.OPTIMIZED, litert.XNNPACK]
+
+
 def tolerances(
     graph: Graph, model: bytes, inputs: list[list[Array]], answers: list[list[Array]], deep: bool
 ) -> list[float]:
@@ -36,7 +43,7 @@ def tolerances(
     others = []
     # The other kernel sets quantize dynamic-range inputs their own way, so their spread says nothing there.
     if max(precisions) is Precision.ROUNDED:
-        for kernels in (litert.OPTIMIZED, litert.XNNPACK):
+        for kernels in _other_kernels(graph):
             with suppress(litert.Refused):
                 others.append(litert.run(model, inputs, kernels))
 

@@ -155,17 +155,24 @@ def add_n(d: Draw, dtype: str) -> list[Tensor]:
     return evaluate(Operator("ADD_N", terms, [result(dtype)]), Precision.ROUNDED)
 
 
+def _choose(d: Draw, name: str, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    # With one value everywhere, LiteRT keeps whatever shape the file gives the output.
+    output = result(a.dtype, a.quant)
+    output.values = [np.zeros([1] * max(condition.rank, a.rank, b.rank))]
+    return apply(name, [condition, *_operands(d, a, b)], output)
+
+
 def select(d: Draw, dtype: str) -> Tensor:
     a = d.input(dtype, d.shape(1))
     condition = d.input("bool", d.pick(a.shape, a.shape, a.shape[:1], []))
-    return apply("SELECT", [condition, *_operands(d, a, d.like(a))], result(dtype, a.quant))
+    return _choose(d, "SELECT", condition, a, d.like(a))
 
 
 def select_v2(d: Draw, dtype: str) -> Tensor:
     shape = d.shape()
     shape_c, shape_a, shape_b = (d.narrowed(shape) if d.chance(0.4) else shape for _ in range(3))
     a = d.input(dtype, shape_a)
-    return apply("SELECT_V2", [d.input("bool", shape_c), *_operands(d, a, d.like(a, shape_b))], result(dtype, a.quant))
+    return _choose(d, "SELECT_V2", d.input("bool", shape_c), a, d.like(a, shape_b))
 
 
 def recipes() -> Iterator[Recipe]:

@@ -60,7 +60,8 @@ def dequantize_constant(per_channel: bool, d: Draw, dtype: str) -> Tensor:
 
 def recipes() -> Iterator[Recipe]:
     for source in EVERY_TYPE:
-        yield from each(f"CAST_{short(source)}_to", EVERY_TYPE, partial(cast, source))
+        for target in EVERY_TYPE:
+            yield from each(f"CAST_{short(source)}_to", [target], partial(cast, source), flat=source == target)
     yield from each("QUANTIZE_f32_to", QUANTIZED, quantize, weight=2)
     for source, targets in REQUANTIZED.items():
         yield from each(f"QUANTIZE_{short(source)}_to", targets, partial(requantize, source), weight=2)

@@ -173,6 +173,10 @@ def fully_connected(style: str, types: Types, d: Draw) -> Tensor:
 
 def batch_matmul(_style: str, types: Types, d: Draw) -> Tensor:
     batch = [d.size(3, 2) for _ in range(d.between(0, 3))]
+    if types.dynamic and batch:
+        # LiteRT mixes up the rows' scales or sums if two batch axes, or the first of three, are above 1.
+        kept = d.between(max(0, len(batch) - 2), len(batch) - 1)
+        batch = [size if axis == kept else 1 for axis, size in enumerate(batch)]
     batch_a, batch_b = (d.narrowed(batch) if d.chance() else batch for _ in range(2))
     rows, depth, columns = d.size(18, 3), d.channels(), d.channels()
     adjoint_a, adjoint_b = d.chance(0.3), d.chance()

@@ -221,7 +221,11 @@ def embedding_lookup(d: Draw, dtype: str) -> Tensor:
 
 
 def embedding_lookup_to_float(d: Draw, dtype: str) -> Tensor:
-    table = weights(d, dtype, [d.size(12, 5), d.channels()], 1, d.pick(None, 0), full=True)
+    columns = d.channels()
+    # LiteRT misreads an int4 row that starts in the middle of a byte.
+    if dtype == "int4":
+        columns += columns % 2
+    table = weights(d, dtype, [d.size(12, 5), columns], 1, d.pick(None, 0), full=True)
     return apply("EMBEDDING_LOOKUP", [_rows(d, table), table], result("float32"))
 
 

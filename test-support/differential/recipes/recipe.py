@@ -27,7 +27,7 @@ class Recipe:
     deep: bool = False
     """Several operators in a row."""
     flat: bool = False
-    """The output is short or constant by nature."""
+    """The output is by nature short, constant or a copy of the input."""
 
 
 def short(dtype: str) -> str:

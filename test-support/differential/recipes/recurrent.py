@@ -41,7 +41,8 @@ def lstm(variant: str, types: Types, d: Draw) -> Tensor:
     batch, time, depth = d.size(3, 2), d.size(4, 2), d.channels()
     # Few cells make layer norm ill-conditioned, and many put some dynamic-range state near a tie.
     cells = d.size(17, 5, low=2) if types.dynamic else max(d.channels(), 4 if layer_norm else 1)
-    width = d.channels() if projection else cells
+    # A projection wider than the cell overruns LiteRT's scratch buffer.
+    width = d.between(1, cells) if projection else cells
     time_major = d.chance()
     x = d.input(types.input, [time, batch, depth] if time_major else [batch, time, depth], 2)
     if types.dynamic:
