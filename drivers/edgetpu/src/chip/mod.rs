@@ -24,6 +24,8 @@ use crate::{Error, Inbound, Link, Package, Transport, UsbError};
 
 /// How long an endpoint must be silent to count as empty.
 const SILENCE: Duration = Duration::from_millis(10);
+/// The least time that clearing the endpoints gets, however short the limit for an inference.
+const CLEARING_TIMEOUT: Duration = Duration::from_secs(5);
 const INTERFACE: u8 = 0;
 
 /// How a [`Chip`] is run.
@@ -202,7 +204,7 @@ impl<T: Transport> Chip<T> {
 /// Reads away whatever an interrupted run left on the endpoints, which would otherwise pass for the next one's.
 fn drain(transport: &mut impl Transport, endpoints: &[Inbound], timeout: Duration) -> Result<(), Error> {
     const DOING: &str = "clearing what an earlier run left";
-    let deadline = Deadline::after(transport, timeout);
+    let deadline = Deadline::after(transport, timeout.max(CLEARING_TIMEOUT));
     for &endpoint in endpoints {
         loop {
             deadline.remaining(transport).doing(DOING)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use edgerun_edgetpu::Link;
 use edgerun_session::{Device, Error, Options, Session, Stick, Trouble};
-use edgerun_simulated_stick::Fault;
+use edgerun_simulated_stick::{Access, Fault};
 
 use crate::rig::*;
 
@@ -83,4 +83,19 @@ fn the_sensor_is_switched_on_at_the_first_request() {
     assert_eq!(answer(&mut session, 0).unwrap(), expected);
     assert_eq!((rig.sticks[0].counters().faults(), rig.weight_loads()), (1, vec![1]));
     assert_eq!(Session::with_options(&rig.model(TWIN), &rig.auto()).unwrap().temperature().unwrap(), None);
+}
+
+#[test]
+fn a_short_time_limit_for_inferences_leaves_time_to_recover() {
+    let Some(mut rig) = Rig::new(&[Link::Usb3]) else { return };
+    rig.driver = rig.another_driver(|settings| settings.timeout = Duration::from_millis(15));
+    let mut session = rig.session(TINY);
+    let expected = answer(&mut session, 0).unwrap();
+    // Reopening in the background is kept off, so that a failure to reopen is an error here.
+    rig.sticks[0].set_access(Access::NoPermission);
+    rig.sticks[0].inject(Fault::Hang, 0);
+    session.invoke().unwrap_err();
+    drop(session);
+    rig.sticks[0].set_access(Access::Free);
+    assert_eq!(answer(&mut rig.session(TINY), 0).unwrap(), expected);
 }
