@@ -114,15 +114,13 @@ impl Site {
         loop {
             // A bus that cannot be read for a moment is no reason to give up.
             let attached = self.bus.scan().unwrap_or_default();
-            if let Some(&returned) =
-                attached.iter().find(|attachment| (attachment.port, attachment.stage) == (port, Stage::Firmware))
-            {
-                return Ok(returned);
+            match attached.into_iter().find(|attachment| attachment.port == port) {
+                Some(returned) if returned.stage == Stage::Firmware => return Ok(returned),
+                // The bootloader stays listed for a moment after its reset.
+                _ if self.bus.now() < deadline && is_wanted() => self.bus.pause(POLL),
+                Some(_) => return Err(trouble::did_not_start(port)),
+                None => return Err(trouble::did_not_return(port)),
             }
-            if self.bus.now() >= deadline || !is_wanted() {
-                return Err(trouble::did_not_return(port));
-            }
-            self.bus.pause(POLL);
         }
     }
 

@@ -48,6 +48,15 @@ pub(super) fn did_not_return(port: PortPath) -> DeviceError {
     )
 }
 
+pub(super) fn did_not_start(port: PortPath) -> DeviceError {
+    DeviceError::new(
+        Trouble::Failed,
+        &format!("the Coral stick at port {port} was given its firmware, and is still in its bootloader"),
+        "Leave out --firmware if it names another image than Google's. Otherwise unplug the stick and plug it in again, \
+         into a port or a powered hub that gives 900 mA.",
+    )
+}
+
 /// The system lists the stick, but has no device file for it: what a container sees after the stick has come back.
 pub(super) fn out_of_reach(port: PortPath) -> DeviceError {
     DeviceError::new(

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use edgerun_edgetpu::Link;
-use edgerun_edgetpu::host::{EdgeTpu, EdgeTpuSettings};
+use edgerun_edgetpu::host::{Attachment, Bus, Connection, EdgeTpu, EdgeTpuSettings};
+use edgerun_edgetpu::{Link, UsbError};
 use edgerun_session::{Answer, Device, Error, Model, Options, Pipeline, Session, Stick, TensorInfo};
 use edgerun_simulated_stick::{FIRMWARE_LENGTH, SimulatedBus, SimulatedStick};
 use tempfile::TempDir;
@@ -65,6 +65,22 @@ impl Rig {
         EdgeTpu::on_bus(self.bus.clone(), settings)
     }
 
+    /// Replaces the driver with one that calls `on_pause` whenever it waits between two looks at the bus.
+    pub fn watch_pauses(&mut self, on_pause: impl Fn() + Send + Sync + 'static) {
+        self.watch_bus(|| {}, on_pause);
+    }
+
+    /// The same, and `on_scan` follows each look.
+    pub fn watch_bus(
+        &mut self,
+        on_scan: impl Fn() + Send + Sync + 'static,
+        on_pause: impl Fn() + Send + Sync + 'static,
+    ) {
+        let mut settings = EdgeTpuSettings::default();
+        settings.firmware = Some(self.firmware());
+        self.driver = EdgeTpu::on_bus(Arc::new(WatchedBus { bus: self.bus.clone(), on_scan, on_pause }), settings);
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.models.join(format!("{name}.tflite"))
     }
@@ -101,6 +117,31 @@ impl Rig {
 
     pub fn weight_loads(&self) -> Vec<u64> {
         self.sticks.iter().map(|stick| stick.counters().weight_loads).collect()
+    }
+}
+
+struct WatchedBus<S, P> {
+    bus: Arc<SimulatedBus>,
+    on_scan: S,
+    on_pause: P,
+}
+
+impl<S: Fn() + Send + Sync, P: Fn() + Send + Sync> Bus for WatchedBus<S, P> {
+    fn scan(&self) -> Result<Vec<Attachment>, UsbError> {
+        self.bus.scan().inspect(|_| (self.on_scan)())
+    }
+
+    fn connect(&self, attachment: Attachment) -> Result<Connection, UsbError> {
+        self.bus.connect(attachment)
+    }
+
+    fn now(&self) -> Duration {
+        self.bus.now()
+    }
+
+    fn pause(&self, duration: Duration) {
+        (self.on_pause)();
+        self.bus.pause(duration);
     }
 }
 

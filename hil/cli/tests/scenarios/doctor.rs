@@ -51,3 +51,15 @@ fn a_usb_2_link_is_a_warning_and_a_running_stick_needs_no_firmware() {
     assert!(fast.is_available() && slow.is_available());
     assert!(rig.sticks.iter().all(|stick| !stick.is_awake()));
 }
+
+#[test]
+fn a_stick_that_comes_back_in_its_bootloader_is_not_said_to_have_stayed_away() {
+    let Some(mut rig) = Rig::new(&[Link::Usb3]) else { return };
+    let stick = rig.sticks[0].clone();
+    stick.plug();
+    rig.watch_pauses(move || stick.plug());
+    let diagnosis = rig.driver.diagnose(Stick::Any).remove(0);
+    let concern = diagnosis.concern().unwrap();
+    assert_eq!(concern.verdict, Verdict::Failed(Trouble::Failed), "{diagnosis:?}");
+    assert!(concern.finding.contains("in its bootloader") && concern.fix.as_ref().unwrap().contains("--firmware"));
+}
