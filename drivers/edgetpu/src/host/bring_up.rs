@@ -1,13 +1,15 @@
 //! From whatever state a stick is in to an awake chip. It polls, and never sleeps while there is something to do.
 
 use std::boxed::Box;
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::vec::Vec;
 
 use edgerun_session::{DeviceError, PortPath, Stick};
 
 use super::firmware::{self, Firmware};
+use super::stick::lock;
 use super::{Attachment, Bus, Connection, EdgeTpuSettings, Stage, trouble};
 use crate::error::Doing;
 use crate::{Chip, Error, Past, Settings, UsbError, boot};
@@ -22,6 +24,8 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) struct Site {
     pub(super) bus: Arc<dyn Bus>,
     pub(super) settings: EdgeTpuSettings,
+    /// The ports whose sticks are getting their firmware, and so may be off the bus.
+    booting: Mutex<Vec<PortPath>>,
 }
 
 /// What happens on the way, for a diagnosis.
@@ -33,8 +37,20 @@ pub(super) enum Progress<'a> {
 }
 
 impl Site {
+    pub(super) fn new(bus: Arc<dyn Bus>, settings: EdgeTpuSettings) -> Self {
+        Self { bus, settings, booting: Mutex::default() }
+    }
+
+    /// The ports that have a stick, in order. One that is being booted keeps its place, and the others their numbers.
+    pub(super) fn ports(&self) -> Result<Vec<PortPath>, DeviceError> {
+        // Held during the scan, or a stick could come back between the two and be in neither.
+        let booting = lock(&self.booting);
+        let ports = BTreeSet::from_iter(self.scan()?.iter().map(|found| found.port).chain(booting.iter().copied()));
+        Ok(Vec::from_iter(ports))
+    }
+
     /// The attached sticks, in the order of their ports.
-    pub(super) fn scan(&self) -> Result<Vec<Attachment>, DeviceError> {
+    fn scan(&self) -> Result<Vec<Attachment>, DeviceError> {
         let mut attached = self.bus.scan().map_err(trouble::no_bus)?;
         attached.sort_by_key(|attachment| attachment.port);
         Ok(attached)
@@ -63,8 +79,11 @@ impl Site {
         report(Progress::Found(found));
         let just_booted = found.stage == Stage::Bootloader;
         let running = if just_booted {
-            self.load_firmware(found, past, is_wanted, report)?;
-            self.await_return(port, is_wanted).inspect(|_| report(Progress::Returned))?
+            lock(&self.booting).push(port);
+            let returned =
+                self.load_firmware(found, past, is_wanted, report).and_then(|()| self.await_return(port, is_wanted));
+            lock(&self.booting).retain(|&other| other != port);
+            returned.inspect(|_| report(Progress::Returned))?
         } else {
             found
         };

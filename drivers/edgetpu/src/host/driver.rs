@@ -78,12 +78,12 @@ impl EdgeTpu {
 
     /// For another bus, such as a simulated one.
     pub fn on_bus(bus: Arc<dyn Bus>, settings: EdgeTpuSettings) -> Self {
-        Self { site: Arc::new(Site { bus, settings }), open: Arc::default() }
+        Self { site: Arc::new(Site::new(bus, settings)), open: Arc::default() }
     }
 
     /// The ports that `which` may mean, best first.
     pub(super) fn ports(&self, which: Stick) -> Result<Vec<PortPath>, DeviceError> {
-        let attached = Vec::from_iter(self.site.scan()?.iter().map(|attachment| attachment.port));
+        let attached = self.site.ports()?;
         let chosen = match which {
             Stick::Index(index) => attached.get(index).into_iter().copied().collect(),
             Stick::Port(port) => attached.iter().copied().filter(|&other| other == port).collect(),
@@ -126,7 +126,7 @@ impl Driver for EdgeTpu {
     }
 
     fn attached(&self) -> Result<Vec<Device>, DeviceError> {
-        Ok(self.site.scan()?.iter().map(|attachment| Device::EdgeTpu(Stick::Port(attachment.port))).collect())
+        Ok(self.site.ports()?.into_iter().map(|port| Device::EdgeTpu(Stick::Port(port))).collect())
     }
 
     fn open(&self, device: &Device, model: &Model) -> Result<Arc<dyn Accelerator>, DeviceError> {

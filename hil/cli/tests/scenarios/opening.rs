@@ -1,5 +1,8 @@
 //! Opening, sharing and closing a stick.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once};
+use std::thread;
 use std::time::Duration;
 
 use edgerun_edgetpu::Link;
@@ -98,4 +101,31 @@ fn a_short_time_limit_for_inferences_leaves_time_to_recover() {
     drop(session);
     rig.sticks[0].set_access(Access::Free);
     assert_eq!(answer(&mut rig.session(TINY), 0).unwrap(), expected);
+}
+
+#[test]
+fn a_session_waits_for_the_stick_that_another_is_booting() {
+    for (count, which) in [(1, Stick::Any), (2, Stick::Index(0))] {
+        let Some(mut rig) = Rig::new(&vec![Link::Usb3; count]) else { return };
+        rig.sticks[0].plug();
+        // The stick stays off the bus until the second session has looked for it.
+        let (is_held, once) = (Arc::new(AtomicBool::new(false)), Once::new());
+        let [on_scan, on_pause] = [(); 2].map(|()| Arc::clone(&is_held));
+        let hold = move || {
+            once.call_once(|| {
+                on_pause.store(true, Ordering::SeqCst);
+                eventually("the second session looks", || !on_pause.load(Ordering::SeqCst));
+            });
+        };
+        rig.watch_bus(move || on_scan.store(false, Ordering::SeqCst), hold);
+        let (model, options) = (rig.model(TINY), rig.auto().device(Device::EdgeTpu(which)));
+        let open = || Session::with_options(&model, &options).map(|session| session.device());
+        let devices = thread::scope(|scope| {
+            let first = scope.spawn(open);
+            eventually("the stick is away", || is_held.load(Ordering::SeqCst));
+            [open(), first.join().unwrap()]
+        });
+        assert_eq!(devices.map(Result::unwrap), [rig.device(0), rig.device(0)]);
+        assert_eq!(rig.sticks[0].counters().boots, 1);
+    }
 }
