@@ -100,6 +100,19 @@ impl EdgeTpu {
         drop(open);
         Ok(Lease { stick: Some(stick), slot })
     }
+
+    /// The first stick that works, or else the first that is being reopened.
+    fn lease_best(&self, which: Stick) -> Result<Lease, DeviceError> {
+        let (mut recovering, mut first_error) = (None, None);
+        for port in self.ports(which)? {
+            match self.lease(port, &mut |_| {}) {
+                Ok(stick) if stick.status().is_ok() => return Ok(stick),
+                Ok(stick) => _ = recovering.get_or_insert(stick),
+                Err(error) => _ = first_error.get_or_insert(error),
+            }
+        }
+        recovering.ok_or_else(|| first_error.unwrap_or_else(|| trouble::absent(which, &[])))
+    }
 }
 
 impl std::fmt::Debug for EdgeTpu {
@@ -131,19 +144,10 @@ impl Driver for EdgeTpu {
 
     fn open(&self, device: &Device, model: &Model) -> Result<Arc<dyn Accelerator>, DeviceError> {
         let which = if let Device::EdgeTpu(which) = *device { which } else { Stick::Any };
-        let mut first_error = None;
-        for port in self.ports(which)? {
-            match self.lease(port, &mut |_| {}) {
-                Ok(stick) => {
-                    let label = self.site.settings.trace.as_ref().map(|_| Label::of(model));
-                    let placed =
-                        Placed { stick, model: model.clone(), is_segment: names::is_segment(model.path()), label };
-                    return Ok(Arc::new(Use { placed: Arc::new(placed), failure: Mutex::new(None) }));
-                }
-                Err(error) => _ = first_error.get_or_insert(error),
-            }
-        }
-        Err(first_error.unwrap_or_else(|| trouble::absent(which, &[])))
+        let stick = self.lease_best(which)?;
+        let label = self.site.settings.trace.as_ref().map(|_| Label::of(model));
+        let placed = Placed { stick, model: model.clone(), is_segment: names::is_segment(model.path()), label };
+        Ok(Arc::new(Use { placed: Arc::new(placed), failure: Mutex::new(None) }))
     }
 }
 

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use edgerun_edgetpu::Link;
-use edgerun_session::{Device, Error, Options, Session, Stick, Trouble};
+use edgerun_session::{Device, Error, Options, Pipeline, Session, Stick, Trouble};
 use edgerun_simulated_stick::{Access, Fault};
 
 use crate::rig::*;
@@ -128,4 +128,22 @@ fn a_session_waits_for_the_stick_that_another_is_booting() {
         assert_eq!(devices.map(Result::unwrap), [rig.device(0), rig.device(0)]);
         assert_eq!(rig.sticks[0].counters().boots, 1);
     }
+}
+
+#[test]
+fn a_stick_that_is_out_of_order_is_passed_over_for_one_that_works() {
+    let Some(rig) = Rig::new(&[Link::Usb3; 2]) else { return };
+    let mut first = rig.session(TINY);
+    rig.sticks[0].set_access(Access::NoPermission);
+    rig.sticks[0].inject(Fault::Stall, 0);
+    first.invoke().unwrap_err();
+    assert_eq!(rig.session(TINY).device(), rig.device(1));
+    assert_eq!(Pipeline::of_segments(&[rig.model(TINY)], &rig.strict()).unwrap().devices(), [rig.device(1)]);
+
+    // With no other, the new session waits for it as the first does.
+    rig.sticks[1].unplug();
+    let mut second = rig.session(TINY);
+    rig.sticks[0].set_access(Access::Free);
+    await_recovery(&second);
+    second.invoke().unwrap();
 }

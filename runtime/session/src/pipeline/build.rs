@@ -84,7 +84,7 @@ impl Opened {
         };
         let mut troubles = Vec::new();
         for device in opened.asked.iter().take_while(|device| driver.serves(device)).flat_map(each) {
-            if opened.devices.len() == most {
+            if opened.devices.iter().filter(|device| device.status().is_ok()).count() >= most {
                 break;
             }
             match driver.open(&device, model) {
@@ -92,6 +92,11 @@ impl Opened {
                 Ok(_) => {}
                 Err(trouble) => troubles.push((device, trouble)),
             }
+        }
+        // One that is out of order is kept only if those that work are too few.
+        if opened.devices.len() > most {
+            opened.devices.sort_by_cached_key(|device| device.status().is_err());
+            opened.devices.truncate(most);
         }
         // With none open, the session that is made instead gives the reason.
         for (device, trouble) in troubles.iter().filter(|_| !opened.devices.is_empty()) {
