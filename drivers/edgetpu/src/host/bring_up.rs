@@ -19,6 +19,8 @@ const POLL: Duration = Duration::from_millis(10);
 const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
 /// A device is listed a moment before its file, its interface and its permissions are there.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
+/// A device that is pulled stays listed for a moment, in which its transfers fail as they do on a bad cable.
+const DEPARTURE_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// A bus, and how to run the sticks on it.
 pub(super) struct Site {
@@ -54,6 +56,31 @@ impl Site {
         let mut attached = self.bus.scan().map_err(trouble::no_bus)?;
         attached.sort_by_key(|attachment| attachment.port);
         Ok(attached)
+    }
+
+    /// Puts in words the failure of the stick at `port`, which was running `stage`.
+    pub(super) fn explain(&self, port: PortPath, stage: Stage, error: Error) -> DeviceError {
+        match error {
+            Error::Usb { doing, cause: UsbError::Io } if self.is_leaving(port, stage) => {
+                trouble::of(port, Error::Usb { doing, cause: UsbError::Gone })
+            }
+            _ => trouble::of(port, error),
+        }
+    }
+
+    fn is_leaving(&self, port: PortPath, stage: Stage) -> bool {
+        let deadline = self.bus.now() + DEPARTURE_TIMEOUT;
+        let is_it = |found: &Attachment| (found.port, found.stage) == (port, stage);
+        while let Ok(attached) = self.bus.scan() {
+            if !attached.iter().any(is_it) {
+                return true;
+            }
+            if self.bus.now() >= deadline {
+                break;
+            }
+            self.bus.pause(POLL);
+        }
+        false
     }
 
     fn connect(&self, attachment: Attachment, past: Past) -> Result<Connection, Error> {
@@ -169,7 +196,11 @@ impl Site {
             if !may_be_early || self.bus.now() >= deadline || !is_wanted() {
                 let is_out_of_reach =
                     may_be_early && !has_connected && matches!(error, Error::Usb { cause: UsbError::Gone, .. });
-                return Err(if is_out_of_reach { trouble::out_of_reach(port) } else { trouble::of(port, error) });
+                return Err(if is_out_of_reach {
+                    trouble::out_of_reach(port)
+                } else {
+                    self.explain(port, attachment.stage, error)
+                });
             }
             self.bus.pause(POLL);
         }

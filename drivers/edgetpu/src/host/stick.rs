@@ -8,7 +8,7 @@ use std::time::Duration;
 use edgerun_session::{DeviceError, PortPath, Trouble};
 
 use super::bring_up::{Progress, Site};
-use super::{Connection, trouble};
+use super::{Connection, Stage, trouble};
 use crate::{Chip, Error, Link, Past};
 
 /// Attempts to reopen start at once and slow down to this, which is soon enough for a person who replugs a stick.
@@ -125,7 +125,7 @@ impl OpenStick {
     }
 
     fn begin_outage(&self, cause: Error) -> DeviceError {
-        let error = trouble::of(self.port(), cause);
+        let error = self.site().explain(self.port(), Stage::Firmware, cause);
         tracing::warn!("{}; reopening it in the background", error.reason());
         *lock(&self.shared.outage) = Some(Outage {
             error: error.clone(),

@@ -104,3 +104,20 @@ fn a_twin_with_other_tensors_never_answers() {
     let error = open().unwrap_err();
     assert!(matches!(error, Error::NoFallback { .. }) && error.to_string().contains("160"), "{error}");
 }
+
+#[test]
+fn an_unplug_that_first_shows_as_an_input_or_output_error_is_called_an_unplug() {
+    for while_opening in [false, true] {
+        let Some(mut rig) = Rig::new(&[Link::Usb3]) else { return };
+        // The system lists the stick for a moment longer.
+        let stick = rig.sticks[0].clone();
+        rig.watch_pauses(move || stick.unplug());
+        let session = (!while_opening).then(|| rig.session(TINY));
+        rig.sticks[0].inject(Fault::Io, 3);
+        let error = match session {
+            Some(mut session) => session.invoke().unwrap_err(),
+            None => Session::with_options(&rig.model(TINY), &rig.strict()).unwrap_err(),
+        };
+        assert!(error.to_string().contains("was unplugged, or lost power, while"), "{error}");
+    }
+}
