@@ -6,6 +6,8 @@ use super::{Layer, MAX_LAYERS, Refusal, ensure};
 
 /// Real programs have a few dozen.
 const MAX_HINTS: u32 = 1 << 16;
+/// Reads that are out of order take a pass each to join up, as there is no memory to sort them in.
+const MAX_PASSES: usize = 64;
 
 /// One step of running a program.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -146,25 +148,37 @@ impl<'a> Executable<'a> {
         ensure(self.table.scalar(3, 0)? == 1, "a program with a batch size other than 1 is not supported")?;
         self.inputs().try_for_each(|layer| layer.map(drop))?;
 
-        // For each output, how many bytes are read, and how far the reads reach.
-        let (mut instructed, mut endings, mut read) = (false, 0, [(0usize, 0); MAX_LAYERS]);
+        let (mut instructed, mut endings) = (false, 0);
         for hint in self.hints() {
             match hint? {
                 Hint::Instructions(_) => instructed = true,
                 Hint::Interrupt(0) => endings += 1,
-                Hint::Output(position, range) => {
-                    let (count, end) = read[position];
-                    read[position] = (count.saturating_add(range.len()), range.end.max(end));
-                }
                 _ => {}
             }
         }
         ensure(instructed && endings == 1, "the program lacks instructions, or does not end exactly once")?;
-        self.outputs().zip(read).try_for_each(|(layer, (count, end))| {
-            let layer = layer?;
-            let is_delivered = end >= layer.check_layout()? && count >= layer.tensor_length;
-            ensure(is_delivered, "the program never delivers one of its outputs in full")
+        self.outputs().zip(self.delivered()).try_for_each(|(layer, delivered)| {
+            ensure(delivered >= layer?.check_layout()?, "the program never delivers one of its outputs in full")
         })
+    }
+
+    /// How far the reads fill each output's buffer without a gap, in which stale bytes would pass for results.
+    fn delivered(&self) -> [usize; MAX_LAYERS] {
+        let mut filled = [0; MAX_LAYERS];
+        for _ in 0..MAX_PASSES {
+            let before = filled;
+            for hint in self.hints() {
+                if let Ok(Hint::Output(position, range)) = hint
+                    && range.contains(&filled[position])
+                {
+                    filled[position] = range.end;
+                }
+            }
+            if filled == before {
+                break;
+            }
+        }
+        filled
     }
 }
 

@@ -46,6 +46,19 @@ fn each_fault_is_refused_at_load_with_its_reason() {
 }
 
 #[test]
+fn the_reads_of_an_output_may_come_in_any_order_but_may_leave_no_gap() {
+    let load = |reads: &[(i32, i32)]| {
+        let mut program = sound();
+        program.hints.splice(2..3, reads.iter().map(|&(offset, size)| transfer(OUTPUT, "y", offset, size)));
+        with_rig(&program.model(), |_| {}).map_err(|error| error.to_string())
+    };
+    assert_eq!([load(&[(0, 4), (4, 4)]), load(&[(5, 1), (2, 4), (0, 2)])], [Ok(()), Ok(())]);
+    for reads in [&[(2, 6)][..], &[(0, 4), (5, 3)], &[(4, 2), (4, 2)]] {
+        assert!(load(reads).unwrap_err().contains("outputs in full"), "{reads:?}");
+    }
+}
+
+#[test]
 fn a_damaged_package_is_refused_or_runs() {
     let (original, mut outcomes) = (sound().model(), [0; 2]);
     let intact = with_rig(&original, |rig| {
