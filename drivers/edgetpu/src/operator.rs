@@ -52,6 +52,10 @@ fn plan(node: &mut CustomNode) -> Result<(), Refusal> {
             tensor.quantization.zero_points.get(0).unwrap_or(0) as f32,
         ];
     }
+    ensure(
+        batch.is_none_or(|batch| batch == 1) || (layout.state_length == 0 && node.input_count() > 0),
+        "tensors that hold several items need a program with inputs and without state",
+    )?;
     node.keep(bytemuck::cast_slice(&quantization[..layout.result_count()]));
     node.request_state(layout.state_length);
     node.request_scratch(layout.scratch_length);

@@ -59,6 +59,18 @@ fn the_reads_of_an_output_may_come_in_any_order_but_may_leave_no_gap() {
 }
 
 #[test]
+fn several_items_are_refused_at_load_where_they_cannot_run() {
+    let (inputs, outputs) =
+        ([("cell", UNSIGNED_8, 2)], [("y", UNSIGNED_8, 2), ("cell_variable_output", UNSIGNED_8, 2)]);
+    let with_state = Program::new(&inputs, &outputs, [&[(Uint8, 4)], &[(Uint8, 4)]]);
+    let without_inputs = Program::new(&[], &outputs[..1], [&[], &[(Uint8, 4)]]);
+    for program in [with_state, without_inputs] {
+        let message = with_rig(&program.model(), |_| {}).unwrap_err().to_string();
+        assert!(message.contains("several items"), "{message}");
+    }
+}
+
+#[test]
 fn a_damaged_package_is_refused_or_runs() {
     let (original, mut outcomes) = (sound().model(), [0; 2]);
     let intact = with_rig(&original, |rig| {
