@@ -9,10 +9,7 @@ use edgerun_edgetpu::OPERATOR_NAME;
 use edgerun_model::{Model, OpCode, Subgraph};
 
 use crate::Failure;
-use crate::trace::{Hash, Invoke, Record, Trace};
-
-/// No buffer of a program is larger.
-const MAX_TENSOR: usize = 1 << 30;
+use crate::trace::{Hash, Invoke, MAX_BUFFER, Record, Trace};
 
 /// A compiled operator.
 pub(super) struct Operator {
@@ -68,7 +65,7 @@ fn load(trace: &Path, folder: &Path, name: &str, hash: Hash, offset: Option<usiz
     }
     let operator = find_operator(&bytes, offset).map_err(|error| Failure::bad_file(&path, error))?;
     let fits = |operator: &Operator| {
-        operator.input_lengths.iter().chain(&operator.output_lengths).all(|&length| length <= MAX_TENSOR)
+        operator.input_lengths.iter().chain(&operator.output_lengths).all(|&length| length <= MAX_BUFFER)
     };
     let lacks = "the model lacks the compiled operator that the trace runs, or its tensors are too large";
     operator.filter(fits).ok_or_else(|| Failure::bad_file(&path, lacks))

@@ -7,6 +7,9 @@ use edgerun_edgetpu::{Clock, Control, Link, UnknownClock, UsbError};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
+/// No buffer of a program is larger.
+pub(crate) const MAX_BUFFER: usize = 1 << 30;
+
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 pub(crate) struct Bytes(#[serde(with = "hex")] pub(crate) Vec<u8>);
 
@@ -289,6 +292,8 @@ impl Record {
             Self::BulkIn(Delivery { length, content: Content::Literal { data }, .. }) if *length != data.0.len() => {
                 "`data` does not have `length` bytes"
             }
+            // Generated data costs the file nothing, and would be read for ever.
+            Self::BulkIn(Delivery { length, .. }) if *length > MAX_BUFFER => "`length` is more than any program reads",
             Self::Failure { .. } if !is_own => "format 1 has no `failure` records",
             _ => return Ok(()),
         })

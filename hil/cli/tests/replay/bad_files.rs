@@ -24,6 +24,7 @@ fn a_bad_trace_or_model_is_named_with_its_cause() {
         (set(0, "options", json!({ "Performance": "Turbo" })), "unknown clock"),
         (set(2, "t", "nap".into()), "line 3: unknown variant `nap`"),
         (set(invoke + 1, "sha256", "abc".into()), &format!("line {}", invoke + 2)),
+        (set(trace.all("bulk_in")[0], "length", (1u32 << 31).into()), "more than any program reads"),
         (set(invoke, "model", "other.tflite".into()), "not among the trace's `models`"),
         (set(0, "models", json!({ "absent.tflite": hash })), "absent.tflite"),
         (set(0, "models", json!({ format!("../models/{name}"): hash })), "plain file name"),

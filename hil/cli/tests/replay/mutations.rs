@@ -82,7 +82,7 @@ fn a_hint_must_be_read_to_its_last_byte_before_the_next_message() {
     assert_eq!((early.line, &*early.found), (read + 1, "a wait for more on 0x81"));
     let late = trace.changed(|records| records.swap(read + 1, read + 2)).differs();
     assert!(late.line == read + 2 && late.found.contains("while that data is unread"), "{late}");
-    for length in [0, 46_072, 46_088, u32::MAX] {
+    for length in [0, 46_072, 46_088, 1 << 30] {
         assert!(trace.changed(|records| records[read]["length"] = length.into()).differs().line > read);
     }
 }
