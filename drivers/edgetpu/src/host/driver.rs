@@ -11,6 +11,7 @@ use edgerun_session::driver::{Accelerator, Driver};
 use edgerun_session::{Device, DeviceError, Model, PortPath, Stick};
 
 use super::bring_up::{Progress, Site};
+use super::segments::{Families, Kind};
 use super::stick::{OpenStick, lock};
 use super::trace::Label;
 use super::{Bus, UsbTrace, names, trouble};
@@ -43,6 +44,7 @@ impl Default for EdgeTpuSettings {
 pub struct EdgeTpu {
     pub(super) site: Arc<Site>,
     open: Arc<Mutex<HashMap<PortPath, Arc<Slot>>>>,
+    families: Arc<Mutex<Families>>,
 }
 
 /// Locked while its stick is opened or closed, so that neither meets the other half-way and finds it busy.
@@ -78,7 +80,7 @@ impl EdgeTpu {
 
     /// For another bus, such as a simulated one.
     pub fn on_bus(bus: Arc<dyn Bus>, settings: EdgeTpuSettings) -> Self {
-        Self { site: Arc::new(Site::new(bus, settings)), open: Arc::default() }
+        Self { site: Arc::new(Site::new(bus, settings)), open: Arc::default(), families: Arc::default() }
     }
 
     /// The ports that `which` may mean, best first.
@@ -146,7 +148,7 @@ impl Driver for EdgeTpu {
         let which = if let Device::EdgeTpu(which) = *device { which } else { Stick::Any };
         let stick = self.lease_best(which)?;
         let label = self.site.settings.trace.as_ref().map(|_| Label::of(model));
-        let placed = Placed { stick, model: model.clone(), is_segment: names::is_segment(model.path()), label };
+        let placed = Placed { stick, model: model.clone(), kind: lock(&self.families).add(model), label };
         Ok(Arc::new(Use { placed: Arc::new(placed), failure: Mutex::new(None) }))
     }
 }
@@ -172,7 +174,7 @@ impl CustomOperator for Unplaced {
 struct Placed {
     stick: Lease,
     model: Model,
-    is_segment: bool,
+    kind: Kind,
     label: Option<Label>,
 }
 
@@ -192,9 +194,9 @@ impl CustomOperator for Use {
     }
 
     fn invoke(&self, call: CustomCall) -> Result<(), &'static str> {
-        let Placed { stick, model, is_segment, label } = &*self.placed;
+        let Placed { stick, model, kind, label } = &*self.placed;
         let offset = call.options.as_ptr().addr().wrapping_sub(model.bytes().as_ptr().addr());
-        let owner = Owner { model: model.id(), operator: offset, is_segment: *is_segment };
+        let owner = Owner { model: model.id(), operator: offset, is_segment: kind.is_segment() };
         let trace = stick.site().settings.trace.as_ref().zip(label.as_ref());
         let outcome = crate::with_tensors(call, |package, mut tensors| {
             stick.with_chip(|chip| {

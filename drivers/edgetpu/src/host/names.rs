@@ -1,4 +1,4 @@
-//! What the Edge TPU Compiler's file names tell, which nothing inside the files does.
+//! What the Edge TPU Compiler's file names tell, which no single file's contents do.
 
 use std::format;
 use std::path::{Path, PathBuf};

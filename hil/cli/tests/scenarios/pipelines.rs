@@ -158,3 +158,23 @@ fn a_stage_with_state_sees_frames_in_order_though_they_overtake_or_fail() {
         receive_all(&mut pipeline)[0].inspect(|&count| assert_eq!(count, 3)).is_some()
     });
 }
+
+#[test]
+fn segments_that_were_renamed_are_known_by_their_tensors() {
+    let Some(expected) = segment_by_segment(3) else { return };
+    // With two sticks, the first segment shares one with the last.
+    for (count, loads) in [(1, &[9][..]), (2, &[6, 1])] {
+        let rig = Rig::new(&vec![Link::Usb3; count]).unwrap();
+        let rename = |(index, model): (usize, &Model)| {
+            let path = rig.folder.path().join(format!("part{index}_edgetpu.tflite"));
+            std::fs::write(&path, model.bytes()).unwrap();
+            Model::open(path).unwrap()
+        };
+        let segments = Vec::from_iter(rig.segments().iter().enumerate().map(rename));
+        let mut pipeline = Pipeline::of_segments(&segments, &rig.strict()).unwrap();
+        for (seed, expected) in (0..).zip(&expected) {
+            assert!(stream(&mut pipeline, [seed]).remove(0).unwrap().0 == *expected, "frame {seed} is wrong");
+        }
+        assert_eq!(rig.weight_loads(), loads);
+    }
+}
