@@ -1,13 +1,15 @@
 //! From whatever state a stick is in to an awake chip. It polls, and never sleeps while there is something to do.
 
 use std::boxed::Box;
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::vec::Vec;
 
 use edgerun_session::{DeviceError, PortPath, Stick};
 
 use super::firmware::{self, Firmware};
+use super::stick::lock;
 use super::{Attachment, Bus, Connection, EdgeTpuSettings, Stage, trouble};
 use crate::error::Doing;
 use crate::{Chip, Error, Past, Settings, UsbError, boot};
@@ -17,11 +19,15 @@ const POLL: Duration = Duration::from_millis(10);
 const RETURN_TIMEOUT: Duration = Duration::from_secs(10);
 /// A device is listed a moment before its file, its interface and its permissions are there.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
+/// A device that is pulled stays listed for a moment, in which its transfers fail as they do on a bad cable.
+const DEPARTURE_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// A bus, and how to run the sticks on it.
 pub(super) struct Site {
     pub(super) bus: Arc<dyn Bus>,
     pub(super) settings: EdgeTpuSettings,
+    /// The ports whose sticks are getting their firmware, and so may be off the bus.
+    booting: Mutex<Vec<PortPath>>,
 }
 
 /// What happens on the way, for a diagnosis.
@@ -33,11 +39,48 @@ pub(super) enum Progress<'a> {
 }
 
 impl Site {
+    pub(super) fn new(bus: Arc<dyn Bus>, settings: EdgeTpuSettings) -> Self {
+        Self { bus, settings, booting: Mutex::default() }
+    }
+
+    /// The ports that have a stick, in order. One that is being booted keeps its place, and the others their numbers.
+    pub(super) fn ports(&self) -> Result<Vec<PortPath>, DeviceError> {
+        // Held during the scan, or a stick could come back between the two and be in neither.
+        let booting = lock(&self.booting);
+        let ports = BTreeSet::from_iter(self.scan()?.iter().map(|found| found.port).chain(booting.iter().copied()));
+        Ok(Vec::from_iter(ports))
+    }
+
     /// The attached sticks, in the order of their ports.
-    pub(super) fn scan(&self) -> Result<Vec<Attachment>, DeviceError> {
+    fn scan(&self) -> Result<Vec<Attachment>, DeviceError> {
         let mut attached = self.bus.scan().map_err(trouble::no_bus)?;
         attached.sort_by_key(|attachment| attachment.port);
         Ok(attached)
+    }
+
+    /// Puts in words the failure of the stick at `port`, which was running `stage`.
+    pub(super) fn explain(&self, port: PortPath, stage: Stage, error: Error) -> DeviceError {
+        match error {
+            Error::Usb { doing, cause: UsbError::Io } if self.is_leaving(port, stage) => {
+                trouble::of(port, Error::Usb { doing, cause: UsbError::Gone })
+            }
+            _ => trouble::of(port, error),
+        }
+    }
+
+    fn is_leaving(&self, port: PortPath, stage: Stage) -> bool {
+        let deadline = self.bus.now() + DEPARTURE_TIMEOUT;
+        let is_it = |found: &Attachment| (found.port, found.stage) == (port, stage);
+        while let Ok(attached) = self.bus.scan() {
+            if !attached.iter().any(is_it) {
+                return true;
+            }
+            if self.bus.now() >= deadline {
+                break;
+            }
+            self.bus.pause(POLL);
+        }
+        false
     }
 
     fn connect(&self, attachment: Attachment, past: Past) -> Result<Connection, Error> {
@@ -63,8 +106,11 @@ impl Site {
         report(Progress::Found(found));
         let just_booted = found.stage == Stage::Bootloader;
         let running = if just_booted {
-            self.load_firmware(found, past, is_wanted, report)?;
-            self.await_return(port, is_wanted).inspect(|_| report(Progress::Returned))?
+            lock(&self.booting).push(port);
+            let returned =
+                self.load_firmware(found, past, is_wanted, report).and_then(|()| self.await_return(port, is_wanted));
+            lock(&self.booting).retain(|&other| other != port);
+            returned.inspect(|_| report(Progress::Returned))?
         } else {
             found
         };
@@ -114,15 +160,13 @@ impl Site {
         loop {
             // A bus that cannot be read for a moment is no reason to give up.
             let attached = self.bus.scan().unwrap_or_default();
-            if let Some(&returned) =
-                attached.iter().find(|attachment| (attachment.port, attachment.stage) == (port, Stage::Firmware))
-            {
-                return Ok(returned);
+            match attached.into_iter().find(|attachment| attachment.port == port) {
+                Some(returned) if returned.stage == Stage::Firmware => return Ok(returned),
+                // The bootloader stays listed for a moment after its reset.
+                _ if self.bus.now() < deadline && is_wanted() => self.bus.pause(POLL),
+                Some(_) => return Err(trouble::did_not_start(port)),
+                None => return Err(trouble::did_not_return(port)),
             }
-            if self.bus.now() >= deadline || !is_wanted() {
-                return Err(trouble::did_not_return(port));
-            }
-            self.bus.pause(POLL);
         }
     }
 
@@ -152,7 +196,11 @@ impl Site {
             if !may_be_early || self.bus.now() >= deadline || !is_wanted() {
                 let is_out_of_reach =
                     may_be_early && !has_connected && matches!(error, Error::Usb { cause: UsbError::Gone, .. });
-                return Err(if is_out_of_reach { trouble::out_of_reach(port) } else { trouble::of(port, error) });
+                return Err(if is_out_of_reach {
+                    trouble::out_of_reach(port)
+                } else {
+                    self.explain(port, attachment.stage, error)
+                });
             }
             self.bus.pause(POLL);
         }

@@ -11,6 +11,7 @@ use edgerun_session::driver::{Accelerator, Driver};
 use edgerun_session::{Device, DeviceError, Model, PortPath, Stick};
 
 use super::bring_up::{Progress, Site};
+use super::segments::{Families, Kind};
 use super::stick::{OpenStick, lock};
 use super::trace::Label;
 use super::{Bus, UsbTrace, names, trouble};
@@ -43,6 +44,7 @@ impl Default for EdgeTpuSettings {
 pub struct EdgeTpu {
     pub(super) site: Arc<Site>,
     open: Arc<Mutex<HashMap<PortPath, Arc<Slot>>>>,
+    families: Arc<Mutex<Families>>,
 }
 
 /// Locked while its stick is opened or closed, so that neither meets the other half-way and finds it busy.
@@ -78,12 +80,12 @@ impl EdgeTpu {
 
     /// For another bus, such as a simulated one.
     pub fn on_bus(bus: Arc<dyn Bus>, settings: EdgeTpuSettings) -> Self {
-        Self { site: Arc::new(Site { bus, settings }), open: Arc::default() }
+        Self { site: Arc::new(Site::new(bus, settings)), open: Arc::default(), families: Arc::default() }
     }
 
     /// The ports that `which` may mean, best first.
     pub(super) fn ports(&self, which: Stick) -> Result<Vec<PortPath>, DeviceError> {
-        let attached = Vec::from_iter(self.site.scan()?.iter().map(|attachment| attachment.port));
+        let attached = self.site.ports()?;
         let chosen = match which {
             Stick::Index(index) => attached.get(index).into_iter().copied().collect(),
             Stick::Port(port) => attached.iter().copied().filter(|&other| other == port).collect(),
@@ -99,6 +101,19 @@ impl EdgeTpu {
         *open = Arc::downgrade(&stick);
         drop(open);
         Ok(Lease { stick: Some(stick), slot })
+    }
+
+    /// The first stick that works, or else the first that is being reopened.
+    fn lease_best(&self, which: Stick) -> Result<Lease, DeviceError> {
+        let (mut recovering, mut first_error) = (None, None);
+        for port in self.ports(which)? {
+            match self.lease(port, &mut |_| {}) {
+                Ok(stick) if stick.status().is_ok() => return Ok(stick),
+                Ok(stick) => _ = recovering.get_or_insert(stick),
+                Err(error) => _ = first_error.get_or_insert(error),
+            }
+        }
+        recovering.ok_or_else(|| first_error.unwrap_or_else(|| trouble::absent(which, &[])))
     }
 }
 
@@ -126,24 +141,15 @@ impl Driver for EdgeTpu {
     }
 
     fn attached(&self) -> Result<Vec<Device>, DeviceError> {
-        Ok(self.site.scan()?.iter().map(|attachment| Device::EdgeTpu(Stick::Port(attachment.port))).collect())
+        Ok(self.site.ports()?.into_iter().map(|port| Device::EdgeTpu(Stick::Port(port))).collect())
     }
 
     fn open(&self, device: &Device, model: &Model) -> Result<Arc<dyn Accelerator>, DeviceError> {
         let which = if let Device::EdgeTpu(which) = *device { which } else { Stick::Any };
-        let mut first_error = None;
-        for port in self.ports(which)? {
-            match self.lease(port, &mut |_| {}) {
-                Ok(stick) => {
-                    let label = self.site.settings.trace.as_ref().map(|_| Label::of(model));
-                    let placed =
-                        Placed { stick, model: model.clone(), is_segment: names::is_segment(model.path()), label };
-                    return Ok(Arc::new(Use { placed: Arc::new(placed), failure: Mutex::new(None) }));
-                }
-                Err(error) => _ = first_error.get_or_insert(error),
-            }
-        }
-        Err(first_error.unwrap_or_else(|| trouble::absent(which, &[])))
+        let stick = self.lease_best(which)?;
+        let label = self.site.settings.trace.as_ref().map(|_| Label::of(model));
+        let placed = Placed { stick, model: model.clone(), kind: lock(&self.families).add(model), label };
+        Ok(Arc::new(Use { placed: Arc::new(placed), failure: Mutex::new(None) }))
     }
 }
 
@@ -168,7 +174,7 @@ impl CustomOperator for Unplaced {
 struct Placed {
     stick: Lease,
     model: Model,
-    is_segment: bool,
+    kind: Kind,
     label: Option<Label>,
 }
 
@@ -188,9 +194,9 @@ impl CustomOperator for Use {
     }
 
     fn invoke(&self, call: CustomCall) -> Result<(), &'static str> {
-        let Placed { stick, model, is_segment, label } = &*self.placed;
+        let Placed { stick, model, kind, label } = &*self.placed;
         let offset = call.options.as_ptr().addr().wrapping_sub(model.bytes().as_ptr().addr());
-        let owner = Owner { model: model.id(), operator: offset, is_segment: *is_segment };
+        let owner = Owner { model: model.id(), operator: offset, is_segment: kind.is_segment() };
         let trace = stick.site().settings.trace.as_ref().zip(label.as_ref());
         let outcome = crate::with_tensors(call, |package, mut tensors| {
             stick.with_chip(|chip| {

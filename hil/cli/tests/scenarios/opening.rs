@@ -1,10 +1,13 @@
 //! Opening, sharing and closing a stick.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once};
+use std::thread;
 use std::time::Duration;
 
 use edgerun_edgetpu::Link;
-use edgerun_session::{Device, Error, Options, Session, Stick, Trouble};
-use edgerun_simulated_stick::Fault;
+use edgerun_session::{Device, Error, Options, Pipeline, Session, Stick, Trouble};
+use edgerun_simulated_stick::{Access, Fault};
 
 use crate::rig::*;
 
@@ -83,4 +86,64 @@ fn the_sensor_is_switched_on_at_the_first_request() {
     assert_eq!(answer(&mut session, 0).unwrap(), expected);
     assert_eq!((rig.sticks[0].counters().faults(), rig.weight_loads()), (1, vec![1]));
     assert_eq!(Session::with_options(&rig.model(TWIN), &rig.auto()).unwrap().temperature().unwrap(), None);
+}
+
+#[test]
+fn a_short_time_limit_for_inferences_leaves_time_to_recover() {
+    let Some(mut rig) = Rig::new(&[Link::Usb3]) else { return };
+    rig.driver = rig.another_driver(|settings| settings.timeout = Duration::from_millis(15));
+    let mut session = rig.session(TINY);
+    let expected = answer(&mut session, 0).unwrap();
+    // Reopening in the background is kept off, so that a failure to reopen is an error here.
+    rig.sticks[0].set_access(Access::NoPermission);
+    rig.sticks[0].inject(Fault::Hang, 0);
+    session.invoke().unwrap_err();
+    drop(session);
+    rig.sticks[0].set_access(Access::Free);
+    assert_eq!(answer(&mut rig.session(TINY), 0).unwrap(), expected);
+}
+
+#[test]
+fn a_session_waits_for_the_stick_that_another_is_booting() {
+    for (count, which) in [(1, Stick::Any), (2, Stick::Index(0))] {
+        let Some(mut rig) = Rig::new(&vec![Link::Usb3; count]) else { return };
+        rig.sticks[0].plug();
+        // The stick stays off the bus until the second session has looked for it.
+        let (is_held, once) = (Arc::new(AtomicBool::new(false)), Once::new());
+        let [on_scan, on_pause] = [(); 2].map(|()| Arc::clone(&is_held));
+        let hold = move || {
+            once.call_once(|| {
+                on_pause.store(true, Ordering::SeqCst);
+                eventually("the second session looks", || !on_pause.load(Ordering::SeqCst));
+            });
+        };
+        rig.watch_bus(move || on_scan.store(false, Ordering::SeqCst), hold);
+        let (model, options) = (rig.model(TINY), rig.auto().device(Device::EdgeTpu(which)));
+        let open = || Session::with_options(&model, &options).map(|session| session.device());
+        let devices = thread::scope(|scope| {
+            let first = scope.spawn(open);
+            eventually("the stick is away", || is_held.load(Ordering::SeqCst));
+            [open(), first.join().unwrap()]
+        });
+        assert_eq!(devices.map(Result::unwrap), [rig.device(0), rig.device(0)]);
+        assert_eq!(rig.sticks[0].counters().boots, 1);
+    }
+}
+
+#[test]
+fn a_stick_that_is_out_of_order_is_passed_over_for_one_that_works() {
+    let Some(rig) = Rig::new(&[Link::Usb3; 2]) else { return };
+    let mut first = rig.session(TINY);
+    rig.sticks[0].set_access(Access::NoPermission);
+    rig.sticks[0].inject(Fault::Stall, 0);
+    first.invoke().unwrap_err();
+    assert_eq!(rig.session(TINY).device(), rig.device(1));
+    assert_eq!(Pipeline::of_segments(&[rig.model(TINY)], &rig.strict()).unwrap().devices(), [rig.device(1)]);
+
+    // With no other, the new session waits for it as the first does.
+    rig.sticks[1].unplug();
+    let mut second = rig.session(TINY);
+    rig.sticks[0].set_access(Access::Free);
+    await_recovery(&second);
+    second.invoke().unwrap();
 }
