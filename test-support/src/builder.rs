@@ -29,13 +29,21 @@ pub struct ModelBuilder {
     codes: Vec<Table>,
     buffers: Vec<Table>,
     subgraphs: Vec<Table>,
+    signatures: Vec<Table>,
     tensors: Vec<Table>,
     operators: Vec<Table>,
 }
 
 impl Default for ModelBuilder {
     fn default() -> Self {
-        Self { codes: vec![], buffers: vec![vec![]], subgraphs: vec![], tensors: vec![], operators: vec![] }
+        Self {
+            codes: vec![],
+            buffers: vec![vec![]],
+            subgraphs: vec![],
+            signatures: vec![],
+            tensors: vec![],
+            operators: vec![],
+        }
     }
 }
 
@@ -63,6 +71,23 @@ impl ModelBuilder {
     pub fn quantize(&mut self, tensor: i32, scale: f32, zero_point: i64) {
         self.tensors[tensor as usize]
             .push((4, Field::Table(vec![(2, Field::Floats(vec![scale])), (3, Field::Longs(vec![zero_point]))])));
+    }
+
+    /// Gives `tensor` another of the schema's fields.
+    pub fn set(&mut self, tensor: i32, number: u16, field: Field) {
+        self.tensors[tensor as usize].push((number, field));
+    }
+
+    /// Adds a builtin operator with one new output, and returns that. Its declared shape is a scalar's.
+    pub fn apply(&mut self, builtin: Builtin, inputs: &[i32], element: TensorType) -> i32 {
+        let output = self.tensor(element, &[]);
+        self.operator(builtin, inputs, &[output]);
+        output
+    }
+
+    /// Makes the open subgraph an entry point.
+    pub fn signature(&mut self, name: &str) {
+        self.signatures.push(vec![(2, Field::Text(name.into())), (4, Field::Int(self.subgraphs.len() as i32))]);
     }
 
     /// Adds a builtin operator.
@@ -117,6 +142,7 @@ impl ModelBuilder {
             (1, Field::Tables(self.codes)),
             (2, Field::Tables(self.subgraphs)),
             (4, Field::Tables(self.buffers)),
+            (7, Field::Tables(self.signatures)),
         ];
         flatbuffer(&root, Some("TFL3"))
     }

@@ -2,7 +2,9 @@
 
 mod builder;
 mod data;
+mod generated;
 
 pub use builder::{Field, ModelBuilder, flatbuffer};
 pub use data::{Case, CorpusModel, corpus, npy_data, sample, shared};
 pub use edgerun_model::{Builtin, OpCode, TensorType};
+pub use generated::{GeneratedModel, GeneratedStep, Golden, Hex, generated};

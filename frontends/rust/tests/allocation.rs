@@ -3,7 +3,7 @@
 use std::alloc::System;
 
 use edgerun::{Device, Model, Options, Session};
-use edgerun_test_support::{corpus, sample};
+use edgerun_test_support::{corpus, generated, sample};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, Stats, StatsAlloc};
 
 #[global_allocator]
@@ -28,6 +28,10 @@ fn check(name: &str, model: &Model, inputs: &[Vec<u8>]) {
 
 fn main() {
     check("the sample", &Model::open(sample("model.tflite")).unwrap(), &[]);
+    for model in generated() {
+        let inputs = Vec::from_iter(model.steps[0].inputs.iter().map(|input| input.0.clone()));
+        check(&model.name, &Model::from_bytes(model.bytes).unwrap(), &inputs);
+    }
     for model in corpus().into_iter().flatten() {
         check(&model.name, &Model::from_bytes(model.bytes).unwrap(), &model.runs[0][0].inputs);
     }

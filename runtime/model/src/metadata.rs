@@ -17,10 +17,15 @@ impl<'a> Metadata<'a> {
     /// Finds the metadata of `model`. Many models have none: then no tensor is described.
     pub fn read(model: &Model<'a>) -> Result<Self, Error> {
         let Some(bytes) = model.metadata("TFLITE_METADATA")? else { return Ok(Self { graph: Table::default() }) };
+        Self::parse(bytes, model.main())
+    }
+
+    /// What the metadata buffer `bytes` says about `subgraph`.
+    pub fn parse(bytes: &'a [u8], subgraph: u32) -> Result<Self, Error> {
         if bytes.get(4..8) != Some(b"M001") {
             return Err(Error::Malformed("its metadata lacks the identifier \"M001\""));
         }
-        Ok(Self { graph: entry_or_empty(&Table::root(bytes)?, 3, model.main() as usize)? })
+        Ok(Self { graph: entry_or_empty(&Table::root(bytes)?, 3, subgraph as usize)? })
     }
 
     /// What is said about the input at `position` in the graph's list of inputs.

@@ -68,7 +68,7 @@ macro_rules! options {
 options! {
     1 Conv2D {
         0 padding: u8, 1 stride_w: i32, 2 stride_h: i32, 3 activation: u8,
-        4 dilation_w: i32 = 1, 5 dilation_h: i32 = 1
+        4 dilation_w: i32 = 1, 5 dilation_h: i32 = 1, 6 bias_type: u8
     }
     2 DepthwiseConv2D {
         0 padding: u8, 1 stride_w: i32, 2 stride_h: i32, 4 activation: u8,

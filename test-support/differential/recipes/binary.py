@@ -112,7 +112,7 @@ def power(d: Draw, dtype: str) -> Tensor:
 
 
 def squared_difference(d: Draw, dtype: str) -> Tensor:
-    a, b = (d.input(dtype, shape) for shape in d.shape_pair())
+    a, b = (d.input(dtype, shape, 20_000 if dtype == "int32" else None) for shape in d.shape_pair())
     return compute(d, "SQUARED_DIFFERENCE", _operands(d, a, b), dtype)
 
 
@@ -184,8 +184,9 @@ def recipes() -> Iterator[Recipe]:
     yield from each("DIV", [*REAL, "int32"], divide, weight=2)
     for name in ("FLOOR_DIV", "FLOOR_MOD"):
         yield from each(name, ["float32", "int8", "int16", "int32"], partial(floor_divide, name))
+    yield from each("FLOOR_MOD", ["int64"], partial(floor_divide, "FLOOR_MOD"))
     yield from each("POW", [*FLOAT, "int32"], power)
-    yield from each("SQUARED_DIFFERENCE", [*FLOAT, "int8"], squared_difference, weight=2)
+    yield from each("SQUARED_DIFFERENCE", [*FLOAT, "int8", "int32"], squared_difference, weight=2)
     for name in ("MAXIMUM", "MINIMUM"):
         yield from each(name, NUMBERS, partial(extremum, name))
     for name in ("EQUAL", "NOT_EQUAL"):

@@ -283,7 +283,7 @@ def one_hot(d: Draw, dtype: str) -> Tensor:
 
 
 def range_(d: Draw, dtype: str) -> Tensor:
-    if dtype == "int32":
+    if dtype in WIDE:
         start, delta = float(d.between(-50, 50)), float(d.between(1, 5))
     else:
         # Eighths add up exactly, so the answer does not depend on how the steps are taken.
@@ -346,7 +346,7 @@ def recipes() -> Iterator[Recipe]:
     yield from each("STRIDED_SLICE_new_axes", [*FLOAT, "int8"], partial(strided_slice, True), weight=2)
     yield from each("EMBEDDING_LOOKUP", REAL, embedding_lookup)
     yield from each("EMBEDDING_LOOKUP_to_f32", ["int8", "int4"], embedding_lookup_to_float)
-    yield from each("RANGE", [*FLOAT, "int32"], range_)
+    yield from each("RANGE", [*FLOAT, *WIDE], range_)
     yield from each("BROADCAST_ARGS", WIDE, broadcast_args, flat=True)
     yield from each("FILL", EVERY_TYPE, fill, flat=True)
     yield from each("SHAPE", EVERY_TYPE, shape_of, flat=True)

@@ -9,7 +9,7 @@ from ai_edge_litert.schema_py_generated import TensorType
 from ..build import apply, compute, evaluate, keep, result
 from ..draw import Draw, given
 from ..graph import Operator, Options, Precision, Shape, Tensor, Unsuitable, constant, limits, options
-from .recipe import FLOAT, REAL, Recipe, each, without
+from .recipe import FLOAT, NUMBERS, REAL, WIDE, Recipe, each, without
 
 MAX_FACTORS = 8
 
@@ -33,7 +33,7 @@ def _terms(d: Draw, dtype: str, shape: Shape) -> Tensor:
     """Values whose sums neither overflow nor cancel."""
     if dtype == "float32":
         return given((d.floats(shape, 2) + d.pick(-0.8, 0.8)) * d.reach(), dtype)
-    return d.input(dtype, shape, limits(dtype)[1] // math.prod(shape) if dtype == "int32" else None)
+    return d.input(dtype, shape, limits(dtype)[1] // math.prod(shape) if dtype in WIDE else None)
 
 
 def total(name: str, d: Draw, dtype: str) -> Tensor:
@@ -59,7 +59,7 @@ def product(d: Draw, dtype: str) -> Tensor:
         quant = d.covering(dtype, real)
         x = given(quant.encode(real, dtype), dtype, quant)
     else:
-        x = given(real * (8 if dtype == "int32" else 1), dtype)
+        x = given(real * (8 if dtype in WIDE else 1), dtype)
     return compute(d, "REDUCE_PROD", [x, axes], dtype, _reducer(d), Precision.ROUNDED)
 
 
@@ -103,13 +103,13 @@ def cumsum(d: Draw, dtype: str) -> Tensor:
 def recipes() -> Iterator[Recipe]:
     yield from each("MEAN", REAL, partial(total, "MEAN"), weight=3)
     yield from each("MEAN_spatial", REAL, spatial_mean, weight=2)
-    yield from each("SUM", [*REAL, "int32"], partial(total, "SUM"), weight=2)
-    yield from each("REDUCE_PROD", [*without(REAL, "uint8"), "int32"], product)
+    yield from each("SUM", NUMBERS, partial(total, "SUM"), weight=2)
+    yield from each("REDUCE_PROD", without(NUMBERS, "uint8"), product)
     for name in ("REDUCE_MAX", "REDUCE_MIN"):
-        yield from each(name, [*REAL, "int32"], partial(extremum, name))
+        yield from each(name, NUMBERS, partial(extremum, name))
     for name in ("REDUCE_ALL", "REDUCE_ANY"):
         yield from each(name, ["bool"], partial(logical, name))
     for name in ("ARG_MAX", "ARG_MIN"):
         yield from each(name, [*without(REAL, "int16"), "int32"], partial(position, name))
-    yield from each("TOPK_V2", [*REAL, "int32"], top_k)
-    yield from each("CUMSUM", [*FLOAT, "int32"], cumsum)
+    yield from each("TOPK_V2", NUMBERS, top_k)
+    yield from each("CUMSUM", [*FLOAT, *WIDE], cumsum)

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..build import apply, compute, in_float, keep, result
 from ..draw import Draw, given
-from ..graph import Options, Precision, Quant, Tensor, constant, limits, options
-from .recipe import FLOAT, REAL, Recipe, each, without
+from ..graph import Options, Precision, Quant, Tensor, Unsuitable, constant, limits, options
+from .recipe import EIGHT_BIT, FLOAT, REAL, WIDE, Recipe, each, without
 
 SIGNED = without(REAL, "uint8")
 UP_TO_8_BITS = without(REAL, "int16")
@@ -18,7 +18,7 @@ EXACT = {
     "CEIL": FLOAT,
     "FLOOR": FLOAT,
     "LOGICAL_NOT": ["bool"],
-    "NEG": [*FLOAT, "int32"],
+    "NEG": [*FLOAT, *WIDE],
     "RELU": REAL,
     "RELU6": REAL,
     "RELU_0_TO_1": UP_TO_8_BITS,
@@ -79,6 +79,11 @@ def of_positive(name: str, d: Draw, dtype: str) -> Tensor:
 
 def bounded(name: str, x: Tensor, chosen: Options | None = None) -> Tensor:
     """An operator whose output range is fixed."""
+    if name == "TANH" and x.dtype in EIGHT_BIT:
+        steps = np.abs(np.tanh(x.real())) * 128
+        # LiteRT takes tanhf from the C library, whose last bit varies.
+        if np.any(np.abs(steps % 1 - 0.5) < 3 * np.spacing(steps.astype(np.float32))):
+            raise Unsuitable("near a tie")
     return apply(name, [x], result(x.dtype, FIXED[name].get(x.dtype)), chosen, Precision.ROUNDED)
 
 

@@ -7,3 +7,4 @@ mod harness;
 mod inspect;
 mod published_models;
 mod run;
+mod shapes_and_limits;

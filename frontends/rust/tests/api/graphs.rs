@@ -28,7 +28,7 @@ fn constants_are_folded_and_can_give_a_shape() {
     assert_eq!(session.output::<f32>(2).unwrap(), [1.0, 4.0, 9.0, 16.0]);
 }
 
-fn handle(model: &mut ModelBuilder, name: &str) -> i32 {
+pub fn handle(model: &mut ModelBuilder, name: &str) -> i32 {
     let handle = model.tensor(Resource, &[]);
     model.operator(Builtin::VAR_HANDLE, &[], &[handle]).options(111, &[(1, Field::Text(name.into()))]);
     handle
@@ -59,20 +59,4 @@ fn state_persists_until_a_reset_and_is_not_shared_with_forks() {
     assert_eq!(run(&mut session, &[1.0]), [104.0]);
     session.reset();
     assert_eq!(run(&mut session, &[1.0]), [101.0]);
-}
-
-#[test]
-fn an_index_from_the_input_is_checked_when_it_is_used() {
-    let mut model = ModelBuilder::default();
-    let (table, index, output) =
-        (model.constant(Float32, &[3], &[5f32, 6.0, 7.0]), model.tensor(Int32, &[1]), model.tensor(Float32, &[1]));
-    model.operator(Builtin::GATHER, &[table, index], &[output]);
-    let mut session = load(model.finish(&[index], &[output])).unwrap();
-    let mut pick = |index: i32| {
-        session.input_mut(0).unwrap()[0] = index;
-        session.invoke().map(|()| session.output::<f32>(0).unwrap()[0]).map_err(|error| error.to_string())
-    };
-    assert_eq!(pick(3), Err("operator 0 (GATHER): index 3 is outside an axis of length 3".into()));
-    assert!(pick(-1).is_err());
-    assert_eq!(pick(2), Ok(7.0));
 }

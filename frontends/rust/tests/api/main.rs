@@ -1,9 +1,13 @@
 //! The public interface, as a user meets it.
 
+mod control;
 mod custom;
+mod data;
 mod graphs;
+mod limits;
 mod refusals;
 mod session;
+mod shapes;
 
 use edgerun::{Error, Model, Session};
 

@@ -1,6 +1,6 @@
 //! Whatever is wrong with a model is an error at load, which names the place and the cause.
 
-use edgerun::{Device, Error, ErrorKind, Model, Options, Session, TensorType};
+use edgerun::{Device, Error, ErrorKind, Limit, Model, Options, Session, TensorType};
 use edgerun_test_support::TensorType::{Float32, Int8, Int16};
 use edgerun_test_support::{Builtin, Field, ModelBuilder, sample};
 
@@ -26,14 +26,18 @@ fn all_unsupported_operators_are_listed_at_once() {
         model.operator(Builtin(9999), &[b], &[c]);
         model.operator(Builtin::COMPLEX_ABS, &[c], &[d]);
         model.operator(Builtin::ADD, &[a, b], &[1]).options(11, &[(0, Field::Byte(5))]);
+        model.custom("Mine", &[], &[a], &[]);
+        model.apply(Builtin::WHERE, &[a], TensorType::Int64);
     });
     let expected = [
         "the model has operators that cannot run:",
         "  operator 0 (LSH_PROJECTION): this operator is not supported",
-        "  operator 1 (Flex\\u{1b}Thing): this operator is not supported",
+        "  operator 1 (Flex\\u{1b}Thing): this is a TensorFlow (Flex) operator, which only TensorFlow can run; replace it with built-in operators, and convert the model without SELECT_TF_OPS",
         "  operator 2 (BUILTIN_9999): this operator is not supported",
         "  operator 3 (COMPLEX_ABS): not supported from int16 to int16",
         "  operator 4 (ADD): fused activation 5 is not supported",
+        "  operator 5 (Mine): this custom operator is unknown; register an implementation of it through the library, or convert the model without it",
+        "  operator 6 (WHERE): the size of its output depends on the data, which is not supported; export the model with fixed sizes",
     ];
     assert_eq!(Vec::from_iter(message.lines()), expected);
 }
@@ -97,12 +101,47 @@ fn unsound_graphs_name_their_fault() {
             model.quantize(quantized, f32::NAN, 0);
             model.operator(Builtin::QUANTIZE, &[0], &[quantized]);
         }),
-        ("a subgraph that is called from two places", |model| _ = model.operator(Builtin::CALL_ONCE, &[], &[])),
+        ("a subgraph calls itself", |model| _ = model.operator(Builtin::CALL_ONCE, &[], &[])),
     ];
     for (expected, build) in cases {
         let message = refusal(build);
         assert!(message.contains(expected), "{message:?} lacks {expected:?}");
     }
+}
+
+#[test]
+fn quantization_that_running_relies_on_is_checked() {
+    let cases: [(&[f32], &[i64], &str); 8] = [
+        (&[0.0], &[0], "scale that is not a positive number"),
+        (&[-1.0], &[0], "scale that is not a positive number"),
+        (&[f32::INFINITY], &[0], "scale that is not a positive number"),
+        (&[], &[], "must have one quantization scale"),
+        (&[1.0], &[128], "zero point outside its type"),
+        (&[1.0], &[0, 0], "more zero points than scales"),
+        (&[1.0; 3], &[0; 3], "one scale, or one for each channel"),
+        (&[1.0, f32::NAN, 1.0, 1.0], &[0; 4], "scale that is negative or not a number"),
+    ];
+    for (scales, zero_points, expected) in cases {
+        let message = refusal(|model| {
+            let stored = model.constant(Int8, &[4], &[0i8; 4]);
+            model.set(
+                stored,
+                4,
+                Field::Table(vec![(2, Field::Floats(scales.into())), (3, Field::Longs(zero_points.into()))]),
+            );
+            model.operator(Builtin::DEQUANTIZE, &[stored], &[1]);
+        });
+        assert!(message.contains(expected), "{message:?} lacks {expected:?}");
+    }
+}
+
+#[test]
+fn packed_weights_reach_no_operator_that_would_misread_them() {
+    let message = refusal(|model| {
+        let (packed, order) = (model.constant(TensorType::Int4, &[2, 2], &[0u8; 2]), model.ints(&[1, 0]));
+        model.apply(Builtin::TRANSPOSE, &[packed, order], TensorType::Int4);
+    });
+    assert!(message.contains("tensor 2 is int4, and must be a number of 8 bits or more"), "{message}");
 }
 
 #[test]
@@ -114,12 +153,9 @@ fn a_damaged_model_is_refused_or_runs() {
         for _ in 0..random.usize(1..6) {
             bytes[random.usize(..original.len())] = random.choice([0, 1, 2, 3, 0x80, 0xff]).unwrap();
         }
-        let options = Options::new().threads(1).device(if round % 8 == 0 { Device::CpuReference } else { Device::Cpu });
-        let outcome: Result<(), Error> = Model::from_bytes(bytes).and_then(|model| {
-            let mut session = Session::with_options(&model, &options)?;
-            // A damaged shape can make a sound but huge model.
-            if session.arena_bytes() < 1 << 22 { session.invoke() } else { Ok(()) }
-        });
+        let options = Options::new().threads(1).limit(Limit::ArenaBytes, 1 << 22);
+        let options = options.device(if round % 8 == 0 { Device::CpuReference } else { Device::Cpu });
+        let outcome = Model::from_bytes(bytes).and_then(|model| Session::with_options(&model, &options)?.invoke());
         outcomes[usize::from(outcome.is_ok())] += 1;
     }
     assert!(outcomes.iter().all(|&count| count > 100), "refused and ran: {outcomes:?}");

@@ -54,3 +54,23 @@ fn wrong_calls_name_the_mistake() {
         ErrorKind::Device
     );
 }
+
+#[test]
+fn a_file_that_is_cut_short_or_replaced_does_not_reach_its_model() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.tflite");
+    let original = std::fs::read(sample("model.tflite")).unwrap();
+    std::fs::write(&path, &original).unwrap();
+    let model = Model::open(&path).unwrap();
+    // The reference kernels read their weights in place, at every invocation.
+    let options = Options::new().device(Device::CpuReference);
+    let mut earlier = Session::with_options(&model, &options).unwrap();
+    for replacement in [vec![], vec![0xff; original.len()]] {
+        std::fs::write(&path, replacement).unwrap();
+        for session in [&mut earlier, &mut Session::with_options(&model, &options).unwrap()] {
+            session.input_bytes_mut(0).unwrap().copy_from_slice(&npy_data(&sample("input.npy")));
+            session.invoke().unwrap();
+            assert_eq!(session.output_bytes(0).unwrap(), npy_data(&sample("expected.npy")));
+        }
+    }
+}

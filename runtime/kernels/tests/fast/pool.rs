@@ -1,5 +1,6 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use edgerun_kernels::fast::{ByteType, pool as fast};
+use edgerun_kernels::reference::order;
 use edgerun_kernels::reference::pool::{self, PoolShape};
 use edgerun_kernels::reference::reduce::{self, Reduction, ScaledSum};
 use edgerun_kernels::{Axis, OutputRange, Quantized, Walk, Window, input};
@@ -82,7 +83,7 @@ fn arg_max_matches() {
         assert_same(
             length,
             7,
-            |output| reduce::arg_max::<T, i32>(length, 1, input(&values), output),
+            |output| order::arg_extreme::<true, T, i32>(length, 1, input(&values), output),
             |cpu, output| {
                 fast::arg_max::<i32>(cpu, length, ByteType::of::<T>(), cast_slice(&values), cast_slice_mut(output))
             },

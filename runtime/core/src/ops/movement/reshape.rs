@@ -20,12 +20,7 @@ fn reshape(node: &mut Node, input: &Value, shape: Shape) -> Result<()> {
 
 pub(in crate::ops) const RESHAPE: Implementation = reshaping(|node| {
     let input = node.input(0)?;
-    let has_shape_input = node
-        .operator
-        .input(1)
-        .map(|index| node.subgraph.tensor(index))
-        .transpose()?
-        .is_some_and(|tensor| tensor.shape.len() == 1);
+    let has_shape_input = node.is_empty(1) || node.optional_input(1)?.is_some_and(|sizes| sizes.shape.len() == 1);
     let sizes = match has_shape_input {
         true => node.ints(1)?,
         false => Ints::new(node.operator.options::<options::Reshape>()?.new_shape.iter().map(i64::from))?,

@@ -63,6 +63,10 @@ impl<const DEPTHWISE: bool> Loop for Convolution<DEPTHWISE> {
         lower(node, DEPTHWISE)
     }
 
+    fn bias_type(node: &Node) -> Result<TensorType> {
+        Ok(TensorType::from_code(node.operator.options::<options::Conv2D>()?.bias_type))
+    }
+
     fn run<A: Arithmetic>(
         shape: &ConvShape,
         arithmetic: &A,

@@ -59,6 +59,11 @@ pub(super) trait Loop {
 
     fn lower<'a>(node: &mut Node<'_, '_, 'a>) -> Result<Product<'a, Self::Shape>>;
 
+    /// The type that the options give a bias, whether or not there is one.
+    fn bias_type(_: &Node) -> Result<TensorType> {
+        Ok(TensorType::Int64)
+    }
+
     fn run<A: Arithmetic>(
         shape: &Self::Shape,
         arithmetic: &A,
@@ -181,7 +186,7 @@ pub(super) const fn bytes<L: Loop, T: Quantized + Element>() -> Implementation {
 pub(super) const fn int16<L: Loop, W: Quantized>() -> Implementation {
     implementation!(|node| {
         let product = L::lower(node)?;
-        let narrow = product.bias.is_some_and(|bias| bias.element == TensorType::Int32);
+        let narrow = product.bias.map_or_else(|| L::bias_type(node), |bias| Ok(bias.element))? == TensorType::Int32;
         let (kernel, sum) = if narrow { (1, TensorType::Int32) } else { (0, TensorType::Int64) };
         Quantization::derive::<i16, L::Factor, _>(&product)?.emit::<L::Factor, _>(node, kernel, &product, sum, &[product.output.operand])
     }; L::NAME => run_integer::<L, i16, W, i64>, L::NAME => run_integer::<L, i16, W, i32>)

@@ -52,6 +52,10 @@ impl Loop for TransposedConv {
         })
     }
 
+    fn bias_type(node: &Node) -> Result<TensorType> {
+        Ok(TensorType::from_code(node.operator.options::<options::TransposeConv>()?.bias_type))
+    }
+
     fn run<A: Arithmetic>(
         shape: &ConvShape,
         arithmetic: &A,

@@ -1,0 +1,1 @@
+"""Checks and benchmarks that drive the edgerun command."""
