@@ -20,12 +20,12 @@ fn programs() -> [Program; 5] {
     let bytes = || Program::new(&[("in", UNSIGNED_8, 4)], &[("out", SIGNED_8, 4)], [&[(Uint8, 4)], &[(Int8, 4)]]);
     let mut in_pieces = bytes();
     in_pieces.hints.splice(1..2, [transfer(INPUT, "in", 0, 4), transfer(INPUT, "in", 4, 4)]);
-    // The output's layout in tiles.
+    // Two pixels side by side, each from a tile of its own.
     let mut tiled = bytes();
-    let layout = (0..6).map(|field| (field, Ints(vec![if field == 5 { 4 } else { 0 }]))).collect();
-    set(&mut tiled.outputs[0], 7, edgerun_test_support::Field::Byte(1));
-    set(&mut tiled.outputs[0], 8, Table(vec![(0, Table(layout))]));
-    set(&mut tiled.outputs[0], 9, Int(1));
+    let layout: [&[i32]; 6] = [&[0], &[0, 1], &[0, 4], &[0, 0], &[0], &[4, 4]];
+    set(&mut tiled.outputs[0], 3, Int(2));
+    set(&mut tiled.outputs[0], 8, Table(vec![(0, Table((0..).zip(layout.map(|list| Ints(list.into()))).collect()))]));
+    tiled.tensors[1] = vec![(Int8, 8)];
     [
         bytes(),
         in_pieces,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::Args;
+use edgerun::engine::Limits;
 use edgerun::{InputKey, Limit, Model, Options};
 
 use crate::failure::Failure;
@@ -59,7 +60,11 @@ fn limit(text: &str) -> Result<(Limit, u64), String> {
         .find(|limit| limit.name() == name.trim())
         .ok_or_else(|| format!("the limits are {}", names()))?;
     let number = value.trim().parse::<f64>().ok().filter(|number| *number >= 0.0 && number.fract() == 0.0);
-    Ok((*limit, number.ok_or("the value must be a whole number, such as 5000 or 2e9")? as u64))
+    let value = number.ok_or("the value must be a whole number, such as 5000 or 2e9")? as u64;
+    match Limits::DEFAULT.with(*limit, value).get(*limit) {
+        most if most < value => Err(format!("{limit} can be at most {most}")),
+        _ => Ok((*limit, value)),
+    }
 }
 
 #[cfg(test)]
@@ -81,8 +86,16 @@ mod tests {
     #[test]
     fn limits_are_whole_numbers() {
         assert_eq!(limit("multiply-adds=2e9"), Ok((Limit::MultiplyAdds, 2_000_000_000)));
-        for text in ["nesting", "depth=3", "nesting=-1", "nesting=1.5", "nesting=nan", "nesting=inf", "arena-bytes=2G"]
-        {
+        for text in [
+            "nesting",
+            "depth=3",
+            "nesting=-1",
+            "nesting=101",
+            "nesting=1.5",
+            "nesting=nan",
+            "nesting=inf",
+            "arena-bytes=2G",
+        ] {
             assert!(limit(text).is_err(), "{text}");
         }
     }

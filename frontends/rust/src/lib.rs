@@ -42,7 +42,7 @@ pub mod edgetpu {
 
 /// The details inside an [`Error`].
 pub mod engine {
-    pub use edgerun_core::{Builtin, Error, OperatorError, Problem};
+    pub use edgerun_core::{Builtin, Error, Limits, OperatorError, Problem};
 }
 
 /// For operators of your own; see [`Options::custom_operator`].

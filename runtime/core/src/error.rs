@@ -106,7 +106,7 @@ pub enum Problem {
     #[error("tensor {tensor} depends on the data, and must be known at load, as it decides the output's shape")]
     NotKnown { tensor: u32 },
     /// The model asks for too much. It may need more still: counting stops at the limit.
-    #[error("the model needs at least {needed}, and the limit on {limit} is {allowed}")]
+    #[error("the model needs at least {needed} {}, and the limit on {limit} is {allowed}", limit.unit())]
     Limit { limit: Limit, needed: u64, allowed: u64 },
     /// The operator set has the operator, but for other types.
     #[error("not supported from {} to {}", TypeList(inputs), TypeList(&[*output, None]))]

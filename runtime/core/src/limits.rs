@@ -11,14 +11,14 @@ use crate::error::{Problem, Result, ensure};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Limit {
-    /// The plan and one workspace together.
+    /// The plan and one workspace together. Whatever its value, each stays under 2 GiB, and a tensor under 1 GiB.
     ArenaBytes,
     /// The tensors of all subgraphs.
     Tensors,
     /// The operators of all subgraphs. One in a subgraph that is called from several places counts for each.
     Operators,
     /// The work of one invocation, loops and folded constants included. An element that is written, pooled, reduced or
-    /// compared counts as a multiply-add.
+    /// compared counts as a multiply-add, and a step as 100.
     MultiplyAdds,
     /// How deep subgraphs call each other. Each level takes stack at load, so more than 100 are never allowed.
     Nesting,
@@ -40,6 +40,16 @@ impl Limit {
             Self::MultiplyAdds => "multiply-adds",
             Self::Nesting => "nesting",
             Self::LoopIterations => "loop-iterations",
+        }
+    }
+
+    /// What it counts.
+    pub const fn unit(self) -> &'static str {
+        match self {
+            Self::ArenaBytes => "bytes",
+            Self::Nesting => "levels of subgraphs",
+            Self::LoopIterations => "turns",
+            other => other.name(),
         }
     }
 

@@ -30,9 +30,9 @@ impl<'a, T: Scalar> Field<'a> for Vector<'a, T> {
     }
 }
 
-impl<'a> Field<'a> for &'a str {
+impl<'a> Field<'a> for &'a [u8] {
     fn read(table: &Table<'a>, slot: usize, _: Self) -> Result<Self, Error> {
-        table.text(slot)
+        Ok(table.span(slot, 1)?.bytes)
     }
 }
 
@@ -111,6 +111,6 @@ options! {
     101 BatchMatMul { 0 adjoint_x: bool, 1 adjoint_y: bool, 2 asymmetric_inputs: bool }
     102 Cumsum { 0 exclusive: bool, 1 reverse: bool }
     103 CallOnce { 0 subgraph: u32 }
-    111 VarHandle<'a> { 0 container: &'a str, 1 shared_name: &'a str }
+    111 VarHandle<'a> { 0 container: &'a [u8], 1 shared_name: &'a [u8] }
     116 Gelu { 0 approximate: bool }
 }

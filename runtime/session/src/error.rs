@@ -29,7 +29,7 @@ pub enum Error {
     #[error("{}", list(.0))]
     Unsupported(Vec<Unsupported>),
     /// The model asks for more than a limit allows, at load or in a loop. It may need more still: counting stops there.
-    #[error("the model needs at least {needed}, and the limit on {limit} is {allowed}")]
+    #[error("the model needs at least {needed} {}, and the limit on {limit} is {allowed}", limit.unit())]
     #[non_exhaustive]
     Limit {
         /// Which one; [`Options::limit`](crate::Options::limit) changes it.

@@ -60,12 +60,13 @@ impl Options {
         self
     }
 
-    /// Lets a model ask for up to `value` of `limit`.
+    /// Lets a model ask for up to `value` of `limit`, as far as that [`Limit`] can be raised.
     pub fn limit(self, limit: Limit, value: u64) -> Self {
         Self { limits: self.limits.with(limit, value), ..self }
     }
 
-    /// Gives each invocation a deadline, this long after its start; see [`Interrupt`](crate::Interrupt).
+    /// Gives each invocation a deadline, this long after its start; see
+    /// [`Session::invoke_until`](crate::Session::invoke_until).
     pub fn time_limit(self, duration: Duration) -> Self {
         Self { time_limit: Some(duration), ..self }
     }

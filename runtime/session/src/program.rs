@@ -1,4 +1,4 @@
-use edgerun_core::{OpCode, OperatorError, Planner, Settings, Sizes};
+use edgerun_core::{OpCode, OperatorError, Planner, Problem, Settings, Sizes};
 
 use crate::buffer::Buffer;
 use crate::driver::Driver;
@@ -48,7 +48,9 @@ impl Program {
             });
         });
         let mut planner = planned.map_err(|cause| match blame(cause) {
-            Error::BadModel { .. } if !unsupported.is_empty() => Error::Unsupported(unsupported),
+            Error::BadModel { .. } if !unsupported.is_empty() && cause.problem() != Some(Problem::TooLarge) => {
+                Error::Unsupported(unsupported)
+            }
             other => other,
         })?;
 

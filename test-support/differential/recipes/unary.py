@@ -8,6 +8,7 @@ import numpy as np
 from ..build import apply, compute, in_float, keep, result
 from ..draw import Draw, given
 from ..graph import Options, Precision, Quant, Tensor, Unsuitable, constant, limits, options
+from ..libm import libm_decides_gelu
 from .recipe import EIGHT_BIT, FLOAT, REAL, WIDE, Recipe, each, without
 
 SIGNED = without(REAL, "uint8")
@@ -54,7 +55,10 @@ def leaky_relu(d: Draw, dtype: str) -> Tensor:
 
 def gelu(approximate: bool, d: Draw, dtype: str) -> Tensor:
     x = d.input(dtype, d.shape(1))
-    return compute(d, "GELU", [x], dtype, options("Gelu", approximate=approximate), Precision.ROUNDED)
+    y = compute(d, "GELU", [x], dtype, options("Gelu", approximate=approximate), Precision.ROUNDED)
+    if dtype == "int16" and x.quant and y.quant and libm_decides_gelu(x.quant.scale, y.quant.scale, approximate):
+        raise Unsuitable("the C library decides")
+    return y
 
 
 def exponential(d: Draw, dtype: str) -> Tensor:

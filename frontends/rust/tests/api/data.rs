@@ -137,3 +137,44 @@ fn int16_values_of_unequal_scales_are_ordered_by_what_they_stand_for() {
     });
     assert_eq!(found, [Ok(vec![1.0]), Ok(vec![0.0])]);
 }
+
+#[test]
+fn the_largest_and_the_smallest_pass_over_nan_wherever_it_is() {
+    let cases = [
+        (Builtin::REDUCE_MAX, Float32, 2.0),
+        (Builtin::REDUCE_MIN, Float32, 1.0),
+        (Builtin::ARG_MAX, Int32, 2.0),
+        (Builtin::ARG_MIN, Int32, 1.0),
+    ];
+    for (builtin, element, expected) in cases {
+        let found = outcomes([0], |model| {
+            let (values, axis) = (model.constant(Float32, &[4], &[f32::NAN, 1.0, 2.0, f32::NAN]), model.ints(&[0]));
+            let result = model.apply(builtin, &[values, axis], element);
+            model.apply(Builtin::CAST, &[result], Float32)
+        });
+        assert_eq!(found, [Ok(vec![expected])], "{builtin}");
+    }
+}
+
+#[test]
+fn a_relative_end_counts_from_where_the_slice_really_starts() {
+    for (begin, begin_mask, expected) in [(-2, 0, [6.0, 7.0]), (-9, 0, [5.0, 6.0]), (1, 1, [5.0, 6.0])] {
+        let found = outcomes([0], |model| {
+            let [begin, length, step] = [begin, 2, 1].map(|value| model.ints(&[value]));
+            let slice = model.apply(Builtin::STRIDED_SLICE, &[1, begin, length, step], Float32);
+            model.options(32, &[(0, Field::Int(begin_mask)), (5, Field::Byte(1))]);
+            slice
+        });
+        assert_eq!(found, [Ok(expected.into())]);
+    }
+}
+
+#[test]
+fn zeros_like_a_shape_can_start_a_slice() {
+    let found = outcomes([0], |model| {
+        let shape = model.apply(Builtin::SHAPE, &[1], Int32);
+        let (zeros, rest) = (model.apply(Builtin::ZEROS_LIKE, &[shape], Int32), model.ints(&[-1]));
+        model.apply(Builtin::SLICE, &[1, zeros, rest], Float32)
+    });
+    assert_eq!(found, [Ok(vec![5.0, 6.0, 7.0])]);
+}

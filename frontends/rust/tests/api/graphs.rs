@@ -35,7 +35,7 @@ pub fn handle(model: &mut ModelBuilder, name: &str) -> i32 {
 }
 
 /// A running total that CALL_ONCE starts at 100.
-fn accumulator() -> Vec<u8> {
+pub fn accumulator() -> Vec<u8> {
     let mut model = ModelBuilder::default();
     let [input, before, after] = [(); 3].map(|()| model.tensor(Float32, &[1]));
     model.operator(Builtin::CALL_ONCE, &[], &[]).options(103, &[(0, Field::Int(1))]);

@@ -25,7 +25,10 @@ fn passed<T: std::fmt::Debug>(outcome: Result<T, Error>) -> (Limit, u64) {
 #[test]
 fn each_limit_at_load_is_named_and_can_be_raised_to_what_is_needed() {
     let model = std::fs::read(sample("model.tflite")).unwrap();
-    for limit in [Limit::ArenaBytes, Limit::Tensors, Limit::Operators] {
+    let arena = load(model.clone()).unwrap().arena_bytes() as u64;
+    assert_eq!(passed(open(&model, &Options::new().limit(Limit::ArenaBytes, arena - 1))), (Limit::ArenaBytes, arena));
+    open(&model, &Options::new().limit(Limit::ArenaBytes, arena)).unwrap();
+    for limit in [Limit::Tensors, Limit::Operators] {
         let refusal = open(&model, &Options::new().limit(limit, 5));
         assert!(refusal.as_ref().unwrap_err().to_string().ends_with(&format!("the limit on {limit} is 5")));
         let (_, needed) = passed(refusal);
@@ -51,6 +54,18 @@ fn a_small_file_cannot_ask_for_much_at_load() {
     let matrix = square(&mut model, 7000);
     let product = model.apply(Builtin::BATCH_MATMUL, &[matrix, matrix], Float32);
     assert_eq!(passed(load(model.finish(&[], &[product]))).0, Limit::MultiplyAdds);
+
+    let mut model = ModelBuilder::default();
+    let input = model.tensor(Float32, &[1 << 20]);
+    assert_eq!(passed(load(model.finish(&[input], &[input; 1000]))).0, Limit::ArenaBytes);
+
+    // Loading cannot be interrupted, so a large product of constants waits for an invocation.
+    for (side, is_folded) in [(8, true), (500, false)] {
+        let mut model = ModelBuilder::default();
+        let matrix = square(&mut model, side);
+        let product = model.apply(Builtin::BATCH_MATMUL, &[matrix, matrix], Float32);
+        assert_eq!(load(model.finish(&[], &[product])).unwrap().placement()[1].kernel == "folded", is_folded);
+    }
 }
 
 /// Subgraphs that each branch to the next one either way, so that the last is reached in `2^depth` ways.
@@ -139,4 +154,18 @@ fn memory_grows_in_step_with_the_graph() {
     };
     // Each operator adds a step, and no tensor.
     assert!(arena(10_000) - arena(1000) < 9000 * 200);
+}
+
+#[test]
+fn first_values_are_still_given_after_an_invocation_that_was_stopped() {
+    use edgerun_core::{Arena, Host, Interpreter, OperatorSet, Target};
+    let (model, mut arena) = (crate::graphs::accumulator(), Arena::<4096>::new());
+    let mut interpreter = Interpreter::new(&model, OperatorSet::ALL, Target::reference(), &mut arena).unwrap();
+    let steps = std::cell::Cell::new(0);
+    let (after_one_step, mut host) = (|| steps.replace(steps.get() + 1) == 1, Host::default());
+    host.should_stop = Some(&after_one_step);
+    assert_eq!(interpreter.invoke_on(host), Err(edgerun_core::Error::Stopped));
+    interpreter.input_mut(0).unwrap().fill(0);
+    interpreter.invoke().unwrap();
+    assert_eq!(interpreter.output(0).unwrap(), 100f32.to_le_bytes());
 }

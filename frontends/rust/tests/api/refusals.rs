@@ -160,3 +160,14 @@ fn a_damaged_model_is_refused_or_runs() {
     }
     assert!(outcomes.iter().all(|&count| count > 100), "refused and ran: {outcomes:?}");
 }
+
+#[test]
+fn integers_of_another_scale_are_not_copied_as_they_are() {
+    let message = refusal(|model| {
+        let input = model.constant(Int8, &[1], &[1i8]);
+        let output = model.apply(Builtin::PACK, &[input], Int8);
+        model.quantize(input, 1.0, 0);
+        model.quantize(output, 2.0, 0);
+    });
+    assert!(message.contains("(PACK): tensor 2 must have the scale and zero point"), "{message}");
+}

@@ -20,8 +20,8 @@ fn jump_unless(mut call: Call) -> Outcome {
 }
 
 /// Emits a jump forward, and returns what [`Node::land_jump`] needs.
-fn emit_jump(node: &mut Node, kernel: u8, reads: &[Operand], writes: &[Operand]) -> Result<u32> {
-    node.emit(kernel, &[bytes_of(&0u32)], reads, writes)?;
+fn emit_jump(node: &mut Node, kernel: u8, reads: &[Operand]) -> Result<u32> {
+    node.emit(kernel, &[bytes_of(&0u32)], reads, &[])?;
     Ok(node.next_step())
 }
 
@@ -73,9 +73,9 @@ fn lower_if(node: &mut Node) -> Result<()> {
     if let Ok(known) = node.known_bytes(&condition) {
         return lower_branch(node, if known == [0] { else_subgraph } else { then_subgraph }, true);
     }
-    let to_else = emit_jump(node, JUMP_UNLESS, &[condition.operand], &[])?;
+    let to_else = emit_jump(node, JUMP_UNLESS, &[condition.operand])?;
     lower_branch(node, then_subgraph, true)?;
-    let to_end = emit_jump(node, JUMP, &[], &[])?;
+    let to_end = emit_jump(node, JUMP, &[])?;
     node.land_jump(to_else);
     lower_branch(node, else_subgraph, false)?;
     node.land_jump(to_end);
@@ -119,7 +119,7 @@ fn lower_while(node: &mut Node) -> Result<()> {
     let (start, work_before) = (node.next_step(), node.work());
     let test = call(node, options.condition_subgraph, outputs.iter().map(Some), 1)?;
     let condition = node.result(&test, 0)?.of_type(TensorType::Bool)?.scalar()?;
-    let to_end = emit_jump(node, JUMP_UNLESS, &[condition.operand], &[])?;
+    let to_end = emit_jump(node, JUMP_UNLESS, &[condition.operand])?;
     let body = call(node, options.body_subgraph, outputs.iter().map(Some), outputs.len())?;
     carry_over(node, &body)?;
     node.emit(JUMP, &[bytes_of(&start), bytes_of(&(node.work() - work_before))], &[], &[])?;
@@ -166,12 +166,17 @@ pub(super) const CALL_ONCE: Implementation = implementation!(|node| {
     let number = node.operator.options::<options::CallOnce>()?.subgraph;
     ensure(!node.callee(number)?.is_repeating, Problem::Unsupported("a CALL_ONCE of a subgraph that has been called"))?;
     let done = node.private_state(1)?;
-    let past_subgraph = emit_jump(node, REFERENCE, &[], &[done])?;
+    let past_subgraph = emit_jump(node, REFERENCE, &[done])?;
     call(node, number, core::iter::empty(), 0)?;
+    // Only now, so that an invocation that is stopped half-way leaves it to the next.
+    node.emit(1, &[], &[], &[done])?;
     node.land_jump(past_subgraph);
     Ok(())
 }; "call once" => |mut call| {
     let past_subgraph = *call.parameter();
+    Ok(if call.open::<0>().0.bytes(0) == [0] { Flow::Next } else { Flow::Jump(past_subgraph) })
+}, "call once" => |call| {
     let (_, [done]) = call.open();
-    Ok(if core::mem::replace(&mut done[0], 1) == 1 { Flow::Jump(past_subgraph) } else { Flow::Next })
+    done.fill(1);
+    DONE
 });

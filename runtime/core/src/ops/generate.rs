@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use edgerun_kernels::reference::movement;
 use edgerun_kernels::{Input, MAX_RANK, Unaligned};
 
-use super::movement::{run_fill, zero_of};
+use super::movement::{emit_fill, run_fill};
 use super::prelude::*;
 use crate::shape::{axis, product};
 
@@ -43,14 +43,13 @@ pub(super) const RANK: Implementation = of_shape(|node| {
 pub(super) const FILL: Implementation = implementation!(|node| {
     let (shape, value) = (Shape::from_signed(node.ints(0)?.iter().copied())?, node.input(1)?.scalar()?);
     let output = node.output_like(0, &value, shape)?;
-    node.emit(REFERENCE, &[], &[value.operand], &[output.operand])
+    emit_fill(node, REFERENCE, Some(value), &output, output.operand)
 }; "fill" => run_fill);
 
 pub(super) const ZEROS_LIKE: Implementation = implementation!(|node| {
     let input = node.input(0)?;
     let output = node.output_like(0, &input, input.shape)?;
-    let zero = zero_of(node, &output)?;
-    node.emit(REFERENCE, &[], &[zero], &[output.operand])
+    emit_fill(node, REFERENCE, None, &output, output.operand)
 }; "fill" => run_fill);
 
 pub(super) const ONE_HOT: Implementation =
@@ -62,7 +61,7 @@ fn lower_one_hot(node: &mut Node) -> Result<()> {
     let off = node.input(3)?.of_type(on.element)?.scalar()?;
     let axis = axis(node.operator.options::<options::OneHot>()?.axis.into(), indices.shape.len() + 1)?;
     let output = node.output_like(0, &on, indices.shape.with_axis(axis, depth)?)?;
-    node.emit(REFERENCE, &[], &[off.operand], &[output.operand])?;
+    emit_fill(node, REFERENCE, Some(off), &output, output.operand)?;
     let (kernel, shape) =
         (if indices.element == TensorType::Int32 { 1 } else { 2 }, [depth, product(&indices.shape[axis..])]);
     node.emit(kernel, &[bytes_of(&shape)], &[indices.operand, on.operand], &[output.operand])

@@ -50,6 +50,9 @@ pub(super) struct Graph<'g, 'a> {
     pub(super) is_repeating: bool,
     repeated_tensors: u64,
     pub(super) work: u64,
+    pub(super) folded_work: u64,
+    /// The bytes of the constants that operators have added to the plan.
+    pub(super) constant_bytes: u64,
     pub(super) moment: u32,
     pub(super) operator_state_length: u32,
     pub(super) workspace_length: u32,
@@ -101,6 +104,8 @@ impl<'g, 'a> Graph<'g, 'a> {
             is_repeating: false,
             repeated_tensors: 0,
             work: 0,
+            folded_work: 0,
+            constant_bytes: 0,
             moment: 0,
             operator_state_length: 0,
             workspace_length,
@@ -194,7 +199,8 @@ impl<'g, 'a> Graph<'g, 'a> {
         let old = &mut self.tensors.slots[(base + index) as usize];
         if is_repeating {
             let same = (old.home, old.shape) == (slot.home, slot.shape);
-            return ensure(same, Problem::Unsupported("a subgraph that is called with different shapes"));
+            let same = same && (slot.home != Home::HANDLE || old.offset == slot.offset);
+            return ensure(same, Problem::Unsupported("a subgraph that is called with different shapes or variables"));
         }
         if old.home != Home::UNDEFINED || subgraph.tensor(index)?.is_variable {
             return Err(Problem::Tensor { tensor: index, fault: "is written, and already has a value" });

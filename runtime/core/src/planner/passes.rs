@@ -32,9 +32,6 @@ impl<'g, 'a> Graph<'g, 'a> {
     /// Checks that an input or an output has values, and the quantization that the caller will convert it with.
     fn check_endpoint(&mut self, main: &Subgraph<'a>, base: u32, index: u32) -> Result<()> {
         let value = self.value(main, base, index)?;
-        // One tensor can be listed as any number of outputs, and callers read each.
-        self.work = self.work.saturating_add(value.shape.count().into());
-        self.settings.limits.check(Limit::MultiplyAdds, self.work)?;
         let scales = value.quantization.scales;
         let is_integer = matches!(value.element, TensorType::Int8 | TensorType::Uint8 | TensorType::Int16);
         if is_integer && scales.len() == 1 { value.optional_affine().map(drop) } else { Ok(()) }
@@ -51,6 +48,9 @@ impl<'g, 'a> Graph<'g, 'a> {
         for index in main.inputs.iter().chain(main.outputs.iter()) {
             self.check_endpoint(&main, base, index).map_err(Error::Graph)?;
         }
+        // One tensor can be listed as any number of outputs, and callers copy each.
+        let length = |index| u64::from(self.tensors.slots[self.tensors.owner((base + index) as usize)].length);
+        self.settings.limits.check(Limit::ArenaBytes, main.outputs.iter().map(length).sum()).map_err(Error::Graph)?;
         main.outputs.iter().for_each(|index| self.tensors.keep_until((base + index) as usize, FOR_EVER));
         let mut cursor = self.tensors.tensor_state_length;
         let operator_state = advance(&mut cursor, self.operator_state_length.into(), 8).map_err(Error::Graph)?;

@@ -9,7 +9,7 @@ use crate::plan::{Operand, Space};
 use crate::{ALIGNMENT, Error, Shape};
 
 /// The most elements of a constant that is computed early, in case a shape depends on it.
-const EARLY_ELEMENTS: u32 = 16;
+pub(super) const EARLY_ELEMENTS: u32 = 16;
 /// Marks a slot whose value is not known early.
 pub(super) const NOT_EARLY: u32 = u32::MAX;
 
@@ -91,9 +91,8 @@ pub(super) struct Counts {
 pub(super) fn early_room(tensor: &Tensor) -> u32 {
     let count = tensor.shape.iter().fold(1u32, |count, size| count.saturating_mul(size as u32));
     let possible = tensor.data.bytes.is_empty() && tensor.quantization.scales.is_empty() && count <= EARLY_ELEMENTS;
-    // A list of sizes can be longer than it was declared, when its own length is computed.
-    let count = if matches!(tensor.element, TensorType::Int32 | TensorType::Int64) { EARLY_ELEMENTS } else { count };
-    if possible { (count * tensor.element.bits() as u32 / 8).next_multiple_of(8) } else { 0 }
+    // A list can be longer than it was declared, when its own length is computed.
+    if possible { EARLY_ELEMENTS * tensor.element.bits() as u32 / 8 } else { 0 }
 }
 
 impl Counts {

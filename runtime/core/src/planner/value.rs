@@ -82,7 +82,15 @@ impl Value<'_> {
 
     /// The same, unless its integers stand for themselves. Some converters write that as a scale of zero.
     pub(crate) fn optional_affine(&self) -> Result<Option<Affine>> {
-        if self.quantization.scales.iter().all(|scale| scale == 0.0) { Ok(None) } else { self.affine().map(Some) }
+        let scales = self.quantization.scales;
+        if scales.len() <= 1 && scales.iter().all(|scale| scale == 0.0) { Ok(None) } else { self.affine().map(Some) }
+    }
+
+    /// The same, unless its integers mean something else than those of `other`, to or from which they are copied.
+    pub(crate) fn quantized_as(self, other: &Self) -> Result<Self> {
+        let mappings = if self.width() <= 2 { self.optional_affine()?.zip(other.optional_affine()?) } else { None };
+        let fault = self.fault("must have the scale and zero point of the operator's other tensors");
+        ensure(mappings.is_none_or(|(own, other)| own == other), fault).and(Ok(self))
     }
 
     /// Its first zero point, or 0.

@@ -4,14 +4,18 @@ use core::cmp::Reverse;
 
 use crate::Input;
 
-/// ARG_MAX or ARG_MIN over the middle axis of `[outer, length, inner]`. Among equals, the first wins.
+/// ARG_MAX or ARG_MIN over the middle axis of `[outer, length, inner]`. Among equals, the first wins, and NaN
+/// never does.
 pub fn arg_extreme<const LARGEST: bool, T: Copy + PartialOrd, I: From<i32>>(
     length: usize,
     inner: usize,
     input: Input<T>,
     output: &mut [I],
 ) {
-    let beats = |next: T, best: T| if LARGEST { next > best } else { next < best };
+    let beats = |next: T, best: T| {
+        let is_number = |value: T| value.partial_cmp(&value).is_some();
+        (if LARGEST { next > best } else { next < best }) || is_number(next) && !is_number(best)
+    };
     for (block, results) in input.chunks_exact(length * inner).zip(output.chunks_exact_mut(inner)) {
         for (offset, result) in results.iter_mut().enumerate() {
             let values = block[offset..].iter().step_by(inner).map(|value| value.get()).zip(0..);

@@ -3,7 +3,7 @@
 use edgerun_kernels::Walk;
 
 use super::expand::Margins;
-use super::{SECOND, block_walk, emit_copy, run_copy, run_fill, with_copies, zero_of};
+use super::{SECOND, block_walk, emit_copy, emit_fill, run_copy, run_fill, with_copies};
 use crate::ops::prelude::*;
 
 /// An image is batch, row of blocks, row in a block, column of blocks, column in a block, and channel. These are the
@@ -73,11 +73,10 @@ pub(in crate::ops) const SPACE_TO_BATCH: Implementation = implementation!(|node|
     let [batches, height, width, channels] = as_image(&padded);
     ensure(height % rows == 0 && width % columns == 0, input.wrong_shape("whole blocks once it is padded"))?;
     let shape = like(&input, [batches.saturating_mul(rows * columns), height / rows, width / columns, channels])?;
-    let (output, mut image) = (node.output_like(0, &input, shape)?, input.operand);
+    let (output, mut image) = (node.output_like(0, &input, shape)?.quantized_as(&input)?, input.operand);
     if padded != input.shape {
         image = node.scratch(output.operand.length().into())?;
-        let zero = zero_of(node, &output)?;
-        node.emit(SECOND, &[], &[zero], &[image])?;
+        emit_fill(node, SECOND, None, &output, image)?;
         margins.emit_inner(node, &input, &padded, image)?;
     }
     let walk = transposition([batches, height / rows, rows, width / columns, columns, channels], IN_BATCH, true)?;
@@ -90,7 +89,7 @@ pub(in crate::ops) const BATCH_TO_SPACE: Implementation = with_copies(|node| {
     ensure(pieces % (rows * columns) == 0, input.wrong_shape("a batch of whole blocks"))?;
     let batches = pieces / (rows * columns);
     let whole = like(&input, [batches, height * rows, width * columns, channels])?;
-    let output = node.output_like(0, &input, margins.around(&whole, -1)?)?;
+    let output = node.output_like(0, &input, margins.around(&whole, -1)?)?.quantized_as(&input)?;
     let walk = transposition([batches, height, rows, width, columns, channels], IN_BATCH, false)?;
     if whole == output.shape {
         return emit_copy(node, walk, input.width(), input.operand, output.operand);

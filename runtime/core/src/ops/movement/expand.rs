@@ -3,7 +3,7 @@
 use edgerun_kernels::Walk;
 use edgerun_kernels::reference::movement;
 
-use super::{SECOND, block_walk, emit_copy, run_copy, run_fill, with_copies, zero_of};
+use super::{SECOND, block_walk, emit_copy, emit_fill, run_copy, run_fill, with_copies};
 use crate::ops::binary::broadcast_walk;
 use crate::ops::prelude::*;
 
@@ -60,11 +60,8 @@ fn lower_margins<'a>(node: &mut Node<'_, '_, 'a>) -> Result<(Margins, [Value<'a>
 /// PAD, and PADV2, whose third input is the value to pad with.
 pub(in crate::ops) const PAD: Implementation = implementation!(|node| {
     let (margins, [input, output]) = lower_margins(node)?;
-    let filler = match node.optional_input(2)? {
-        Some(value) => value.scalar()?.of_type(input.element)?.operand,
-        None => zero_of(node, &output)?,
-    };
-    node.emit(SECOND, &[], &[filler], &[output.operand])?;
+    let filler = node.optional_input(2)?.map(|value| value.scalar()?.of_type(input.element)?.quantized_as(&output)).transpose()?;
+    emit_fill(node, SECOND, filler, &output, output.operand)?;
     margins.emit_inner(node, &input, &output.shape, output.operand)
 }; "copy" => run_copy, "fill" => run_fill);
 
@@ -108,7 +105,7 @@ pub(in crate::ops) const MIRROR_PAD: Implementation = growing(|node| {
         mode => return Err(Problem::Option { name: "mirror mode", value: mode.into() }),
     };
     let (margins @ Margins { before, after }, values @ [input, output]) = lower_margins(node)?;
-    margins.emit_inner(node, &input, &output.shape, output.operand)?;
+    margins.emit_inner(node, &input, &output.shape, output.quantized_as(&input)?.operand)?;
     for axis in (0..input.shape.len()).rev() {
         let (size, start) = (input.shape[axis], before[axis]);
         ensure(start.max(after[axis]) <= size - skipped, input.wrong_shape("room to mirror its margins"))?;

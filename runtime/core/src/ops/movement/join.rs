@@ -83,7 +83,7 @@ pub(in crate::ops) const PACK: Implementation = with_copies(|node| {
     let (output, part) =
         (node.output_like(0, &first, first.shape.with_axis(axis, count as u32)?)?, first.shape.with_axis(axis, 1)?);
     for position in 0..count {
-        let input = node.input(position)?.of_type(first.element)?;
+        let input = node.input(position)?.of_type(first.element)?.quantized_as(&output)?;
         ensure(input.shape == first.shape, input.wrong_shape("the first input's"))?;
         emit_part(node, (input.operand, &part), &output, (axis, position as u32), true)?;
     }
@@ -99,7 +99,7 @@ pub(in crate::ops) const UNPACK: Implementation = with_copies(|node| {
     )?;
     let shape = input.shape.without(|other| other == axis)?;
     for at in 0..input.shape[axis] {
-        let output = node.output_like(at as usize, &input, shape)?;
+        let output = node.output_like(at as usize, &input, shape)?.quantized_as(&input)?;
         emit_part(node, (output.operand, &shape.with_axis(axis, 1)?), &input, (axis, at), false)?;
     }
     Ok(())

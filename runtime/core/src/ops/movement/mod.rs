@@ -46,15 +46,18 @@ pub(super) fn copy_whole(call: Call) -> Outcome {
     DONE
 }
 
-pub(super) fn run_fill(call: Call) -> Outcome {
-    let (reads, [output]) = call.open();
-    movement::fill(reads.bytes(0), output);
-    DONE
+/// Emits the step that fills `to` with the one element of `value`, or else with what stands for zero in `like`.
+pub(super) fn emit_fill(node: &mut Node, kernel: u8, value: Option<Value>, like: &Value, to: Operand) -> Result<()> {
+    // As a parameter, unlike a constant in the plan, the zero is at hand while shapes are computed.
+    let zero = i128::from(like.zero_point()?).to_le_bytes();
+    node.emit(kernel, &[&zero, bytes_of(&like.width())], &[value.map_or(Operand::EMPTY, |value| value.operand)], &[to])
 }
 
-/// The element of `value` that stands for zero.
-pub(super) fn zero_of(node: &mut Node, value: &Value) -> Result<Operand> {
-    node.copy_to_plan(&i128::from(value.zero_point()?).to_le_bytes()[..value.width() as usize])
+pub(super) fn run_fill(mut call: Call) -> Outcome {
+    let (zero, width) = (call.parameter::<[u8; 16]>(), *call.parameter::<u32>() as usize);
+    let (reads, [output]) = call.open();
+    movement::fill(Some(reads.bytes(0)).filter(|value| !value.is_empty()).unwrap_or(&zero[..width]), output);
+    DONE
 }
 
 /// The walk over a block of `shape`, which lies in the two tensors from `start` on, with their `strides`.

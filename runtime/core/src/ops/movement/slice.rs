@@ -132,9 +132,8 @@ fn lower_strided_slice(node: &mut Node) -> Result<()> {
                 |list: Option<Ints>| list.map(|list| list[entry]).ok_or(Problem::DataDependentSize("its output"));
             let begin = (!has(options.begin_mask)).then(|| known(begins)).transpose();
             if !has(options.shrink_axis_mask) {
-                let end = || Ok(known(ends)?.saturating_add(if options.offset { known(begins)? } else { 0 }));
-                let end: Result<_> = (!has(options.end_mask)).then(end).transpose();
-                let (first, count) = range(size, [begin?, end?], steps[entry])?;
+                let end = (!has(options.end_mask)).then(|| known(ends)).transpose()?;
+                let (first, count) = range(size, [begin?, end], steps[entry], options.offset)?;
                 view.start += first * stride as u32;
                 view.add_axis(count, if count > 1 { steps[entry] as i32 * stride } else { 0 })?;
             } else if let (Err(_), Some(shift)) = (begin, shifts.get_mut(entry)) {
@@ -150,13 +149,15 @@ fn lower_strided_slice(node: &mut Node) -> Result<()> {
     if begins.is_some() { view.emit(node, &input) } else { view.emit_moving(node, &input, shifts) }
 }
 
-/// The first index and the count of `begin:end:step` on an axis of `size`, as in Python.
-fn range(size: u32, [begin, end]: [Option<i64>; 2], step: i64) -> Result<(u32, u32)> {
+/// The first index and the count of `begin:end:step` on an axis of `size`, as in Python. If `is_relative`, the end
+/// counts from the first index.
+fn range(size: u32, [begin, end]: [Option<i64>; 2], step: i64, is_relative: bool) -> Result<(u32, u32)> {
     ensure(step != 0, Problem::Option { name: "stride", value: 0 })?;
     let size = i64::from(size);
     let (near, far) = if step > 0 { (0, size) } else { (size - 1, -1) };
     let place = |index: i64| (if index < 0 { index + size } else { index }).clamp(near.min(far), near.max(far));
-    let (first, end) = (begin.map_or(near, place), end.map_or(far, place));
+    let first = begin.map_or(near, place);
+    let end = end.map_or(far, |end| place(if is_relative { first.saturating_add(end) } else { end }));
     let count = (((end - first) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
     Ok((first.clamp(0, size - 1) as u32, count as u32))
 }

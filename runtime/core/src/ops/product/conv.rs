@@ -43,6 +43,8 @@ fn lower<'a>(node: &mut Node<'_, '_, 'a>, depthwise: bool) -> Result<Product<'a,
     let shape = ConvShape { window, input_channels, output_channels, groups };
     let output = node.output(0, window::output_shape(&window, output_channels)?)?;
     node.macs = shape.macs();
+    // A large stride skips most of the input, but converting it does not.
+    node.add_work(input.shape.count().into());
     Ok(Product {
         shape,
         input,

@@ -32,12 +32,7 @@ fn lower_reduction<'a>(node: &mut Node<'_, '_, 'a>) -> Result<(Reduction, [Value
 /// Lowers a reduction of the values as they are stored.
 fn lower_stored(node: &mut Node) -> Result<()> {
     let (reduction, [input, output]) = lower_reduction(node)?;
-    if input.width() <= 2 {
-        ensure(
-            input.optional_affine()? == output.optional_affine()?,
-            output.fault("must be quantized as the input is"),
-        )?;
-    }
+    output.quantized_as(&input)?;
     node.emit(REFERENCE, &[bytes_of(&reduction)], &[input.operand], &[output.operand])
 }
 
@@ -47,7 +42,8 @@ pub(super) trait Fold<T>: On<T> {
 
     #[inline(always)]
     fn step(state: T, value: T) -> T {
-        Self::apply(state, value).unwrap_or(Self::START)
+        // In this order, the largest and the smallest pass over NaN.
+        Self::apply(value, state).unwrap_or(Self::START)
     }
 }
 

@@ -52,7 +52,7 @@ functions! {
     Neg "neg" |x, _| -x;
     Round "round" |x, _| libm::roundevenf(x);
     Rsqrt "rsqrt" |x, _| 1.0 / libm::sqrtf(x);
-    Sign "sign" |x, _| f32::from(i8::from(x > 0.0) - i8::from(x < 0.0));
+    Sign "sign" |x, _| if x == 0.0 { 0.0 } else { x.signum() };
     Sin "sin" |x, _| libm::sinf(x);
     Sqrt "sqrt" |x, _| libm::sqrtf(x);
     Square "square" |x, _| x * x;

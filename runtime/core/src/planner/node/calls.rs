@@ -79,7 +79,7 @@ impl<'a> Node<'_, '_, 'a> {
         let index =
             callee.subgraph.inputs.get(position).ok_or(Problem::Invalid("the subgraph takes too few inputs"))?;
         self.check_same_type(source, &callee.subgraph, index)?;
-        let name = self.second_name(source)?.filter(|_| !callee.is_shared);
+        let name = self.second_name(source)?.filter(|name| !callee.is_shared || name.home != Home::ALIAS);
         let (slot, from) = match name {
             Some(slot) => (slot, None),
             None => {

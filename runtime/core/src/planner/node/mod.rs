@@ -8,13 +8,14 @@ mod steps;
 use bytemuck::Zeroable;
 pub(crate) use calls::Callee;
 use edgerun_kernels::reference::convert::nibble;
-use edgerun_model::{Operator, Subgraph, TensorType};
+use edgerun_model::{Builtin, OpCode, Operator, Subgraph, TensorType};
 
 use super::Value;
 use super::graph::{Graph, byte_length, declared_shape};
-use super::tensors::{Home, NOT_EARLY, Slot, advance, early_room};
+use super::tensors::{EARLY_ELEMENTS, Home, NOT_EARLY, Slot, advance, early_room};
 use crate::error::{Problem, Result};
 use crate::operator_set::Found;
+use crate::plan::builtin_of;
 use crate::{Limit, Shape};
 
 pub(crate) struct Node<'n, 'g, 'a> {
@@ -27,11 +28,33 @@ pub(crate) struct Node<'n, 'g, 'a> {
     base: u32,
     found: Found,
     started: u32,
+    work_before: u64,
     /// All inputs are constants, so the steps run now and the outputs are constants too.
     is_folded: bool,
     scratch_end: u32,
     kernel: &'static str,
     pub(crate) macs: u64,
+}
+
+/// Loading cannot be interrupted, so what it computes stays in step with the file. The rest becomes ordinary steps.
+fn is_quick_to_fold(graph: &Graph, code: OpCode, largest_input: u32) -> bool {
+    use Builtin as B;
+    let is_quadratic = matches!(
+        builtin_of(code),
+        B::CONV_2D
+            | B::DEPTHWISE_CONV_2D
+            | B::TRANSPOSE_CONV
+            | B::FULLY_CONNECTED
+            | B::BATCH_MATMUL
+            | B::AVERAGE_POOL_2D
+            | B::MAX_POOL_2D
+            | B::L2_POOL_2D
+            | B::CUSTOM
+    );
+    let budget = (1 << 24) + 16 * graph.model.bytes().len() as u64;
+    let is_affordable =
+        graph.folded_work + u64::from(largest_input) <= budget && !(is_quadratic && largest_input > 4096);
+    is_affordable || largest_input <= EARLY_ELEMENTS
 }
 
 impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
@@ -44,6 +67,7 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
     ) -> Result<Self> {
         let base = graph.tensors.subgraphs[position[0] as usize].base;
         let mut is_folded = matches!(found, Found::Builtin(_)) && !operator.inputs.is_empty();
+        let mut largest = 0;
         for index in (0..operator.inputs.len()).filter_map(|position| operator.input(position)) {
             // Every input is settled now, even one that the lowering ignores, so that all passes see the same.
             let slot = &mut graph.tensors.slots[(base + index) as usize];
@@ -54,8 +78,10 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
             }
             let home = graph.tensors.slots[graph.tensors.owner((base + index) as usize)].home;
             is_folded &= matches!(home, Home::MODEL | Home::FOLDED | Home::EMPTY);
+            largest = largest.max(graph.tensors.slots[(base + index) as usize].shape.count());
         }
-        let (started, scratch_end) = (graph.moment, graph.tensors.activations_end);
+        is_folded &= is_quick_to_fold(graph, operator.code, largest);
+        let (started, scratch_end, work_before) = (graph.moment, graph.tensors.activations_end, graph.work);
         Ok(Self {
             graph,
             subgraph,
@@ -64,6 +90,7 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
             base,
             found,
             started,
+            work_before,
             is_folded,
             scratch_end,
             kernel: "none",
@@ -233,6 +260,9 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
             }
         }
         self.add_work(self.macs);
+        if self.is_folded {
+            self.graph.folded_work = self.graph.folded_work.saturating_add(self.graph.work - self.work_before);
+        }
         self.graph.settings.limits.check(Limit::MultiplyAdds, self.graph.work)?;
         Ok(if self.is_folded { ("folded", 0) } else { (self.kernel, self.macs) })
     }

@@ -35,11 +35,15 @@ impl Node<'_, '_, '_> {
             Ok((options.container, options.shared_name))
         };
         let wanted = name(self.position)?;
+        ensure(
+            wanted.0.len() + wanted.1.len() <= 1024,
+            Problem::Unsupported("a variable's name of more than 1,024 bytes"),
+        )?;
         let hash = wanted
             .0
-            .bytes()
-            .chain(wanted.1.bytes())
-            .fold(0, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619))
+            .iter()
+            .chain(wanted.1)
+            .fold(0, |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619))
             | 1;
         // The table has an entry for each resource tensor, so one is free if this one is new.
         let table = &*self.graph.tensors.variables;

@@ -4,12 +4,15 @@ use bytemuck::{Pod, bytes_of, cast_slice};
 use edgerun_kernels::{Cpu, OneThread};
 
 use super::Node;
+use crate::Limit;
 use crate::error::{Problem, Result, ensure};
 use crate::operator_set::Found;
 use crate::plan::{Call, Operand, Space, StepHeader};
 use crate::planner::Sources;
 use crate::planner::tensors::{Home, NOT_EARLY, advance};
 
+/// What a step costs before it has done anything, in multiply-adds.
+const STEP_WORK: u64 = 100;
 /// The most bytes of parameters that a folded step can have.
 const MAX_PARAMETERS: usize = 320;
 
@@ -21,6 +24,9 @@ impl Node<'_, '_, '_> {
 
     /// Adds `length` bytes to the plan. `fill` runs only when the plan is written, on zeroed bytes.
     pub(crate) fn constant(&mut self, length: u64, mut fill: impl FnMut(&Sources, &mut [u8])) -> Result<Operand> {
+        // Checking a long table takes time in every pass, so the limit cannot wait for the plan's final size.
+        self.graph.constant_bytes = self.graph.constant_bytes.saturating_add(length);
+        self.graph.settings.limits.check(Limit::ArenaBytes, self.graph.constant_bytes)?;
         match &mut self.graph.writer {
             Some(writer) => writer.constant(length, &mut fill),
             None => Operand::new(Space::Unknown, 0, length),
@@ -129,6 +135,7 @@ impl Node<'_, '_, '_> {
     }
 
     fn begin_step(&mut self, kernel: u8, reads: usize, writes: &[Operand], parameters: &[&[u8]]) -> Result<()> {
+        self.add_work(STEP_WORK);
         let (Found::Builtin(row) | Found::Custom(row)) = self.found;
         let parameter_length: usize = parameters.iter().map(|part| part.len()).sum();
         debug_assert!(parameter_length.is_multiple_of(4) && parameter_length <= MAX_PARAMETERS);
