@@ -130,7 +130,8 @@ fn lower_while(node: &mut Node) -> Result<()> {
 /// Copies the body's results to the loop's values. A result that is itself one of those, as when two are swapped, is
 /// first set aside.
 fn carry_over<'a>(node: &mut Node<'_, '_, 'a>, body: &Callee<'a>) -> Result<()> {
-    let mut each_result = |visit: &mut dyn FnMut(&mut Node, [Operand; 2], bool) -> Result<()>| {
+    type Visit<'v> = &'v mut dyn FnMut(&mut Node, [Operand; 2], bool) -> Result<()>;
+    let mut each_result = |visit: Visit| {
         for position in 0..node.operator.outputs.len() {
             if let Some(output) = node.own_output(position)? {
                 let result = result_for(node, body, position, &output)?;
