@@ -169,7 +169,7 @@ pub struct CommonArguments {
     /// Where to run: auto, cpu, cpu:reference, edgetpu, edgetpu:N or edgetpu:PORT-PATH. A list with commas is an order of preference
     #[arg(long, env = "EDGERUN_DEVICE", default_value = "auto", value_delimiter = ',', value_parser = device)]
     device: Vec<Device>,
-    /// Cap the instruction set: portable, avx2, avx-vnni, avx512 or neon
+    /// Cap the instruction set: portable; sse4.1, avx2, avx-vnni or avx512; neon32; neon, neon-dot or neon-i8mm
     #[arg(long, value_name = "NAME")]
     isa: Option<Isa>,
     /// The number of CPU threads [default: one for each core, up to 8]

@@ -41,6 +41,7 @@ struct OperatorTime {
     median_us: f64,
     share: f64,
     gmacs_per_s: Option<f64>,
+    peak_gmacs_per_s: Option<f64>,
 }
 
 pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
@@ -98,15 +99,19 @@ fn profile(session: &mut Session, groups: &[Group], runs: usize) -> Result<Vec<O
     }
     let medians_us: Vec<_> = times_us.iter_mut().map(|times| percentile(times, 50)).collect();
     let total_us: f64 = medians_us.iter().sum();
-    let operators = session.placement().iter().zip(medians_us).map(|(placed, median_us)| OperatorTime {
-        op: placed.op.clone(),
-        device: placed.device.to_string(),
-        kernel: placed.kernel,
-        macs: placed.macs,
-        median_us,
-        share: if total_us > 0.0 { median_us / total_us } else { 0.0 },
-        gmacs_per_s: (placed.macs > 0 && median_us > 0.0).then(|| placed.macs as f64 / median_us / 1e3),
-    });
+    let operators =
+        session.placement().iter().zip(medians_us).zip(session.peaks()?).map(|((placed, median_us), peak)| {
+            OperatorTime {
+                op: placed.op.clone(),
+                device: placed.device.to_string(),
+                kernel: placed.kernel,
+                macs: placed.macs,
+                median_us,
+                share: if total_us > 0.0 { median_us / total_us } else { 0.0 },
+                gmacs_per_s: (placed.macs > 0 && median_us > 0.0).then(|| placed.macs as f64 / median_us / 1e3),
+                peak_gmacs_per_s: peak.map(|peak| peak / 1e9),
+            }
+        });
     Ok(operators.collect())
 }
 
@@ -137,6 +142,8 @@ impl Report for BenchReport {
                 ("us", Right),
                 ("share", Right),
                 ("GMAC/s", Right),
+                ("peak", Right),
+                ("of peak", Right),
             ];
             lines.push(String::new());
             lines.extend(table(columns, profile.iter().enumerate().map(|(index, operator)| operator.row(index))));
@@ -146,7 +153,8 @@ impl Report for BenchReport {
 }
 
 impl OperatorTime {
-    fn row(&self, index: usize) -> [String; 6] {
+    fn row(&self, index: usize) -> [String; 8] {
+        let of_peak = self.gmacs_per_s.zip(self.peak_gmacs_per_s).map(|(rate, peak)| 100.0 * rate / peak);
         [
             index.to_string(),
             self.op.clone(),
@@ -154,6 +162,8 @@ impl OperatorTime {
             format!("{:.1}", self.median_us),
             format!("{:.1}%", self.share * 100.0),
             self.gmacs_per_s.map(|rate| format!("{rate:.1}")).unwrap_or_default(),
+            self.peak_gmacs_per_s.map(|rate| format!("{rate:.1}")).unwrap_or_default(),
+            of_peak.map(|percent| format!("{percent:.0}%")).unwrap_or_default(),
         ]
     }
 }

@@ -128,7 +128,8 @@ impl<'a> CustomNode<'_, '_, '_, 'a> {
     }
 }
 
-/// One invocation of a custom operator. Outputs, state and scratch are aligned to 8 bytes; constants may not be.
+/// One invocation of a custom operator. State and scratch are aligned to 8 bytes, and outputs for their elements;
+/// constants may not be.
 #[non_exhaustive]
 pub struct CustomCall<'call, 'a> {
     reads: &'call Reads<'a, WRITES>,

@@ -31,8 +31,14 @@ impl Target {
     }
 
     /// The same, but every tensor that an operator of the main graph writes is shown to the [`Monitor`](crate::Monitor).
+    /// Nothing is fused.
     pub const fn observable(self) -> Self {
         Self { is_observable: true, ..self }
+    }
+
+    /// Whether operators may be merged, and tensors left out.
+    pub(crate) fn fuses(&self) -> bool {
+        cfg!(feature = "fast") && self.isa.is_some() && !self.is_observable
     }
 
     /// The alignment of tensors: a cache line for SIMD, and otherwise the widest number.

@@ -10,19 +10,37 @@ use core::str::FromStr;
 pub enum Isa {
     /// Plain Rust, for any CPU.
     Portable,
-    /// x86-64 with AVX2.
+    /// x86-64 with SSE4.1: Celerons and Atoms without AVX2.
+    Sse41,
+    /// x86-64 with AVX2 and FMA.
     Avx2,
     /// x86-64 with AVX2 and AVX-VNNI: Intel from Alder Lake on.
     AvxVnni,
-    /// x86-64 with AVX-512 BW, VL, VBMI and VNNI: Ice Lake to Rocket Lake, later Xeons, and AMD from Zen 4 on.
+    /// x86-64 with AVX-512 BW, DQ, VL, VBMI and VNNI: Ice Lake to Rocket Lake, later Xeons, and AMD from Zen 4 on.
     Avx512,
-    /// AArch64 with baseline NEON.
+    /// 32-bit Arm with NEON: a Raspberry Pi 2 or later, on a 32-bit system.
+    Neon32,
+    /// AArch64 with baseline NEON: Raspberry Pi 3 and 4.
     Neon,
+    /// AArch64 with dot products: Raspberry Pi 5, RK3588.
+    NeonDot,
+    /// AArch64 with dot products and 8-bit matrix products: Cortex-A510, A710 and later.
+    NeonI8mm,
 }
 
 impl Isa {
     /// All of them, each after those that it improves on.
-    pub const ALL: &[Self] = &[Self::Portable, Self::Avx2, Self::AvxVnni, Self::Avx512, Self::Neon];
+    pub const ALL: &[Self] = &[
+        Self::Portable,
+        Self::Sse41,
+        Self::Avx2,
+        Self::AvxVnni,
+        Self::Avx512,
+        Self::Neon32,
+        Self::Neon,
+        Self::NeonDot,
+        Self::NeonI8mm,
+    ];
 
     /// The best that this CPU has.
     pub fn best() -> Self {
@@ -33,10 +51,14 @@ impl Isa {
     pub const fn name(self) -> &'static str {
         match self {
             Self::Portable => "portable",
+            Self::Sse41 => "sse4.1",
             Self::Avx2 => "avx2",
             Self::AvxVnni => "avx-vnni",
             Self::Avx512 => "avx512",
+            Self::Neon32 => "neon32",
             Self::Neon => "neon",
+            Self::NeonDot => "neon-dot",
+            Self::NeonI8mm => "neon-i8mm",
         }
     }
 }
@@ -79,6 +101,30 @@ macro_rules! has_x86 {
     ($($feature:tt),*) => { cfg!(all(target_arch = "x86_64", $(target_feature = $feature),*)) };
 }
 
+#[cfg(all(feature = "std", target_arch = "aarch64"))]
+macro_rules! has_aarch64 {
+    ($($feature:tt),*) => { $(std::arch::is_aarch64_feature_detected!($feature))&&* };
+}
+
+#[cfg(not(all(feature = "std", target_arch = "aarch64")))]
+macro_rules! has_aarch64 {
+    ($($feature:tt),*) => { cfg!(all(target_arch = "aarch64", $(target_feature = $feature),*)) };
+}
+
+/// Stable Rust has no test for this, so it asks Linux.
+fn has_neon32() -> bool {
+    #[cfg(all(feature = "std", target_arch = "arm", target_os = "linux"))]
+    {
+        unsafe extern "C" {
+            safe fn getauxval(entry: core::ffi::c_ulong) -> core::ffi::c_ulong;
+        }
+        const CAPABILITIES: core::ffi::c_ulong = 16;
+        getauxval(CAPABILITIES) & 1 << 12 != 0
+    }
+    #[cfg(not(all(feature = "std", target_arch = "arm", target_os = "linux")))]
+    false
+}
+
 /// Proof that this CPU runs an instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cpu(Isa);
@@ -91,10 +137,16 @@ impl Cpu {
     pub fn with(isa: Isa) -> Option<Self> {
         let present = match isa {
             Isa::Portable => true,
-            Isa::Avx2 => has_x86!("avx2"),
-            Isa::AvxVnni => has_x86!("avx2", "avxvnni"),
-            Isa::Avx512 => has_x86!("avx2", "avx512f", "avx512bw", "avx512vl", "avx512vbmi", "avx512vnni"),
-            Isa::Neon => cfg!(all(target_arch = "aarch64", target_feature = "neon")),
+            Isa::Sse41 => has_x86!("sse4.1"),
+            Isa::Avx2 => has_x86!("avx2", "fma"),
+            Isa::AvxVnni => has_x86!("avx2", "fma", "avxvnni"),
+            Isa::Avx512 => {
+                has_x86!("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vbmi", "avx512vnni")
+            }
+            Isa::Neon32 => has_neon32(),
+            Isa::Neon => has_aarch64!("neon"),
+            Isa::NeonDot => has_aarch64!("neon", "dotprod"),
+            Isa::NeonI8mm => has_aarch64!("neon", "dotprod", "i8mm"),
         };
         present.then_some(Self(isa))
     }
@@ -113,8 +165,9 @@ impl Cpu {
     pub fn at_most(cap: Isa) -> Option<Self> {
         let is_native = match cap {
             Isa::Portable => true,
-            Isa::Avx2 | Isa::AvxVnni | Isa::Avx512 => cfg!(target_arch = "x86_64"),
-            Isa::Neon => cfg!(target_arch = "aarch64"),
+            Isa::Sse41 | Isa::Avx2 | Isa::AvxVnni | Isa::Avx512 => cfg!(target_arch = "x86_64"),
+            Isa::Neon32 => cfg!(target_arch = "arm"),
+            Isa::Neon | Isa::NeonDot | Isa::NeonI8mm => cfg!(target_arch = "aarch64"),
         };
         Self::available().filter(|cpu| is_native && cpu.0 as u8 <= cap as u8).last()
     }

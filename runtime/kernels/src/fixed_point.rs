@@ -42,12 +42,15 @@ pub struct Multiplier {
 
 impl Multiplier {
     /// Splits `real`, unless it is negative, not a number, or 2^31 or more. Below 2^-32 it becomes zero.
+    #[inline]
     pub fn new(real: f64) -> Option<Self> {
         if !(0.0..=f64::from(i32::MAX)).contains(&real) {
             return None;
         }
-        let (fraction, exponent) = libm::frexp(real);
-        let (mantissa, exponent) = match libm::round(fraction * 2_147_483_648.0) as u32 {
+        // Zero and the subnormal numbers come out wrong here, but with an exponent that makes them zero below.
+        let (digits, exponent) =
+            (real.to_bits() & ((1 << 52) - 1) | 1 << 52, (real.to_bits() >> 52 & 0x7ff) as i32 - 1022);
+        let (mantissa, exponent) = match ((digits + (1 << 21)) >> 22) as u32 {
             0x8000_0000 => (1 << 30, exponent + 1),
             mantissa => (mantissa as i32, exponent),
         };
@@ -72,10 +75,12 @@ impl Multiplier {
         Self { mantissa: mantissa as i32, exponent: self.exponent - shift }
     }
 
+    #[inline]
     pub(crate) fn left_shift(self) -> u32 {
         self.exponent.max(0) as u32
     }
 
+    #[inline]
     pub(crate) fn right_shift(self) -> u32 {
         (-self.exponent).max(0) as u32
     }
@@ -97,6 +102,7 @@ impl Multiplier {
         scaled.clamp(i32::MIN.into(), i32::MAX.into()) as i32
     }
 
+    #[inline]
     pub(crate) fn short_mantissa(self) -> i32 {
         self.mantissa.saturating_add(1 << 15) >> 16
     }

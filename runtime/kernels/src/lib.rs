@@ -14,21 +14,14 @@ compile_error!("models are little-endian and are read in place");
 #[cfg(any(feature = "std", test))]
 extern crate std;
 
-/// Defines methods of `Simd` whose bodies use the instruction set on values alone, and touch no memory by pointer.
-#[cfg(all(feature = "fast", any(target_arch = "x86_64", target_arch = "aarch64")))]
-macro_rules! register_methods {
-    ($(fn $name:ident $(<const $flag:ident: $kind:ty>)? ($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        #[inline(always)]
-        #[allow(unused_unsafe)]
-        fn $name $(<const $flag: $kind>)? (self, $($argument: $type),*) -> $result {
-            // SAFETY: `self` proves that the CPU has these instructions, and they have no other condition.
-            unsafe { $body }
-        }
-    )*};
-}
+#[cfg(feature = "fast")]
+#[macro_use]
+mod macros;
 
 #[cfg(all(feature = "fast", target_arch = "aarch64"))]
 mod aarch64;
+#[cfg(all(feature = "fast", target_arch = "arm"))]
+mod arm;
 mod cpu;
 mod element;
 #[cfg(feature = "fast")]

@@ -11,8 +11,8 @@ pub const MAX_RANK: usize = 6;
 pub struct Walk {
     start: [u32; 2],
     /// Innermost first. Axes that continue each other are merged, so that rows are as long as they can be.
-    sizes: [u32; MAX_RANK],
-    strides: [[i32; 2]; MAX_RANK],
+    pub(crate) sizes: [u32; MAX_RANK],
+    pub(crate) strides: [[i32; 2]; MAX_RANK],
 }
 
 impl Walk {
@@ -53,9 +53,19 @@ impl Walk {
     /// The positions at which each row starts.
     #[inline(always)]
     pub fn rows(&self) -> impl Iterator<Item = [usize; 2]> {
-        let mut index = [0; MAX_RANK];
-        let mut position = self.start;
-        (0..self.count().checked_div(self.row_length()).unwrap_or(0)).map(move |_| {
+        self.rows_from(0)
+    }
+
+    /// The same, from the row numbered `first` on.
+    #[inline(always)]
+    pub(crate) fn rows_from(&self, first: usize) -> impl Iterator<Item = [usize; 2]> {
+        let (mut index, mut position, mut rest) = ([0; MAX_RANK], self.start, first as u32);
+        for (axis, index) in index.iter_mut().enumerate().skip(1).take_while(|_| first > 0) {
+            (*index, rest) = (rest % self.sizes[axis], rest / self.sizes[axis]);
+            position =
+                [0, 1].map(|side| position[side].wrapping_add(index.wrapping_mul(self.strides[axis][side] as u32)));
+        }
+        (first..self.count().checked_div(self.row_length()).unwrap_or(0)).map(move |_| {
             let row = position.map(|at| at as usize);
             for (axis, index) in index.iter_mut().enumerate().skip(1) {
                 *index += 1;

@@ -74,6 +74,13 @@ impl Window {
         self.rows.size as usize * self.columns.size as usize
     }
 
+    /// Whether each output pixel has one tap, at its own place in the input.
+    pub fn is_pointwise(&self) -> bool {
+        [self.rows, self.columns]
+            .iter()
+            .all(|axis| (axis.size, axis.stride, axis.padding, axis.output) == (1, 1, 0, axis.input))
+    }
+
     /// The number of output pixels in the whole batch.
     pub fn output_pixels(&self) -> usize {
         self.batches as usize * self.rows.output as usize * self.columns.output as usize
@@ -82,8 +89,14 @@ impl Window {
     /// For each output pixel in order, its taps that are not padding.
     #[inline(always)]
     pub fn patches(&self) -> impl Iterator<Item = Patch<'_>> {
+        self.patches_from(0)
+    }
+
+    /// The same, from the row numbered `first` among those of all images.
+    #[inline(always)]
+    pub(crate) fn patches_from(&self, first: usize) -> impl Iterator<Item = Patch<'_>> {
         let (height, width) = (self.rows.output as usize, self.columns.output as usize);
-        (0..self.batches as usize * height).flat_map(move |line| {
+        (first..self.batches as usize * height).flat_map(move |line| {
             (0..width).map(move |column| Patch { window: self, batch: line / height, row: line % height, column })
         })
     }

@@ -29,7 +29,8 @@ pub struct Placement {
     pub op: String,
     /// Its device.
     pub device: Device,
-    /// Its kernel, for people to read: `folded` if it is computed at load, and `none` if it needs no work.
+    /// Its kernel, for people to read: `folded` if it is computed at load, `fused` if a later operator does its work, and
+    /// `none` if there is none.
     pub kernel: &'static str,
     /// Its multiply-adds, if it is a convolution or a matrix product.
     pub macs: u64,

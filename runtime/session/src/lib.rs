@@ -12,6 +12,7 @@ mod inspect;
 mod interrupt;
 mod model;
 mod options;
+mod peak;
 mod pipeline;
 mod program;
 mod runner;

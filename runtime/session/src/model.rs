@@ -1,18 +1,23 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Deref;
+use std::panic::RefUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use edgerun_core::{OpCode, Shape};
 
+use crate::buffer::Buffer;
 use crate::{Error, TensorInfo};
+
+type Bytes = Arc<dyn Deref<Target = [u8]> + Send + Sync + RefUnwindSafe>;
 
 /// A `.tflite` file in memory, with its structure checked. Clones share the bytes.
 #[derive(Clone)]
 pub struct Model {
-    bytes: Arc<Vec<u8>>,
+    bytes: Bytes,
     path: Option<Arc<Path>>,
     signature: Option<Arc<str>>,
     id: u64,
@@ -30,7 +35,7 @@ impl Model {
 
     /// Takes a model that is already in memory.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
-        Self::new(bytes.into(), None)
+        Self::new(Arc::new(bytes.into()), None)
     }
 
     /// The names of its entry points. Older models have none.
@@ -74,9 +79,9 @@ impl Model {
         self.id
     }
 
-    fn new(bytes: Vec<u8>, path: Option<Arc<Path>>) -> Result<Self, Error> {
+    fn new(bytes: Bytes, path: Option<Arc<Path>>) -> Result<Self, Error> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let model = Self { bytes: Arc::new(bytes), path, signature: None, id: NEXT_ID.fetch_add(1, Ordering::Relaxed) };
+        let model = Self { bytes, path, signature: None, id: NEXT_ID.fetch_add(1, Ordering::Relaxed) };
         model.parse()?;
         Ok(model)
     }
@@ -119,15 +124,22 @@ impl Model {
 }
 
 /// The file's bytes, or only its start if that shows it to be no model: it may be a video, or a device without end.
-fn read(path: &Path) -> io::Result<Vec<u8>> {
+fn read(path: &Path) -> io::Result<Bytes> {
     const LIMIT: u64 = 1 << 32;
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
     file.by_ref().take(8).read_to_end(&mut bytes)?;
-    if !matches!(edgerun_model::Model::parse(&bytes), Err(edgerun_model::Error::NotTflite)) {
-        bytes.try_reserve(file.metadata()?.len().min(LIMIT) as usize)?;
-        file.take(LIMIT).read_to_end(&mut bytes)?;
+    if matches!(edgerun_model::Model::parse(&bytes), Err(edgerun_model::Error::NotTflite)) {
+        return Ok(Arc::new(bytes));
     }
-    Ok(bytes)
+    // A pipe has no length, and is read as it comes.
+    let Some(length) = usize::try_from(file.metadata()?.len().min(LIMIT)).ok().filter(|&length| length > bytes.len())
+    else {
+        file.take(LIMIT).read_to_end(&mut bytes)?;
+        return Ok(Arc::new(bytes));
+    };
+    let mut whole = Buffer::to_fill(length).map_err(|_| io::ErrorKind::OutOfMemory)?;
+    bytes.as_slice().chain(file).read_exact(&mut whole)?;
+    Ok(Arc::new(whole))
 }
 
 impl fmt::Debug for Model {

@@ -1,9 +1,9 @@
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use edgerun_core::{CustomOperator, CustomOperators, Limits, OperatorSet, Target};
-use edgerun_kernels::Cpu;
+use edgerun_kernels::{Cpu, fast};
 
 use crate::driver::Driver;
 use crate::{Device, Error, InputKey, Isa, Limit, Model};
@@ -111,7 +111,12 @@ impl Options {
 
     /// How the CPU works, whether it runs the whole model or the operators around a compiled one.
     pub(crate) fn setup(&self) -> Result<Setup, Error> {
-        let isa = self.isa.map_or(Ok(Cpu::best()), |cap| Cpu::at_most(cap).ok_or(Error::ForeignIsa(cap)))?.isa();
+        let cpu = self.isa.map_or(Ok(Cpu::best()), |cap| Cpu::at_most(cap).ok_or(Error::ForeignIsa(cap)))?;
+        static CHECKED: OnceLock<Isa> = OnceLock::new();
+        let isa = match cpu.isa() {
+            Isa::AvxVnni => *CHECKED.get_or_init(|| avx_vnni_if(fast::matches_reference(cpu))),
+            other => other,
+        };
         let threads = match self.threads {
             None => std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS)),
             Some(count @ 1..=MAX_THREADS) => count,
@@ -129,6 +134,15 @@ impl Options {
             _ => Setup { device: Device::Cpu, isa, threads, target: Target::fast(isa, threads as u32), time_limit },
         })
     }
+}
+
+/// No test machine or emulator has AVX-VNNI, so its kernels prove themselves where they are first chosen.
+fn avx_vnni_if(is_exact: bool) -> Isa {
+    if is_exact {
+        return Isa::AvxVnni;
+    }
+    tracing::warn!("using avx2, because the avx-vnni kernels differ from the reference on this CPU; please report it");
+    Isa::Avx2
 }
 
 impl fmt::Debug for Options {

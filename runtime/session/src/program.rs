@@ -69,7 +69,7 @@ impl Program {
             }
         });
         let sizes = planner.sizes();
-        let mut plan = Buffer::new(sizes.plan)?;
+        let mut plan = Buffer::to_fill(sizes.plan)?;
         described.and_then(|()| planner.write(&mut plan)).map_err(blame)?;
         let (inputs, outputs) = model.endpoints(|tensor| planner.shape(tensor))?;
         Ok(Self {

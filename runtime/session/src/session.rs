@@ -104,6 +104,12 @@ impl Session {
         Ok(stopwatch.times)
     }
 
+    /// For each operator that multiplies and adds on the CPU, the most multiply-adds a second that this session's threads
+    /// reach in its number type. It is measured now, in about a tenth of a second, on a bare loop within the cache.
+    pub fn peaks(&self) -> Result<Vec<Option<f64>>, Error> {
+        crate::peak::of_operators(self.answering())
+    }
+
     /// What may end an invocation that starts now.
     pub(crate) fn watch<'a>(&self, interrupt: Option<&'a Interrupt>) -> Watch<'a> {
         Watch::new(interrupt, self.main.program.setup.time_limit)

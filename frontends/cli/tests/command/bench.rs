@@ -27,7 +27,17 @@ fn the_profile_has_a_row_for_each_operator() {
     assert_eq!((operators.len(), operators[0]["op"].as_str()), (12, Some("CONV_2D")));
     let shares: f64 = operators.iter().map(|operator| operator["share"].as_f64().unwrap()).sum();
     assert!((shares - 1.0).abs() < 1e-9, "{shares}");
+    for operator in operators {
+        assert_eq!(
+            operator["peak_gmacs_per_s"].as_f64().is_some_and(|peak| peak > 0.0),
+            operator["macs"] != 0,
+            "{operator}"
+        );
+    }
 
     let text = edgerun(&arguments[..5]).succeeded().stdout;
-    assert!(text.contains("GMAC/s") && text.contains(operators[0]["kernel"].as_str().unwrap()), "{text}");
+    assert!(
+        text.contains("GMAC/s") && text.contains("of peak") && text.contains(operators[0]["kernel"].as_str().unwrap()),
+        "{text}"
+    );
 }

@@ -20,7 +20,7 @@ fn constants_are_folded_and_can_give_a_shape() {
 
     assert_eq!(
         Vec::from_iter(session.placement().iter().map(|placed| placed.kernel)),
-        ["folded", "add", "folded", "none"]
+        ["folded", "simd arithmetic", "folded", "none"]
     );
     assert_eq!(session.outputs()[0].shape, [2, 2]);
     assert_eq!(run(&mut session, &[10.0; 4]), [11.0, 12.0, 13.0, 14.0]);

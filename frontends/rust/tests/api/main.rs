@@ -3,6 +3,7 @@
 mod control;
 mod custom;
 mod data;
+mod fusion;
 mod graphs;
 mod limits;
 mod refusals;

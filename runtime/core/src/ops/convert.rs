@@ -10,10 +10,13 @@ use crate::shape::product;
 pub(super) const fn quantize<U: Quantized + Element>() -> Implementation {
     implementation!(|node| {
         let [input, output] = operands(node, U::TYPE)?;
-        node.emit(REFERENCE, &[bytes_of(&output.affine()?)], &[input.operand], &[output.operand])
+        node.emit(fast_if(node, true), &[bytes_of(&output.affine()?)], &[input.operand], &[output.operand])
     }; "quantize" => |mut call| {
         let affine = *call.parameter::<Affine>();
         map(call, |value| U::saturate(affine.quantize(value)))
+    }; fast "simd quantize" => |mut call| {
+        let affine = *call.parameter::<Affine>();
+        super::unary::fast_map(call, #[inline(always)] move |value| fast::real::quantize::<U>(affine, value))
     })
 }
 
@@ -59,7 +62,7 @@ pub(super) const fn dequantize<T: Quantized>() -> Implementation {
         let (reads, [output]) = call.open();
         let input = reads.get::<T>(0);
         match reads.get::<Affine>(1) {
-            [only] => elementwise::map(input, typed(output), |value| only.get().dequantize(value.into())),
+            &[only] => elementwise::map(input, typed(output), |value| only.get().dequantize(value.into())),
             mappings => dequantize_channels(mappings, run, |index| input[index].get().into(), typed(output)),
         }
         DONE

@@ -5,7 +5,7 @@ use edgerun_kernels::reference::fft::{self, Complex, FftShape};
 use super::prelude::*;
 use super::unary::{lower_plain, map};
 
-pub(super) const RFFT2D: Implementation = implementation!(lower; "fft" => run);
+pub(super) const RFFT2D: Implementation = implementation!(lower; "fft" => run; fast "simd fft" => run_fast);
 pub(super) const COMPLEX_ABS: Implementation =
     implementation!(lower_plain::<f32>; "complex abs" => |call| map(call, fft::magnitude));
 
@@ -22,6 +22,13 @@ fn lower(node: &mut Node) -> Result<()> {
         .of_type(TensorType::Complex64)?;
     node.add_work(u64::from(output.shape.count()) * 4 * u64::from(lengths[0].ilog2() + lengths[1].ilog2()));
     let twiddles = node.table(shape.twiddle_count(), fft::tabulate_twiddles)?;
+    #[cfg(feature = "fast")]
+    if let Some((_, threads)) =
+        node.fast().filter(|_| [*rows, lengths[0]] == [1, 1] && outer.iter().any(|&size| size > 1))
+    {
+        let scratch = node.scratch(fast::fft::scratch_length(&shape) * u64::from(threads))?;
+        return node.emit(FAST, &[bytes_of(&shape)], &[input.operand, twiddles], &[output.operand, scratch]);
+    }
     let scratch = node.scratch(u64::from(lengths[0]) * u64::from(lengths[1]) * size_of::<Complex<f64>>() as u64)?;
     node.emit(REFERENCE, &[bytes_of(&shape)], &[input.operand, twiddles], &[output.operand, scratch])
 }
@@ -30,5 +37,13 @@ fn run(mut call: Call) -> Outcome {
     let shape = call.parameter();
     let (reads, [output, scratch]) = call.open();
     fft::rfft2d(shape, reads.get(1), reads.get(0), typed(output), typed(scratch));
+    DONE
+}
+
+#[cfg(feature = "fast")]
+fn run_fast(mut call: Call) -> Outcome {
+    let (shape, workers) = (call.parameter(), call.workers());
+    let (reads, [output, scratch]) = call.open();
+    fast::fft::rfft(workers, shape, reads.get(1), reads.get(0), output, scratch);
     DONE
 }

@@ -17,12 +17,16 @@ mod product;
 mod recurrent;
 mod reduce;
 mod resize;
+#[cfg(feature = "fast")]
+mod shared;
 mod softmax;
 mod state;
 mod table;
 mod unary;
 mod window;
 
+#[cfg(feature = "fast")]
+pub(crate) use shared::{SHARED, Shared};
 pub(crate) use table::TABLE;
 
 use crate::Problem;
@@ -93,9 +97,9 @@ mod prelude {
     pub(super) use edgerun_kernels::{Affine, OutputRange, Quantized};
     pub(super) use edgerun_model::{TensorType, options};
 
-    #[cfg(feature = "fast")]
-    pub(super) use super::FAST;
     pub(super) use super::{DONE, Flag, REFERENCE, SCALES_TOO_FAR_APART, fast_if, implementation};
+    #[cfg(feature = "fast")]
+    pub(super) use super::{FAST, Shared};
     pub(super) use crate::error::{Problem, Result, ensure};
     pub(super) use crate::operator_set::Implementation;
     pub(super) use crate::plan::{Call, Operand, Outcome, typed};

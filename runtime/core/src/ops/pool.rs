@@ -36,13 +36,23 @@ impl<'a> Pool<'a> {
         })
     }
 
+    fn has_fast_average(&self) -> bool {
+        #[cfg(feature = "fast")]
+        return self.shape.window.size() <= fast::pool::MAX_AVERAGED;
+        #[cfg(not(feature = "fast"))]
+        false
+    }
+
+    fn has_fast_maximum(&self) -> bool {
+        #[cfg(feature = "fast")]
+        return self.shape.channels as usize >= fast::pool::MIN_CHANNELS;
+        #[cfg(not(feature = "fast"))]
+        false
+    }
+
     fn emit(&self, node: &mut Node, kernel: u8, clamp: &[u8]) -> Result<()> {
         node.emit(kernel, &[bytes_of(&self.shape), clamp], &[self.input.operand], &[self.output.operand])
     }
-}
-
-const fn name<const AVERAGE: bool>() -> &'static str {
-    if AVERAGE { "average pool" } else { "max pool" }
 }
 
 fn lower_float(node: &mut Node) -> Result<()> {
@@ -58,45 +68,53 @@ fn run_float(mut call: Call, kernel: fn(&PoolShape, Bounds, Input<f32>, &mut [f3
 }
 
 pub(super) const AVERAGE_FLOAT: Implementation =
-    implementation!(lower_float; name::<true>() => |call| run_float(call, pool::average_float));
-pub(super) const MAXIMUM_FLOAT: Implementation =
-    implementation!(lower_float; name::<false>() => |call| run_float(call, pool::maximum_float));
+    implementation!(lower_float; "average pool" => |call| run_float(call, pool::average_float));
 pub(super) const L2_FLOAT: Implementation =
     implementation!(lower_float; "l2 pool" => |call| run_float(call, pool::root_mean_square));
 
-pub(super) const fn quantized<const AVERAGE: bool, T: Quantized>() -> Implementation {
-    implementation!(lower::<T>; name::<AVERAGE>() => run::<AVERAGE, T>; fast "simd pool" => run_fast::<AVERAGE, T>)
+pub(super) const MAXIMUM_FLOAT: Implementation = implementation!(|node| {
+    let pool = Pool::lower(node)?;
+    pool.emit(node, fast_if(node, pool.has_fast_maximum()), bytes_of(&pool.bounds))
+}; "max pool" => |call| run_float(call, pool::maximum_float); fast "simd pool" => |call| {
+    run_fast_maximum(call, |bounds: Bounds| [bounds.min.max(f32::MIN), bounds.max])
+});
+
+pub(super) const fn average<T: Quantized>() -> Implementation {
+    implementation!(|node| lower::<T>(node, |pool| size_of::<T>() == 1 && pool.has_fast_average()); "average pool" => |call| run(call, pool::average::<T>); fast "simd pool" => |mut call| {
+        let (shape, range, workers) = (call.parameter(), *call.parameter(), call.workers());
+        let (reads, [output]) = call.open();
+        fast::pool::average(workers, shape, ByteType::of::<T>(), range, reads.bytes(0), output);
+        DONE
+    })
 }
 
-fn lower<T: Quantized>(node: &mut Node) -> Result<()> {
+pub(super) const fn maximum<T: Quantized>() -> Implementation {
+    implementation!(|node| lower::<T>(node, |pool| pool.has_fast_maximum()); "max pool" => |call| run(call, pool::maximum::<T>); fast "simd pool" => |call| {
+        run_fast_maximum(call, |range: OutputRange| [range.min, range.max].map(T::saturate))
+    })
+}
+
+fn lower<T: Quantized>(node: &mut Node, has_fast: fn(&Pool) -> bool) -> Result<()> {
     let pool = Pool::lower(node)?;
     // Values pass through as they are stored, so there is no zero point to add.
     let range = OutputRange { zero_point: 0, ..activation::range::<T>(pool.bounds, &pool.output)? };
-    #[cfg(feature = "fast")]
-    if node.fast().is_some() && size_of::<T>() == 1 && pool.shape.window.size() <= fast::pool::MAX_AVERAGED {
-        return pool.emit(node, FAST, bytes_of(&range));
-    }
-    pool.emit(node, REFERENCE, bytes_of(&range))
+    pool.emit(node, fast_if(node, has_fast(&pool)), bytes_of(&range))
 }
 
-fn run<const AVERAGE: bool, T: Quantized>(mut call: Call) -> Outcome {
+fn run<T: Quantized>(mut call: Call, kernel: fn(&PoolShape, OutputRange, Input<T>, &mut [T])) -> Outcome {
     let (shape, range) = (call.parameter(), *call.parameter());
     let (reads, [output]) = call.open();
-    (if AVERAGE { pool::average::<T> } else { pool::maximum::<T> })(shape, range, reads.get(0), typed(output));
+    kernel(shape, range, reads.get(0), typed(output));
     DONE
 }
 
 #[cfg(feature = "fast")]
-fn run_fast<const AVERAGE: bool, T: Quantized>(mut call: Call) -> Outcome {
-    let (shape, range, cpu) = (call.parameter(), *call.parameter(), call.cpu);
+fn run_fast_maximum<P: bytemuck::Pod, T: bytemuck::Pod + PartialOrd + Send + Sync>(
+    mut call: Call,
+    bounds: fn(P) -> [T; 2],
+) -> Outcome {
+    let (shape, bounds, workers) = (call.parameter(), bounds(*call.parameter()), call.workers());
     let (reads, [output]) = call.open();
-    (if AVERAGE { fast::pool::average } else { fast::pool::maximum })(
-        cpu,
-        shape,
-        ByteType::of::<T>(),
-        range,
-        reads.bytes(0),
-        output,
-    );
+    fast::pool::maximum(workers, shape, bounds, reads.get(0), typed(output));
     DONE
 }

@@ -39,10 +39,10 @@ fn run<T: bytemuck::Pod>(mut call: Call, kernel: fn(&ResizeShape, Input<T>, &mut
 }
 
 #[cfg(feature = "fast")]
-fn run_fast(mut call: Call, kernel: fn(edgerun_kernels::Cpu, &ResizeShape, &[u8], &mut [u8])) -> Outcome {
-    let (shape, cpu) = (call.parameter(), call.cpu);
+fn run_fast(mut call: Call, kernel: fn(fast::Workers, &ResizeShape, &[u8], &mut [u8])) -> Outcome {
+    let (shape, workers) = (call.parameter(), call.workers());
     let (reads, [output]) = call.open();
-    kernel(cpu, shape, reads.bytes(0), output);
+    kernel(workers, shape, reads.bytes(0), output);
     DONE
 }
 

@@ -20,11 +20,16 @@ fn check_output(output: &Value, steps: f32, zero_point: i32) -> Result<()> {
 
 pub(super) const FLOAT: Implementation = implementation!(|node| {
     let ([input, output], depth, beta) = lower(node, TensorType::Float32)?;
-    node.emit(REFERENCE, &[bytes_of(&depth), bytes_of(&beta)], &[input.operand], &[output.operand])
+    node.emit(fast_if(node, true), &[bytes_of(&depth), bytes_of(&beta)], &[input.operand], &[output.operand])
 }; "softmax" => |mut call| {
     let (depth, beta) = (*call.parameter::<u32>(), *call.parameter());
     let (reads, [output]) = call.open();
     softmax::float(depth as usize, beta, reads.get(0), typed(output));
+    DONE
+}; fast "simd softmax" => |mut call| {
+    let (depth, beta, workers) = (*call.parameter::<u32>(), *call.parameter(), call.workers());
+    let (reads, [output]) = call.open();
+    fast::softmax::float(workers, depth as usize, beta, reads.get(0), typed(output));
     DONE
 });
 
@@ -34,11 +39,14 @@ pub(super) const fn bytes<T: Quantized, U: Quantized + Element>() -> Implementat
         let (reads, [output]) = call.open();
         softmax::bytes::<T, U>(depth as usize, |distance| exponential.at(distance), reads.get(0), typed(output));
         DONE
-    }; fast "table softmax" => |mut call| {
-        let depth = *call.parameter::<u32>();
+    }; fast "simd softmax" => |mut call| {
+        let (depth, workers) = (*call.parameter::<u32>() as usize, call.workers());
         let (reads, [output]) = call.open();
         let table: &[i32; 256] = bytemuck::from_bytes(reads.bytes(1));
-        softmax::bytes::<T, U>(depth as usize, |distance| table[usize::from(distance)], reads.get(0), typed(output));
+        match size_of::<U>() {
+            1 => fast::softmax::bytes::<T>(workers, depth, table, reads.get(0), typed(output)),
+            _ => softmax::bytes::<T, U>(depth, |distance| table[usize::from(distance)], reads.get(0), typed(output)),
+        }
         DONE
     })
 }

@@ -22,6 +22,17 @@ impl Settings {
         Ok((Window { batches, rows, columns }, channels))
     }
 
+    /// The same over what a PAD would have made of `input`, with these margins before and after its rows and columns.
+    pub(super) fn over_padded(&self, input: &Value, margins: [[u32; 2]; 2]) -> Result<(Window, u32)> {
+        let ([batches, height, width, channels], [rows, columns]) = (input.dimensions()?, margins);
+        let shape = Shape::new([batches, height + rows[0] + rows[1], width + columns[0] + columns[1], channels])?;
+        let (mut window, channels) = self.over(&Value { shape, ..*input })?;
+        for (axis, length, [before, _]) in [(&mut window.rows, height, rows), (&mut window.columns, width, columns)] {
+            (axis.input, axis.padding) = (length, axis.padding + before);
+        }
+        Ok((window, channels))
+    }
+
     /// A transposed convolution has the padding of the ordinary one that leads from its output back to its input.
     pub(super) fn transposed_axis(&self, index: usize, input: u32, output: u32) -> Result<Axis> {
         let ordinary = self.axis(index, output)?;

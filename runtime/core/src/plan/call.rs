@@ -47,6 +47,11 @@ impl<'a> Call<'a> {
         bytemuck::from_bytes(first)
     }
 
+    #[cfg(feature = "fast")]
+    pub(crate) fn workers(&self) -> edgerun_kernels::fast::Workers<'a> {
+        edgerun_kernels::fast::Workers { cpu: self.cpu, threads: self.threads }
+    }
+
     pub(crate) fn write_count(&self) -> usize {
         self.writes.len()
     }

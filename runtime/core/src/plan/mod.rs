@@ -123,7 +123,7 @@ impl<'a> Plan<'a> {
         workspace.get_mut(self.inputs().get(index)?.operand.range())
     }
 
-    /// The bytes of output `index`, aligned to 8.
+    /// The bytes of output `index`, aligned for its elements.
     pub fn output<'w>(&self, workspace: &'w [u8], index: usize) -> Option<&'w [u8]>
     where
         'a: 'w,
@@ -175,6 +175,8 @@ impl<'a> Plan<'a> {
                     OpCode::Custom(""),
                     self.operators.custom(row).and_then(|custom| custom::invoke(custom, call)).map(|()| Flow::Next),
                 ),
+                #[cfg(feature = "fast")]
+                StepHeader::SHARED => (OpCode::Custom(""), crate::ops::SHARED[row](call)),
                 kernel => {
                     let row = &self.operators.builtin[row];
                     (row.code, (row.implementation.kernels[usize::from(kernel)].run)(call))

@@ -58,7 +58,7 @@ pub(crate) struct StepHeader {
     pub(crate) subgraph: u32,
     /// The position in the operator set.
     pub(crate) row: u16,
-    /// The position among the row's kernels, or one of the two values below.
+    /// The position among the row's kernels, or one of the values below.
     pub(crate) kernel: u8,
     pub(crate) writes: u8,
     pub(crate) reads: u16,
@@ -66,6 +66,9 @@ pub(crate) struct StepHeader {
 }
 
 impl StepHeader {
+    /// The row is one of the fast kernels that several operators share.
+    #[cfg(feature = "fast")]
+    pub(crate) const SHARED: u8 = 253;
     /// The row is a custom operator.
     pub(crate) const CUSTOM: u8 = 254;
     /// The step shows its operand to the monitor; its parameter is the tensor's index.

@@ -49,6 +49,8 @@ pub(super) struct Graph<'g, 'a> {
     /// This pass has been through the current subgraph before.
     pub(super) is_repeating: bool,
     repeated_tensors: u64,
+    /// While operators are folded into a table, what is reported as their kernel.
+    pub(super) tabulating: Option<&'static str>,
     pub(super) work: u64,
     pub(super) folded_work: u64,
     /// The bytes of the constants that operators have added to the plan.
@@ -103,6 +105,7 @@ impl<'g, 'a> Graph<'g, 'a> {
             is_shared: false,
             is_repeating: false,
             repeated_tensors: 0,
+            tabulating: None,
             work: 0,
             folded_work: 0,
             constant_bytes: 0,
@@ -135,7 +138,7 @@ impl<'g, 'a> Graph<'g, 'a> {
         let fault = |fault| Problem::Tensor { tensor: index, fault };
         match slot.home {
             Home::UNDEFINED => {}
-            Home::EMPTY => return Err(NO_ELEMENTS),
+            Home::EMPTY | Home::PADDED => return Err(NO_ELEMENTS),
             Home::OPEN_SLICE => return Err(Problem::DataDependentSize("a SLICE's output")),
             Home::HANDLE => return Err(fault("names a variable, and has no values")),
             _ => return Ok(tensor),
@@ -242,22 +245,36 @@ impl<'g, 'a> Graph<'g, 'a> {
         (self.is_shared, self.is_repeating) = (is_shared, entry.entries > 0);
         entry.entries += 1;
         self.nesting += 1;
-        for index in 0..subgraph.operator_count() {
+        let mut index = 0;
+        while index < subgraph.operator_count() {
             if self.has_passed_limit || self.first_fault.is_some() && !matches!(self.listener, Listener::Faults(_)) {
                 break;
             }
-            let operator = subgraph.operator(index)?;
-            if let Err(problem) = self.lower_operator(&subgraph, [number, index], &operator) {
-                self.record(OperatorError { subgraph: number, index, builtin: builtin_of(operator.code), problem });
-                // Later operators are checked against the declared shapes, as far as those are usable.
-                for output in operator.outputs.iter() {
-                    let _ = self.declare_activation(&subgraph, base, output, None, FOR_EVER);
-                }
+            #[cfg(feature = "fast")]
+            if let Some(chain) = self.chain_at(&subgraph, base, index) {
+                self.lower_chain(&subgraph, [number, base], chain)?;
+                index = chain.last + 1;
+                continue;
             }
+            self.lower_at(&subgraph, [number, base], index)?;
+            index += 1;
         }
         self.nesting -= 1;
         self.tensors.subgraphs[number as usize].exits += 1;
         (self.is_shared, self.is_repeating) = outer;
+        Ok(())
+    }
+
+    /// Lowers operator `index` of subgraph `number`, and records its fault if it has one.
+    pub(super) fn lower_at(&mut self, subgraph: &Subgraph<'a>, [number, base]: [u32; 2], index: u32) -> Result<()> {
+        let operator = subgraph.operator(index)?;
+        if let Err(problem) = self.lower_operator(subgraph, [number, index], &operator) {
+            self.record(OperatorError { subgraph: number, index, builtin: builtin_of(operator.code), problem });
+            // Later operators are checked against the declared shapes, as far as those are usable.
+            for output in operator.outputs.iter() {
+                let _ = self.declare_activation(subgraph, base, output, None, FOR_EVER);
+            }
+        }
         Ok(())
     }
 
@@ -295,7 +312,7 @@ impl<'g, 'a> Graph<'g, 'a> {
                 index: position[1],
                 code: operator.code,
                 operator: row,
-                kernel,
+                kernel: self.tabulating.unwrap_or(kernel),
                 macs,
             });
         }

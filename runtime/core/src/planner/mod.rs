@@ -4,6 +4,8 @@
 //! 2. [`memory`] gives each activation its offset.
 //! 3. *Emit* lays out constants and steps: once to count bytes, and once to write them.
 
+#[cfg(feature = "fast")]
+mod chain;
 mod graph;
 mod memory;
 mod node;
@@ -57,7 +59,8 @@ pub struct Lowered<'a> {
     pub code: OpCode<'a>,
     /// The entry of the operator set that it uses, unless it is the caller's own.
     pub operator: Option<Operator>,
-    /// The kernel of its last step; `folded` if it was computed at load, and `none` if it needs no work.
+    /// The kernel of its last step; `folded` if it was computed at load, `fused` if a later operator does its work, and
+    /// `none` if there is none.
     pub kernel: &'static str,
     /// The multiply-adds that it takes, if it is a convolution or a matrix product.
     pub macs: u64,
@@ -115,7 +118,10 @@ impl<'a> Planner<'a> {
             return Err(Error::ArenaTooSmallToPlan { at_least, available: scratch.len() });
         }
         check_buffer(scratch, at_least)?;
-        let (tensors, spare) = Tensors::carve(&model, counts, scratch)?;
+        let (mut tensors, spare) = Tensors::carve(&model, counts, scratch)?;
+        if settings.target.fuses() {
+            tensors.count_readers(&model)?;
+        }
         let sizes = Sizes { plan: 0, workspace: 0, state: 0, scratch: at_least };
         let mut planner = Self { model, operators, settings, tensors, steps_start: 0, sizes };
         planner.graph(None, listener.shorten()).infer()?;

@@ -36,6 +36,10 @@ impl Home {
     pub(super) const EMPTY: Self = Self(7);
     /// No bytes: the result of the SLICE at position `offset`, whose size depends on the data.
     pub(super) const OPEN_SLICE: Self = Self(8);
+    /// An activation that lies within the one in the slot numbered `offset`, from its byte `detail` on.
+    pub(super) const PART: Self = Self(9);
+    /// No bytes: the result of the PAD before a convolution, which pads for itself.
+    pub(super) const PADDED: Self = Self(10);
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -48,7 +52,8 @@ pub(super) struct Slot {
     /// The first and the last moment at which an activation is needed. Each operator takes one moment.
     pub(super) first: u32,
     pub(super) last: u32,
-    /// For a folded constant, where its early value is. For state, the byte that it starts as.
+    /// For a folded constant, where its early value is. For state, the byte that it starts as. An
+    /// activation has [`NOT_EARLY`] only while it is free to become a part of another.
     pub(super) detail: u32,
 }
 
@@ -110,13 +115,14 @@ impl Counts {
         Ok(counts)
     }
 
-    fn sections(&self) -> [u64; 5] {
+    fn sections(&self) -> [u64; 6] {
         [
             self.early_bytes,
             self.subgraphs * size_of::<SubgraphEntry>() as u64,
             self.tensors * size_of::<Slot>() as u64,
             self.handles * size_of::<Variable>() as u64,
             self.tensors * 4 * memory::WORDS_PER_TENSOR as u64,
+            self.tensors,
         ]
     }
 
@@ -141,6 +147,8 @@ pub(super) struct Tensors<'a> {
     pub(super) slots: &'a mut [Slot],
     pub(super) variables: &'a mut [Variable],
     pub(super) has_counted_callers: bool,
+    /// How often each tensor is read, up to 255. They are counted only for a target that fuses.
+    pub(super) readers: &'a mut [u8],
     pub(super) early_values: &'a mut [u8],
     pub(super) early_length: u32,
     /// The workspace holds, in order: the state of tensors, that of operators, the activations, and scratch.
@@ -156,7 +164,7 @@ impl<'a> Tensors<'a> {
         counts: Counts,
         mut scratch: &'a mut [u8],
     ) -> Result<(Self, &'a mut [u32]), Error> {
-        let [early_values, subgraphs, slots, variables, spare] = counts.sections().map(|length| {
+        let [early_values, subgraphs, slots, variables, spare, readers] = counts.sections().map(|length| {
             let section = scratch.split_off_mut(..length as usize).unwrap_or_default();
             section.fill(0);
             section
@@ -172,6 +180,7 @@ impl<'a> Tensors<'a> {
             slots: bytemuck::cast_slice_mut(slots),
             variables: bytemuck::cast_slice_mut(variables),
             has_counted_callers: false,
+            readers,
             early_values,
             early_length: 0,
             tensor_state_length: 0,
@@ -181,6 +190,18 @@ impl<'a> Tensors<'a> {
         Ok((tensors, bytemuck::cast_slice_mut(spare)))
     }
 
+    pub(super) fn count_readers(&mut self, model: &Model) -> Result<(), Error> {
+        for (entry, number) in self.subgraphs.iter().zip(0..) {
+            let (subgraph, readers) = (model.subgraph(number)?, &mut self.readers[entry.base as usize..]);
+            let mut count = |index: u32| readers[index as usize] = readers[index as usize].saturating_add(1);
+            subgraph.outputs.iter().for_each(&mut count);
+            for index in 0..subgraph.operator_count() {
+                subgraph.operator(index)?.inputs.iter().flat_map(u32::try_from).for_each(&mut count);
+            }
+        }
+        Ok(())
+    }
+
     /// The number of the slot that owns the bytes of slot `number`.
     pub(super) fn owner(&self, number: usize) -> usize {
         let slot = &self.slots[number];
@@ -188,7 +209,9 @@ impl<'a> Tensors<'a> {
     }
 
     pub(super) fn keep_until(&mut self, number: usize, moment: u32) {
-        let slot = &mut self.slots[self.owner(number)];
+        let owner = self.owner(number);
+        let slot = &mut self.slots
+            [if self.slots[owner].home == Home::PART { self.slots[owner].offset as usize } else { owner }];
         slot.last = slot.last.max(moment);
     }
 
@@ -199,6 +222,7 @@ impl<'a> Tensors<'a> {
             (Home::MODEL, _) => (Space::Model, offset),
             (Home::FOLDED, true) => (Space::Plan, offset),
             (Home::FOLDED, false) if detail != NOT_EARLY => (Space::Workspace, detail),
+            (Home::PART, true) => (Space::Workspace, self.slots[offset as usize].offset + detail),
             (_, true) => (Space::Workspace, offset),
             (_, false) => (Space::Unknown, 0),
         };

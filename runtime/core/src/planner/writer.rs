@@ -1,8 +1,5 @@
 //! Lays out a plan's constants and steps. Without a buffer it only counts.
 
-use bytemuck::Pod;
-use edgerun_kernels::Input;
-
 use super::tensors::advance;
 use crate::error::Result;
 use crate::plan::{Operand, Space};
@@ -16,11 +13,6 @@ pub(crate) struct Sources<'a> {
 impl<'a> Sources<'a> {
     pub(crate) fn bytes(&self, constant: Operand) -> &'a [u8] {
         &(if constant.space() == Space::Model { self.model } else { self.plan })[constant.range()]
-    }
-
-    #[cfg_attr(not(feature = "fast"), expect(dead_code))]
-    pub(crate) fn get<T: Pod>(&self, constant: Operand) -> Input<'a, T> {
-        bytemuck::cast_slice(self.bytes(constant))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The vector operations on AArch64.
 
+mod dot;
 mod neon;
 
 pub(crate) use neon::Neon;

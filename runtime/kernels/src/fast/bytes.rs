@@ -18,6 +18,12 @@ impl ByteType {
         Self { flip: T::LOWEST.unsigned_abs() }
     }
 
+    /// Decodes to the distance from the type's lowest value.
+    #[inline(always)]
+    pub(crate) fn unsigned(self) -> Decoding {
+        Decoding { flip: self.flip as u8, offset: 0 }
+    }
+
     /// Decodes to the distance from `zero_point`, which must be a value of the type.
     #[inline(always)]
     pub(crate) fn around(self, zero_point: i32) -> Decoding {
@@ -34,7 +40,7 @@ impl Decoding {
 
 /// The block that starts `bytes`, with zeros for what is missing.
 #[inline(always)]
-pub(super) fn load<const N: usize>(bytes: &[u8]) -> [u8; N] {
+pub(crate) fn load<const N: usize>(bytes: &[u8]) -> [u8; N] {
     #[cold]
     fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
         let mut block = [0; N];
@@ -64,6 +70,22 @@ pub(super) fn store_part(block: [u8; LANES], mut output: &mut [u8]) {
             let (piece, later) = output.split_at_mut(size);
             piece.copy_from_slice(&rest.to_le_bytes()[..size]);
             (output, rest) = (later, rest >> (8 * size));
+        }
+    }
+}
+
+/// Writes as many of `floats` as `output` has room for.
+#[inline(always)]
+pub(super) fn store_floats(floats: [f32; LANES], mut output: &mut [u8]) {
+    let mut rest = bytemuck::bytes_of(&floats);
+    if let Some(whole) = output.get_mut(..rest.len()) {
+        return whole.copy_from_slice(rest);
+    }
+    for size in [32, 16, 8, 4] {
+        if output.len() >= size {
+            let (piece, later) = output.split_at_mut(size);
+            piece.copy_from_slice(&rest[..size]);
+            (output, rest) = (later, &rest[size..]);
         }
     }
 }

@@ -1,108 +1,135 @@
-//! FULLY_CONNECTED. Most have one input row, so each weight is read once, and packing would gain nothing.
+//! Products of one row with a matrix that is read where it is. Each weight is used once, so packing would gain nothing.
 
-use super::ByteType;
-use super::band::BandValue;
 use super::bytes::load;
-use super::simd::{LANES, Simd, WIDE, each};
-use crate::reference::arithmetic::{Arithmetic, Float, Integer};
-use crate::{Cpu, Input, Quantized};
+use super::simd::{LANES, Simd, WIDE};
+use super::{ByteType, Workers, reduce};
+use crate::reference::arithmetic::{Arithmetic, Float};
+use crate::{Cpu, Input};
 
 /// The output channels that share each load of the input.
 const CHANNELS: usize = 4;
+/// The most blocks of int16 values and 8-bit weights whose products are sure to fit the lanes.
+const SAFE_BLOCKS: usize = 127;
 
-/// The number of 16-bit values that [`bytes`] needs as scratch.
-pub fn scratch_length(depth: usize) -> usize {
+/// The length of the row that [`integers`] takes. Past the depth it must hold zeros.
+pub fn padded_depth(depth: usize) -> usize {
     depth.next_multiple_of(WIDE)
+}
+
+/// Writes each byte's distance from `zero_point` to the start of `row`.
+pub fn widen(cpu: Cpu, (bytes, zero_point): (ByteType, i32), values: &[u8], row: &mut [i16]) {
+    let decoding = bytes.around(zero_point);
+    vectorized!(cpu, {
+        for (wide, &byte) in row.iter_mut().zip(values) {
+            *wide = decoding.apply(byte);
+        }
+    });
 }
 
 /// The weights from each of the channels that follow `first` to the end; the last channel stands in for missing ones.
 #[inline(always)]
 fn rows_from<T>(weights: &[T], depth: usize, first: usize) -> [&[T]; CHANNELS] {
-    each(|offset| &weights[((first + offset) * depth).min(weights.len() - depth)..])
+    each!(|offset| &weights[((first + offset) * depth).min(weights.len() - depth)..])
 }
 
-/// On int8 or uint8.
-pub fn bytes<T: Quantized>(
-    cpu: Cpu,
-    depth: usize,
-    arithmetic: &Integer<T, T, i32, f64>,
-    [input, weights]: [&[u8]; 2],
-    output: &mut [T],
-    scratch: &mut [i16],
+/// Multiplies `row` with each row of 8-bit `weights`, less their zero point. `finish` gets a sum and its channel.
+pub fn integers<O: Send>(
+    workers: Workers,
+    row: &[i16],
+    (weights, bytes, zero_point): (&[u8], ByteType, i32),
+    output: &mut [O],
+    finish: &(dyn Fn(i64, usize) -> O + Sync),
 ) {
-    let zero_points = arithmetic.zero_points;
-    let [input_decoding, decoding] =
-        [zero_points.input, zero_points.weights].map(|zero| ByteType::of::<T>().around(zero));
-    // The last block of a row reaches into the next row, and meets these zeros.
-    scratch[depth..].fill(0);
+    /// The sums that are made before any is finished.
+    const BATCH: usize = 64;
+    let depth = weights.len() / output.len();
+    workers.split(output, CHANNELS, (128 << 10) / depth, &|start, output| {
+        for (first, results) in (start..).step_by(BATCH).zip(output.chunks_mut(BATCH)) {
+            let mut totals = [0; BATCH];
+            let count = results.len().next_multiple_of(CHANNELS);
+            sum_rows(workers.cpu, row, (&weights[first * depth..], depth), (bytes, zero_point), &mut totals[..count]);
+            results
+                .iter_mut()
+                .zip(totals)
+                .enumerate()
+                .for_each(|(offset, (result, total))| *result = finish(total, first + offset));
+        }
+    });
+}
+
+fn sum_rows(
+    cpu: Cpu,
+    row: &[i16],
+    (weights, depth): (&[u8], usize),
+    (bytes, zero_point): (ByteType, i32),
+    totals: &mut [i64],
+) {
+    let decoding = bytes.around(zero_point);
     dispatch!(cpu, |simd| {
-        for (values, results) in input.chunks_exact(depth).zip(output.chunks_exact_mut(weights.len() / depth)) {
-            i16::convert(simd, input_decoding, values, &mut scratch[..depth]);
-            for (first, results) in (0..).step_by(CHANNELS).zip(results.chunks_mut(CHANNELS)) {
-                let rows = rows_from(weights, depth, first);
+        for (number, totals) in totals.as_chunks_mut::<CHANNELS>().0.iter_mut().enumerate() {
+            let rows = rows_from(weights, depth, number * CHANNELS);
+            for (part, blocks) in row.as_chunks::<WIDE>().0.chunks(SAFE_BLOCKS).enumerate() {
                 let mut sums = [simd.splat(0); CHANNELS];
-                for (index, values) in scratch.as_chunks().0.iter().enumerate() {
-                    sums = each(
-                        #[inline(always)]
-                        |row| simd.dot_step(sums[row], *values, simd.widen(load(&rows[row][index * WIDE..]), decoding)),
-                    );
+                let mut add = inlined!(|values: &[i16; WIDE], weights: [[u8; WIDE]; CHANNELS]| {
+                    unrolled!(row < CHANNELS => sums[row] = simd.dot_step(sums[row], *values, simd.widen(weights[row], decoding)); 0 1 2 3);
+                },);
+                // The last block of a row reaches into the next row, and meets the zeros. Only the last row has no next.
+                let (start, whole) =
+                    (part * SAFE_BLOCKS * WIDE, blocks.len().min(rows[CHANNELS - 1].len() / WIDE - part * SAFE_BLOCKS));
+                let [a, b, c, d] = each!(|row| &rows[row][start..].as_chunks::<WIDE>().0[..whole],);
+                for index in 0..whole {
+                    add(&blocks[index], [a[index], b[index], c[index], d[index]]);
                 }
-                let sums: [i32; CHANNELS] = each(
-                    #[inline(always)]
-                    |row| simd.lanes(sums[row]).iter().fold(0, |sum, &lane| lane.wrapping_add(sum)),
-                );
-                for (offset, (result, sum)) in results.iter_mut().zip(sums).enumerate() {
-                    *result = arithmetic.finish(sum, first + offset);
+                if let Some(last) = blocks.get(whole) {
+                    add(last, each!(|row| load(&rows[row][start + whole * WIDE..]),));
                 }
+                unrolled!(row < CHANNELS => totals[row] += simd.lanes(sums[row]).iter().map(|&lane| i64::from(lane)).sum::<i64>(); 0 1 2 3);
             }
         }
     });
 }
 
-/// The sum of the lanes, by halves, which the compiler turns into vector additions.
-#[inline(always)]
-fn total(mut lanes: [f32; LANES]) -> f32 {
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            lanes[lane] += lanes[lane + half];
-        }
+/// Multiplies `row` with each column of `weights`, which has a row for each of its values. All are int16.
+pub fn columns<O>(cpu: Cpu, row: Input<i16>, weights: Input<i16>, output: &mut [O], finish: &dyn Fn(i64, usize) -> O) {
+    const WIDTH: usize = 64;
+    let columns = output.len();
+    for (first, results) in (0..).step_by(WIDTH).zip(output.chunks_mut(WIDTH)) {
+        let mut totals = [0; WIDTH];
+        vectorized!(cpu, {
+            for (index, value) in row.iter().enumerate() {
+                // Columns past the last belong to the next row, and their sums are not used.
+                let weights: [i16; WIDTH] =
+                    bytemuck::cast(load::<{ 2 * WIDTH }>(bytemuck::cast_slice(&weights[index * columns + first..])));
+                for column in 0..WIDTH {
+                    totals[column] += i64::from(i32::from(value.get()) * i32::from(weights[column]));
+                }
+            }
+        });
+        results
+            .iter_mut()
+            .zip(totals)
+            .enumerate()
+            .for_each(|(offset, (result, total))| *result = finish(total, first + offset));
     }
-    lanes[0]
 }
 
-/// On float32. It adds in another order than the reference kernel, so the last bits can differ.
-pub fn float(cpu: Cpu, depth: usize, arithmetic: &Float, input: Input<f32>, weights: Input<f32>, output: &mut [f32]) {
-    dispatch!(cpu, |simd| {
-        for (values, results) in input.chunks_exact(depth).zip(output.chunks_exact_mut(weights.len() / depth)) {
-            let (blocks, rest) = values.as_chunks::<LANES>();
-            for (first, results) in (0..).step_by(CHANNELS).zip(results.chunks_mut(CHANNELS)) {
-                let rows = rows_from(weights, depth, first);
-                let rows: [_; CHANNELS] = each(|row| rows[row][..depth].as_chunks::<LANES>());
-                let mut sums = [simd.floats([0.0; LANES]); CHANNELS];
-                for (index, values) in blocks.iter().enumerate() {
-                    let values = simd.floats(bytemuck::cast(*values));
-                    sums = each(
-                        #[inline(always)]
-                        |row| {
-                            simd.add_floats(
-                                sums[row],
-                                simd.mul_floats(values, simd.floats(bytemuck::cast(rows[row].0[index]))),
-                            )
-                        },
-                    );
-                }
-                let sums: [f32; CHANNELS] = each(
-                    #[inline(always)]
-                    |row| total(simd.float_lanes(sums[row])),
-                );
-                for (offset, (result, sum)) in results.iter_mut().zip(sums).enumerate() {
-                    let sum = rest
-                        .iter()
-                        .zip(rows[offset].1)
-                        .fold(sum, |sum, (value, weight)| sum + value.get() * weight.get());
-                    *result = arithmetic.finish(sum, first + offset);
-                }
+/// Multiplies `row` with each row of `weights`, in float32.
+pub fn float(workers: Workers, arithmetic: &Float, row: Input<f32>, weights: Input<f32>, output: &mut [f32]) {
+    let (depth, (blocks, rest)) = (row.len(), row.as_chunks::<LANES>());
+    workers.split(output, CHANNELS, (32 << 10) / depth, &|start, output| dispatch!(workers.cpu, |simd| {
+        for (first, results) in (start..).step_by(CHANNELS).zip(output.chunks_mut(CHANNELS)) {
+            let rows = rows_from(weights, depth, first);
+            let rows: [_; CHANNELS] = each!(|row| rows[row][..depth].as_chunks::<LANES>());
+            let mut sums = [simd.floats([0.0; LANES]); CHANNELS];
+            for (index, values) in blocks.iter().enumerate() {
+                let values = simd.floats(bytemuck::cast(*values));
+                unrolled!(row < CHANNELS => sums[row] = simd.mul_add_floats(values, simd.floats(bytemuck::cast(rows[row].0[index])), sums[row]); 0 1 2 3);
+            }
+            let sums: [f32; CHANNELS] = each!(|row| reduce::fold_row(crate::input(&simd.float_lanes(sums[row])), 0.0, |a, b| a + b));
+            for (offset, (result, sum)) in results.iter_mut().zip(sums).enumerate() {
+                let sum = rest.iter().zip(rows[offset].1).fold(sum, |sum, (value, weight)| sum + value.get() * weight.get());
+                *result = arithmetic.finish(sum, first + offset);
             }
         }
-    });
+    }));
 }

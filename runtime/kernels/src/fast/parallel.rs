@@ -1,8 +1,12 @@
 //! Sharing an output's parts among threads.
 
+use core::marker::PhantomData;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::{Cpu, Threads};
+
+/// The most stretches that an output is cut into. Further threads share them.
+const MAX_STRETCHES: usize = 8;
 
 /// What a kernel may run on.
 #[derive(Clone, Copy)]
@@ -13,66 +17,126 @@ pub struct Workers<'a> {
     pub threads: &'a dyn Threads,
 }
 
-/// A slice cut into parts, each of which goes to whichever thread asks first.
+/// A counter on a cache line of its own.
+#[derive(Default)]
+#[repr(align(64))]
+struct Counter(AtomicUsize);
+
+/// A slice cut into parts, each of which is given out once.
+///
+/// Every thread starts on a stretch of its own, so that from one operator to the next it finds its rows in its own cache.
+/// When that is done it helps with the others, so that a slow core does less.
 struct Parts<'a, T> {
     start: *mut T,
     length: usize,
     part_length: usize,
-    next: AtomicUsize,
-    borrow: core::marker::PhantomData<&'a mut [T]>,
+    stretches: usize,
+    taken: [Counter; MAX_STRETCHES],
+    borrow: PhantomData<&'a mut [T]>,
 }
 
 // SAFETY: sharing `Parts` only lets other threads take disjoint `&mut [T]`, which is sound where `T` is `Send`.
 unsafe impl<T: Send> Sync for Parts<'_, T> {}
 
 impl<'a, T> Parts<'a, T> {
-    fn new(whole: &'a mut [T], part_length: usize) -> Self {
-        let (start, length) = (whole.as_mut_ptr(), whole.len());
+    fn new(whole: &'a mut [T], part_length: usize, stretches: usize) -> Self {
+        let (start, length, stretches) = (whole.as_mut_ptr(), whole.len(), stretches.clamp(1, MAX_STRETCHES));
         Self {
             start,
             length,
             part_length: part_length.max(1),
-            next: AtomicUsize::new(0),
-            borrow: core::marker::PhantomData,
+            stretches,
+            taken: Default::default(),
+            borrow: PhantomData,
         }
     }
 
-    fn take(&self) -> Option<(usize, &'a mut [T])> {
+    /// The next part of `stretch`, and its number.
+    fn take(&self, stretch: usize) -> Option<(usize, &'a mut [T])> {
         let count = self.length.div_ceil(self.part_length);
-        let index = self
-            .next
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |next| (next < count).then_some(next + 1))
-            .ok()?;
+        let [first, end] = [stretch, stretch + 1]
+            .map(|stretch| (count as u64 * stretch as u64).div_ceil(self.stretches as u64) as usize);
+        let next = |taken| (first + taken < end).then_some(taken + 1);
+        let index = first + self.taken[stretch].0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).ok()?;
         let offset = index * self.part_length;
-        // SAFETY: the range lies inside the borrowed slice, and the counter gives each index out once.
+        // SAFETY: the range lies inside the borrowed slice. Stretches are disjoint, and a counter gives each index of its
+        // stretch out once.
         let part = unsafe {
             core::slice::from_raw_parts_mut(self.start.add(offset), self.part_length.min(self.length - offset))
         };
         Some((index, part))
     }
+
+    fn work_through(&self, thread: usize, mut work: impl FnMut(usize, &'a mut [T])) {
+        for stretch in (thread..thread + self.stretches).map(|stretch| stretch % self.stretches) {
+            while let Some((index, part)) = self.take(stretch) {
+                work(index, part);
+            }
+        }
+    }
 }
 
 impl Workers<'_> {
-    /// Calls `work` with each part of `output`, its number, and `scratch_length` values that no other call is using.
+    /// Calls `work` with each part of `output`, its number, and `scratch_length` bytes that no other call is using.
     /// As many threads take part as `scratch` has room for.
-    pub(super) fn share<S: Send>(
+    pub fn share(
         self,
         (output, part_length): (&mut [u8], usize),
-        (scratch, scratch_length): (&mut [S], usize),
-        work: impl Fn(usize, &mut [u8], &mut [S]) + Sync,
+        (scratch, scratch_length): (&mut [u8], usize),
+        work: &(dyn Fn(usize, &mut [u8], &mut [u8]) + Sync),
     ) {
         assert!(
-            scratch.len() >= scratch_length && scratch.len() % scratch_length == 0,
+            scratch.len() >= scratch_length && scratch.len().is_multiple_of(scratch_length),
             "scratch does not fit the plan"
         );
-        let alone = scratch.len() == scratch_length || output.len() <= part_length;
-        let (parts, scratches) = (Parts::new(output, part_length), Parts::new(scratch, scratch_length));
-        let job = || {
-            let Some((_, scratch)) = scratches.take() else { return };
-            while let Some((index, part)) = parts.take() {
-                work(index, part, scratch);
+        let threads = (scratch.len() / scratch_length).min(self.threads.count());
+        if threads <= 1 || output.len() <= part_length {
+            let scratch = &mut scratch[..scratch_length];
+            return output.chunks_mut(part_length).enumerate().for_each(|(index, part)| work(index, part, scratch));
+        }
+        let (parts, scratches) = (Parts::new(output, part_length, threads), Parts::new(scratch, scratch_length, 1));
+        self.threads.broadcast(&|| {
+            if let Some((thread, scratch)) = scratches.take(0) {
+                parts.work_through(thread, |index, part| work(index, part, scratch));
             }
-        };
-        if alone { job() } else { self.threads.broadcast(&job) }
+        });
+    }
+
+    /// Calls `work` on parts of `output` that are whole multiples of `unit` elements, each with where it starts. A part
+    /// is worth another thread from `worthwhile` elements on.
+    pub(super) fn split<T: Send>(
+        self,
+        output: &mut [T],
+        unit: usize,
+        worthwhile: usize,
+        work: &(dyn Fn(usize, &mut [T]) + Sync),
+    ) {
+        let threads = self.threads.count().min(output.len() / worthwhile.max(unit));
+        if threads <= 1 {
+            return work(0, output);
+        }
+        let count = (output.len() / worthwhile.max(1)).min(4 * threads) / threads * threads;
+        let part_length = output.len().div_ceil(count).next_multiple_of(unit);
+        let (parts, joined) = (Parts::new(output, part_length, threads), AtomicUsize::new(0));
+        self.threads.broadcast(&|| {
+            parts.work_through(joined.fetch_add(1, Ordering::Relaxed), |index, part| work(index * part_length, part));
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::vec;
+
+    use super::*;
+
+    #[test]
+    fn one_thread_does_all_stretches_if_the_others_never_come() {
+        for (length, stretches, thread) in [(100, 3, 2), (5, 8, 0), (64, 20, 19)] {
+            let mut output = vec![0; length];
+            Parts::new(&mut output, 7, stretches)
+                .work_through(thread, |index, part| part.iter_mut().for_each(|slot| *slot += index + 1));
+            assert!(output.iter().enumerate().all(|(at, &value)| value == at / 7 + 1));
+        }
     }
 }

@@ -2,9 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::band::BandValue;
-use super::bytes::store_part;
-use crate::{Isa, Multiplier, OutputRange};
+use super::bytes::{store_floats, store_part};
+use super::layout::Layout;
+use crate::{Multiplier, OutputRange};
 
 /// The lanes of a vector, which takes one, two or four registers.
 pub(crate) const LANES: usize = 16;
@@ -12,8 +12,8 @@ pub(crate) const LANES: usize = 16;
 pub(crate) const WIDE: usize = 2 * LANES;
 /// The bytes that are looked up at once.
 pub(crate) const LOOKUP: usize = 4 * LANES;
-/// The pixels of a matrix tile.
-pub(crate) const MATRIX_PIXELS: usize = 5;
+/// See [`Factors::ahead`].
+pub(crate) const FETCHED: usize = 128;
 /// The pixels of a depthwise tile.
 pub(crate) const DEPTHWISE_PIXELS: usize = 4;
 
@@ -44,10 +44,16 @@ impl Multipliers {
         self.right_shifts[lane] = if multiplier.mantissa == 0 { 1 } else { multiplier.right_shift() as i32 };
     }
 
-    /// Whether every factor is below one half.
-    #[inline(always)]
-    pub(crate) fn only_shift_right(&self) -> bool {
-        self.right_shifts.iter().fold(true, |all, &shift| all & (shift > 0))
+    /// The cheapest way to rescale by all of them. `is_small` says that values stay below 2^30 in magnitude.
+    pub(crate) fn mode(&self, encoding: Encoding, is_small: bool) -> u8 {
+        let all_within = |most| self.right_shifts.iter().all(|shift| (1..=most).contains(shift));
+        if (encoding.min, encoding.max) == (0, 255) && all_within(31) {
+            RECTIFIED
+        } else if is_small && all_within(29) {
+            SIGNED
+        } else {
+            GENERAL
+        }
     }
 }
 
@@ -66,6 +72,25 @@ pub(crate) struct Encoding {
     pub(crate) zero_point: u8,
 }
 
+/// The same in other terms: count from the smallest result, clamp to an unsigned byte and then to the span, and add.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+impl Encoding {
+    #[inline(always)]
+    pub(crate) fn zero_point_above_min(self) -> i16 {
+        -self.min
+    }
+
+    #[inline(always)]
+    pub(crate) fn span(self) -> u8 {
+        (self.max - self.min) as u8
+    }
+
+    #[inline(always)]
+    pub(crate) fn lowest_byte(self) -> u8 {
+        self.zero_point.wrapping_add(self.min as u8)
+    }
+}
+
 impl From<OutputRange> for Encoding {
     #[inline(always)]
     fn from(OutputRange { zero_point, min, max }: OutputRange) -> Self {
@@ -73,62 +98,49 @@ impl From<OutputRange> for Encoding {
     }
 }
 
-/// The shape of an instruction set's tiles, and the order in which they read weights. It is plain data, so that a plan
-/// can be sized for another CPU.
+/// [`Simd::rescale`] for any value and factor.
+pub(crate) const GENERAL: u8 = 0;
+/// For values below 2^30 in magnitude, and factors from 2^-30 to below one half.
+pub(crate) const SIGNED: u8 = 1;
+/// For factors below one half, and results that are clamped to 0 and 255. A negative one may come out as any value up to 0.
+pub(crate) const RECTIFIED: u8 = 2;
+
+/// The sums of a tile: for each of `P` pixels, `V` vectors of channels.
+pub(crate) type Sums<T, const P: usize, const V: usize> = [[T; V]; P];
+
+/// What a tile multiplies. Whoever makes one vouches for the memory: see [`Simd::short_products`].
 #[derive(Clone, Copy)]
-pub(crate) struct Layout {
-    /// Whether matrix tiles multiply unsigned by signed bytes, and not 16-bit numbers.
-    pub(crate) multiplies_bytes: bool,
-    /// The products that one [`Simd::matrix_step`] adds to each sum.
-    pub(crate) depth: usize,
-    /// How many neighbouring weights of one channel stay together in a matrix panel.
-    pub(crate) together: usize,
-    /// The most channels of a matrix tile.
-    pub(crate) matrix_width: usize,
-    /// The channels that a last, narrower matrix tile is a multiple of.
-    pub(crate) matrix_unit: usize,
-    /// The channels of a depthwise tile.
-    pub(crate) depthwise_width: usize,
-    /// Whether a depthwise step interleaves its two taps, as x86 does within each 128 bits.
-    pub(crate) interleaves_taps: bool,
+pub(crate) struct Factors<'a, const P: usize> {
+    /// Where each pixel's window starts.
+    pub(crate) windows: [*const u8; P],
+    /// The bytes from there to the values of each burst of steps.
+    pub(crate) offsets: &'a [u32],
+    pub(crate) weights: *const u8,
+    /// Weights of a later panel, to fetch into the cache meanwhile: [`FETCHED`] bytes for each burst. Never read.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub(crate) ahead: *const u8,
 }
 
-impl Layout {
-    pub(crate) const fn of(isa: Isa) -> Self {
-        let plain = Self {
-            multiplies_bytes: false,
-            depth: 2,
-            together: 1,
-            matrix_width: LANES,
-            matrix_unit: LANES / 2,
-            depthwise_width: LANES,
-            interleaves_taps: false,
-        };
-        let vnni = Self { multiplies_bytes: true, depth: 4, together: 4, interleaves_taps: true, ..plain };
-        match isa {
-            Isa::Portable => plain,
-            Isa::Avx2 => Self { together: 2, interleaves_taps: true, ..plain },
-            Isa::AvxVnni => vnni,
-            Isa::Avx512 => Self { matrix_width: 4 * LANES, matrix_unit: LANES, depthwise_width: 2 * LANES, ..vnni },
-            Isa::Neon => Self { depth: 4, ..plain },
+impl<const P: usize> Factors<'_, P> {
+    /// Calls `burst` with where its values are for each pixel, and where its weights are, which take `length` bytes.
+    #[inline(always)]
+    pub(crate) fn for_each(self, length: usize, mut burst: impl FnMut([*const u8; P], *const u8)) {
+        let mut weights = self.weights;
+        for &offset in self.offsets {
+            let mut values = self.windows;
+            unrolled!(pixel < P => values[pixel] = values[pixel].wrapping_add(offset as usize));
+            burst(values, weights);
+            weights = weights.wrapping_add(length);
         }
     }
 
-    /// The lane of a depthwise tile's sums that `channel` is in.
-    pub(crate) const fn depthwise_lane(self, channel: usize) -> usize {
-        if self.interleaves_taps {
-            channel / 4 % 2 * self.depthwise_width / 2 + channel / 8 * 4 + channel % 4
-        } else {
-            channel
-        }
-    }
-
-    /// Where, among the weights of one [`Simd::depthwise_step`], that of `tap` (0 or 1) and `channel` goes.
-    pub(crate) const fn depthwise_slot(self, tap: usize, channel: usize) -> usize {
-        if self.interleaves_taps {
-            2 * self.depthwise_lane(channel) + tap
-        } else {
-            tap * self.depthwise_width + channel
+    /// The same for a depthwise tile, which takes two offsets at a time.
+    #[inline(always)]
+    pub(crate) fn for_each_pair(self, length: usize, mut step: impl FnMut(usize, [*const u8; 2], *const u8)) {
+        let mut weights = self.weights;
+        for &[first, second] in self.offsets.as_chunks().0 {
+            unrolled!(pixel < P => step(pixel, [self.windows[pixel].wrapping_add(first as usize), self.windows[pixel].wrapping_add(second as usize)], weights));
+            weights = weights.wrapping_add(length);
         }
     }
 }
@@ -140,8 +152,6 @@ pub(crate) trait Simd: Copy + Sync {
     type Ints: Copy;
     type Floats: Copy;
     type Rescale: Copy;
-    /// What matrix tiles multiply; their weights have the same size.
-    type MatrixValue: BandValue;
 
     /// Runs `body` where the instructions can be inlined. Everything that it calls must be `inline(always)`.
     #[inline(always)]
@@ -155,6 +165,10 @@ pub(crate) trait Simd: Copy + Sync {
     fn mul(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn min(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn max(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Rounds down. `bits` is below 32.
+    fn shift_right(self, values: Self::Ints, bits: u32) -> Self::Ints;
+    fn any_below(self, values: Self::Ints, limits: Self::Ints) -> bool;
 
     #[inline(always)]
     fn splat(self, value: i32) -> Self::Ints {
@@ -166,6 +180,10 @@ pub(crate) trait Simd: Copy + Sync {
     fn add_floats(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn mul_floats(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn div_floats(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    /// `a * b + c`, rounded once or twice.
+    fn mul_add_floats(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
+    /// NaN stays NaN.
+    fn clamp_floats(self, values: Self::Floats, min: Self::Floats, max: Self::Floats) -> Self::Floats;
     fn to_floats(self, values: Self::Ints) -> Self::Floats;
     /// Rounds towards zero. The values must fit.
     fn truncate(self, values: Self::Floats) -> Self::Ints;
@@ -183,58 +201,122 @@ pub(crate) trait Simd: Copy + Sync {
         }
     }
 
-    /// The sum of unsigned bytes.
+    /// Writes as many of the floats as `output` has room for.
     #[inline(always)]
-    fn sum_bytes(self, bytes: &[u8]) -> i32 {
-        bytes.iter().fold(0, |sum, &byte| sum.wrapping_add(byte.into()))
+    fn store_floats(self, values: Self::Floats, output: &mut [u8]) {
+        store_floats(self.float_lanes(values), output);
     }
 
-    /// Readies `multipliers` for [`Simd::rescale`] with the same `RECTIFIED`, which needs them to only shift right.
-    fn prepare<const RECTIFIED: bool>(self, multipliers: &Multipliers) -> Self::Rescale;
-    /// [`Multiplier::apply`]. If `RECTIFIED`, a negative result may come out as any value up to zero, which is cheaper.
-    fn rescale<const RECTIFIED: bool>(self, values: Self::Ints, rescale: &Self::Rescale) -> Self::Ints;
+    /// Interleaves the elements, of `WIDTH` bytes, of the first halves and of the second halves.
+    fn zip<const WIDTH: usize>(self, a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2];
 
-    /// Adds the products of `a` and `b` to `sums`, in any lanes.
+    /// Readies `multipliers` for [`Simd::rescale`] with the same `MODE`.
+    fn prepare<const MODE: u8>(self, multipliers: &Multipliers) -> Self::Rescale;
+    /// [`Multiplier::apply`], within what [`GENERAL`], [`SIGNED`] or [`RECTIFIED`] promises.
+    fn rescale<const MODE: u8>(self, values: Self::Ints, rescale: &Self::Rescale) -> Self::Ints;
+
+    /// Adds two of the products of `a` and `b` to each of `sums`, in any lanes.
     fn dot_step(self, sums: Self::Ints, a: [i16; WIDE], b: [i16; WIDE]) -> Self::Ints;
 
-    /// Adds [`Layout::depth`] products to the first `WIDTH` sums of each pixel, which fill `VECTORS` or half of one.
+    /// Adds the products of 16-bit values to the first `WIDTH` sums of each pixel, which fill `V` vectors or half of one.
     ///
     /// # Safety
-    /// Each of `values` must be readable for that many elements, and `weights` for `WIDTH` times as many.
-    unsafe fn matrix_step<const VECTORS: usize, const WIDTH: usize>(
+    /// Each window plus each offset must be readable for `STEPS` of this kind's [`Step`](super::layout::Step). The
+    /// weights must be readable for `WIDTH` times as much for each offset.
+    unsafe fn short_products<const P: usize, const V: usize, const WIDTH: usize, const STEPS: usize>(
         self,
-        sums: &mut [[Self::Ints; VECTORS]; MATRIX_PIXELS],
-        values: [*const Self::MatrixValue; MATRIX_PIXELS],
-        weights: *const Self::MatrixValue,
+        sums: &mut Sums<Self::Ints, P, V>,
+        factors: Factors<P>,
     );
 
-    /// Adds the products of two taps to `sums`, which are [`Layout::depthwise_width`] lanes in their own order.
-    fn depthwise_step<const VECTORS: usize>(
-        self,
-        sums: [Self::Ints; VECTORS],
-        taps: [&[[i16; LANES]; VECTORS]; 2],
-        weights: &[[[i16; LANES]; VECTORS]; 2],
-    ) -> [Self::Ints; VECTORS];
-
-    /// Puts depthwise sums into channel order.
+    /// The same for floats.
+    ///
+    /// # Safety
+    /// As for [`Simd::short_products`].
     #[inline(always)]
-    fn order_depthwise<const VECTORS: usize>(self, sums: [Self::Ints; VECTORS]) -> [Self::Ints; VECTORS] {
+    unsafe fn float_products<const P: usize, const V: usize, const WIDTH: usize, const STEPS: usize>(
+        self,
+        sums: &mut Sums<Self::Floats, P, V>,
+        factors: Factors<P>,
+    ) {
+        factors.for_each(4 * WIDTH * STEPS, #[inline(always)] |values, weights| {
+            unrolled!(step < STEPS => {
+                let weights: [_; V] = each!(|vector| {
+                    let mut lanes = [0.0; LANES];
+                    // SAFETY: the caller vouches for `WIDTH` weights in each step, and `lanes` has room for these.
+                    unsafe { weights.add(4 * (step * WIDTH + vector * LANES)).copy_to_nonoverlapping(lanes.as_mut_ptr().cast(), 4 * WIDTH.min(LANES)) };
+                    self.floats(lanes)
+                });
+                unrolled!(pixel < P => {
+                    // SAFETY: the caller vouches for a value in each step.
+                    let value = self.floats([unsafe { values[pixel].cast::<f32>().add(step).read_unaligned() }; LANES]);
+                    unrolled!(vector < V => sums[pixel][vector] = self.mul_add_floats(value, weights[vector], sums[pixel][vector]); 0 1 2 3)
+                })
+            }; 0 1 2 3)
+        });
+    }
+
+    /// Adds the products of 16-bit taps, two at a time, to [`Layout::depthwise_width`] sums in their own order.
+    ///
+    /// # Safety
+    /// Each window plus each offset must be readable for that many values, and the weights for as many for each offset.
+    unsafe fn depthwise_products<const V: usize>(
+        self,
+        sums: &mut Sums<Self::Ints, DEPTHWISE_PIXELS, V>,
+        factors: Factors<DEPTHWISE_PIXELS>,
+    );
+
+    /// Puts those sums into channel order.
+    #[inline(always)]
+    fn order_depthwise<const V: usize>(self, sums: [Self::Ints; V]) -> [Self::Ints; V] {
         sums
+    }
+
+    // The next two are called only where there is a `Layout::bytes`.
+
+    /// The same as [`Simd::short_products`], for bytes.
+    ///
+    /// # Safety
+    /// As for that.
+    unsafe fn byte_products<const P: usize, const V: usize, const WIDTH: usize, const STEPS: usize>(
+        self,
+        _: &mut Sums<Self::Ints, P, V>,
+        _: Factors<P>,
+    ) {
+        unreachable!()
+    }
+
+    /// The sum of the first `count` of `values`.
+    fn sum_bytes(self, _values: &[u8], _count: usize) -> i32 {
+        unreachable!()
+    }
+
+    // And the rest only with `Layout::has_dots`.
+
+    /// Gives each lane the bytes at one position of four registers, in the order of [`Layout::strip_lane`].
+    fn interleave<const V: usize>(self, _: [[[u8; LANES]; V]; 4]) -> [Self::Ints; V] {
+        unreachable!()
+    }
+
+    /// Adds to each sum the products of its lane's four values and four weights.
+    fn dot_bytes(self, _sums: Self::Ints, _values: Self::Ints, _weights: Self::Ints) -> Self::Ints {
+        unreachable!()
+    }
+
+    /// [`Simd::store`] for lanes in the order that [`Simd::interleave`] gives.
+    #[inline(always)]
+    fn store_strip<const V: usize>(self, values: [Self::Ints; V], encoding: Encoding, output: &mut [u8]) {
+        self.store(values, encoding, output);
     }
 }
 
-/// `core::array::from_fn`, certain to be inlined.
+/// What `each!` calls.
 #[inline(always)]
 pub(crate) fn each<T: Copy, const N: usize>(mut function: impl FnMut(usize) -> T) -> [T; N] {
     let mut values = [function(0); N];
-    for (index, value) in values.iter_mut().enumerate().skip(1) {
-        *value = function(index);
+    #[expect(clippy::needless_range_loop, reason = "this form is always unrolled")]
+    for index in 1..N {
+        values[index] = function(index);
     }
     values
-}
-
-/// Gives a closure a place to carry `#[inline(always)]`, which a `let` does not.
-#[inline(always)]
-pub(crate) fn inlined<F>(closure: F) -> F {
-    closure
 }

@@ -75,6 +75,9 @@ impl Arithmetic for Float<'_> {
 
 /// The type of an integer sum and of its bias.
 pub trait Accumulator: Pod + Default + From<i32> + Into<i64> {
+    /// As much of `sum` as it holds.
+    fn wrapped(sum: i64) -> Self;
+
     /// Adds, wrapping as the hardware does.
     fn plus(self, other: Self) -> Self;
 
@@ -83,6 +86,11 @@ pub trait Accumulator: Pod + Default + From<i32> + Into<i64> {
 }
 
 impl Accumulator for i32 {
+    #[inline(always)]
+    fn wrapped(sum: i64) -> Self {
+        sum as Self
+    }
+
     #[inline(always)]
     fn plus(self, other: Self) -> Self {
         self.wrapping_add(other)
@@ -95,6 +103,11 @@ impl Accumulator for i32 {
 }
 
 impl Accumulator for i64 {
+    #[inline(always)]
+    fn wrapped(sum: i64) -> Self {
+        sum
+    }
+
     #[inline(always)]
     fn plus(self, other: Self) -> Self {
         self.wrapping_add(other)

@@ -52,7 +52,7 @@ fn butterflies(values: &mut [Complex<f64>], width: usize, twiddles: Input<Comple
     }
 }
 
-fn reversed(index: usize, length: usize) -> usize {
+pub(crate) fn reversed(index: usize, length: usize) -> usize {
     index.reverse_bits().checked_shr(usize::BITS - length.ilog2()).unwrap_or(0)
 }
 

@@ -53,10 +53,9 @@ pub fn scaled_sum<T: Quantized>(shape: &Reduction, scales: &ScaledSum, input: In
     shape.fold(input, output, 0, add, |sum| scales.output.store(scales.multiplier.apply(sum)));
 }
 
-/// MEAN on float32.
-pub fn mean_float(shape: &Reduction, input: Input<f32>, output: &mut [f32]) {
-    let count = shape.reduced.count() as f32;
-    shape.fold(input, output, 0.0, |sum, value| sum + value, |sum| sum / count);
+/// SUM or MEAN on float32.
+pub fn float_sum(shape: &Reduction, divisor: f32, input: Input<f32>, output: &mut [f32]) {
+    shape.fold(input, output, 0.0, |sum, value| sum + value, |sum| sum / divisor);
 }
 
 /// A quantized REDUCE_PROD. `scales` has the factor that follows each multiplication.

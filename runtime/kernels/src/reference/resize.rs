@@ -83,15 +83,17 @@ pub struct ResizeShape {
 }
 
 impl ResizeShape {
-    /// Each output row, with the number of its image's first row in the input and its own number in its image.
+    /// Each output row, from the one numbered `first` on, with the number of its image's first row in the input and its
+    /// own number in its image.
     pub(crate) fn lines<'a, T>(
         &self,
         pixel: usize,
+        first: usize,
         output: &'a mut [T],
     ) -> impl Iterator<Item = (usize, usize, &'a mut [T])> {
         let (from, to) = (self.rows.input as usize, self.rows.output as usize);
-        let lines = output.chunks_exact_mut(self.columns.output as usize * pixel).enumerate();
-        lines.map(move |(line, results)| (line / to * from, line % to, results))
+        let lines = output.chunks_exact_mut(self.columns.output as usize * pixel).zip(first..);
+        lines.map(move |(results, line)| (line / to * from, line % to, results))
     }
 
     /// `blend` gets the four corners, left column first, and the weights of the rows and of the columns.
@@ -104,7 +106,7 @@ impl ResizeShape {
         blend: impl Fn([T; 4], [W; 2], [W; 2]) -> T,
     ) {
         let (channels, width) = (self.channels as usize, self.columns.input as usize);
-        for (first_row, row, results) in self.lines(channels, output) {
+        for (first_row, row, results) in self.lines(channels, 0, output) {
             let y = between(&self.rows, row);
             for (column, results) in results.chunks_exact_mut(channels).enumerate() {
                 let x = between(&self.columns, column);
@@ -147,7 +149,7 @@ pub fn bilinear_fixed<T: Quantized>(shape: &ResizeShape, input: Input<T>, output
 /// Nearest neighbour, on elements of `width` bytes.
 pub fn nearest(shape: &ResizeShape, width: usize, input: &[u8], output: &mut [u8]) {
     let pixel = shape.channels as usize * width;
-    for (first_row, row, results) in shape.lines(pixel, output) {
+    for (first_row, row, results) in shape.lines(pixel, 0, output) {
         let line = (first_row + shape.rows.nearest(row)) * shape.columns.input as usize;
         for (column, result) in results.chunks_exact_mut(pixel).enumerate() {
             result.copy_from_slice(&input[(line + shape.columns.nearest(column)) * pixel..][..pixel]);

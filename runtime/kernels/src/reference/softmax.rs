@@ -74,6 +74,23 @@ pub fn log_bytes<T: Quantized>(depth: usize, exponential: &Exponential, input: I
     }
 }
 
+/// What turns the exponentials of a row into its probabilities.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Normalizer {
+    pub(crate) reciprocal: i32,
+    pub(crate) shift: u32,
+}
+
+impl Normalizer {
+    /// For a `sum` with 19 fraction bits, and outputs of type `U`.
+    #[inline(always)]
+    pub(crate) fn new<U>(sum: u64) -> Self {
+        let zeros = sum.max(1).leading_zeros();
+        let reciprocal = Fixed::<31>::one_over_one_plus((sum << zeros >> 32) as i32 & i32::MAX);
+        Self { reciprocal, shift: 75 - zeros - 8 * size_of::<U>() as u32 }
+    }
+}
+
 /// On 8-bit values. `exponential` is [`Exponential::at`], or a table of it.
 #[inline(always)]
 pub fn bytes<T: Quantized, U: Quantized>(
@@ -87,9 +104,7 @@ pub fn bytes<T: Quantized, U: Quantized>(
         let power = |value: T| exponential((largest - value.into()) as u8);
         // The sum is 64-bit, so that a long, flat row gives small values where LiteRT aborts.
         let sum: u64 = values.iter().map(|value| round_shift(power(value.get()), 12) as u64).sum();
-        let zeros = sum.max(1).leading_zeros();
-        let reciprocal = Fixed::<31>::one_over_one_plus((sum << zeros >> 32) as i32 & i32::MAX);
-        let shift = 75 - zeros - 8 * size_of::<U>() as u32;
+        let Normalizer { reciprocal, shift } = Normalizer::new::<U>(sum);
         for (result, value) in results.iter_mut().zip(values) {
             *result = OutputRange::full::<U>(U::LOWEST)
                 .store(round_shift(high_product(reciprocal, power(value.get())), shift));

@@ -1,91 +1,191 @@
-use bytemuck::{cast_slice, cast_slice_mut};
-use edgerun_kernels::fast::conv::Conv;
-use edgerun_kernels::fast::{ByteType, Workers};
-use edgerun_kernels::reference::arithmetic::Integer;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use edgerun_kernels::fast::ByteType;
+use edgerun_kernels::fast::conv::{Constants, Conv, Filter, Numbers, Scaling};
+use edgerun_kernels::reference::arithmetic::{
+    Accumulator, Arithmetic, Bounds, Dynamic, Factor, Float, Integer, ZeroPoints,
+};
 use edgerun_kernels::reference::matrix;
-use edgerun_kernels::{Axis, ConvShape, Multiplier, Quantized, ThreadPool, Window, input};
+use edgerun_kernels::{Affine, Axis, ConvShape, Multiplier, OutputRange, Quantized, Window, input};
 
-use crate::draw::{CHANNELS, Draw, assert_same, for_both_types, input_pixels};
+use crate::draw::{CHANNELS, Draw, assert_same, input_pixels};
 
-fn check<T: Quantized>(draw: &mut Draw, shape: ConvShape, depthwise: bool, threads: u32) {
-    let (channels, wild) = (shape.output_channels as usize, draw.0.u8(..4) == 0);
-    let depth = shape.window.size() * (shape.input_channels / shape.groups) as usize;
-    let values = draw.values::<T>(input_pixels(&shape.window) * shape.input_channels as usize);
-    let (filter, bias, zero_points) =
-        (draw.values::<T>(depth * channels), draw.bias(channels, wild), draw.zero_points::<T>());
-    let multipliers: Vec<_> =
-        draw.factors(channels, depth, wild).into_iter().map(|real| Multiplier::new(real).unwrap()).collect();
-    let arithmetic = Integer::<T, T, i32, Multiplier>::new(zero_points, input(&bias), input(&multipliers));
-    let reference = if depthwise { matrix::depthwise } else { matrix::conv };
-    let pool = ThreadPool::new(threads as usize).unwrap();
-    assert_same(
-        (shape, zero_points),
-        shape.window.output_pixels() * channels,
-        |output| reference(&shape, &arithmetic, input(&values), input(&filter), output),
-        |cpu, output| {
-            let conv = Conv::new(&shape, depthwise, ByteType::of::<T>(), zero_points, cpu.isa(), threads).unwrap();
-            let mut packed = vec![0u32; conv.packed_length() as usize / 4];
-            conv.pack(cast_slice(&filter), input(&bias), |channel| multipliers[channel], cast_slice_mut(&mut packed));
-            let mut scratch = vec![0x5a5a_u16; conv.scratch_length() as usize / 2];
-            conv.run(
-                Workers { cpu, threads: &pool },
-                cast_slice(&packed),
-                cast_slice(&values),
-                output,
-                cast_slice_mut(&mut scratch),
-            );
-        },
-    );
+#[derive(Clone, Copy, Debug)]
+struct Layer {
+    shape: ConvShape,
+    is_depthwise: bool,
+    threads: u32,
 }
 
-fn dense_shape(draw: &mut Draw, window: Window) -> ConvShape {
-    ConvShape {
-        window,
-        input_channels: draw.one_of(&CHANNELS[..10]),
-        output_channels: draw.one_of(&CHANNELS),
-        groups: 1,
+/// What the fast kernel gets in place of an [`Arithmetic`].
+struct Operands<'a> {
+    numbers: Numbers,
+    values: (&'a [u8], f32),
+    bias: &'a [u8],
+    factors: &'a [f64],
+}
+
+impl Layer {
+    fn draw(draw: &mut Draw, window: Window, threads: u32) -> Self {
+        let (inputs, outputs) = (draw.one_of(&CHANNELS[..13]), draw.one_of(&CHANNELS));
+        let (input_channels, output_channels, groups, is_depthwise) = match draw.0.u8(..9) {
+            0..4 => (inputs, outputs, 1, false),
+            4 => (3 * inputs, 3 * outputs.min(17), 3, false),
+            _ => (outputs, outputs * draw.one_of(&[1, 1, 1, 1, 2, 3, 8]), outputs, true),
+        };
+        Self { shape: ConvShape { window, input_channels, output_channels, groups }, is_depthwise, threads }
+    }
+
+    /// The number of values, of output channels, and of weights for each.
+    fn sizes(&self) -> [usize; 3] {
+        let ConvShape { window, input_channels, output_channels, groups } = self.shape;
+        let depth = window.size() * (input_channels / groups) as usize;
+        [input_pixels(&window) * input_channels as usize, output_channels as usize, depth]
+    }
+
+    fn check<A: Arithmetic<Output: Pod>>(
+        &self,
+        arithmetic: &A,
+        values: &[A::Value],
+        filter: &[A::Weight],
+        fast: Operands,
+    ) {
+        let ([_, channels, depth], taps) = (self.sizes(), self.shape.window.size());
+        let is_depthwise = self.is_depthwise;
+        let locate = |channel, tap| {
+            Some(if is_depthwise { tap * channels + channel } else { channel * depth + tap * depth / taps })
+        };
+        let reference = if is_depthwise { matrix::depthwise } else { matrix::conv };
+        assert_same(
+            (self, fast.numbers),
+            self.shape.window.output_pixels() * channels,
+            |output| reference(&self.shape, arithmetic, input(values), input(filter), output),
+            |workers, output| {
+                let numbers = fast.numbers.for_weights(workers.cpu.isa(), cast_slice(filter));
+                let conv = Conv::new(&self.shape, numbers, workers.cpu.isa(), self.threads).unwrap();
+                let filter = Filter { bytes: cast_slice(filter), locate: &locate, step: 1 };
+                let mut packed = vec![0u32; conv.packed_length() as usize / 4];
+                let constants = Constants { filter, bias: fast.bias, factor: &|channel| fast.factors[channel] };
+                conv.pack(&constants, cast_slice_mut(&mut packed));
+                let mut scratch = vec![u32::MAX; conv.scratch_length() as usize / 4];
+                conv.run(workers, cast_slice(&packed), fast.values, output, cast_slice_mut(&mut scratch));
+            },
+        );
     }
 }
 
-fn depthwise_shape(draw: &mut Draw, window: Window) -> ConvShape {
-    let channels = draw.one_of(&CHANNELS);
-    ConvShape {
-        window,
-        input_channels: channels,
-        output_channels: channels * draw.one_of(&[1, 1, 1, 2, 3]),
-        groups: channels,
+fn integers<T: Quantized, W: Quantized, S: Accumulator, F: Factor>(draw: &mut Draw, layer: Layer, scaling: Scaling) {
+    let ([count, channels, depth], wild) = (layer.sizes(), draw.0.u8(..4) == 0);
+    let (values, mut filter) = (draw.values::<T>(count), draw.values::<W>(depth * channels));
+    // Converters leave out the lowest weight, and one tile counts on that.
+    let least = W::LOWEST + draw.0.i32(0..=1);
+    filter.iter_mut().for_each(|weight| *weight = W::saturate(least.max((*weight).into())));
+    let gain = if size_of::<S>() == 8 { draw.one_of(&[1, 300, 1 << 14]) } else { 1 };
+    let bias = Vec::from_iter(draw.bias(channels, wild).into_iter().map(|bias| S::wrapped(i64::from(bias) * gain)));
+    let mut factors = draw.factors(channels, depth, wild);
+    let (zero_points, numbers) = if size_of::<T>() == 1 {
+        let mut zero_points = draw.zero_points::<T>();
+        // Weights that are centred on zero take shorter ways.
+        zero_points.weights = draw.one_of(&[zero_points.weights, T::LOWEST + 128]);
+        (zero_points, Numbers::bytes(ByteType::of::<T>(), zero_points, scaling))
+    } else {
+        factors.iter_mut().for_each(|factor| *factor = factor.min(8000.0));
+        let zero_points =
+            ZeroPoints { input: 0, weights: 0, output: OutputRange { zero_point: 0, ..draw.range::<T>() } };
+        (zero_points, Numbers::shorts(zero_points, scaling, size_of::<S>() == 8, 8000.0).unwrap())
+    };
+    let exact = Vec::from_iter(factors.iter().map(|&real| F::from_real(real).unwrap()));
+    let fast = Operands { numbers, values: (cast_slice(&values), 0.0), bias: cast_slice(&bias), factors: &factors };
+    layer.check(&Integer::<T, W, S, F>::new(zero_points, input(&bias), input(&exact)), &values, &filter, fast);
+}
+
+fn bytes(draw: &mut Draw, layer: Layer) {
+    match draw.0.u8(..8) {
+        0 => integers::<i8, i8, i32, f64>(draw, layer, Scaling::Real),
+        1 => integers::<u8, u8, i32, f64>(draw, layer, Scaling::Real),
+        2..5 => integers::<i8, i8, i32, Multiplier>(draw, layer, Scaling::Fixed),
+        _ => integers::<u8, u8, i32, Multiplier>(draw, layer, Scaling::Fixed),
+    }
+}
+
+fn shorts(draw: &mut Draw, layer: Layer) {
+    match draw.0.u8(..4) {
+        0 => integers::<i16, i8, i32, f64>(draw, layer, Scaling::Real),
+        1 => integers::<i16, i8, i64, f64>(draw, layer, Scaling::Real),
+        2 => integers::<i16, i8, i32, Multiplier>(draw, layer, Scaling::Fixed),
+        _ => integers::<i16, i8, i64, Multiplier>(draw, layer, Scaling::Fixed),
+    }
+}
+
+const BOUNDS: Bounds = Bounds { min: -2000.5, max: 3000.5 };
+
+fn floats(draw: &mut Draw, layer: Layer) {
+    let [count, channels, depth] = layer.sizes();
+    let [values, filter, mut bias] = [count, depth * channels, channels].map(|count| draw.floats(count));
+    // No sum of quarters cancels an eighth.
+    bias.iter_mut().for_each(|bias| *bias += 0.125);
+    let (numbers, factors) = (Numbers::floats(BOUNDS), &vec![1.0; channels]);
+    let fast = Operands { numbers, values: (cast_slice(&values), 0.0), bias: cast_slice(&bias), factors };
+    layer.check(&Float { bias: input(&bias), bounds: BOUNDS }, &values, &filter, fast);
+}
+
+fn dynamic(draw: &mut Draw, layer: Layer) {
+    let ([count, channels, depth], mapping): (_, Affine) = (layer.sizes(), draw.affine::<i8>());
+    let (values, filter, bias) = (draw.values::<i8>(count), draw.values::<i8>(depth * channels), draw.floats(channels));
+    let scales = Vec::from_iter((0..channels).map(|_| draw.factor(0.1) as f32));
+    let centred = Vec::from_iter(values.iter().map(|&value| i16::from(value) - mapping.zero_point as i16));
+    let fast = Operands {
+        numbers: Numbers::dynamic(BOUNDS),
+        values: (cast_slice(&centred), mapping.scale),
+        bias: cast_slice(&bias),
+        factors: &Vec::from_iter(scales.iter().map(|&scale| f64::from(scale))),
+    };
+    let float = Float { bias: input(&bias), bounds: BOUNDS };
+    layer.check(&Dynamic { input: mapping, weight_scales: input(&scales), float }, &values, &filter, fast);
+}
+
+fn on_small_images(rounds: u64, case: fn(&mut Draw, Layer)) {
+    for seed in 0..rounds {
+        let draw = &mut Draw(fastrand::Rng::with_seed(seed));
+        let window = draw.window(true);
+        let layer = Layer::draw(draw, window, 1);
+        case(draw, layer);
     }
 }
 
 #[test]
-fn conv_matches() {
-    fn case<T: Quantized>(draw: &mut Draw) {
-        let window = draw.window(true);
-        let shape = dense_shape(draw, window);
-        check::<T>(draw, shape, false, 1);
-    }
-    for_both_types!(600, case);
+fn bytes_match() {
+    on_small_images(2000, bytes);
 }
 
 #[test]
-fn depthwise_matches() {
-    fn case<T: Quantized>(draw: &mut Draw) {
-        let window = draw.window(true);
-        let shape = depthwise_shape(draw, window);
-        check::<T>(draw, shape, true, 1);
-    }
-    for_both_types!(600, case);
+fn shorts_match() {
+    on_small_images(500, shorts);
+}
+
+#[test]
+fn floats_match() {
+    on_small_images(300, floats);
+}
+
+#[test]
+fn dynamic_range_matches() {
+    on_small_images(200, dynamic);
 }
 
 #[test]
 fn images_of_many_bands_match_on_any_number_of_threads() {
-    fn case<T: Quantized>(draw: &mut Draw) {
-        let size = draw.one_of(&[1, 3]);
-        let [rows, columns] = [67, 59].map(|length| Axis { size, padding: size / 2, ..Axis::pointwise(length) });
-        let (window, depthwise, threads) =
-            (Window { batches: 1, rows, columns }, draw.0.bool(), draw.one_of(&[1, 2, 7]));
-        let shape = if depthwise { depthwise_shape(draw, window) } else { dense_shape(draw, window) };
-        check::<T>(draw, shape, depthwise, threads);
+    for seed in 0..48 {
+        let draw = &mut Draw(fastrand::Rng::with_seed(seed));
+        let (size, stride) = (draw.one_of(&[1, 3]), draw.one_of(&[1, 2]));
+        let [rows, columns] = [67, 59].map(|length: u32| Axis {
+            size,
+            stride,
+            padding: size / 2,
+            output: length.div_ceil(stride),
+            ..Axis::pointwise(length)
+        });
+        let threads = draw.one_of(&[1, 2, 7]);
+        let layer = Layer::draw(draw, Window { batches: 1, rows, columns }, threads);
+        [bytes, bytes, shorts, floats][seed as usize % 4](draw, layer);
     }
-    for_both_types!(15, case);
 }

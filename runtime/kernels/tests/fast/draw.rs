@@ -1,11 +1,16 @@
 //! Seeded test data, and the comparison.
 
+use std::sync::LazyLock;
+
 use bytemuck::cast_slice;
+use edgerun_kernels::fast::Workers;
 use edgerun_kernels::reference::arithmetic::ZeroPoints;
-use edgerun_kernels::{Affine, Axis, Cpu, Multiplier, OutputRange, Quantized, Window};
+use edgerun_kernels::{Affine, Axis, Cpu, Multiplier, OutputRange, Quantized, ThreadPool, Window};
 use fastrand::Rng;
 
 pub const CHANNELS: [u32; 20] = [1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 47, 48, 49, 63, 64, 65, 130];
+
+static POOL: LazyLock<ThreadPool> = LazyLock::new(|| ThreadPool::new(7).unwrap());
 
 pub struct Draw(pub Rng);
 
@@ -42,13 +47,21 @@ impl Draw {
         (0..count).map(|_| T::saturate(next())).collect()
     }
 
+    /// Small halves, whose sums and products are exact in any order. None is zero, which has two forms.
+    pub fn floats(&mut self, count: usize) -> Vec<f32> {
+        (0..count).map(|_| f32::from(self.0.i8(-20..20)) + 0.5).collect()
+    }
+
     pub fn affine<T: Quantized>(&mut self) -> Affine {
         Affine { scale: self.factor(0.02) as f32, zero_point: self.value::<T>() }
     }
 
-    /// No activation, a rectifier, or any two bounds.
+    /// No activation, a rectifier with or without codes below its zero, or any two bounds.
     pub fn range<T: Quantized>(&mut self) -> OutputRange {
         let (zero_point, a, b) = (self.value::<T>(), self.value::<T>(), self.value::<T>());
+        if self.0.u8(..4) == 0 {
+            return OutputRange::full::<T>(T::LOWEST);
+        }
         let (min, max) = self.one_of(&[(T::LOWEST, T::HIGHEST), (zero_point, T::HIGHEST), (a.min(b), a.max(b))]);
         OutputRange { zero_point, min, max }
     }
@@ -116,13 +129,13 @@ pub fn input_pixels(window: &Window) -> usize {
     (window.batches * window.rows.input * window.columns.input) as usize
 }
 
-/// Checks that `fast` writes what `reference` does, on each instruction set.
+/// Checks that `fast` writes what `reference` does, on each instruction set, with up to seven threads.
 #[track_caller]
 pub fn assert_same<T: bytemuck::Pod>(
     case: impl std::fmt::Debug,
     count: usize,
     reference: impl FnOnce(&mut [T]),
-    fast: impl Fn(Cpu, &mut [u8]),
+    fast: impl Fn(Workers, &mut [u8]),
 ) {
     let mut expected = vec![T::zeroed(); count];
     reference(&mut expected);
@@ -131,7 +144,7 @@ pub fn assert_same<T: bytemuck::Pod>(
         let mut found = vec![T::zeroed(); count];
         let found: &mut [u8] = bytemuck::cast_slice_mut(&mut found);
         found.iter_mut().zip(expected).for_each(|(byte, expected)| *byte = !expected);
-        fast(cpu, found);
+        fast(Workers { cpu, threads: &*POOL }, found);
         if let Some(at) = found.iter().zip(expected).position(|(a, b)| a != b) {
             panic!("{}: byte {at} is {}, not {}, for {case:?}", cpu.isa(), found[at], expected[at]);
         }

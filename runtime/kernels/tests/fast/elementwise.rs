@@ -1,12 +1,12 @@
 use bytemuck::cast_slice;
-use edgerun_kernels::fast::{ByteType, elementwise as fast};
+use edgerun_kernels::fast::{ByteType, Workers, elementwise as fast};
 use edgerun_kernels::reference::elementwise::{self, Add, Binary, Mul, Requantize};
 use edgerun_kernels::reference::table;
-use edgerun_kernels::{Cpu, Quantized, Walk, input};
+use edgerun_kernels::{Quantized, Walk, input};
 
 use crate::draw::{CHANNELS, Draw, assert_same, for_both_types};
 
-type Fast<B> = fn(Cpu, &Walk, ByteType, &B, [&[u8]; 2], &mut [u8]);
+type Fast<B> = fn(Workers, &Walk, ByteType, &B, [&[u8]; 2], &mut [u8]);
 
 /// Either every pair of bytes, or two random tensors that are broadcast in any way over two axes.
 fn operands<T: Quantized>(draw: &mut Draw) -> (Walk, [Vec<T>; 2]) {
@@ -27,7 +27,9 @@ fn check<T: Quantized, B: Binary + std::fmt::Debug>(draw: &mut Draw, function: B
         (walk, function),
         walk.count(),
         |output| elementwise::zip(&walk, input(&left), input(&right), output, |a, b| function.apply(a, b)),
-        |cpu, output| fast(cpu, &walk, ByteType::of::<T>(), &function, [cast_slice(&left), cast_slice(&right)], output),
+        |workers, output| {
+            fast(workers, &walk, ByteType::of::<T>(), &function, [cast_slice(&left), cast_slice(&right)], output)
+        },
     );
 }
 
@@ -63,9 +65,9 @@ fn requantization_through_a_table_matches() {
             requantize,
             count,
             |output| elementwise::map(input(&values), output, |value| requantize.apply::<T, u8>(value)),
-            |cpu, output| {
+            |workers, output| {
                 fast::lookup(
-                    cpu,
+                    workers,
                     &table::tabulate::<T, u8>(|value| requantize.apply(value)),
                     cast_slice(&values),
                     output,
@@ -74,4 +76,22 @@ fn requantization_through_a_table_matches() {
         );
     }
     for_both_types!(200, case);
+}
+
+#[test]
+fn floats_are_broadcast_as_the_reference_does() {
+    let draw = &mut Draw(fastrand::Rng::with_seed(0));
+    for _ in 0..400 {
+        let (walk, bytes) = operands::<i8>(draw);
+        let [left, right] = bytes.map(|bytes| draw.floats(bytes.len()));
+        let subtract = |a: f32, b: f32| a - b;
+        assert_same(
+            walk,
+            walk.count(),
+            |output| elementwise::zip(&walk, input(&left), input(&right), output, subtract),
+            |workers, output| {
+                fast::zip::<4, f32>(workers, &walk, [cast_slice(&left), cast_slice(&right)], output, subtract)
+            },
+        );
+    }
 }

@@ -1,6 +1,6 @@
 //! Each fast kernel against its reference, byte for byte, on every instruction set that this CPU has.
 //!
-//! Sizes lie around the tiles (4 and 5 pixels; 8 to 64 channels), values lean to the extremes, and outputs and
+//! Sizes lie around the tiles (4 to 8 pixels; 8 to 64 channels), values lean to the extremes, and outputs and
 //! scratch start out as rubbish. On Linux every buffer lies against a guard page.
 
 mod conv;
@@ -9,5 +9,8 @@ mod draw;
 mod elementwise;
 #[cfg(target_os = "linux")]
 mod guard;
+mod movement;
 mod pool;
+mod reduce;
 mod resize;
+mod rows;

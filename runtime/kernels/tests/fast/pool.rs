@@ -1,9 +1,7 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use edgerun_kernels::fast::{ByteType, pool as fast};
-use edgerun_kernels::reference::order;
 use edgerun_kernels::reference::pool::{self, PoolShape};
-use edgerun_kernels::reference::reduce::{self, Reduction, ScaledSum};
-use edgerun_kernels::{Axis, OutputRange, Quantized, Walk, Window, input};
+use edgerun_kernels::{Axis, OutputRange, Quantized, Window, input};
 
 use crate::draw::{CHANNELS, Draw, assert_same, for_both_types, input_pixels};
 
@@ -13,14 +11,17 @@ fn check<T: Quantized>(shape: PoolShape, range: OutputRange, values: &[T]) {
         ("average", shape, range),
         count,
         |output| pool::average(&shape, range, input(values), output),
-        |cpu, output| fast::average(cpu, &shape, bytes, range, cast_slice(values), output),
+        |workers, output| fast::average(workers, &shape, bytes, range, cast_slice(values), output),
     );
-    assert_same(
-        ("maximum", shape, range),
-        count,
-        |output| pool::maximum(&shape, range, input(values), output),
-        |cpu, output| fast::maximum(cpu, &shape, bytes, range, cast_slice(values), output),
-    );
+    if shape.channels as usize >= fast::MIN_CHANNELS {
+        let bounds = [range.min, range.max].map(T::saturate);
+        assert_same(
+            ("maximum", shape, range),
+            count,
+            |output| pool::maximum(&shape, range, input(values), output),
+            |workers, output| fast::maximum(workers, &shape, bounds, input(values), cast_slice_mut(output)),
+        );
+    }
 }
 
 #[test]
@@ -42,52 +43,4 @@ fn the_largest_windows_round_rightly_beside_a_tie() {
         let values: Vec<u8> = (0..size * 5).map(|at| 254 + u8::from(at / 5 + 2 < size / 2 + at % 5)).collect();
         check(shape, OutputRange::full::<u8>(0), &values);
     }
-}
-
-#[test]
-fn mean_matches() {
-    fn case<T: Quantized>(draw: &mut Draw) {
-        let (outer, length, inner) = (draw.0.u32(1..4), draw.one_of(&[1, 2, 49, 300]), draw.one_of(&CHANNELS));
-        let kept = Walk::new([0, 0], [(outer, [(length * inner) as i32; 2]), (inner, [1; 2])].into_iter());
-        let reduction = Reduction { kept, reduced: Walk::new([0, 0], [(length, [inner as i32; 2])].into_iter()) };
-        let scales = ScaledSum {
-            zero_point: draw.affine::<T>().zero_point,
-            multiplier: draw.multiplier(1.0).over(length),
-            output: draw.range::<T>(),
-        };
-        let values = draw.values::<T>((outer * length * inner) as usize);
-        assert_same(
-            (reduction, scales),
-            (outer * inner) as usize,
-            |output| reduce::scaled_sum(&reduction, &scales, input(&values), output),
-            |cpu, output| {
-                fast::scaled_sum(
-                    cpu,
-                    [length as usize, inner as usize],
-                    ByteType::of::<T>(),
-                    &scales,
-                    cast_slice(&values),
-                    output,
-                )
-            },
-        );
-    }
-    for_both_types!(200, case);
-}
-
-#[test]
-fn arg_max_matches() {
-    fn case<T: Quantized>(draw: &mut Draw) {
-        let length = draw.one_of(&[16, 17, 21, 31, 32, 33, 1001]);
-        let values = draw.values::<T>(7 * length);
-        assert_same(
-            length,
-            7,
-            |output| order::arg_extreme::<true, T, i32>(length, 1, input(&values), output),
-            |cpu, output| {
-                fast::arg_max::<i32>(cpu, length, ByteType::of::<T>(), cast_slice(&values), cast_slice_mut(output))
-            },
-        );
-    }
-    for_both_types!(100, case);
 }

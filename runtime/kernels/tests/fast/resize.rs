@@ -20,13 +20,13 @@ fn bilinear_matches() {
             shape,
             outputs,
             |output| resize::bilinear_uint8(&shape, input(&unsigned), output),
-            |cpu, output| fast::bilinear_uint8(cpu, &shape, &unsigned, output),
+            |workers, output| fast::bilinear_uint8(workers, &shape, &unsigned, output),
         );
         assert_same(
             shape,
             outputs,
             |output| resize::bilinear_fixed(&shape, input(&signed), output),
-            |cpu, output| fast::bilinear_int8(cpu, &shape, cast_slice(&signed), output),
+            |workers, output| fast::bilinear_int8(workers, &shape, cast_slice(&signed), output),
         );
     }
 }

@@ -70,3 +70,22 @@ fn zip<P: bytemuck::Pod, L: bytemuck::Pod, R: bytemuck::Pod, U: bytemuck::Pod>(
     elementwise::zip(walk, reads.get(0), reads.get(1), typed(output), |left, right| function(&parameters, left, right));
     DONE
 }
+
+/// The same, vectorized and on all threads, for elements of `SIZE` bytes.
+#[cfg(feature = "fast")]
+fn fast_zip<const SIZE: usize, P: bytemuck::Pod + Sync, T: bytemuck::Pod>(
+    mut call: Call,
+    function: impl Fn(&P, T, T) -> T + Sync + Copy,
+) -> Outcome {
+    let (walk, parameters, workers) = (call.parameter(), *call.parameter::<P>(), call.workers());
+    let (reads, [output]) = call.open();
+    fast::elementwise::zip::<SIZE, T>(
+        workers,
+        walk,
+        [reads.bytes(0), reads.bytes(1)],
+        output,
+        #[inline(always)]
+        move |left, right| function(&parameters, left, right),
+    );
+    DONE
+}

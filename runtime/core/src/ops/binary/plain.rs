@@ -104,6 +104,16 @@ impl Number for Flag {
     }
 }
 
+/// The same as [`of`], for a function that always has a result, with a vectorized kernel.
+pub(in crate::ops) const fn float<F: On<f32>>() -> Implementation {
+    implementation!(|node| {
+        let pair = Pair::lower(node, F::activation(node)?)?;
+        pair.emit(node, fast_if(node, true), bytes_of(&pair.bounds))
+    }; F::NAME => run_plain::<F, f32>; fast "simd arithmetic" => |call| {
+        super::fast_zip::<4, _, _>(call, #[inline(always)] |bounds: &Bounds, left, right| bounds.clamp(F::apply(left, right).unwrap_or(left)))
+    })
+}
+
 pub(in crate::ops) const fn of<F: On<T>, T: Number>() -> Implementation {
     implementation!(|node| {
         let pair = Pair::lower(node, F::activation(node)?)?;

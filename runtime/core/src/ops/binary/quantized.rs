@@ -62,7 +62,7 @@ pub(in crate::ops) const fn sum_bytes<F: Sum, T: Quantized>() -> Implementation 
 }
 
 pub(in crate::ops) const fn sum_int16<F: Sum>() -> Implementation {
-    implementation!(lower_sum_int16::<F>; F::NAME => run_quantized::<elementwise::Add, i16>, F::NAME => run_quantized::<ShiftAdd, i16>)
+    implementation!(lower_sum_int16::<F>; F::NAME => run_quantized::<elementwise::Add, i16>, F::NAME => run_quantized::<ShiftAdd, i16>; fast "simd add" => run_fast_shorts::<elementwise::Add>)
 }
 
 fn lower_sum_int16<F: Sum>(node: &mut Node) -> Result<()> {
@@ -76,7 +76,7 @@ fn lower_sum_int16<F: Sum>(node: &mut Node) -> Result<()> {
         let shifts = [left, right].map(|exponent| result.abs_diff(exponent));
         return pair.emit(node, 1, bytes_of(&ShiftAdd { shifts, sign: if F::SUBTRACTS { -1 } else { 1 }, output }));
     }
-    emit_sum::<F, i16>(node, &pair, REFERENCE)
+    emit_sum::<F, i16>(node, &pair, if node.fast().is_some() { 2 } else { REFERENCE })
 }
 
 fn lower_mul<T: Quantized>(node: &mut Node, kernel: u8) -> Result<()> {
@@ -87,8 +87,7 @@ pub(in crate::ops) const fn mul_bytes<T: Quantized>() -> Implementation {
     implementation!(|node| lower_mul::<T>(node, fast_if(node, true)); Mul::NAME => run_quantized::<elementwise::Mul, T>; fast "simd mul" => run_fast_mul::<T>)
 }
 
-pub(in crate::ops) const MUL_INT16: Implementation =
-    implementation!(|node| lower_mul::<i16>(node, REFERENCE); Mul::NAME => run_quantized::<elementwise::Mul, i16>);
+pub(in crate::ops) const MUL_INT16: Implementation = implementation!(|node| lower_mul::<i16>(node, fast_if(node, true)); Mul::NAME => run_quantized::<elementwise::Mul, i16>; fast "simd mul" => run_fast_shorts::<elementwise::Mul>);
 
 pub(in crate::ops) const fn div<T: Quantized>() -> Implementation {
     implementation!(|node| lower::<Div, T, _>(node, REFERENCE, elementwise::Div::new); Div::NAME => |call| {
@@ -124,17 +123,22 @@ struct Slopes {
 }
 
 #[cfg(feature = "fast")]
+fn run_fast_shorts<B: Binary + Sync>(call: Call) -> Outcome {
+    super::fast_zip::<2, B, i16>(call, B::apply)
+}
+
+#[cfg(feature = "fast")]
 fn run_fast_add<T: Quantized>(mut call: Call) -> Outcome {
-    let (walk, add, cpu) = (call.parameter(), call.parameter(), call.cpu);
+    let (walk, add, workers) = (call.parameter(), call.parameter(), call.workers());
     let (reads, [output]) = call.open();
-    fast::elementwise::add(cpu, walk, ByteType::of::<T>(), add, [reads.bytes(0), reads.bytes(1)], output);
+    fast::elementwise::add(workers, walk, ByteType::of::<T>(), add, [reads.bytes(0), reads.bytes(1)], output);
     DONE
 }
 
 #[cfg(feature = "fast")]
 fn run_fast_mul<T: Quantized>(mut call: Call) -> Outcome {
-    let (walk, mul, cpu) = (call.parameter(), call.parameter(), call.cpu);
+    let (walk, mul, workers) = (call.parameter(), call.parameter(), call.workers());
     let (reads, [output]) = call.open();
-    fast::elementwise::mul(cpu, walk, ByteType::of::<T>(), mul, [reads.bytes(0), reads.bytes(1)], output);
+    fast::elementwise::mul(workers, walk, ByteType::of::<T>(), mul, [reads.bytes(0), reads.bytes(1)], output);
     DONE
 }

@@ -59,6 +59,9 @@ fn lower_margins<'a>(node: &mut Node<'_, '_, 'a>) -> Result<(Margins, [Value<'a>
 
 /// PAD, and PADV2, whose third input is the value to pad with.
 pub(in crate::ops) const PAD: Implementation = implementation!(|node| {
+    if node.leave_padding_to_next()? {
+        return Ok(());
+    }
     let (margins, [input, output]) = lower_margins(node)?;
     let filler = node.optional_input(2)?.map(|value| value.scalar()?.of_type(input.element)?.quantized_as(&output)).transpose()?;
     emit_fill(node, SECOND, filler, &output, output.operand)?;

@@ -54,27 +54,37 @@ fn lower_concatenation(node: &mut Node) -> Result<()> {
             continue;
         }
         let input = node.input(position)?;
-        let part = in_scale_of(node, &input, &output)?;
-        emit_part(node, (part, &input.shape), &output, (axis, at), true)?;
+        let rescaled = in_scale_of(node, &input, &output)?;
+        let part = rescaled.unwrap_or(input.operand);
+        if shape[..axis].iter().any(|&size| size > 1) {
+            emit_part(node, (part, &input.shape), &output, (axis, at), true)?;
+        } else {
+            // The input is one stretch of the output, and whatever computes it may write it there.
+            let start = at * shape.strides()[axis] as u32 * output.width();
+            if rescaled.is_some() || !node.place_within_output(&input, start)? {
+                let whole = block_walk(&Shape::new([part.length()])?, [0, 0], [&[1], &[1]]);
+                emit_copy(node, whole, 1, part, output.operand.part(start, part.length())?)?;
+            }
+        }
         at += input.shape[axis];
     }
     Ok(())
 }
 
-/// The bytes of `input`, requantized first if it is 8-bit and quantized otherwise than `output`.
-fn in_scale_of(node: &mut Node, input: &Value, output: &Value) -> Result<Operand> {
+/// The bytes of `input` after requantizing, if it is 8-bit and quantized otherwise than `output`.
+fn in_scale_of(node: &mut Node, input: &Value, output: &Value) -> Result<Option<Operand>> {
     if input.width() != 1 {
-        return Ok(input.operand);
+        return Ok(None);
     }
-    let Some((from, to)) = input.optional_affine()?.zip(output.optional_affine()?) else { return Ok(input.operand) };
+    let Some((from, to)) = input.optional_affine()?.zip(output.optional_affine()?) else { return Ok(None) };
     let table = match input.element {
         TensorType::Uint8 if from != to => table::tabulate_concatenation::<u8>(from, to),
         TensorType::Int8 if from != to => table::tabulate_concatenation::<i8>(from, to),
-        _ => return Ok(input.operand),
+        _ => return Ok(None),
     };
     let (table, scratch) = (node.copy_to_plan(&table)?, node.scratch(input.operand.length().into())?);
     node.emit(SECOND, &[], &[input.operand, table], &[scratch])?;
-    Ok(scratch)
+    Ok(Some(scratch))
 }
 
 pub(in crate::ops) const PACK: Implementation = with_copies(|node| {

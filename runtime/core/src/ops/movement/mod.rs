@@ -29,7 +29,11 @@ const fn with_copies(lower: fn(&mut Node) -> Result<()>) -> Implementation {
 }
 
 /// Emits a copy of elements of `width` bytes, from the first positions of `walk` to its second.
-fn emit_copy(node: &mut Node, walk: Walk, width: u32, from: Operand, to: Operand) -> Result<()> {
+pub(super) fn emit_copy(node: &mut Node, walk: Walk, width: u32, from: Operand, to: Operand) -> Result<()> {
+    #[cfg(feature = "fast")]
+    if node.fast().is_some() {
+        return node.emit_shared((Shared::Copy, "copy"), &[bytes_of(&walk), bytes_of(&width)], &[from], &[to]);
+    }
     node.emit(REFERENCE, &[bytes_of(&walk), bytes_of(&width)], &[from], &[to])
 }
 

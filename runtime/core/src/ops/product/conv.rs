@@ -4,7 +4,9 @@ use edgerun_kernels::reference::arithmetic::Arithmetic;
 use edgerun_kernels::reference::matrix;
 use edgerun_kernels::{ConvShape, Input, Multiplier, Window};
 
-use super::{Loop, Product, RowLoop, Rows, Scales, emit_bytes, lower_bytes, run_integer};
+#[cfg(feature = "fast")]
+use super::fast::System;
+use super::{Loop, Product, RowLoop, Rows, Scales};
 use crate::ops::prelude::*;
 use crate::ops::{activation, window};
 
@@ -13,7 +15,7 @@ pub(in crate::ops) type Conv = Convolution<false>;
 pub(in crate::ops) type Depthwise = Convolution<true>;
 
 fn lower<'a>(node: &mut Node<'_, '_, 'a>, depthwise: bool) -> Result<Product<'a, ConvShape>> {
-    let (input, weights, bias) = (node.input(0)?, node.weights(1)?, node.optional_input(2)?);
+    let ((input, padded), weights, bias) = (node.input_before_padding()?, node.weights(1)?, node.optional_input(2)?);
     let [filters, height, width, depth] = weights.dimensions()?;
     let (padding, stride, dilation, activation) = if depthwise {
         let options: options::DepthwiseConv2D = node.operator.options()?;
@@ -32,8 +34,8 @@ fn lower<'a>(node: &mut Node<'_, '_, 'a>, depthwise: bool) -> Result<Product<'a,
             options.activation,
         )
     };
-    let (window, input_channels) =
-        window::Settings { padding, size: [height.into(), width.into()], stride, dilation }.over(&input)?;
+    let settings = window::Settings { padding, size: [height.into(), width.into()], stride, dilation };
+    let (window, input_channels) = settings.over_padded(&input, padded)?;
     let (output_channels, groups, fits) = if depthwise {
         (depth, input_channels, filters == 1)
     } else {
@@ -69,6 +71,23 @@ impl<const DEPTHWISE: bool> Loop for Convolution<DEPTHWISE> {
         Ok(TensorType::from_code(node.operator.options::<options::Conv2D>()?.bias_type))
     }
 
+    #[cfg(feature = "fast")]
+    fn emit_fast(node: &mut Node, product: &Product<ConvShape>, system: &System) -> Result<bool> {
+        let ConvShape { window, input_channels, output_channels, groups } = product.shape;
+        let (taps, depth) = (window.size(), (input_channels / groups) as usize);
+        // One long pixel uses each weight once, as a classifier's last layer does.
+        let is_one_row = !DEPTHWISE && groups == 1 && window.is_pointwise() && window.output_pixels() == 1;
+        if is_one_row && depth >= 512 && product.input.width() == 1 {
+            return system.emit_rows(node, product, input_channels);
+        }
+        let locate = |channel, tap| {
+            Some(if DEPTHWISE { tap * output_channels as usize + channel } else { (channel * taps + tap) * depth })
+        };
+        system
+            .emit_conv(node, product, product.shape, (&locate, 1), |_| Ok(product.output.operand))
+            .map(|output| output.is_some())
+    }
+
     fn run<A: Arithmetic>(
         shape: &ConvShape,
         arithmetic: &A,
@@ -95,48 +114,4 @@ impl<const DEPTHWISE: bool> RowLoop for Convolution<DEPTHWISE> {
 pub(super) fn images(shape: ConvShape, asymmetric: bool) -> Rows<ConvShape> {
     let window = Window { batches: 1, ..shape.window };
     Rows { shape: ConvShape { window, ..shape }, count: shape.window.batches, asymmetric }
-}
-
-impl<const DEPTHWISE: bool> Convolution<DEPTHWISE> {
-    pub(in crate::ops) const fn bytes<T: Quantized + Element>() -> Implementation {
-        implementation!(
-            Self::lower_bytes::<T>;
-            Self::NAME => run_integer::<Self, T, T, i32>;
-            fast if DEPTHWISE { "simd depthwise" } else { "simd conv" } => run_fast
-        )
-    }
-
-    fn lower_bytes<T: Quantized + Element>(node: &mut Node) -> Result<()> {
-        let (product, quantization) = lower_bytes::<Self, T>(node)?;
-        #[cfg(feature = "fast")]
-        if let Some((isa, threads)) = node.fast()
-            && product.weights.is_constant
-            && product.bias.is_none_or(|bias| bias.is_constant)
-            && let Some(conv) = fast::conv::Conv::new(
-                &product.shape,
-                DEPTHWISE,
-                ByteType::of::<T>(),
-                quantization.zero_points,
-                isa,
-                threads,
-            )
-        {
-            let [input, weights, bias] = product.reads(TensorType::Int32)?;
-            let packed = node.constant(conv.packed_length(), |sources, packed| {
-                conv.pack(sources.bytes(weights), sources.get(bias), |channel| quantization.factor(channel), packed);
-            })?;
-            let scratch = node.scratch(conv.scratch_length())?;
-            return node.emit(FAST, &[bytes_of(&conv)], &[input, packed], &[product.output.operand, scratch]);
-        }
-        emit_bytes::<Self>(node, &product, &quantization)
-    }
-}
-
-#[cfg(feature = "fast")]
-fn run_fast(mut call: Call) -> Outcome {
-    let (conv, workers) =
-        (call.parameter::<fast::conv::Conv>(), fast::Workers { cpu: call.cpu, threads: call.threads });
-    let (reads, [output, scratch]) = call.open();
-    conv.run(workers, reads.bytes(1), reads.bytes(0), output, scratch);
-    DONE
 }

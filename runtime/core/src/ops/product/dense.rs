@@ -2,11 +2,11 @@
 
 use edgerun_kernels::Input;
 use edgerun_kernels::reference::arithmetic::Arithmetic;
-#[cfg(feature = "fast")]
-use edgerun_kernels::reference::arithmetic::{Float, Integer};
 use edgerun_kernels::reference::matrix;
 
-use super::{Loop, Product, RowLoop, Rows, emit_bytes, emit_float, lower_bytes, run_float, run_integer};
+#[cfg(feature = "fast")]
+use super::fast::{System, matrix_shape};
+use super::{Loop, Product, RowLoop, Rows};
 use crate::ops::activation;
 use crate::ops::prelude::*;
 
@@ -48,6 +48,25 @@ impl Loop for FullyConnected {
         })
     }
 
+    #[cfg(feature = "fast")]
+    fn emit_fast(node: &mut Node, product: &Product<u32>, system: &System) -> Result<bool> {
+        let (depth, channels) = (product.shape, product.channels());
+        let rows = product.input.shape.count() / depth;
+        // Tiles pay off from a few rows on, or where rows are too short for their sums to be worth adding across.
+        let is_tiled = (rows >= 4 || depth <= 64) && !matches!(system, System::Dynamic { .. });
+        let locate = |channel, _| Some(channel * depth as usize);
+        if is_tiled
+            && system
+                .emit_conv(node, product, matrix_shape(rows, depth, channels), (&locate, 1), |_| {
+                    Ok(product.output.operand)
+                })?
+                .is_some()
+        {
+            return Ok(true);
+        }
+        system.emit_rows(node, product, depth)
+    }
+
     fn run<A: Arithmetic>(
         depth: &u32,
         arithmetic: &A,
@@ -64,51 +83,4 @@ impl RowLoop for FullyConnected {
         let asymmetric = node.operator.options::<options::FullyConnected>()?.asymmetric_inputs;
         Ok(Rows { shape: product.shape, count: product.input.shape.count() / product.shape, asymmetric })
     }
-}
-
-impl FullyConnected {
-    pub(in crate::ops) const FLOAT: Implementation =
-        implementation!(lower_float; Self::NAME => run_float::<Self>; fast "simd fully connected" => run_fast_float);
-
-    pub(in crate::ops) const fn bytes<T: Quantized + Element>() -> Implementation {
-        implementation!(lower::<T>; Self::NAME => run_integer::<Self, T, T, i32>; fast "simd fully connected" => run_fast::<T>)
-    }
-}
-
-fn lower_float(node: &mut Node) -> Result<()> {
-    let product = FullyConnected::lower(node)?;
-    emit_float(node, fast_if(node, true), &product)
-}
-
-fn lower<T: Quantized + Element>(node: &mut Node) -> Result<()> {
-    let (product, quantization) = lower_bytes::<FullyConnected, T>(node)?;
-    #[cfg(feature = "fast")]
-    if node.fast().is_some() {
-        let scratch = node.scratch(2 * fast::dense::scratch_length(product.shape as usize) as u64)?;
-        return quantization.emit::<f64, _>(
-            node,
-            FAST,
-            &product,
-            TensorType::Int32,
-            &[product.output.operand, scratch],
-        );
-    }
-    emit_bytes::<FullyConnected>(node, &product, &quantization)
-}
-
-#[cfg(feature = "fast")]
-fn run_fast<T: Quantized>(mut call: Call) -> Outcome {
-    let (depth, zero_points, cpu) = (*call.parameter::<u32>() as usize, *call.parameter(), call.cpu);
-    let (reads, [output, scratch]) = call.open();
-    let arithmetic = Integer::new(zero_points, reads.get(2), reads.get(3));
-    fast::dense::bytes::<T>(cpu, depth, &arithmetic, [reads.bytes(0), reads.bytes(1)], typed(output), typed(scratch));
-    DONE
-}
-
-#[cfg(feature = "fast")]
-fn run_fast_float(mut call: Call) -> Outcome {
-    let (depth, bounds, cpu) = (*call.parameter::<u32>() as usize, *call.parameter(), call.cpu);
-    let (reads, [output]) = call.open();
-    fast::dense::float(cpu, depth, &Float { bias: reads.get(2), bounds }, reads.get(0), reads.get(1), typed(output));
-    DONE
 }

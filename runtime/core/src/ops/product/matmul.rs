@@ -4,6 +4,8 @@ use edgerun_kernels::reference::arithmetic::{Arithmetic, Bounds};
 use edgerun_kernels::reference::matrix::{self, MatMulShape};
 use edgerun_kernels::{Input, Multiplier, Walk};
 
+#[cfg(feature = "fast")]
+use super::fast::System;
 use super::{Loop, Product, Scales};
 use crate::ops::prelude::*;
 
@@ -41,6 +43,12 @@ impl Loop for BatchMatMul {
         node.macs = u64::from(output.shape.count()) * u64::from(depth);
         let channel_axis = weights.shape.len() - 1 - usize::from(options.adjoint_y);
         Ok(Product { shape, input, weights, bias: None, output, channel_axis, bounds: Bounds::NONE })
+    }
+
+    #[cfg(feature = "fast")]
+    fn emit_fast(node: &mut Node, product: &Product<MatMulShape>, system: &System) -> Result<bool> {
+        let options: options::BatchMatMul = node.operator.options()?;
+        if options.adjoint_x { Ok(false) } else { system.emit_matrices(node, product, options.adjoint_y) }
     }
 
     fn run<A: Arithmetic>(

@@ -3,6 +3,8 @@
 
 mod conv;
 mod dense;
+#[cfg(feature = "fast")]
+pub(super) mod fast;
 mod matmul;
 mod transposed;
 mod weights;
@@ -21,6 +23,8 @@ use weights::Scales;
 
 use super::activation;
 use super::prelude::*;
+#[cfg(feature = "fast")]
+use fast::System;
 
 /// A lowered product, before its number system is considered.
 pub(super) struct Product<'a, S> {
@@ -64,6 +68,10 @@ pub(super) trait Loop {
         Ok(TensorType::Int64)
     }
 
+    /// Emits the steps of a fast kernel, if there is one for this product.
+    #[cfg(feature = "fast")]
+    fn emit_fast(node: &mut Node, product: &Product<Self::Shape>, system: &System) -> Result<bool>;
+
     fn run<A: Arithmetic>(
         shape: &Self::Shape,
         arithmetic: &A,
@@ -85,21 +93,23 @@ pub(super) struct Rows<S> {
     asymmetric: bool,
 }
 
+/// Leaves the lowering if a fast kernel takes the product in this number system.
+macro_rules! prefer_fast {
+    ($node:ident, $product:ident, $system:expr) => {
+        #[cfg(feature = "fast")]
+        if $node.fast().is_some() && L::emit_fast($node, &$product, &$system)? {
+            return Ok(());
+        }
+    };
+}
+
 pub(super) const fn float<L: Loop>() -> Implementation {
     implementation!(|node| {
         let product = L::lower(node)?;
-        emit_float(node, REFERENCE, &product)
+        let (reads, output) = (product.reads(TensorType::Float32)?, product.output.of_type(TensorType::Float32)?);
+        prefer_fast!(node, product, System::Floats);
+        node.emit(REFERENCE, &[bytes_of(&product.shape), bytes_of(&product.bounds)], &reads, &[output.operand])
     }; L::NAME => run_float::<L>)
-}
-
-fn emit_float<S: Pod>(node: &mut Node, kernel: u8, product: &Product<S>) -> Result<()> {
-    let output = product.output.of_type(TensorType::Float32)?;
-    node.emit(
-        kernel,
-        &[bytes_of(&product.shape), bytes_of(&product.bounds)],
-        &product.reads(TensorType::Float32)?,
-        &[output.operand],
-    )
 }
 
 fn run_float<L: Loop>(mut call: Call) -> Outcome {
@@ -110,7 +120,7 @@ fn run_float<L: Loop>(mut call: Call) -> Outcome {
 }
 
 /// The quantization arithmetic of an integer product.
-struct Quantization<'a> {
+pub(super) struct Quantization<'a> {
     zero_points: ZeroPoints,
     weights: Scales<'a>,
     input_scale: f32,
@@ -140,45 +150,36 @@ impl<'a> Quantization<'a> {
         F::from_real(self.real_factor(self.weights.get(channel))).unwrap_or(F::zeroed())
     }
 
-    /// Emits a step that takes the shape and the zero points, and reads the factors after the product's own operands.
-    fn emit<F: Factor, S: Pod>(
-        &self,
-        node: &mut Node,
-        kernel: u8,
-        product: &Product<S>,
-        sum: TensorType,
-        writes: &[Operand],
-    ) -> Result<()> {
-        let [input, weights, bias] = product.reads(sum)?;
-        let factors = node.table(self.weights.count(), |factors: &mut [F]| {
+    fn table<F: Factor>(&self, node: &mut Node) -> Result<Operand> {
+        node.table(self.weights.count(), |factors: &mut [F]| {
             factors.iter_mut().enumerate().for_each(|(channel, factor)| *factor = self.factor(channel));
-        })?;
-        node.emit(
-            kernel,
-            &[bytes_of(&product.shape), bytes_of(&self.zero_points)],
-            &[input, weights, bias, factors],
-            writes,
-        )
+        })
     }
 }
 
-fn lower_bytes<'a, L: Loop, T: Quantized + Element>(
-    node: &mut Node<'_, '_, 'a>,
-) -> Result<(Product<'a, L::Shape>, Quantization<'a>)> {
-    let product = L::lower(node)?;
-    let quantization = Quantization::derive::<T, L::Factor, _>(&product)?;
-    Ok((product, quantization))
+/// Lowers a product of integers `T` whose sums and bias have the type `sum`, for which the reference is `kernel`.
+fn lower_integer<L: Loop, T: Quantized + Element>(
+    node: &mut Node,
+    product: Product<L::Shape>,
+    (kernel, sum): (u8, TensorType),
+) -> Result<()> {
+    let (quantization, [input, weights, bias]) =
+        (Quantization::derive::<T, L::Factor, _>(&product)?, product.reads(sum)?);
+    prefer_fast!(node, product, System::integers::<T, L::Factor>(&quantization, sum));
+    let reads = [input, weights, bias, quantization.table::<L::Factor>(node)?];
+    node.emit(
+        kernel,
+        &[bytes_of(&product.shape), bytes_of(&quantization.zero_points)],
+        &reads,
+        &[product.output.operand],
+    )
 }
 
-fn emit_bytes<L: Loop>(node: &mut Node, product: &Product<L::Shape>, quantization: &Quantization) -> Result<()> {
-    quantization.emit::<L::Factor, _>(node, REFERENCE, product, TensorType::Int32, &[product.output.operand])
-}
-
-/// 8-bit values and weights, for a loop that has no fast kernel.
+/// 8-bit values and weights.
 pub(super) const fn bytes<L: Loop, T: Quantized + Element>() -> Implementation {
     implementation!(|node| {
-        let (product, quantization) = lower_bytes::<L, T>(node)?;
-        emit_bytes::<L>(node, &product, &quantization)
+        let product = L::lower(node)?;
+        lower_integer::<L, T>(node, product, (REFERENCE, TensorType::Int32))
     }; L::NAME => run_integer::<L, T, T, i32>)
 }
 
@@ -187,8 +188,7 @@ pub(super) const fn int16<L: Loop, W: Quantized>() -> Implementation {
     implementation!(|node| {
         let product = L::lower(node)?;
         let narrow = product.bias.map_or_else(|| L::bias_type(node), |bias| Ok(bias.element))? == TensorType::Int32;
-        let (kernel, sum) = if narrow { (1, TensorType::Int32) } else { (0, TensorType::Int64) };
-        Quantization::derive::<i16, L::Factor, _>(&product)?.emit::<L::Factor, _>(node, kernel, &product, sum, &[product.output.operand])
+        lower_integer::<L, i16>(node, product, if narrow { (1, TensorType::Int32) } else { (0, TensorType::Int64) })
     }; L::NAME => run_integer::<L, i16, W, i64>, L::NAME => run_integer::<L, i16, W, i32>)
 }
 
@@ -208,14 +208,12 @@ fn lower_dynamic<L: RowLoop>(node: &mut Node) -> Result<()> {
     let product = L::lower(node)?;
     let (rows, scales) = (L::rows(node, &product)?, Scales::of(&product.weights, product.channel_axis)?);
     let [input, weights, bias] = product.reads(TensorType::Float32)?;
-    let scales = scales.table(node, &product.weights)?;
-    let writes = [
-        product.output.of_type(TensorType::Float32)?.operand,
-        node.scratch((product.input.shape.count() / rows.count).into())?,
-    ];
+    let (table, output) = (scales.table(node, &product.weights)?, product.output.of_type(TensorType::Float32)?);
+    prefer_fast!(node, product, System::Dynamic { scales, table, asymmetric: rows.asymmetric });
+    let writes = [output.operand, node.scratch((product.input.shape.count() / rows.count).into())?];
     let parameters =
         [bytes_of(&rows.shape), bytes_of(&product.bounds), bytes_of(&rows.count), &[rows.asymmetric.into(), 0, 0, 0]];
-    node.emit(REFERENCE, &parameters, &[input, weights, bias, scales], &writes)
+    node.emit(REFERENCE, &parameters, &[input, weights, bias, table], &writes)
 }
 
 fn run_dynamic<L: Loop>(mut call: Call) -> Outcome {

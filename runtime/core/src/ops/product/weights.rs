@@ -5,7 +5,7 @@ use crate::ops::prelude::*;
 
 /// The checked quantization of weights: one scale, or one for each output channel.
 #[derive(Clone, Copy)]
-pub(super) struct Scales<'a> {
+pub(in crate::ops) struct Scales<'a> {
     scales: Vector<'a, f32>,
     pub(super) largest: f32,
     pub(super) zero_point: i32,
@@ -27,7 +27,11 @@ impl<'a> Scales<'a> {
             zero_points.iter().all(|other| other == zero_point.into()),
             Problem::Unsupported("a zero point for each channel"),
         )?;
-        Ok(Self { scales, largest: scales.iter().fold(0.0, f32::max), zero_point })
+        Ok(Self {
+            scales,
+            largest: f32::from_bits(scales.iter().map(|scale| scale.abs().to_bits()).fold(0, u32::max)),
+            zero_point,
+        })
     }
 
     pub(super) fn count(&self) -> usize {

@@ -73,12 +73,29 @@ pub(super) const fn stored<F: Fold<T>, T: bytemuck::Pod>() -> Implementation {
     })
 }
 
-pub(super) const MEAN_FLOAT: Implementation = implementation!(lower_stored; "mean" => |mut call| {
-    let reduction = call.parameter();
-    let (reads, [output]) = call.open();
-    reduce::mean_float(reduction, reads.get(0), typed(output));
-    DONE
-});
+/// Whether the axes that go are neighbours, so that the input is `[outer, length, inner]`. If so, the last two.
+fn middle_axis(Reduction { reduced, .. }: &Reduction) -> Option<[usize; 2]> {
+    (reduced.row_length() == reduced.count()).then(|| [reduced.row_length(), reduced.row_strides()[0] as usize])
+}
+
+/// SUM, or with `MEAN`, MEAN.
+pub(super) const fn float_sum<const MEAN: bool>() -> Implementation {
+    implementation!(|node| {
+        let (reduction, [input, output]) = lower_reduction(node)?;
+        let divisor = if MEAN { reduction.reduced.count() as f32 } else { 1.0 };
+        node.emit(fast_if(node, middle_axis(&reduction).is_some()), &[bytes_of(&reduction), bytes_of(&divisor)], &[input.operand], &[output.operand])
+    }; if MEAN { "mean" } else { "sum" } => |mut call| {
+        let (reduction, divisor) = (call.parameter(), *call.parameter());
+        let (reads, [output]) = call.open();
+        reduce::float_sum(reduction, divisor, reads.get(0), typed(output));
+        DONE
+    }; fast if MEAN { "simd mean" } else { "simd sum" } => |mut call| {
+        let (shape, divisor, workers) = (middle_axis(call.parameter()).unwrap_or_default(), *call.parameter(), call.workers());
+        let (reads, [output]) = call.open();
+        fast::reduce::float_sum(workers, shape, divisor, reads.get(0), typed(output));
+        DONE
+    })
+}
 
 /// The parameters of a quantized reduction whose factor is `real`, from the input's and the output's scale.
 fn scaled<T: Quantized>([input, output]: &[Value; 2], real: impl FnOnce(f64, f64) -> f64) -> Result<ScaledSum> {
@@ -102,9 +119,8 @@ fn lower_sum<T: Quantized>(node: &mut Node, is_mean: bool) -> Result<()> {
     if is_mean {
         scales.multiplier = scales.multiplier.over(count as u32);
     }
-    // The fast kernel takes one run of neighbouring axes, with enough channels behind it to fill vectors.
-    let applies =
-        size_of::<T>() == 1 && reduction.reduced.row_length() == count && reduction.reduced.row_strides()[0] >= 4;
+    // The fast kernel needs enough channels behind the axes to fill vectors.
+    let applies = size_of::<T>() == 1 && middle_axis(&reduction).is_some_and(|[_, inner]| inner >= 4);
     node.emit(fast_if(node, applies), &[bytes_of(&reduction), bytes_of(&scales)], &[input.operand], &[output.operand])
 }
 
@@ -117,10 +133,9 @@ fn run_sum<T: Quantized>(mut call: Call) -> Outcome {
 
 #[cfg(feature = "fast")]
 fn run_fast_sum<T: Quantized>(mut call: Call) -> Outcome {
-    let (Reduction { reduced, .. }, scales, cpu) = (call.parameter(), call.parameter(), call.cpu);
+    let (shape, scales, cpu) = (middle_axis(call.parameter()).unwrap_or_default(), call.parameter(), call.cpu);
     let (reads, [output]) = call.open();
-    let shape = [reduced.row_length(), reduced.row_strides()[0] as usize];
-    fast::pool::scaled_sum(cpu, shape, ByteType::of::<T>(), scales, reads.bytes(0), output);
+    fast::reduce::scaled_sum(cpu, shape, ByteType::of::<T>(), scales, reads.bytes(0), output);
     DONE
 }
 

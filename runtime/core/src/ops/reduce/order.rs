@@ -12,7 +12,7 @@ pub(in crate::ops) const fn arg<const LARGEST: bool, T: bytemuck::Pod + PartialO
 pub(in crate::ops) const fn arg_max_bytes<T: Quantized>() -> Implementation {
     implementation!(|node| {
         #[cfg(feature = "fast")]
-        let applies = |[length, inner]: [u32; 2]| inner == 1 && fast::pool::ARG_MAX_LENGTHS.contains(&(length as usize));
+        let applies = |[length, inner]: [u32; 2]| inner == 1 && fast::reduce::ARG_MAX_LENGTHS.contains(&(length as usize));
         #[cfg(not(feature = "fast"))]
         let applies = |_| false;
         lower_arg(node, applies)
@@ -45,11 +45,11 @@ fn run_arg<const LARGEST: bool, T: bytemuck::Pod + PartialOrd>(mut call: Call) -
 
 #[cfg(feature = "fast")]
 fn run_fast_arg_max<T: Quantized>(mut call: Call) -> Outcome {
-    let ([length, _, width], cpu) = (call.parameter::<[u32; 3]>().map(|size| size as usize), call.cpu);
+    let ([length, _, width], workers) = (call.parameter::<[u32; 3]>().map(|size| size as usize), call.workers());
     let (reads, [output]) = call.open();
     match width {
-        4 => fast::pool::arg_max::<i32>(cpu, length, ByteType::of::<T>(), reads.bytes(0), typed(output)),
-        _ => fast::pool::arg_max::<i64>(cpu, length, ByteType::of::<T>(), reads.bytes(0), typed(output)),
+        4 => fast::reduce::arg_max::<i32>(workers, length, ByteType::of::<T>(), reads.bytes(0), typed(output)),
+        _ => fast::reduce::arg_max::<i64>(workers, length, ByteType::of::<T>(), reads.bytes(0), typed(output)),
     }
     DONE
 }

@@ -26,3 +26,15 @@ pub(super) fn map<T: bytemuck::Pod, U: bytemuck::Pod>(call: Call, function: impl
     elementwise::map(reads.get(0), typed(output), function);
     DONE
 }
+
+/// The same, vectorized and on all threads.
+#[cfg(feature = "fast")]
+pub(super) fn fast_map<T: bytemuck::Pod + Sync, U: bytemuck::Pod + Send>(
+    call: Call,
+    function: impl Fn(T) -> U + Sync + Copy,
+) -> Outcome {
+    let workers = call.workers();
+    let (reads, [output]) = call.open();
+    fast::elementwise::map(workers, reads.get(0), typed(output), function);
+    DONE
+}

@@ -15,10 +15,17 @@ pub(in crate::ops) trait Function {
     }
 
     fn apply(value: f32, setting: f32) -> f32;
+
+    /// The same to within a few last bits, in a form that is vectorized, where there is one.
+    #[cfg(feature = "fast")]
+    #[inline(always)]
+    fn apply_quickly(value: f32, setting: f32) -> f32 {
+        Self::apply(value, setting)
+    }
 }
 
 macro_rules! functions {
-    ($($name:ident $text:literal $(with $field:ident)? |$value:ident, $setting:tt| $result:expr;)*) => {$(
+    ($($name:ident $text:literal $(with $field:ident)? |$value:ident, $setting:tt| $result:expr $(, or $quick:ident)?;)*) => {$(
         pub(in crate::ops) struct $name;
 
         impl Function for $name {
@@ -33,6 +40,12 @@ macro_rules! functions {
             fn apply($value: f32, $setting: f32) -> f32 {
                 $result
             }
+
+            $(#[cfg(feature = "fast")]
+            #[inline(always)]
+            fn apply_quickly(value: f32, _: f32) -> f32 {
+                fast::real::$quick(value)
+            })?
         }
     )*};
 }
@@ -42,13 +55,13 @@ functions! {
     Ceil "ceil" |x, _| libm::ceilf(x);
     Cos "cos" |x, _| libm::cosf(x);
     Elu "elu" |x, _| real::elu(x);
-    Exp "exp" |x, _| real::exp(x);
+    Exp "exp" |x, _| real::exp(x), or exp;
     Floor "floor" |x, _| libm::floorf(x);
     Gelu "gelu" with approximate |x, approximate| if approximate == 0.0 { real::gelu(x) } else { real::approximate_gelu(x) };
     HardSwish "hard swish" |x, _| x * (x + 3.0).clamp(0.0, 6.0) / 6.0;
     LeakyRelu "leaky relu" with alpha |x, alpha| if x > 0.0 { x } else { x * alpha };
-    Log "log" |x, _| real::log(x);
-    Logistic "logistic" |x, _| real::logistic(x);
+    Log "log" |x, _| real::log(x), or log;
+    Logistic "logistic" |x, _| real::logistic(x), or logistic;
     Neg "neg" |x, _| -x;
     Round "round" |x, _| libm::roundevenf(x);
     Rsqrt "rsqrt" |x, _| 1.0 / libm::sqrtf(x);
@@ -56,7 +69,7 @@ functions! {
     Sin "sin" |x, _| libm::sinf(x);
     Sqrt "sqrt" |x, _| libm::sqrtf(x);
     Square "square" |x, _| x * x;
-    Tanh "tanh" |x, _| real::tanh(x);
+    Tanh "tanh" |x, _| real::tanh(x), or tanh;
 }
 
 /// RELU and its like.
@@ -94,10 +107,13 @@ impl<C: Clamp> Function for C {
 pub(in crate::ops) const fn float<F: Function>() -> Implementation {
     implementation!(|node| {
         let [input, output] = operands(node, TensorType::Float32)?;
-        node.emit(REFERENCE, &[bytes_of(&F::setting(node)?)], &[input.operand], &[output.operand])
+        node.emit(fast_if(node, true), &[bytes_of(&F::setting(node)?)], &[input.operand], &[output.operand])
     }; F::NAME => |mut call| {
         let setting = *call.parameter();
         map(call, |value| F::apply(value, setting))
+    }; fast "simd function" => |mut call| {
+        let setting = *call.parameter();
+        super::fast_map(call, #[inline(always)] move |value| F::apply_quickly(value, setting))
     })
 }
 

@@ -9,27 +9,27 @@ use super::{map, operands};
 use crate::ops::prelude::*;
 use crate::ops::{activation, power_of_two};
 
-/// Emits the step that replaces each byte by its entry in `table`. Its kernels are those of [`with_table`].
+/// Emits the step that replaces each byte by its entry in `table`. Its kernel is that of [`with_table`].
+fn emit_lookup(node: &mut Node, table: Operand, input: Operand, output: Operand) -> Result<()> {
+    #[cfg(feature = "fast")]
+    if node.fast().is_some() {
+        return node.emit_shared((Shared::Table, "simd table"), &[], &[input, table], &[output]);
+    }
+    node.emit(REFERENCE, &[], &[input, table], &[output])
+}
+
 fn emit_table(node: &mut Node, table: &ByteTable, input: Operand, output: Operand) -> Result<()> {
     let table = node.copy_to_plan(table)?;
-    node.emit(fast_if(node, true), &[], &[input, table], &[output])
+    emit_lookup(node, table, input, output)
 }
 
 const fn with_table(lower: fn(&mut Node) -> Result<()>) -> Implementation {
-    implementation!(lower; "table" => run_table; fast "simd table" => run_fast_table)
+    implementation!(lower; "table" => run_table)
 }
 
 pub(in crate::ops) fn run_table(call: Call) -> Outcome {
     let (reads, [output]) = call.open();
     table::lookup(bytemuck::from_bytes(reads.bytes(1)), reads.bytes(0), output);
-    DONE
-}
-
-#[cfg(feature = "fast")]
-fn run_fast_table(call: Call) -> Outcome {
-    let cpu = call.cpu;
-    let (reads, [output]) = call.open();
-    fast::elementwise::lookup(cpu, bytemuck::from_bytes(reads.bytes(1)), reads.bytes(0), output);
     DONE
 }
 
@@ -69,7 +69,7 @@ pub(in crate::ops) const fn tabulated<F: Tabulated, T: Quantized + Element>() ->
         let curve = F::curve::<T>(node, to)?;
         // Only the written plan needs the 256 calls of a transcendental function.
         let table = node.table(1, |slot| slot[0] = table::tabulate_real::<T>(from, to, &curve))?;
-        node.emit(fast_if(node, true), &[], &[input.operand, table], &[output.operand])
+        emit_lookup(node, table, input.operand, output.operand)
     })
 }
 
@@ -173,10 +173,13 @@ pub(in crate::ops) const fn requantize<T: Quantized, U: Quantized + Element, C: 
     } else {
         implementation!(|node| {
             let (requantize, [input, output]) = lower_requantize::<U>(node, C::BOUNDS)?;
-            node.emit(REFERENCE, &[bytes_of(&requantize)], &[input], &[output])
+            node.emit(fast_if(node, true), &[bytes_of(&requantize)], &[input], &[output])
         }; "requantize" => |mut call| {
             let requantize = *call.parameter::<Requantize>();
             map(call, |value| requantize.apply::<T, U>(value))
+        }; fast "simd requantize" => |mut call| {
+            let requantize = *call.parameter::<Requantize>();
+            super::fast_map(call, #[inline(always)] move |value| requantize.apply::<T, U>(value))
         })
     }
 }

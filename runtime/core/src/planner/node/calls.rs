@@ -132,6 +132,6 @@ impl<'a> Node<'_, '_, 'a> {
     /// Output `position`, which has been given its shape, unless it only names another tensor.
     pub(crate) fn own_output(&mut self, position: usize) -> Result<Option<Value<'a>>> {
         let index = self.output_index(position)?;
-        (self.slot(index).home == Home::ACTIVATION).then(|| self.value(index)).transpose()
+        matches!(self.slot(index).home, Home::ACTIVATION | Home::PART).then(|| self.value(index)).transpose()
     }
 }

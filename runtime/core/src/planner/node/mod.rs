@@ -1,6 +1,7 @@
 //! One operator, as its lowering sees it: tensors to ask about, and steps to emit.
 
 mod calls;
+mod fusion;
 mod known;
 mod state;
 mod steps;
@@ -54,7 +55,7 @@ fn is_quick_to_fold(graph: &Graph, code: OpCode, largest_input: u32) -> bool {
     let budget = (1 << 24) + 16 * graph.model.bytes().len() as u64;
     let is_affordable =
         graph.folded_work + u64::from(largest_input) <= budget && !(is_quadratic && largest_input > 4096);
-    is_affordable || largest_input <= EARLY_ELEMENTS
+    is_affordable || graph.tabulating.is_some() || largest_input <= EARLY_ELEMENTS
 }
 
 impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
@@ -255,7 +256,7 @@ impl<'n, 'g, 'a> Node<'n, 'g, 'a> {
                 Home::UNDEFINED => {
                     return Err(Problem::Tensor { tensor: index, fault: "is one output more than the operator has" });
                 }
-                Home::HANDLE | Home::EMPTY | Home::OPEN_SLICE => {}
+                Home::HANDLE | Home::EMPTY | Home::OPEN_SLICE | Home::PADDED => {}
                 _ => self.observe(index)?,
             }
         }

@@ -14,7 +14,7 @@ use crate::planner::tensors::{Home, NOT_EARLY, advance};
 /// What a step costs before it has done anything, in multiply-adds.
 const STEP_WORK: u64 = 100;
 /// The most bytes of parameters that a folded step can have.
-const MAX_PARAMETERS: usize = 320;
+const MAX_PARAMETERS: usize = 448;
 
 impl Node<'_, '_, '_> {
     /// The instruction set and the thread count, if this operator may use a fast kernel.
@@ -67,7 +67,7 @@ impl Node<'_, '_, '_> {
         let code = self.graph.operators.builtin[row].implementation.kernels[usize::from(kernel)];
         self.kernel = code.name;
         if !self.is_folded {
-            self.begin_step(kernel, reads.len(), writes, parameters)?;
+            self.begin_step([row, kernel.into()], reads.len(), writes, parameters)?;
             reads.iter().try_for_each(|&read| self.append_read(read, writes))?;
             return self.end_step(writes, parameters);
         }
@@ -99,6 +99,22 @@ impl Node<'_, '_, '_> {
         .map(drop)
     }
 
+    /// Adds a step of a kernel that operators share, and that the operator is then said to use under `name`. The operator
+    /// must be one that may use [fast](Self::fast) kernels.
+    #[cfg(feature = "fast")]
+    pub(crate) fn emit_shared(
+        &mut self,
+        (kernel, name): (crate::ops::Shared, &'static str),
+        parameters: &[&[u8]],
+        reads: &[Operand],
+        writes: &[Operand],
+    ) -> Result<()> {
+        self.kernel = name;
+        self.begin_step([kernel as usize, StepHeader::SHARED.into()], reads.len(), writes, parameters)?;
+        reads.iter().try_for_each(|&read| self.append_read(read, writes))?;
+        self.end_step(writes, parameters)
+    }
+
     fn forget_early_outputs(&mut self) {
         for index in self.operator.outputs.iter() {
             if self.slot(index).home == Home::FOLDED {
@@ -110,7 +126,8 @@ impl Node<'_, '_, '_> {
     /// Adds a custom operator's step, which reads `first` and then every input.
     pub(crate) fn emit_with_all_inputs(&mut self, first: &[Operand], writes: &[Operand]) -> Result<()> {
         self.kernel = "custom";
-        self.begin_step(StepHeader::CUSTOM, first.len() + self.operator.inputs.len(), writes, &[])?;
+        let (Found::Builtin(row) | Found::Custom(row)) = self.found;
+        self.begin_step([row, StepHeader::CUSTOM.into()], first.len() + self.operator.inputs.len(), writes, &[])?;
         first.iter().try_for_each(|&read| self.append_read(read, writes))?;
         for position in 0..self.operator.inputs.len() {
             let read = self.optional_input(position)?.map_or(Operand::EMPTY, |input| input.operand);
@@ -125,7 +142,7 @@ impl Node<'_, '_, '_> {
             return Ok(());
         }
         let operand = self.graph.packed_value(&self.subgraph, self.base, index)?.operand;
-        self.begin_step(StepHeader::OBSERVE, 1, &[], &[bytes_of(&index)])?;
+        self.begin_step([0, StepHeader::OBSERVE.into()], 1, &[], &[bytes_of(&index)])?;
         self.append_read(operand, &[])?;
         self.end_step(&[], &[bytes_of(&index)])
     }
@@ -134,16 +151,21 @@ impl Node<'_, '_, '_> {
         self.graph.writer.as_mut().map_or(Ok(()), |writer| writer.append_to_steps(bytes))
     }
 
-    fn begin_step(&mut self, kernel: u8, reads: usize, writes: &[Operand], parameters: &[&[u8]]) -> Result<()> {
+    fn begin_step(
+        &mut self,
+        [row, kernel]: [usize; 2],
+        reads: usize,
+        writes: &[Operand],
+        parameters: &[&[u8]],
+    ) -> Result<()> {
         self.add_work(STEP_WORK);
-        let (Found::Builtin(row) | Found::Custom(row)) = self.found;
         let parameter_length: usize = parameters.iter().map(|part| part.len()).sum();
         debug_assert!(parameter_length.is_multiple_of(4) && parameter_length <= MAX_PARAMETERS);
         self.append(bytes_of(&StepHeader {
             subgraph: self.position[0],
             operator: self.position[1],
             row: row as u16,
-            kernel,
+            kernel: kernel as u8,
             reads: reads.try_into().map_err(|_| Problem::Unsupported("an operator with 65,534 inputs or more"))?,
             writes: writes.len() as u8,
             parameter_length: parameter_length as u16,

@@ -1,61 +1,79 @@
-//! 8-bit CONV_2D and DEPTHWISE_CONV_2D.
+//! Convolutions, and through them every product of two matrices.
 //!
-//! Both convert a band of the input once, then sweep it with tiles of a few pixels by a few vectors of channels. The
+//! Each converts a band of the input once, then sweeps it with tiles of a few pixels by a few vectors of channels. The
 //! weights of those channels form a *panel*, ordered at load as the tile reads them.
 
+mod band;
+mod finish;
+mod numbers;
 mod pack;
+mod peak;
+mod sizes;
+mod strips;
 mod sweep;
 mod tiles;
+mod twins;
 
+use band::{Band, Wishes};
 use bytemuck::{Pod, Zeroable};
+pub use numbers::{Numbers, Scaling};
+pub use pack::{Constants, Filter};
+pub use peak::{Precision, spin};
+use sizes::Sizes;
 
-use super::band::Band;
-use super::simd::Layout;
-use super::{ByteType, Workers};
-use crate::reference::arithmetic::ZeroPoints;
+use super::Workers;
+use super::layout::{Layout, Operands};
 use crate::{Axis, ConvShape, Isa, Window};
 
-/// Below this many steps of a tile for each thread, sharing the work costs more than it saves.
-const STEPS_PER_THREAD: u64 = 4000;
+/// Below this many vector instructions for each thread, sharing the work costs more than it saves.
+const WORK_PER_THREAD: u64 = 12_000;
+/// The most products of int16 values and int8 weights that a 32-bit sum is sure to hold.
+const SAFE_PRODUCTS: usize = 504;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Method {
+    Matrix,
+    /// Depthwise, in tiles of pixels.
+    Depthwise,
+    /// Depthwise on bytes, in strips; see [`strips`].
+    Strips,
+}
 
 /// A convolution, laid out for one instruction set and thread count.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Conv {
     band: Band,
-    /// The output channels, times `merged`.
+    numbers: Numbers,
+    method: u32,
+    /// The output channels, and the groups of a matrix.
     channels: u32,
-    /// How many neighbouring pixels count as one, so that few depthwise channels still fill a tile.
-    merged: u32,
-    /// A *run* is a stretch of a window's values that lie together in the band: a row of taps, or one tap. A depthwise
-    /// convolution has a run for each tap, and as they are taken in pairs, perhaps one more with zero weights.
-    runs: u32,
-    /// The values in a run of a CONV_2D; 0 marks a depthwise convolution.
-    run_length: u32,
-    /// The same, with the zero weights that make it a whole number of steps.
-    padded_run_length: u32,
+    groups: u32,
+    /// The channels that the panels of one group cover. Depthwise panels go on into the next pixels, where that fills them.
+    covered: u32,
+    /// A *run* is a stretch of a window's values that lie together in the band: a row of taps, or one tap.
+    taps_in_run: u32,
+    /// The neighbouring pixels that count as one, with more channels; see [`twins`].
+    twins: u32,
     threads: u32,
     isa: u32,
-    bytes: ByteType,
-    zero_points: ZeroPoints,
+    sizes: Sizes,
+}
+
+fn gcd(a: u32, b: u32) -> u32 {
+    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 impl Conv {
-    /// Lays out a convolution of non-empty tensors, unless it has groups without being depthwise.
-    pub fn new(
-        shape: &ConvShape,
-        depthwise: bool,
-        bytes: ByteType,
-        zero_points: ZeroPoints,
-        isa: Isa,
-        threads: u32,
-    ) -> Option<Self> {
-        let (ConvShape { mut window, input_channels, output_channels, groups }, layout) = (*shape, Layout::of(isa));
-        if !depthwise && groups > 1 {
+    /// Lays out a convolution of non-empty tensors, unless its window is absurdly large.
+    pub fn new(shape: &ConvShape, mut numbers: Numbers, isa: Isa, threads: u32) -> Option<Self> {
+        let layout = &Layout::ALL[isa as usize];
+        let (ConvShape { mut window, input_channels, output_channels: channels, groups }, twins) =
+            twins::join(shape, &numbers, layout);
+        if window.size() > 1 << 20 {
             return None;
         }
-        let Window { rows, columns, .. } = window;
-        if [rows, columns].iter().all(|axis| (axis.size, axis.stride) == (1, 1)) {
+        if window.is_pointwise() {
             // Nothing tells rows from columns here, so bands can start at any pixel.
             window = Window {
                 batches: 1,
@@ -63,89 +81,120 @@ impl Conv {
                 columns: Axis::pointwise(1),
             };
         }
-        let (runs, run_length, repeats) = match (depthwise, columns.dilation) {
-            (true, _) => ((rows.size * columns.size).next_multiple_of(2), 0, output_channels / input_channels),
-            (false, 1) => (rows.size, columns.size * input_channels, 1),
-            (false, _) => (rows.size * columns.size, input_channels, 1),
+        let is_depthwise = groups > 1
+            && groups == input_channels
+            && channels / groups < 8
+            && window.size() <= SAFE_PRODUCTS
+            && !numbers.is_real();
+        numbers.needs_dots |= u8::from(is_depthwise);
+        let (operands, columns) = (numbers.operands(layout), window.columns);
+        let (method, covered) = match (is_depthwise, operands) {
+            (false, _) => (Method::Matrix, channels / groups),
+            (true, Operands::Bytes) if columns.stride <= 8 => {
+                let period = layout.register as u32 / gcd(channels, layout.register as u32);
+                (Method::Strips, channels * period.min(columns.output))
+            }
+            (true, Operands::Bytes) => return None,
+            (true, _) => {
+                let merged = layout.depthwise_width as u32 / gcd(channels, layout.depthwise_width as u32);
+                (Method::Depthwise, channels * if columns.stride == 1 { gcd(merged, columns.output) } else { 1 })
+            }
         };
-        let mut merged = 1;
-        while depthwise
-            && columns.stride == 1
-            && !(merged * output_channels).is_multiple_of(layout.depthwise_width as u32)
-            && window.columns.output.is_multiple_of(2 * merged)
-        {
-            merged *= 2;
-        }
-        let macs_per_step = if depthwise { layout.depthwise_width } else { layout.matrix_unit * layout.together * 2 };
-        let threads = (shape.macs() / macs_per_step as u64 / STEPS_PER_THREAD).min(threads.into()).max(1) as u32;
-        Some(Self {
-            band: Band::new(window, input_channels, repeats, threads)?,
-            channels: merged * output_channels,
-            merged,
-            runs,
-            run_length,
-            padded_run_length: run_length.next_multiple_of(layout.depth as u32),
+        let (repeats, size) = (if is_depthwise { channels / groups } else { 1 }, layout.step(operands).size as u32);
+        let element = numbers.sizes()[0] as u32;
+        let band = Band {
+            window,
+            element,
+            input_pixel: input_channels * element,
+            repeats,
+            pixel: (input_channels * repeats).checked_mul(size)?,
+            planes: if method == Method::Strips { columns.stride } else { 1 },
+            ..Band::zeroed()
+        };
+        let outputs = window.output_pixels() as u64 * u64::from(channels);
+        let work = (shape.macs().saturating_mul(size.into()) + 40 * outputs) / layout.register as u64;
+        let threads = (work / WORK_PER_THREAD).clamp(1, threads.max(1).into()) as u32;
+        let wishes = match method {
+            Method::Strips => Wishes { length: 96 << 10, rows: 32, parts: threads },
+            _ => Wishes { length: 48 << 10, rows: 240u32.div_ceil(columns.output), parts: threads },
+        };
+        let conv = Self {
+            band: band.sized(wishes)?,
+            numbers,
+            method: method as u32,
+            channels,
+            groups: if is_depthwise { 1 } else { groups },
+            covered,
+            taps_in_run: if method == Method::Matrix && groups == 1 && columns.dilation == 1 {
+                columns.size
+            } else {
+                1
+            },
+            twins,
             threads,
             isa: isa as u32,
-            bytes,
-            zero_points,
-        })
+            sizes: Sizes::zeroed(),
+        };
+        Some(Self { sizes: Sizes::of(&conv)?, ..conv })
     }
 
-    fn is_depthwise(&self) -> bool {
-        self.run_length == 0
+    /// Whether it treats each channel apart.
+    pub fn is_depthwise(&self) -> bool {
+        self.method() != Method::Matrix
     }
 
-    fn layout(&self) -> Layout {
-        Layout::of(Isa::ALL[self.isa as usize])
+    fn method(&self) -> Method {
+        [Method::Matrix, Method::Depthwise, Method::Strips][self.method as usize]
     }
 
-    /// The bytes of a value in the band, and of a weight.
-    fn value_size(&self) -> usize {
-        if !self.is_depthwise() && self.layout().multiplies_bytes { 1 } else { 2 }
+    fn layout(&self) -> &'static Layout {
+        &Layout::ALL[self.isa as usize]
     }
 
-    /// The packed weights of one channel.
-    fn depth(&self) -> usize {
-        self.runs as usize * self.padded_run_length.max(1) as usize
+    fn operands(&self) -> Operands {
+        self.numbers.operands(self.layout())
     }
 
-    /// The channels of a whole panel, and the channels that all panels together have room for.
-    fn widths(&self) -> (usize, usize) {
-        let Layout { matrix_width, matrix_unit, depthwise_width, .. } = self.layout();
-        let (panel, unit) =
-            if self.is_depthwise() { (depthwise_width, depthwise_width) } else { (matrix_width, matrix_unit) };
-        (panel, (self.channels as usize).next_multiple_of(unit))
-    }
-
-    /// The bytes of scratch that [`Conv::run`] needs, aligned to 2.
+    /// The bytes of scratch that [`Conv::run`] needs.
     pub fn scratch_length(&self) -> u64 {
-        (self.band.length() * self.value_size()) as u64 * u64::from(self.threads)
+        u64::from(self.sizes.scratch) * u64::from(self.threads)
     }
 
-    /// Runs on what [`Conv::pack`] wrote. The CPU must have the instruction set that it was laid out for.
-    pub fn run(&self, workers: Workers, packed: &[u8], input: &[u8], output: &mut [u8], scratch: &mut [u8]) {
+    /// Runs on what [`Conv::pack`] wrote. The CPU must have the instruction set that it was laid out for. `scale` is the
+    /// input's in dynamic range, and is not used otherwise.
+    pub fn run(
+        &self,
+        workers: Workers,
+        packed: &[u8],
+        (input, scale): (&[u8], f32),
+        output: &mut [u8],
+        scratch: &mut [u8],
+    ) {
         assert_eq!(self.isa, workers.cpu.isa() as u32, "the weights are packed for another instruction set");
-        let Window { rows, columns, .. } = self.band.window;
-        let (line, band_rows) = ((columns.output / self.merged * self.channels) as usize, self.band.rows as usize);
-        let packed = self.unpack(packed);
+        let (Window { rows, columns, .. }, cpu) = (self.band.window, workers.cpu);
+        let (line, band_rows) =
+            ((columns.output * self.channels) as usize * self.numbers.sizes()[1], self.band.rows as usize);
+        let (packed, conversion) = (self.unpack(packed), self.numbers.conversion(self.layout()));
         let images = input.chunks_exact(self.band.image_length());
         for (image, results) in images.zip(output.chunks_exact_mut(rows.output as usize * line)) {
             workers.share(
                 (results, band_rows * line),
-                (scratch, self.band.length() * self.value_size()),
-                |index, results, buffer| {
+                (scratch, self.sizes.scratch as usize),
+                &|index, results, buffer| {
                     let rows = index * band_rows..index * band_rows + results.len() / line;
-                    if self.is_depthwise() {
-                        dispatch!(workers.cpu, |simd| self.sweep_depthwise(
-                            simd,
+                    if self.sizes.reads_in_place == 1 {
+                        return self.sweep(
+                            cpu,
                             &packed,
-                            (image, rows),
-                            buffer,
-                            results
-                        ));
-                    } else {
-                        dispatch!(workers.cpu, |simd| self.sweep_matrix(simd, &packed, (image, rows), buffer, results));
+                            (&image[rows.start * self.band.line_length()..], scale),
+                            results,
+                        );
+                    }
+                    let (band, rest) = buffer.split_at_mut(self.band.length());
+                    dispatch!(cpu, |simd| self.band.fill(simd, conversion, image, rows, band));
+                    match self.method() {
+                        Method::Strips => self.sweep_strips(cpu, &packed, band, rest, results),
+                        _ => self.sweep(cpu, &packed, (band, scale), results),
                     }
                 },
             );

@@ -1,116 +1,315 @@
-//! The packed form of a convolution's constants: a header for each vector of channels, the panels, and the runs' offsets.
+//! The packed form of a convolution's constants: a header for each vector of channels, the panels' weights, the offsets
+//! that a tile goes through, where each window starts in a band, and each panel's way of rescaling.
 
-use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut, pod_read_unaligned};
 
-use super::Conv;
-use crate::fast::simd::{LANES, Multipliers};
-use crate::{Input, Multiplier};
+use super::finish::{FixedHeader, Header, RealHeader, WideHeader};
+use super::numbers::Kind;
+use super::{Conv, Method, Sizes};
+use crate::Multiplier;
+use crate::fast::layout::{Layout, Operands, Step};
+use crate::fast::simd::{GENERAL, LANES};
 
-/// What starts and finishes the sums of one vector.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Header {
-    pub(super) bias: [i32; LANES],
-    pub(super) multipliers: Multipliers,
+/// Weights in any order. Positions count elements.
+#[derive(Clone, Copy)]
+pub struct Filter<'a> {
+    /// All of them.
+    pub bytes: &'a [u8],
+    /// Where an output channel's weights for a tap start. None stands for zeros.
+    pub locate: &'a dyn Fn(usize, usize) -> Option<usize>,
+    /// From one input channel's weight to the next.
+    pub step: usize,
+}
+
+/// What a convolution is packed from. Output channels go round the bias and the factors, if there are more of them.
+#[derive(Clone, Copy)]
+pub struct Constants<'a> {
+    /// The weights.
+    pub filter: Filter<'a>,
+    /// The bias in the type that its [`Numbers`](super::Numbers) say, or nothing.
+    pub bias: &'a [u8],
+    /// The factor from a channel's sums to the output's scale; in dynamic range, its weights' scale.
+    pub factor: &'a dyn Fn(usize) -> f64,
 }
 
 pub(super) struct Packed<'a> {
-    pub(super) headers: &'a [Header],
-    pub(super) weights: &'a [u8],
+    headers: &'a [Header],
+    weights: &'a [u8],
     pub(super) offsets: &'a [u32],
+    pub(super) furthest_offset: usize,
+    pub(super) origins: &'a [u32],
+    modes: &'a [u8],
 }
 
-/// Copies `run` into every `step`th group of `TOGETHER` slots.
-fn spread<V: Copy, const TOGETHER: usize>(run: &[u8], slots: &mut [V], step: usize, convert: impl Fn(u8) -> V) {
-    let ((groups, rest), slots) = (run.as_chunks::<TOGETHER>(), slots.as_chunks_mut::<TOGETHER>().0);
-    for (index, group) in groups.iter().enumerate() {
-        slots[index * step] = group.map(&convert);
-    }
-    for (offset, &byte) in rest.iter().enumerate() {
-        slots[groups.len() * step][offset] = convert(byte);
-    }
+/// The constants of a few neighbouring channels.
+#[derive(Clone, Copy)]
+pub(super) struct Panel<'a> {
+    /// Its first channel in its group.
+    pub(super) first: usize,
+    pub(super) headers: &'a [Header],
+    pub(super) weights: &'a [u8],
+    pub(super) mode: u8,
 }
 
 impl Conv {
-    /// The bytes of the headers and of the weights.
-    fn sections(&self) -> [u64; 2] {
-        let room = self.widths().1 as u64;
-        [
-            room.div_ceil(LANES as u64) * size_of::<Header>() as u64,
-            room * self.depth() as u64 * self.value_size() as u64,
-        ]
+    /// The bytes of one channel's packed weights.
+    fn channel_length(&self) -> u64 {
+        u64::from(self.sizes.offsets) * u64::from(self.sizes.burst_depth * self.sizes.value)
+    }
+
+    fn sections(&self) -> [u64; 5] {
+        let Sizes { panels, headers, room, offsets, origins, .. } = self.sizes;
+        let [panels, channels] = [panels, room].map(|count| u64::from(count) * u64::from(self.groups));
+        let headers = panels * u64::from(headers) * size_of::<Header>() as u64;
+        [headers, channels * self.channel_length(), 4 * u64::from(offsets), 4 * u64::from(origins), panels]
     }
 
     /// The number of bytes that [`Conv::pack`] writes.
     pub fn packed_length(&self) -> u64 {
-        self.sections().iter().sum::<u64>() + 4 * u64::from(self.runs)
+        self.sections().iter().sum::<u64>().next_multiple_of(64)
     }
 
-    pub(super) fn unpack<'a>(&self, packed: &'a [u8]) -> Packed<'a> {
-        let [headers, weights] = self.sections().map(|length| length as usize);
-        let (headers, rest) = packed.split_at(headers);
-        let (weights, offsets) = rest.split_at(weights);
-        Packed { headers: cast_slice(headers), weights, offsets: cast_slice(offsets) }
+    pub(super) fn unpack<'a>(&self, mut packed: &'a [u8]) -> Packed<'a> {
+        let [headers, weights, offsets, origins, modes] =
+            self.sections().map(|length| packed.split_off(..length as usize).expect("the packed constants are whole"));
+        let offsets: &[u32] = cast_slice(offsets);
+        let furthest_offset = offsets.iter().fold(0, |furthest, &offset| offset.max(furthest)) as usize;
+        Packed { headers: cast_slice(headers), weights, offsets, furthest_offset, origins: cast_slice(origins), modes }
     }
 
-    /// Writes the constants into `packed`, which must be zeroed and aligned to 4 bytes. `bias` may be empty.
-    pub fn pack(&self, filter: &[u8], bias: Input<i32>, multiplier: impl Fn(usize) -> Multiplier, packed: &mut [u8]) {
-        let [headers, weights] = self.sections().map(|length| length as usize);
-        let (headers, rest) = packed.split_at_mut(headers);
-        let (headers, (weights, offsets)) = (cast_slice_mut::<_, Header>(headers), rest.split_at_mut(weights));
-        let (width, channel_bytes) = (self.widths().0, self.depth() * self.value_size());
-
-        for header in &mut *headers {
-            (0..LANES).for_each(|lane| header.multipliers.set(lane, Multiplier::zeroed()));
+    /// The panel numbered `index` in `group`.
+    #[inline]
+    pub(super) fn panel<'a>(&self, packed: &Packed<'a>, group: usize, index: usize) -> Panel<'a> {
+        let Sizes { width, room, panels, headers, .. } = self.sizes;
+        let [width, room, headers, length] =
+            [width as usize, room as usize, headers as usize, self.channel_length() as usize];
+        let (number, first) = (group * panels as usize + index, index * width);
+        Panel {
+            first,
+            headers: &packed.headers[number * headers..][..headers],
+            weights: &packed.weights[(group * room + first) * length..][..width.min(room - first) * length],
+            mode: packed.modes[number],
         }
-        for (first, panel) in (0..).step_by(width).zip(weights.chunks_mut(width * channel_bytes)) {
-            for lane in 0..width.min(self.channels as usize - first) {
-                let channel = (first + lane) % (self.channels / self.merged) as usize;
-                headers[(first + lane) / LANES].multipliers.set(lane % LANES, multiplier(channel));
-                let (sum_lane, start) = match self.is_depthwise() {
-                    true => (self.pack_depthwise(&filter[channel..], lane, cast_slice_mut(panel)), 0),
-                    false => (lane, self.pack_matrix(filter, channel, (lane, panel.len() / channel_bytes), panel)),
-                };
-                headers[(first + sum_lane) / LANES].bias[sum_lane % LANES] =
-                    bias.get(channel).map_or(0, |bias| bias.get()).wrapping_add(start);
+    }
+
+    /// Writes the constants into `packed`, which must be zeroed and aligned to 4 bytes.
+    pub fn pack(&self, constants: &Constants, packed: &mut [u8]) {
+        self.with_twins(constants, |constants| self.pack_panels(constants, packed));
+    }
+
+    fn pack_panels(&self, constants: &Constants, mut packed: &mut [u8]) {
+        let [headers, weights, offsets, origins, modes] =
+            self.sections().map(|length| packed.split_off_mut(..length as usize).expect("there is room to pack"));
+        let [width, room, panels] = [self.sizes.width, self.sizes.room, self.sizes.panels].map(|count| count as usize);
+        let (length, packer) = (self.channel_length() as usize, Packer::new(self, constants));
+        let weights = weights.chunks_mut(room * length).flat_map(|group| group.chunks_mut(width * length));
+        let headers = cast_slice_mut::<_, Header>(headers).chunks_mut(self.sizes.headers as usize);
+        for (number, ((weights, headers), mode)) in weights.zip(headers).zip(modes).enumerate() {
+            let (group, first) = (number / panels, number % panels * width);
+            let channels = (first..(first + width).min(self.covered as usize))
+                .map(|at| (group * self.covered as usize + at) % self.channels as usize);
+            *mode = packer.panel(channels, headers, weights, weights.len() / length);
+        }
+        self.write_offsets(cast_slice_mut(offsets));
+        if !origins.is_empty() {
+            self.band.write_origins(self.pixels_in_panel(), cast_slice_mut(origins));
+        }
+    }
+
+    fn write_offsets(&self, offsets: &mut [u32]) {
+        let (window, each) = (self.band.window, self.sizes.burst_depth as usize);
+        let (columns, in_run) = (window.columns.size as usize, (self.sizes.padded_run as usize).div_ceil(each));
+        let of_tap = |tap: usize| self.band.tap_offset(tap / columns, tap % columns);
+        for (index, offset) in offsets.iter_mut().enumerate() {
+            *offset = match self.method() {
+                Method::Matrix => {
+                    of_tap(index / in_run * self.taps_in_run as usize)
+                        + index % in_run * each * self.sizes.value as usize
+                }
+                // An odd tap is paired with any other, whose weights are zeros.
+                Method::Depthwise => of_tap(index % window.size()),
+                Method::Strips => self.strip_offset(index),
+            } as u32;
+        }
+    }
+}
+
+/// A convolution, with what packing asks about it worked out once.
+struct Packer<'a> {
+    conv: &'a Conv,
+    constants: &'a Constants<'a>,
+    layout: &'a Layout,
+    step: Step,
+}
+
+impl<'a> Packer<'a> {
+    fn new(conv: &'a Conv, constants: &'a Constants<'a>) -> Self {
+        Self { conv, constants, layout: conv.layout(), step: conv.layout().step(conv.operands()) }
+    }
+
+    /// Packs a panel that has `room` for more than its `channels`, perhaps, and returns its mode.
+    fn panel(
+        &self,
+        channels: impl Iterator<Item = usize>,
+        headers: &mut [Header],
+        weights: &mut [u8],
+        room: usize,
+    ) -> u8 {
+        let Self { conv, layout, .. } = *self;
+        let (numbers, method) = (&conv.numbers, conv.method());
+        let is_fixed = matches!(numbers.kind(), Kind::Bytes | Kind::Shorts) && !numbers.is_real();
+        if is_fixed {
+            let mut unused = FixedHeader::zeroed();
+            (0..LANES).for_each(|lane| unused.multipliers.set(lane, Multiplier::zeroed()));
+            headers.fill(bytemuck::cast(unused));
+        }
+        let mut largest_bias = 0;
+        for (lane, channel) in channels.enumerate() {
+            // Sums can be in an order of their own, until they are rescaled or even until they are stored.
+            let (sum, [bias_lane, factor_lane]) = match (method, conv.operands()) {
+                (Method::Matrix, _) => (self.matrix_channel(channel, [lane, room], weights), [lane; 2]),
+                (Method::Depthwise, Operands::Floats) => {
+                    (self.matrix_channel(channel, [lane, room], weights), [lane; 2])
+                }
+                (Method::Depthwise, _) => (
+                    self.depthwise_channel(channel, lane, cast_slice_mut(weights)),
+                    [layout.depthwise_lane(lane), lane],
+                ),
+                (Method::Strips, _) => {
+                    (self.strip_channel(channel, layout.strip_lane(lane), weights), [layout.strip_lane(lane); 2])
+                }
+            };
+            let (header, at) = (&mut headers[factor_lane / LANES], factor_lane % LANES);
+            let factor = || (self.constants.factor)(channel);
+            let multiplier = || Multiplier::new(factor()).unwrap_or(Multiplier::zeroed());
+            match numbers.kind() {
+                Kind::Floats => header[0][at] = self.bias(channel),
+                Kind::Dynamic => (header[1][at], header[2][at]) = (self.bias(channel), bytemuck::cast(factor() as f32)),
+                Kind::WideShorts => {
+                    let wide = bytemuck::cast_mut::<_, WideHeader>(header);
+                    wide.bias[at] = self.bias(channel);
+                    wide.factors[at] =
+                        if numbers.is_real() { bytemuck::cast(factor()) } else { WideHeader::split(multiplier()) };
+                }
+                Kind::Bytes | Kind::Shorts => {
+                    match is_fixed {
+                        true => bytemuck::cast_mut::<_, FixedHeader>(header).multipliers.set(at, multiplier()),
+                        false => bytemuck::cast_mut::<_, RealHeader>(header).factors[at] = bytemuck::cast(factor()),
+                    }
+                    let bias: i32 = self.bias(channel);
+                    largest_bias = largest_bias.max(bias.unsigned_abs());
+                    headers[bias_lane / LANES][0][bias_lane % LANES] =
+                        bias.wrapping_sub(sum.wrapping_mul(numbers.band_zero(layout)));
+                }
             }
         }
-
-        let (taps, columns) = (self.band.window.size(), self.band.window.columns.size as usize);
-        let taps_in_run = (self.run_length as usize / self.band.pixel_length()).max(1);
-        for (offset, tap) in cast_slice_mut::<_, u32>(offsets).iter_mut().zip((0..taps).step_by(taps_in_run)) {
-            *offset = self.band.tap_offset(tap / columns, tap % columns) as u32;
+        if !is_fixed || numbers.kind() != Kind::Bytes {
+            return GENERAL;
         }
+        let is_small = u64::from(largest_bias)
+            + 255 * 255 * ((conv.band.window.size() * conv.sizes.tap_depth as usize) as u64)
+            < 1 << 30;
+        let modes = headers.iter().map(|header| {
+            bytemuck::cast_ref::<_, FixedHeader>(header).multipliers.mode(numbers.zero_points.output.into(), is_small)
+        });
+        modes.reduce(|a, b| if a == b { a } else { GENERAL }).unwrap_or(GENERAL)
     }
 
-    /// Packs `channel` into one lane of a panel, and returns what its sum must start from.
-    fn pack_matrix(&self, filter: &[u8], channel: usize, (lane, width): (usize, usize), panel: &mut [u8]) -> i32 {
-        let (layout, decoding) = (self.layout(), self.bytes.around(self.zero_points.weights));
-        let length = (self.runs * self.run_length) as usize;
-        let filter = &filter[channel * length..][..length];
-        let slots = panel.chunks_exact_mut(self.padded_run_length as usize * width * self.value_size());
-        for (run, slots) in filter.chunks_exact(self.run_length as usize).zip(slots) {
-            let slots = &mut slots[lane * layout.together * self.value_size()..];
-            match (layout.multiplies_bytes, layout.together) {
-                (true, _) => spread::<u8, 4>(run, slots, width, |byte| byte ^ decoding.flip ^ 0x80),
-                (false, 2) => spread::<i16, 2>(run, cast_slice_mut(slots), width, |byte| decoding.apply(byte)),
-                (false, _) => spread::<i16, 1>(run, cast_slice_mut(slots), width, |byte| decoding.apply(byte)),
+    fn bias<T: Pod>(&self, channel: usize) -> T {
+        let Some(at) = (channel * size_of::<T>()).checked_rem(self.constants.bias.len()) else { return T::zeroed() };
+        pod_read_unaligned(&self.constants.bias[at..][..size_of::<T>()])
+    }
+
+    /// Packs `channel` into one lane of a panel that has `room`. For bytes, it returns the sum of the weights.
+    fn matrix_channel(&self, channel: usize, place: [usize; 2], panel: &mut [u8]) -> i32 {
+        let decoding = self.conv.numbers.weights();
+        let (byte, short) = (|byte: u8| byte ^ decoding.flip ^ 0x80, |byte| decoding.apply(byte));
+        let (zero, mut sum) = (decoding.offset ^ decoding.flip, 0i32);
+        // A piece is short enough for its sum to fit 16 bits.
+        let add = |piece: &[u8]| {
+            let total: u16 = piece.iter().map(|&byte| u16::from(byte ^ 0x80)).sum();
+            sum = sum.wrapping_add(i32::from(total) - i32::from(decoding.offset) * piece.len() as i32);
+        };
+        match (self.step.size, self.step.together) {
+            (1, 8) => self.spread::<_, _, 8>(channel, place, panel, (zero, byte), add),
+            (1, 4) => self.spread::<_, _, 4>(channel, place, panel, (zero, byte), add),
+            (1, _) => self.spread::<_, _, 2>(channel, place, panel, (zero, byte), add),
+            (2, 2) => self.spread::<_, _, 2>(channel, place, cast_slice_mut(panel), (zero, short), |_| ()),
+            (2, _) => self.spread::<_, _, 1>(channel, place, cast_slice_mut(panel), (zero, short), |_| ()),
+            _ => self.spread::<_, [u8; 4], 1>(channel, place, cast_slice_mut(panel), ([0; 4], |float| float), |_| ()),
+        }
+        sum
+    }
+
+    /// Converts weights a piece at a time, which the compiler vectorizes, shows each piece to `inspect`, and deals it out.
+    #[inline(always)]
+    fn spread<F: Pod, T: Pod, const TOGETHER: usize>(
+        &self,
+        channel: usize,
+        [lane, room]: [usize; 2],
+        panel: &mut [T],
+        (zero, convert): (F, impl Fn(F) -> T),
+        mut inspect: impl FnMut(&[T]),
+    ) {
+        const PIECE: usize = 256;
+        let (Filter { bytes, locate, step }, Sizes { tap_depth, run, padded_run, .. }) =
+            (self.constants.filter, self.conv.sizes);
+        let (filter, slots) = (cast_slice::<_, F>(bytes), panel.as_chunks_mut::<TOGETHER>().0);
+        let (mut piece, mut slot, mut tap, mut within) = ([T::zeroed(); PIECE], lane, 0, 0);
+        let (depth, run, padded_run) = (tap_depth as usize, run as usize, padded_run as usize);
+        while slot < slots.len() {
+            for start in (0..padded_run).step_by(PIECE) {
+                let piece = &mut piece[..PIECE.min(padded_run - start)];
+                let (weights, padding) = piece.split_at_mut(piece.len().min(run.saturating_sub(start)));
+                let mut rest = &mut *weights;
+                while !rest.is_empty() {
+                    let of_tap = rest.split_off_mut(..rest.len().min(depth - within)).unwrap_or_default();
+                    match locate(channel, tap).map(|source| &filter[source + within * step..]) {
+                        Some(from) if step == 1 => {
+                            of_tap.iter_mut().zip(from).for_each(|(to, &weight)| *to = convert(weight))
+                        }
+                        Some(from) => of_tap.iter_mut().zip(0..).for_each(|(to, at)| *to = convert(from[at * step])),
+                        None => of_tap.fill(convert(zero)),
+                    }
+                    (tap, within) =
+                        if within + of_tap.len() == depth { (tap + 1, 0) } else { (tap, within + of_tap.len()) };
+                }
+                inspect(weights);
+                padding.fill(T::zeroed());
+                for &together in piece.as_chunks().0 {
+                    (slots[slot], slot) = (together, slot + room);
+                }
             }
         }
-        if !layout.multiplies_bytes {
-            return 0;
-        }
-        // Bytes keep the input's zero point, so its products are taken off here.
-        let sum = filter.iter().fold(0i32, |sum, &byte| sum.wrapping_add(decoding.apply(byte).into()));
-        sum.wrapping_mul(-i32::from(self.bytes.around(self.zero_points.input).offset))
     }
 
-    /// Packs the channel that `filter` starts at into one lane of a panel, and returns the lane of its sum.
-    fn pack_depthwise(&self, filter: &[u8], lane: usize, panel: &mut [i16]) -> usize {
-        let (layout, decoding) = (self.layout(), self.bytes.around(self.zero_points.weights));
-        for (tap, &byte) in filter.iter().step_by((self.channels / self.merged) as usize).enumerate() {
-            panel[tap / 2 * 2 * layout.depthwise_width + layout.depthwise_slot(tap % 2, lane)] = decoding.apply(byte);
+    /// The integer weights of a depthwise `channel`, less their zero point.
+    fn taps(&self, channel: usize) -> impl Iterator<Item = i16> {
+        let (Filter { bytes, locate, .. }, decoding) = (self.constants.filter, self.conv.numbers.weights());
+        (0..self.conv.band.window.size()).map(move |tap| locate(channel, tap).map_or(0, |at| decoding.apply(bytes[at])))
+    }
+
+    fn depthwise_channel(&self, channel: usize, lane: usize, panel: &mut [i16]) -> i32 {
+        for (tap, weight) in self.taps(channel).enumerate() {
+            panel[tap / 2 * 2 * self.layout.depthwise_width + self.layout.depthwise_slot(tap % 2, lane)] = weight;
         }
-        layout.depthwise_lane(lane)
+        0
+    }
+
+    fn strip_channel(&self, channel: usize, lane: usize, panel: &mut [u8]) -> i32 {
+        let (window, quads, mut sum) = (self.conv.band.window, self.conv.quads(), 0);
+        let (mut taps, part_length) =
+            (self.taps(channel), window.rows.size as usize * quads * 4 * self.layout.register);
+        for row in 0..window.rows.size as usize {
+            for (column, mut weight) in taps.by_ref().take(window.columns.size as usize).enumerate() {
+                sum += i32::from(weight);
+                let mut at = 4 * ((row * quads + column / 4) * self.layout.register + lane) + column % 4;
+                while weight != 0 {
+                    let part = weight.clamp(-128, 127);
+                    (panel[at], weight, at) = (part as u8, weight - part, at + part_length);
+                }
+            }
+        }
+        sum
     }
 }

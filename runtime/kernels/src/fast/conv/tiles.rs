@@ -1,198 +1,277 @@
 //! The innermost loops: one panel over one group of pixels.
 
-use super::pack::Header;
-use crate::fast::simd::{DEPTHWISE_PIXELS, Encoding, LANES, MATRIX_PIXELS, Simd, each};
+use bytemuck::cast;
+
+use super::SAFE_PRODUCTS;
+use super::finish::{Rescaler, Target, spill};
+use super::numbers::Kind;
+use crate::fast::layout::{Layout, Operands, Step};
+use crate::fast::simd::{DEPTHWISE_PIXELS, FETCHED, Factors, LANES, Simd, Sums};
 
 /// The pixels that all panels visit before moving on, so that their values and results stay in the first-level cache.
-/// It is a whole number of either kind of tile.
-pub(super) const GROUP: usize = 60;
+/// It is a whole number of every kind of tile.
+pub(super) const GROUP: usize = 120;
 
-pub(super) struct Group<'a, V> {
-    pub(super) band: &'a [V],
+pub(super) struct Pass<'a> {
+    pub(super) band: &'a [u8],
     pub(super) pixels: usize,
     /// Where each pixel's window starts. Past the last pixel they are other valid ones, for a tile to read.
-    pub(super) origins: [usize; GROUP],
-    /// What is added to all of a pixel's sums, where tiles multiply bytes.
-    pub(super) starts: [i32; GROUP],
+    pub(super) origins: &'a [u32; GROUP],
+    /// What is added to all of a pixel's sums.
+    pub(super) starts: Option<&'a [i32; GROUP]>,
     pub(super) offsets: &'a [u32],
-    pub(super) run_length: usize,
-    pub(super) channels: usize,
-    pub(super) encoding: Encoding,
+    pub(super) target: Target<'a>,
 }
 
-pub(super) struct Pass<'a, V> {
-    pub(super) group: &'a Group<'a, V>,
-    /// The panel's first channel.
-    pub(super) first: usize,
-    /// The channels of the panel that exist.
-    pub(super) width: usize,
-    pub(super) headers: &'a [Header],
-    pub(super) weights: &'a [V],
-    /// From the panel's first channel in the first pixel on.
-    pub(super) results: &'a mut [u8],
-}
-
-/// Runs `$body` with `$index` from 0 to 4, below `$count`. Written out, so that a tile's sums stay in registers.
-macro_rules! unrolled {
-    ($index:ident < $count:expr => $body:expr) => {
-        unrolled!($index < $count => $body; 0 1 2 3 4)
+/// Expands `$action!(P, V, WIDTH)` for the one tile of `$layout` that is `$width` wide.
+macro_rules! with_tile {
+    ($layout:expr, $width:expr, $action:ident) => {
+        with_tile!($layout, $width, $action; 5 4 64, 8 3 48, 8 2 32, 8 1 16, 5 1 16, 4 1 16, 8 1 8, 5 1 8, 4 1 8)
     };
-    ($index:ident < $count:expr => $body:expr; $($value:literal)*) => {$(
-        let $index = core::convert::identity::<usize>($value);
-        if $index < $count {
-            $body;
+    ($layout:expr, $width:expr, $action:ident; $($pixels:literal $vectors:literal $lanes:literal),*) => {$(
+        if const { $layout.has_tile($pixels, $lanes) } {
+            if $width == $lanes {
+                $action!($pixels, $vectors, $lanes);
+            }
         }
     )*};
 }
+pub(super) use with_tile;
 
-/// The end of a tile: from sums to bytes.
-struct Finish<S: Simd, const VECTORS: usize, const RECTIFIED: bool> {
-    simd: S,
-    rescales: [S::Rescale; VECTORS],
-    encoding: Encoding,
-    channels: usize,
-    width: usize,
-}
-
-impl<S: Simd, const VECTORS: usize, const RECTIFIED: bool> Finish<S, VECTORS, RECTIFIED> {
-    #[inline(always)]
-    fn new<V>(simd: S, pass: &Pass<V>) -> Self {
-        let rescales = each(
-            #[inline(always)]
-            |vector| simd.prepare::<RECTIFIED>(&pass.headers[vector].multipliers),
-        );
-        Self { simd, rescales, encoding: pass.group.encoding, channels: pass.group.channels, width: pass.width }
-    }
-
-    #[inline(always)]
-    fn write(&self, mut sums: [S::Ints; VECTORS], pixel: usize, results: &mut [u8]) {
-        unrolled!(vector < VECTORS => sums[vector] = self.simd.rescale::<RECTIFIED>(sums[vector], &self.rescales[vector]));
-        self.simd.store(sums, self.encoding, &mut results[pixel * self.channels..][..self.width]);
-    }
-}
-
-impl<V> Pass<'_, V> {
-    /// Whether the clamp removes every negative result, and the factors allow the rescaling that relies on it.
-    #[inline(always)]
-    fn is_rectified(&self) -> bool {
-        let mut rectified = self.group.encoding.min >= 0;
-        for header in self.headers {
-            rectified &= header.multipliers.only_shift_right();
-        }
-        rectified
-    }
-
-    /// # Safety
-    /// The band must hold a run from every origin plus every offset.
-    #[inline(always)]
-    pub(super) unsafe fn matrix<S: Simd<MatrixValue = V>, const VECTORS: usize, const WIDTH: usize>(
-        &mut self,
-        simd: S,
-    ) {
-        // SAFETY: the condition is the caller's.
-        unsafe {
-            match self.is_rectified() {
-                true => simd.enable(
-                    #[inline(always)]
-                    || self.matrix_tiles::<S, VECTORS, WIDTH, true>(simd),
-                ),
-                false => simd.enable(
-                    #[inline(always)]
-                    || self.matrix_tiles::<S, VECTORS, WIDTH, false>(simd),
-                ),
+/// Calls `$method::<.., STEPS>` for a `$burst` that is 1 or that of `$step`.
+macro_rules! with_burst {
+    ($step:expr, $burst:expr, $receiver:ident . $method:ident :: <$($generic:tt),*> $arguments:tt) => {
+        match $burst {
+            1 => $receiver.$method::<$($generic,)* 1> $arguments,
+            _ => {
+                if const { $step.burst == 2 } {
+                    $receiver.$method::<$($generic,)* 2> $arguments
+                } else if const { $step.burst == 4 } {
+                    $receiver.$method::<$($generic,)* 4> $arguments
+                }
             }
         }
+    };
+}
+pub(super) use with_burst;
+
+impl<'a> Pass<'a> {
+    /// Calls `tile` with the factors of each `P` pixels, the first one's number and how many of them exist.
+    #[inline(always)]
+    fn each_tile<const P: usize>(
+        &mut self,
+        weights_per_offset: usize,
+        mut tile: impl FnMut(Factors<'a, P>, [usize; 2], &mut Target<'a>),
+    ) {
+        let (band, offsets, weights, pixels) =
+            (self.band.as_ptr(), self.offsets, self.target.panel.weights, self.pixels);
+        assert!(
+            weights.len() / weights_per_offset >= offsets.len() && !offsets.is_empty(),
+            "a panel is short of weights"
+        );
+        // A copy of its own cannot change under the stores, so it stays in registers.
+        let mut target = Target { results: core::mem::take(&mut self.target.results), ..self.target };
+        for (origins, number) in self.origins.as_chunks::<P>().0.iter().zip(0..pixels.div_ceil(P)) {
+            let (mut windows, ahead) =
+                ([band; P], weights.as_ptr_range().end.wrapping_add(number * offsets.len() * FETCHED));
+            unrolled!(pixel < P => windows[pixel] = band.wrapping_add(origins[pixel] as usize));
+            tile(
+                Factors { windows, offsets, weights: weights.as_ptr(), ahead },
+                [number * P, P.min(pixels - number * P)],
+                &mut target,
+            );
+        }
+    }
+
+    /// Runs a matrix panel that has room for `width` channels.
+    ///
+    /// # Safety
+    /// The band must hold `burst` steps of `operands` from every origin plus every offset.
+    pub(super) unsafe fn matrix<S: Simd>(&mut self, simd: S, operands: Operands, width: usize, burst: usize) {
+        let is_bytes = self.target.numbers.kind() == Kind::Bytes;
+        macro_rules! run {
+            ($pixels:literal, $vectors:literal, $lanes:literal) => {
+                // SAFETY: the condition is the caller's.
+                return unsafe {
+                    match operands {
+                        Operands::Floats => {
+                            with_burst!(Layout::FLOATS, burst, self.floats::<S, $pixels, $vectors, $lanes>(simd))
+                        }
+                        Operands::Bytes if const { S::LAYOUT.bytes.is_some() } => with_burst!(
+                            S::LAYOUT.step(Operands::Bytes),
+                            burst,
+                            self.bytes::<S, $pixels, $vectors, $lanes, false>(simd)
+                        ),
+                        _ if const { !S::LAYOUT.has_dots } && is_bytes => {
+                            with_burst!(S::LAYOUT.shorts, burst, self.bytes::<S, $pixels, $vectors, $lanes, true>(simd))
+                        }
+                        _ => with_burst!(S::LAYOUT.shorts, burst, self.shorts::<S, $pixels, $vectors, $lanes>(simd)),
+                    }
+                }
+            };
+        }
+        with_tile!(S::LAYOUT, width, run);
+        unreachable!("there is a tile of every width")
     }
 
     /// # Safety
-    /// As for [`Pass::matrix`].
-    #[inline(always)]
-    unsafe fn matrix_tiles<
-        S: Simd<MatrixValue = V>,
-        const VECTORS: usize,
+    /// As for [`Pass::matrix`], as are the next two.
+    #[inline(never)]
+    unsafe fn bytes<
+        S: Simd,
+        const P: usize,
+        const V: usize,
         const WIDTH: usize,
-        const RECTIFIED: bool,
+        const IS_WIDENED: bool,
+        const STEPS: usize,
     >(
         &mut self,
         simd: S,
     ) {
-        let Group { band, pixels, ref origins, ref starts, offsets, run_length, .. } = *self.group;
-        let (depth, steps) = (S::LAYOUT.depth, run_length / S::LAYOUT.depth);
-        assert!(self.weights.len() / (WIDTH * depth) >= offsets.len().saturating_mul(steps) && steps > 0);
-        let finish = Finish::<S, VECTORS, RECTIFIED>::new(simd, self);
-        let (headers, panel, results) = (&self.headers[..VECTORS], self.weights.as_ptr(), &mut *self.results);
-
-        let tiles = origins.as_chunks::<MATRIX_PIXELS>().0.iter().zip(starts.as_chunks::<MATRIX_PIXELS>().0);
-        for (first, (origins, starts)) in (0..pixels).step_by(MATRIX_PIXELS).zip(tiles) {
-            let mut sums = [each(
-                #[inline(always)]
-                |vector| simd.ints(headers[vector].bias),
-            ); MATRIX_PIXELS];
-            let (mut windows, mut weights) = ([band.as_ptr(); MATRIX_PIXELS], panel);
-            unrolled!(pixel < MATRIX_PIXELS => {
-                windows[pixel] = windows[pixel].wrapping_add(origins[pixel]);
-                if S::LAYOUT.multiplies_bytes {
-                    unrolled!(vector < VECTORS => sums[pixel][vector] = simd.add(sums[pixel][vector], simd.splat(starts[pixel])));
+        let (Step { size, depth, .. }, panel, starts) = (
+            S::LAYOUT.step(if IS_WIDENED { Operands::Shorts } else { Operands::Bytes }),
+            self.target.panel,
+            self.starts,
+        );
+        enabled!(simd, {
+            let (rescaler, headers) = (Rescaler::<S, V>::new(simd, panel, self.target.numbers), &panel.headers[..V]);
+            self.each_tile::<P>(WIDTH * STEPS * depth * size, #[inline(always)] |factors, pixels, target| {
+                let mut sums = [each!(|vector| simd.ints(headers[vector][0])); P];
+                if const { !IS_WIDENED } {
+                    if let Some(starts) = starts {
+                        let starts = &starts[pixels[0]..][..P];
+                        unrolled!(pixel < P => { unrolled!(vector < V => sums[pixel][vector] = simd.add(sums[pixel][vector], simd.splat(starts[pixel])); 0 1 2 3); });
+                    }
+                    // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights.
+                    unsafe { simd.byte_products::<P, V, WIDTH, STEPS>(&mut sums, factors) };
+                } else {
+                    // SAFETY: the same.
+                    unsafe { simd.short_products::<P, V, WIDTH, STEPS>(&mut sums, factors) };
                 }
+                rescaler.write::<P, WIDTH>(sums, pixels, target);
             });
-            for &offset in offsets {
-                for step in 0..steps {
-                    let mut values = windows;
-                    unrolled!(pixel < MATRIX_PIXELS => values[pixel] = values[pixel].wrapping_add(offset as usize + step * depth));
-                    // SAFETY: the step lies within a run, which the caller vouches for, and the assertion above leaves
-                    // room for the weights of every step.
-                    unsafe { simd.matrix_step::<VECTORS, WIDTH>(&mut sums, values, weights) };
-                    weights = weights.wrapping_add(WIDTH * depth);
-                }
-            }
-            unrolled!(pixel < pixels - first => finish.write(sums[pixel], first + pixel, results));
-        }
+        });
     }
-}
 
-impl Pass<'_, i16> {
+    #[inline(never)]
+    unsafe fn shorts<S: Simd, const P: usize, const V: usize, const WIDTH: usize, const STEPS: usize>(
+        &mut self,
+        simd: S,
+    ) {
+        let (products, headers) = (STEPS * S::LAYOUT.shorts.depth, &self.target.panel.headers[..V]);
+        let is_wide = self.target.numbers.kind() == Kind::WideShorts;
+        let at_once = if is_wide { SAFE_PRODUCTS / products } else { self.offsets.len().max(1) };
+        enabled!(simd, {
+            self.each_tile::<P>(
+                2 * WIDTH * products,
+                #[inline(always)]
+                |mut factors, [first, count], target| {
+                    let mut totals = [[[0; LANES]; V]; P];
+                    for offsets in factors.offsets.chunks(at_once) {
+                        let mut sums =
+                            [each!(|vector| if is_wide { simd.splat(0) } else { simd.ints(headers[vector][0]) },); P];
+                        // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights of all offsets.
+                        unsafe { simd.short_products::<P, V, WIDTH, STEPS>(&mut sums, Factors { offsets, ..factors }) };
+                        factors.weights = factors.weights.wrapping_add(2 * WIDTH * products * offsets.len());
+                        let sums = spill(simd, sums);
+                        if !is_wide {
+                            return target.write_narrow(simd, sums[..count].as_flattened(), V, first);
+                        }
+                        add_wide(&mut totals, &sums);
+                    }
+                    target.write_wide(simd, totals[..count].as_flattened(), V, first);
+                },
+            );
+        },);
+    }
+
+    #[inline(never)]
+    unsafe fn floats<S: Simd, const P: usize, const V: usize, const WIDTH: usize, const STEPS: usize>(
+        &mut self,
+        simd: S,
+    ) {
+        let headers = &self.target.panel.headers[..V];
+        enabled!(simd, {
+            self.each_tile::<P>(
+                4 * WIDTH * STEPS,
+                #[inline(always)]
+                |factors, pixels, target| {
+                    let mut sums = [each!(|vector| simd.floats(cast(headers[vector][0])),); P];
+                    // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights.
+                    unsafe { simd.float_products::<P, V, WIDTH, STEPS>(&mut sums, factors) };
+                    target.write_floats::<S, P, V, WIDTH>(simd, sums, pixels);
+                },
+            );
+        },);
+    }
+
+    /// Runs a depthwise panel.
+    ///
     /// # Safety
-    /// The band must hold `VECTORS` of channels from every origin plus every offset plus the panel's first channel.
-    #[inline(always)]
-    pub(super) unsafe fn depthwise<S: Simd, const VECTORS: usize>(&mut self, simd: S) {
-        // SAFETY: the condition is the caller's.
+    /// The band must hold a depthwise tile's width of `operands` from every origin plus every offset.
+    pub(super) unsafe fn depthwise<S: Simd>(&mut self, simd: S, operands: Operands) {
+        // SAFETY: the condition is the caller's, and `WIDTH` is the tile's.
         unsafe {
-            match self.is_rectified() {
-                true => simd.enable(
-                    #[inline(always)]
-                    || self.depthwise_tiles::<S, VECTORS, true>(simd),
-                ),
-                false => simd.enable(
-                    #[inline(always)]
-                    || self.depthwise_tiles::<S, VECTORS, false>(simd),
-                ),
+            if const { S::LAYOUT.depthwise_width == LANES } {
+                self.depthwise_tiles::<S, 1, LANES>(simd, operands);
+            } else {
+                self.depthwise_tiles::<S, 2, { 2 * LANES }>(simd, operands);
             }
         }
     }
 
     /// # Safety
     /// As for [`Pass::depthwise`].
-    #[inline(always)]
-    unsafe fn depthwise_tiles<S: Simd, const VECTORS: usize, const RECTIFIED: bool>(&mut self, simd: S) {
-        let Group { band, pixels, ref origins, offsets, .. } = *self.group;
-        let finish = Finish::<S, VECTORS, RECTIFIED>::new(simd, self);
-        let bias = each(
-            #[inline(always)]
-            |vector| simd.ints(self.headers[vector].bias),
-        );
-        let (band, results) = (band[self.first..].as_ptr(), &mut *self.results);
-        let weights = self.weights.as_chunks::<LANES>().0.as_chunks::<VECTORS>().0.as_chunks::<2>().0;
-
-        for (first, origins) in (0..pixels).step_by(DEPTHWISE_PIXELS).zip(origins.as_chunks::<DEPTHWISE_PIXELS>().0) {
-            let mut sums = [bias; DEPTHWISE_PIXELS];
-            for (offsets, weights) in offsets.as_chunks::<2>().0.iter().zip(weights) {
-                unrolled!(pixel < DEPTHWISE_PIXELS => {
-                    // SAFETY: the caller vouches for these channels at each origin plus each offset.
-                    let taps = each(#[inline(always)] |tap| unsafe { &*band.add(origins[pixel] + offsets[tap] as usize).cast() });
-                    sums[pixel] = simd.depthwise_step(sums[pixel], taps, weights)
+    #[inline(never)]
+    unsafe fn depthwise_tiles<S: Simd, const V: usize, const WIDTH: usize>(&mut self, simd: S, operands: Operands) {
+        const P: usize = DEPTHWISE_PIXELS;
+        let (panel, kind) = (self.target.panel, self.target.numbers.kind());
+        let headers = &panel.headers[..V];
+        if operands == Operands::Floats {
+            return enabled!(simd, {
+                self.each_tile::<P>(4 * WIDTH, #[inline(always)] |factors, pixels, target| {
+                    let mut sums = [each!(|vector| simd.floats(cast(headers[vector][0]))); P];
+                    factors.for_each(4 * WIDTH, #[inline(always)] |values, weights| {
+                        unrolled!(vector < V => {
+                            // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights.
+                            let read = |from: *const u8| unsafe { from.cast::<[f32; LANES]>().add(vector).read_unaligned() };
+                            let weights = simd.floats(read(weights));
+                            unrolled!(pixel < P => sums[pixel][vector] = simd.mul_add_floats(simd.floats(read(values[pixel])), weights, sums[pixel][vector]); 0 1 2 3)
+                        }; 0 1)
+                    });
+                    target.write_floats::<S, P, V, WIDTH>(simd, sums, pixels);
                 });
-            }
-            unrolled!(pixel < DEPTHWISE_PIXELS.min(pixels - first) => finish.write(simd.order_depthwise(sums[pixel]), first + pixel, results));
+            });
         }
+        enabled!(simd, {
+            let rescaler = Rescaler::<S, V>::new(simd, panel, self.target.numbers);
+            let bias =
+                each!(|vector| if kind == Kind::WideShorts { simd.splat(0) } else { simd.ints(headers[vector][0]) },);
+            self.each_tile::<P>(
+                2 * WIDTH,
+                #[inline(always)]
+                |factors, [first, count], target| {
+                    let mut sums = [bias; P];
+                    // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights.
+                    unsafe { simd.depthwise_products(&mut sums, factors) };
+                    unrolled!(pixel < P => sums[pixel] = simd.order_depthwise(sums[pixel]); 0 1 2 3);
+                    if kind == Kind::WideShorts {
+                        let mut totals = [[[0; LANES]; V]; P];
+                        add_wide(&mut totals, &spill(simd, sums));
+                        target.write_wide(simd, totals[..count].as_flattened(), V, first);
+                    } else {
+                        rescaler.write::<P, WIDTH>(sums, [first, count], target);
+                    }
+                },
+            );
+        },);
+    }
+}
+
+#[inline(always)]
+fn add_wide<const P: usize, const V: usize>(totals: &mut Sums<[i64; LANES], P, V>, sums: &Sums<[i32; LANES], P, V>) {
+    for (total, &sum) in totals.as_flattened_mut().as_flattened_mut().iter_mut().zip(sums.as_flattened().as_flattened())
+    {
+        *total += i64::from(sum);
     }
 }

@@ -1,0 +1,142 @@
+//! Operators that are merged or left out give what the reference gives without that.
+
+use edgerun::{Device, Model, Options, Session};
+use edgerun_test_support::TensorType::{Int8, Int32};
+use edgerun_test_support::{Builtin, Field, ModelBuilder};
+use fastrand::Rng;
+
+const SIDE: i32 = 6;
+const CHANNELS: i32 = 4;
+
+/// An int8 tensor of `[1, height, SIDE, CHANNELS]`.
+#[derive(Clone, Copy)]
+struct Image {
+    tensor: i32,
+    height: i32,
+}
+
+struct Network {
+    model: ModelBuilder,
+    random: Rng,
+    input: Image,
+}
+
+impl Network {
+    fn new(seed: u64) -> Self {
+        let mut model = ModelBuilder::default();
+        let tensor = model.tensor(Int8, &[1, SIDE, SIDE, CHANNELS]);
+        model.quantize(tensor, 0.05, 3);
+        Self { model, random: Rng::with_seed(seed), input: Image { tensor, height: SIDE } }
+    }
+
+    fn apply(&mut self, builtin: Builtin, inputs: &[i32], height: i32) -> Image {
+        let tensor = self.model.apply(builtin, inputs, Int8);
+        self.model.quantize(tensor, 0.05, 3);
+        Image { tensor, height }
+    }
+
+    fn constant(&mut self, shape: &[i32], scale: f32) -> i32 {
+        let values = Vec::from_iter((0..shape.iter().product()).map(|_| self.random.i8(..)));
+        let tensor = self.model.constant(Int8, shape, &values);
+        self.model.quantize(tensor, scale, 0);
+        tensor
+    }
+
+    /// PAD, and a 3 x 3 convolution without padding of its own. It also returns the padded tensor.
+    fn convolve(&mut self, image: Image) -> (Image, i32) {
+        let (top, left) = (self.random.i32(0..=2), self.random.i32(0..=2));
+        let margins = [0, 0, top, 2 - top, left, 2 - left, 0, 0];
+        let margins = self.model.constant(Int32, &[4, 2], &margins);
+        let padded = self.apply(Builtin::PAD, &[image.tensor, margins], 0).tensor;
+        let filter = self.constant(&[CHANNELS, 3, 3, CHANNELS], 0.002);
+        let result = self.apply(Builtin::CONV_2D, &[padded, filter], image.height);
+        self.model.options(1, &[(0, Field::Byte(1)), (1, Field::Int(1)), (2, Field::Int(1))]);
+        (result, padded)
+    }
+
+    fn stack(&mut self, images: &[Image]) -> Image {
+        let tensors = Vec::from_iter(images.iter().map(|image| image.tensor));
+        let result = self.apply(Builtin::CONCATENATION, &tensors, images.iter().map(|image| image.height).sum());
+        self.model.options(10, &[(0, Field::Int(1))]);
+        result
+    }
+
+    /// `x * leaky_relu(x) + constant`, and its middle tensor.
+    fn activate(&mut self, image: Image) -> (Image, Image) {
+        let gate = self.apply(Builtin::LEAKY_RELU, &[image.tensor], image.height);
+        self.model.options(75, &[]);
+        let product = self.apply(Builtin::MUL, &[image.tensor, gate.tensor], image.height);
+        let offset = self.constant(&[1], 0.01);
+        (self.apply(Builtin::ADD, &[product.tensor, offset], image.height), product)
+    }
+
+    /// Compares both plans over two invocations, and returns the fast one's kernels.
+    fn check(mut self, outputs: &[i32]) -> Vec<&'static str> {
+        let model = Model::from_bytes(self.model.finish(&[self.input.tensor], outputs)).unwrap();
+        let mut sessions = [Device::Cpu, Device::CpuReference]
+            .map(|device| Session::with_options(&model, &Options::new().device(device).threads(1)).unwrap());
+        let input = Vec::from_iter((0..SIDE * SIDE * CHANNELS).map(|_| self.random.i8(..)));
+        sessions.iter_mut().for_each(|session| session.input_mut(0).unwrap().copy_from_slice(&input));
+        for _ in 0..2 {
+            sessions.iter_mut().for_each(|session| session.invoke().unwrap());
+            for index in 0..outputs.len() {
+                let [fast, reference] = sessions.each_ref().map(|session| session.output::<i8>(index).unwrap());
+                assert_eq!(fast, reference, "output {index} of {:?}", sessions[0].placement());
+            }
+        }
+        sessions[0].placement().iter().map(|placed| placed.kernel).collect()
+    }
+}
+
+#[test]
+fn padding_is_left_to_a_convolution_unless_it_is_read_elsewhere() {
+    for (is_output, kernel) in [(false, "fused"), (true, "copy")] {
+        let mut network = Network::new(0);
+        let (result, padded) = network.convolve(network.input);
+        assert_eq!(network.check(&[result.tensor, padded][..1 + usize::from(is_output)]), [kernel, "simd matrix"]);
+    }
+}
+
+#[test]
+fn functions_of_one_byte_become_a_table_as_far_as_nothing_between_is_read() {
+    for (is_output, kernel) in [(false, "fused"), (true, "simd table")] {
+        let mut network = Network::new(0);
+        let (result, product) = network.activate(network.input);
+        let kernels = network.check(&[result.tensor, product.tensor][..1 + usize::from(is_output)]);
+        assert_eq!(kernels, ["fused", kernel, "simd table"]);
+    }
+}
+
+#[test]
+fn parts_are_computed_in_their_place_in_a_concatenation() {
+    let mut network = Network::new(0);
+    let parts = [(); 2].map(|()| network.convolve(network.input).0);
+    let whole = network.stack(&parts);
+    assert_eq!(network.check(&[whole.tensor]).last(), Some(&"none"));
+}
+
+#[test]
+fn any_mixture_matches() {
+    for seed in 0..1000 {
+        let (mut network, mut random) = (Network::new(seed), Rng::with_seed(!seed));
+        let mut images = vec![network.input];
+        for _ in 0..random.usize(2..12) {
+            let [a, b, c] = [(); 3].map(|()| images[random.usize(..images.len()).max(random.usize(..images.len()))]);
+            match random.u8(..6) {
+                0 => images.push(network.convolve(a).0),
+                1 => images.extend(<[_; 2]>::from(network.activate(a))),
+                2 | 3 if a.height + b.height + c.height < 200 => {
+                    images.push(network.stack(&[a, b, c][..random.usize(1..=3)]))
+                }
+                4 if a.height == b.height => images.push(network.apply(Builtin::SUB, &[a.tensor, b.tensor], a.height)),
+                _ => {
+                    let shape = network.model.ints(&[1, a.height, SIDE, CHANNELS]);
+                    images.push(network.apply(Builtin::RESHAPE, &[a.tensor, shape], a.height));
+                }
+            }
+        }
+        let last = images.pop();
+        let outputs = images.into_iter().filter(|_| random.u8(..4) == 0).chain(last);
+        network.check(&Vec::from_iter(outputs.map(|image| image.tensor)));
+    }
+}

@@ -1,0 +1,142 @@
+//! The number system of a convolution: what it reads, how it scales its sums, and what it writes.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::band::Conversion;
+use crate::Isa;
+use crate::fast::ByteType;
+use crate::fast::layout::{Layout, Operands};
+use crate::fast::simd::Decoding;
+use crate::reference::arithmetic::{Bounds, ZeroPoints};
+
+/// How integer sums are scaled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scaling {
+    /// By a [`Multiplier`](crate::Multiplier).
+    Fixed,
+    /// In f64, as FULLY_CONNECTED does it.
+    Real,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Bytes,
+    /// int16 values and 32-bit sums.
+    Shorts,
+    /// int16 values and 64-bit sums.
+    WideShorts,
+    /// int16 values that a float input was quantized to, and a float output.
+    Dynamic,
+    Floats,
+}
+
+/// A number system.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Numbers {
+    kind: u16,
+    is_real: u8,
+    /// 1 if bytes must be widened where there are no dot products; see [`Layout::has_dots`].
+    pub(super) needs_dots: u8,
+    /// The type of integer weights, and of 8-bit values.
+    bytes: ByteType,
+    pub(super) zero_points: ZeroPoints,
+    pub(super) bounds: Bounds,
+}
+
+impl Numbers {
+    fn new(kind: Kind, scaling: Scaling, bytes: ByteType, zero_points: ZeroPoints) -> Self {
+        Self {
+            kind: kind as u16,
+            is_real: (scaling == Scaling::Real).into(),
+            needs_dots: 1,
+            bytes,
+            zero_points,
+            bounds: Bounds::NONE,
+        }
+    }
+
+    /// 8-bit values and weights, and an int32 bias.
+    pub fn bytes(bytes: ByteType, zero_points: ZeroPoints, scaling: Scaling) -> Self {
+        Self::new(Kind::Bytes, scaling, bytes, zero_points)
+    }
+
+    /// int16 values and int8 weights, with a bias of 64 bits if it `is_wide`, unless a zero point is not 0 or a factor is
+    /// absurd.
+    pub fn shorts(zero_points: ZeroPoints, scaling: Scaling, is_wide: bool, largest_factor: f64) -> Option<Self> {
+        let fits = [zero_points.input, zero_points.weights, zero_points.output.zero_point] == [0; 3]
+            && largest_factor < 8192.0;
+        fits.then(|| {
+            Self::new(if is_wide { Kind::WideShorts } else { Kind::Shorts }, scaling, ByteType::of::<i8>(), zero_points)
+        })
+    }
+
+    /// Dynamic range: int16 values within 255 of zero, int8 weights, and a float bias and output.
+    pub fn dynamic(bounds: Bounds) -> Self {
+        Self { kind: Kind::Dynamic as u16, ..Self::floats(bounds) }
+    }
+
+    /// float32 throughout.
+    pub fn floats(bounds: Bounds) -> Self {
+        Self { bounds, ..Self::new(Kind::Floats, Scaling::Fixed, ByteType::of::<i8>(), ZeroPoints::zeroed()) }
+    }
+
+    /// The same for these very `weights`, which may allow a quicker tile on `isa`.
+    pub fn for_weights(self, isa: Isa, weights: &[u8]) -> Self {
+        let layout = &Layout::ALL[isa as usize];
+        let could_gain = self.kind() == Kind::Bytes && layout.bytes.is_some() && !layout.has_dots;
+        Self { needs_dots: u8::from(!could_gain || weights.contains(&self.weights().flip)), ..self }
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        [Kind::Bytes, Kind::Shorts, Kind::WideShorts, Kind::Dynamic, Kind::Floats][usize::from(self.kind)]
+    }
+
+    pub(super) fn is_real(&self) -> bool {
+        self.is_real == 1
+    }
+
+    /// The bytes of an element of the input and of the output.
+    pub(super) fn sizes(&self) -> [usize; 2] {
+        match self.kind() {
+            Kind::Bytes => [1, 1],
+            Kind::Shorts | Kind::WideShorts => [2, 2],
+            Kind::Dynamic => [2, 4],
+            Kind::Floats => [4, 4],
+        }
+    }
+
+    pub(super) fn operands(&self, layout: &Layout) -> Operands {
+        match self.kind() {
+            Kind::Bytes if layout.has_dots || layout.bytes.is_some() && self.needs_dots == 0 => Operands::Bytes,
+            Kind::Floats => Operands::Floats,
+            _ => Operands::Shorts,
+        }
+    }
+
+    pub(super) fn weights(&self) -> Decoding {
+        self.bytes.around(self.zero_points.weights)
+    }
+
+    pub(super) fn conversion(&self, layout: &Layout) -> Conversion {
+        let decoding = self.bytes.around(self.zero_points.input);
+        match (self.kind(), self.operands(layout)) {
+            (Kind::Bytes, Operands::Bytes) => {
+                let sign = if layout.signed_bytes { 0x80 } else { 0 };
+                Conversion::Flip { flip: decoding.flip ^ sign, zero: decoding.offset ^ sign }
+            }
+            (Kind::Bytes, _) => Conversion::Widen(decoding),
+            _ => Conversion::Flip { flip: 0, zero: 0 },
+        }
+    }
+
+    /// What stands for zero in a band of bytes. Its products are taken off the bias.
+    pub(super) fn band_zero(&self, layout: &Layout) -> i32 {
+        match self.operands(layout) {
+            Operands::Bytes => {
+                i32::from(self.bytes.around(self.zero_points.input).offset) - if layout.signed_bytes { 128 } else { 0 }
+            }
+            _ => 0,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Strided copies of short rows, and transpositions.
+
+use super::simd::Simd;
+use crate::reference::movement;
+use crate::{Cpu, MAX_RANK, Walk};
+
+/// [`movement::copy`].
+pub fn copy(cpu: Cpu, walk: &Walk, width: usize, input: &[u8], output: &mut [u8]) {
+    let (length, side) = (walk.row_length() * width, (16 / width) as u32);
+    if walk.row_strides() == [1, 1] {
+        return match length {
+            4..8 => short_rows::<4>(walk, width, input, output),
+            8..16 => short_rows::<8>(walk, width, input, output),
+            16..32 => short_rows::<16>(walk, width, input, output),
+            32..=512 => vectorized!(cpu, short_rows::<32>(walk, width, input, output)),
+            _ => movement::copy(walk, width, input, output),
+        };
+    }
+    let is_forward = |axis: usize, side: usize| walk.strides[axis][side] > 0;
+    let across =
+        (1..MAX_RANK).find(|&axis| walk.strides[axis][0] == 1 && is_forward(axis, 1) && walk.sizes[axis] >= side);
+    match across.filter(|_| walk.strides[0][1] == 1 && is_forward(0, 0) && walk.sizes[0] >= side && width <= 4) {
+        Some(axis) => dispatch!(cpu, |simd| match width {
+            1 => transpose::<_, 1, 16>(simd, walk, axis, input, output),
+            2 => transpose::<_, 2, 8>(simd, walk, axis, input, output),
+            _ => transpose::<_, 4, 4>(simd, walk, axis, input, output),
+        }),
+        None => movement::copy(walk, width, input, output),
+    }
+}
+
+/// The walk over all axes but the innermost and `axis`.
+fn around(walk: &Walk, axis: usize) -> Walk {
+    let mut outer = *walk;
+    (outer.sizes[0], outer.sizes[axis]) = (1, 1);
+    outer
+}
+
+/// Copies rows of at least `BLOCK` bytes in blocks, of which the last steps back to be whole.
+#[inline(always)]
+fn short_rows<const BLOCK: usize>(walk: &Walk, width: usize, input: &[u8], output: &mut [u8]) {
+    let (length, steps) = (walk.row_length() * width, walk.strides[1].map(|stride| stride as isize * width as isize));
+    for at in around(walk, 1).rows() {
+        let [mut source, mut place] = at.map(|at| at * width);
+        for _ in 0..walk.sizes[1] {
+            let (from, to) = (&input[source..][..length], &mut output[place..][..length]);
+            let mut start = 0;
+            while start < length - BLOCK {
+                // Without this the loop would be turned back into a call.
+                start = core::hint::black_box(start);
+                to[start..][..BLOCK].copy_from_slice(&from[start..][..BLOCK]);
+                start += BLOCK;
+            }
+            to[length - BLOCK..].copy_from_slice(&from[length - BLOCK..]);
+            (source, place) = (source.wrapping_add_signed(steps[0]), place.wrapping_add_signed(steps[1]));
+        }
+    }
+}
+
+/// The input lies side by side along `axis`, and the output along the innermost one. Squares of `SIDE` are turned over in
+/// registers, and the last in each direction steps back to be whole.
+#[inline(always)]
+fn transpose<S: Simd, const WIDTH: usize, const SIDE: usize>(
+    simd: S,
+    walk: &Walk,
+    axis: usize,
+    input: &[u8],
+    output: &mut [u8],
+) {
+    let (from_pitch, to_pitch) = (walk.strides[0][0] as usize * WIDTH, walk.strides[axis][1] as usize * WIDTH);
+    let starts = |axis: usize| {
+        let size = walk.sizes[axis] as usize;
+        (0..size).step_by(SIDE).map(move |start| start.min(size - SIDE))
+    };
+    for [from, to] in around(walk, axis).rows() {
+        for column in starts(axis) {
+            for row in starts(0) {
+                let (input, mut square) = (&input[(from + column) * WIDTH + row * from_pitch..], [[0; 16]; SIDE]);
+                for (index, line) in square.iter_mut().enumerate() {
+                    line.copy_from_slice(&input[index * from_pitch..][..16]);
+                }
+                for _ in 0..SIDE.ilog2() {
+                    let before = square;
+                    unrolled!(index < SIDE / 2 => [square[2 * index], square[2 * index + 1]] = simd.zip::<WIDTH>(before[index], before[index + SIDE / 2]));
+                }
+                let output = &mut output[(to + row) * WIDTH + column * to_pitch..];
+                for (index, line) in square.iter().enumerate() {
+                    output[index * to_pitch..][..16].copy_from_slice(line);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! MEAN, SUM and ARG_MAX.
+
+use super::bytes::load;
+use super::simd::{GENERAL, LANES, Multipliers, Simd};
+use super::{ByteType, Workers};
+use crate::reference::reduce::ScaledSum;
+use crate::{Cpu, Input};
+
+/// Combines `values` in any order, a vector at a time. `start` must leave a value as it is.
+#[inline(always)]
+pub(super) fn fold_row<T: Copy>(values: Input<T>, start: T, combine: impl Fn(T, T) -> T) -> T {
+    let (blocks, rest) = values.as_chunks::<LANES>();
+    let mut lanes = [start; LANES];
+    for block in blocks {
+        for lane in 0..LANES {
+            lanes[lane] = combine(lanes[lane], block[lane].get());
+        }
+    }
+    if let Some(last) = values.last_chunk::<LANES>().filter(|_| !rest.is_empty()) {
+        for lane in 0..LANES {
+            lanes[lane] =
+                combine(lanes[lane], if lane as u32 >= (LANES - rest.len()) as u32 { last[lane].get() } else { start });
+        }
+    } else if blocks.is_empty() {
+        return rest.iter().fold(start, |state, value| combine(state, value.get()));
+    }
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            lanes[lane] = combine(lanes[lane], lanes[lane + half]);
+        }
+    }
+    lanes[0]
+}
+
+/// The float32 sums over the middle axis of `[outer, length, inner]`, each divided by `divisor`.
+pub fn float_sum(workers: Workers, [length, inner]: [usize; 2], divisor: f32, input: Input<f32>, output: &mut [f32]) {
+    workers.split(output, inner, (24 << 10) / length, &|start, output| {
+        vectorized!(workers.cpu, {
+            for (values, results) in
+                input[start * length..].chunks_exact(length * inner).zip(output.chunks_exact_mut(inner))
+            {
+                if let [result] = results {
+                    *result = fold_row(
+                        values,
+                        0.0,
+                        #[inline(always)]
+                        |a, b| a + b,
+                    ) / divisor;
+                    continue;
+                }
+                results.fill(0.0);
+                for row in values.chunks_exact(inner) {
+                    for (result, value) in results.iter_mut().zip(row) {
+                        *result += value.get();
+                    }
+                }
+                for result in results {
+                    *result /= divisor;
+                }
+            }
+        })
+    });
+}
+
+/// 8-bit MEAN or SUM over the middle axis of `[outer, length, inner]`.
+pub fn scaled_sum(
+    cpu: Cpu,
+    [length, inner]: [usize; 2],
+    bytes: ByteType,
+    scales: &ScaledSum,
+    input: &[u8],
+    output: &mut [u8],
+) {
+    dispatch!(cpu, |simd| {
+        let rescale = simd.prepare::<GENERAL>(&Multipliers::splat(scales.multiplier, 0));
+        for (outer, results) in output.chunks_exact_mut(inner).enumerate() {
+            for (index, results) in results.chunks_mut(LANES).enumerate() {
+                let mut sums = simd.splat(0);
+                for row in outer * length..(outer + 1) * length {
+                    sums = simd.add(
+                        sums,
+                        simd.decode(load(&input[row * inner + index * LANES..]), bytes.around(scales.zero_point)),
+                    );
+                }
+                simd.store([simd.rescale::<GENERAL>(sums, &rescale)], scales.output.into(), results);
+            }
+        }
+    });
+}
+
+/// The row lengths that [`arg_max`] takes.
+pub const ARG_MAX_LENGTHS: core::ops::RangeInclusive<usize> = LANES..=INDEX_LIMIT as usize;
+const INDEX_LIMIT: i32 = 1 << 22;
+
+/// ARG_MAX over the last axis. Among equals, the first wins.
+pub fn arg_max<I: From<i32> + Send>(workers: Workers, length: usize, bytes: ByteType, input: &[u8], output: &mut [I]) {
+    workers.split(output, 1, (24 << 10) / length, &|start, output| {
+        dispatch!(workers.cpu, |simd| {
+            let countdown = simd.ints(each!(|lane| INDEX_LIMIT - 1 - lane as i32));
+            for (values, result) in input[start * length..].chunks_exact(length).zip(output.iter_mut()) {
+                // A key is the value above its index counted down, so the largest key gives both.
+                let mut best = simd.splat(i32::MIN);
+                for vector in 0..length.div_ceil(LANES) {
+                    let first = (vector * LANES).min(length - LANES);
+                    let values =
+                        simd.mul(simd.decode(load(&values[first..]), bytes.around(0)), simd.splat(INDEX_LIMIT));
+                    best = simd.max(best, simd.add(values, simd.add(countdown, simd.splat(-(first as i32)))));
+                }
+                *result =
+                    (!simd.lanes(best).iter().fold(i32::MIN, |best, &key| best.max(key)) & (INDEX_LIMIT - 1)).into();
+            }
+        })
+    });
+}
