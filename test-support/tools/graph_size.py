@@ -3,7 +3,6 @@
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -13,6 +12,7 @@ import numpy as np
 
 from differential.graph import Graph, Operator, Quant, Role, Tensor, constant, options
 from differential.serialize import serialize
+from tools.memory import run_measured
 
 QUANT = Quant((0.05,))
 SHAPE = [1, 4, 4, 8]
@@ -70,8 +70,8 @@ def write(path: Path, build: Callable[[Graph, int], Tensor], count: int) -> None
 
 def measure(command: list[str]) -> tuple[float, float]:
     """The load time in ms, and the peak of resident memory in MB."""
-    done = subprocess.run(["/usr/bin/time", "--format=%M", *command], capture_output=True, text=True, check=True)
-    return json.loads(done.stdout)["load_us"] / 1000, int(done.stderr.split()[-1]) / 1000
+    printed, peak = run_measured(command)
+    return json.loads(printed)["load_us"] / 1000, peak
 
 
 def compare(edgerun: str, path: Path) -> list[float]:
