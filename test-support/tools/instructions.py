@@ -46,7 +46,9 @@ def main() -> int:
     parser.add_argument("--only", default="", help="a regular expression for model names")
     parser.add_argument("--at-most", type=float, default=float("inf"), help="fail above this geometric mean")
     arguments = parser.parse_args()
-    peers = {name: counts for name, counts in peer_counts(arguments.baselines).items() if re.search(arguments.only, name)}
+    peers = {
+        name: counts for name, counts in peer_counts(arguments.baselines).items() if re.search(arguments.only, name)
+    }
     ratios = []
     print("| Model |", *(f"{core} | of LiteRT's |" for core in CORES))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
@@ -54,7 +56,9 @@ def main() -> int:
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", Path(__file__).with_suffix(".c"), "-o", plugin], check=True)
         for name, theirs in sorted(peers.items()):
             files = corpus.files(arguments.corpus, name)
-            ours = [job.result() for job in [pool.submit(count, plugin, arguments.edgerun, core, files) for core in CORES]]
+            ours = [
+                job.result() for job in [pool.submit(count, plugin, arguments.edgerun, core, files) for core in CORES]
+            ]
             ratios.append([own / peer for own, peer in zip(ours, theirs, strict=True)])
             cells = (f"{own:,} | {ratio:.2f} |" for own, ratio in zip(ours, ratios[-1], strict=True))
             print(f"| `{name}` |", *cells, flush=True)

@@ -108,6 +108,16 @@ fn functions_of_one_byte_become_a_table_as_far_as_nothing_between_is_read() {
 }
 
 #[test]
+fn a_constant_that_is_declared_single_but_is_not_stays_out_of_a_table() {
+    let mut network = Network::new(0);
+    let (many, declared_single) = (network.constant(&[CHANNELS], 0.01), network.constant(&[1], 0.01));
+    let shape = network.model.ints(&[CHANNELS]);
+    network.model.operator(Builtin::RESHAPE, &[many, shape], &[declared_single]);
+    let sum = network.apply(Builtin::ADD, &[network.input.tensor, declared_single], SIDE);
+    assert_eq!(network.check(&[sum.tensor]).last(), Some(&"simd add"));
+}
+
+#[test]
 fn parts_are_computed_in_their_place_in_a_concatenation() {
     let mut network = Network::new(0);
     let parts = [(); 2].map(|()| network.convolve(network.input).0);

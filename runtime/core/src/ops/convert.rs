@@ -128,7 +128,10 @@ impl Cast for Flag {
 pub(super) const fn cast<T: Cast>() -> Implementation {
     macro_rules! to {
         ($($type:ty),*) => {
-            implementation!(|node| lower_cast(node, &[$(<$type>::TYPE),*]); $("cast" => |call| map(call, T::to::<$type>)),*)
+            implementation!(
+                |node| lower_cast(node, &[$(<$type>::TYPE),*]);
+                $("cast" => |call| map(call, T::to::<$type>)),*
+            )
         };
     }
     to!(f32, i8, u8, i16, i32, i64, Flag)

@@ -141,7 +141,8 @@ pub(super) const fn broadcast_args<T: Element + PartialEq + From<i32>>() -> Impl
         let (reads, [output]) = call.open();
         let (one, lists) = (T::from(1), [0, 1].map(|position| reads.get::<T>(position)));
         for (from_end, result) in typed::<T>(output).iter_mut().rev().enumerate() {
-            let [left, right] = lists.map(|list: Input<T>| list.iter().nth_back(from_end).map_or(one, |size| size.get()));
+            let [left, right] =
+                lists.map(|list: Input<T>| list.iter().nth_back(from_end).map_or(one, |size| size.get()));
             ensure(left == one || right == one || left == right, Problem::Invalid("the shapes do not broadcast"))?;
             *result = if left == one { right } else { left };
         }

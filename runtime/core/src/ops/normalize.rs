@@ -27,7 +27,9 @@ pub(super) const fn bytes<T: Quantized + Element>() -> Implementation {
         let ([input, output], depth) = lower(node, T::TYPE)?;
         let fits = output.affine()? == Affine { scale: 1.0 / 128.0, zero_point: T::LOWEST + 128 };
         ensure(fits, output.fault("must have a scale of 1/128, and zero in the middle of its type"))?;
-        node.emit(REFERENCE, &[bytes_of(&depth), bytes_of(&input.affine()?.zero_point)], &[input.operand], &[output.operand])
+        node.emit(
+            REFERENCE, &[bytes_of(&depth), bytes_of(&input.affine()?.zero_point)], &[input.operand], &[output.operand],
+        )
     }; "normalize" => |mut call| {
         let (depth, zero_point) = (*call.parameter::<u32>(), *call.parameter());
         let (reads, [output]) = call.open();

@@ -97,7 +97,9 @@ pub(super) const fn log_bytes<T: Quantized + Element>() -> Implementation {
         let ([input, output], depth, _) = lower(node, T::TYPE)?;
         let fits = output.affine()? == Affine { scale: 1.0 / 16.0, zero_point: T::HIGHEST };
         ensure(fits, output.fault("must have a scale of 1/16, and its largest value as the zero point"))?;
-        node.emit(REFERENCE, &[bytes_of(&depth), bytes_of(&exponential(1.0, &input)?)], &[input.operand], &[output.operand])
+        node.emit(
+            REFERENCE, &[bytes_of(&depth), bytes_of(&exponential(1.0, &input)?)], &[input.operand], &[output.operand],
+        )
     }; "log softmax" => |mut call| {
         let (depth, exponential) = (*call.parameter::<u32>(), call.parameter());
         let (reads, [output]) = call.open();

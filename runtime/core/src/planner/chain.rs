@@ -97,9 +97,11 @@ impl<'a> Graph<'_, 'a> {
                 } else {
                     let constant = subgraph.tensor(index).ok()?;
                     let is_single = constant.shape.len() <= shape.len() && constant.shape.iter().all(|size| size == 1);
+                    // Not its owner's home: only a tensor that no operator writes has the shape that it declares.
+                    let home = self.tensors.slots[(base + index) as usize].home;
                     joins &= is_single
                         && !constant.data.bytes.is_empty()
-                        && matches!(home(index), Home::UNDEFINED | Home::MODEL)
+                        && matches!(home, Home::UNDEFINED | Home::MODEL)
                         && !constant.is_variable;
                 }
             }

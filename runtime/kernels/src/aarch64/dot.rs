@@ -13,7 +13,10 @@ use crate::fast::simd::{Factors, Sums};
 pub(super) fn by_vector(mut sums: int32x4_t, a: int8x16_t, b: int8x16_t) -> int32x4_t {
     // SAFETY: the function's feature is the instruction's, which touches only its registers.
     unsafe {
-        asm!("sdot {0:v}.4s, {1:v}.16b, {2:v}.16b", inout(vreg) sums, in(vreg) a, in(vreg) b, options(pure, nomem, nostack, preserves_flags))
+        asm!(
+            "sdot {0:v}.4s, {1:v}.16b, {2:v}.16b", inout(vreg) sums, in(vreg) a, in(vreg) b,
+            options(pure, nomem, nostack, preserves_flags),
+        )
     };
     sums
 }
@@ -24,7 +27,10 @@ pub(super) fn by_vector(mut sums: int32x4_t, a: int8x16_t, b: int8x16_t) -> int3
 fn by_lane<const LANE: usize>(mut sums: int32x4_t, a: int8x16_t, b: int8x16_t) -> int32x4_t {
     // SAFETY: as above.
     unsafe {
-        asm!("sdot {0:v}.4s, {1:v}.16b, {2:v}.4b[{3}]", inout(vreg) sums, in(vreg) a, in(vreg) b, const LANE, options(pure, nomem, nostack, preserves_flags))
+        asm!(
+            "sdot {0:v}.4s, {1:v}.16b, {2:v}.4b[{3}]", inout(vreg) sums, in(vreg) a, in(vreg) b, const LANE,
+            options(pure, nomem, nostack, preserves_flags),
+        )
     };
     sums
 }
@@ -35,7 +41,10 @@ fn by_lane<const LANE: usize>(mut sums: int32x4_t, a: int8x16_t, b: int8x16_t) -
 fn by_matrix(mut sums: int32x4_t, a: int8x16_t, b: int8x16_t) -> int32x4_t {
     // SAFETY: as above.
     unsafe {
-        asm!("smmla {0:v}.4s, {1:v}.16b, {2:v}.16b", inout(vreg) sums, in(vreg) a, in(vreg) b, options(pure, nomem, nostack, preserves_flags))
+        asm!(
+            "smmla {0:v}.4s, {1:v}.16b, {2:v}.16b", inout(vreg) sums, in(vreg) a, in(vreg) b,
+            options(pure, nomem, nostack, preserves_flags),
+        )
     };
     sums
 }
@@ -68,11 +77,16 @@ pub(super) unsafe fn pair_products<const P: usize, const V: usize, const WIDTH: 
     // Left to itself, the compiler starts more products than it has registers for. Assembly that is not pure keeps this
     // order, in which each load has the previous pixel's additions to hide behind.
     // SAFETY: the caller vouches for four bytes of each pixel and of each channel in each step.
-    factors.for_each(4 * WIDTH * STEPS, #[inline(always)] |mut values, weights| unsafe {
-        let mut pairs = spread_pairs(&mut values[0]);
-        unrolled!(step < STEPS => {
+    factors.for_each(
+        4 * WIDTH * STEPS,
+        #[inline(always)]
+        |mut values, weights| unsafe {
+            let mut pairs = spread_pairs(&mut values[0]);
+            unrolled!(step < STEPS => {
             let mut registers = [[vdupq_n_s8(0); 2]; 2];
-            unrolled!(eight < WIDTH / 8 => registers[eight] = each!(|pair| read(weights.add(2 * WIDTH * (2 * step + pair) + 16 * eight), 16)); 0 1);
+            unrolled!(eight < WIDTH / 8 => {
+                registers[eight] = each!(|pair| read(weights.add(2 * WIDTH * (2 * step + pair) + 16 * eight), 16))
+            }; 0 1);
             unrolled!(pixel < P => {
                 let mut products = [[vdupq_n_s16(0); 2]; 2];
                 unrolled!(eight < WIDTH / 8 => products[eight] = multiply_pairs(registers[eight], pairs); 0 1);
@@ -81,11 +95,15 @@ pub(super) unsafe fn pair_products<const P: usize, const V: usize, const WIDTH: 
                 }
                 unrolled!(quarter < WIDTH / 4 => {
                     let (sums, products) = (&mut sums[pixel][0][quarter], products[quarter / 2][quarter % 2]);
-                    asm!("sadalp {0:v}.4s, {1:v}.8h", inout(vreg) *sums, in(vreg) products, options(nomem, nostack, preserves_flags))
+                    asm!(
+                        "sadalp {0:v}.4s, {1:v}.8h", inout(vreg) *sums, in(vreg) products,
+                        options(nomem, nostack, preserves_flags),
+                    )
                 }; 0 1 2 3)
             })
         }; 0 1 2 3);
-    });
+        },
+    );
 }
 
 /// Fills a register with each of the next two pairs of bytes, and moves past them.
@@ -97,7 +115,10 @@ unsafe fn spread_pairs(from: &mut *const u8) -> [int8x16_t; 2] {
     let (first, second);
     // SAFETY: the condition is the caller's.
     unsafe {
-        asm!("ld2r {{v30.8h, v31.8h}}, [{0}], #4", inout(reg) *from, out("v30") first, out("v31") second, options(readonly, nostack, preserves_flags))
+        asm!(
+            "ld2r {{v30.8h, v31.8h}}, [{0}], #4", inout(reg) *from, out("v30") first, out("v31") second,
+            options(readonly, nostack, preserves_flags),
+        )
     };
     [first, second]
 }
@@ -126,18 +147,24 @@ pub(super) unsafe fn quad_products<const P: usize, const V: usize, const WIDTH: 
     factors: Factors<P>,
 ) {
     // SAFETY: the caller vouches for four bytes of each pixel and of each channel in each step.
-    factors.for_each(4 * WIDTH * STEPS, #[inline(always)] |values, weights| unsafe {
-        let values: [_; P] = each!(|pixel| read(values[pixel], 4 * STEPS));
-        macro_rules! steps {
+    factors.for_each(
+        4 * WIDTH * STEPS,
+        #[inline(always)]
+        |values, weights| unsafe {
+            let values: [_; P] = each!(|pixel| read(values[pixel], 4 * STEPS));
+            macro_rules! steps {
             ($($step:literal)*) => {$(
                 unrolled!(quarter < if $step < STEPS { WIDTH / 4 } else { 0 } => {
                     let weights = read(weights.add(4 * WIDTH * $step).add(16 * quarter), 16);
-                    unrolled!(pixel < P => sums[pixel][0][quarter] = by_lane::<$step>(sums[pixel][0][quarter], weights, values[pixel]))
+                    unrolled!(pixel < P => {
+                        sums[pixel][0][quarter] = by_lane::<$step>(sums[pixel][0][quarter], weights, values[pixel])
+                    })
                 }; 0 1 2 3);
             )*};
         }
-        steps!(0 1 2 3);
-    });
+            steps!(0 1 2 3);
+        },
+    );
 }
 
 /// Swaps the second half of `a` with the first of `b`.
@@ -157,21 +184,28 @@ pub(super) unsafe fn matrix_products<const P: usize, const V: usize, const WIDTH
     // While the loop runs, each register holds two channels of two pixels.
     let regroup = |sums: &mut Sums<[int32x4_t; 4], P, V>| {
         unrolled!(pair < P / 2 => { unrolled!(quarter < WIDTH / 4 => {
-            [sums[2 * pair][0][quarter], sums[2 * pair + 1][0][quarter]] = cross(sums[2 * pair][0][quarter], sums[2 * pair + 1][0][quarter])
+            [sums[2 * pair][0][quarter], sums[2 * pair + 1][0][quarter]] =
+                cross(sums[2 * pair][0][quarter], sums[2 * pair + 1][0][quarter])
         }; 0 1 2 3); }; 0 1 2 3);
     };
     regroup(sums);
     // SAFETY: the caller vouches for eight bytes of each pixel and of each channel in each step.
-    factors.for_each(8 * WIDTH * STEPS, #[inline(always)] |values, weights| unsafe {
-        let mut pairs = [[vdupq_n_s8(0); 2]; 4];
-        unrolled!(pair < P / 2 => pairs[pair] = cross(read(values[2 * pair], 8 * STEPS), read(values[2 * pair + 1], 8 * STEPS)); 0 1 2 3);
-        unrolled!(step < STEPS => { unrolled!(two < WIDTH / 2 => {
+    factors.for_each(
+        8 * WIDTH * STEPS,
+        #[inline(always)]
+        |values, weights| unsafe {
+            let mut pairs = [[vdupq_n_s8(0); 2]; 4];
+            unrolled!(pair < P / 2 => {
+            pairs[pair] = cross(read(values[2 * pair], 8 * STEPS), read(values[2 * pair + 1], 8 * STEPS))
+        }; 0 1 2 3);
+            unrolled!(step < STEPS => { unrolled!(two < WIDTH / 2 => {
             let weights = read(weights.add(8 * WIDTH * step + 16 * two), 16);
             unrolled!(pair < P / 2 => {
                 let sum = &mut sums[2 * pair + two % 2][0][two / 2];
                 *sum = by_matrix(*sum, pairs[pair][step], weights)
             }; 0 1 2 3)
         }); }; 0 1);
-    });
+        },
+    );
     regroup(sums);
 }

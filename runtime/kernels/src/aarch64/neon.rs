@@ -96,7 +96,9 @@ impl<const DOT: usize> Simd for Neon<DOT> {
         fn min(a: Ints, b: Ints) -> Ints { quarters!(vminq_s32(a, b)) }
         fn max(a: Ints, b: Ints) -> Ints { quarters!(vmaxq_s32(a, b)) }
         fn and(a: Ints, b: Ints) -> Ints { quarters!(vandq_s32(a, b)) }
-        fn shift_right(values: Ints, bits: u32) -> Ints { quarters!(vshlq_s32(values, [vdupq_n_s32(-(bits as i32)); 4])) }
+        fn shift_right(values: Ints, bits: u32) -> Ints {
+            quarters!(vshlq_s32(values, [vdupq_n_s32(-(bits as i32)); 4]))
+        }
 
         fn any_below(values: Ints, limits: Ints) -> bool {
             let [a, b, c, d] = quarters!(vcltq_s32(values, limits));
@@ -117,7 +119,9 @@ impl<const DOT: usize> Simd for Neon<DOT> {
         fn mul_floats(a: Floats, b: Floats) -> Floats { quarters!(vmulq_f32(a, b)) }
         fn div_floats(a: Floats, b: Floats) -> Floats { quarters!(vdivq_f32(a, b)) }
         fn mul_add_floats(a: Floats, b: Floats, c: Floats) -> Floats { quarters!(vfmaq_f32(c, a, b)) }
-        fn clamp_floats(values: Floats, min: Floats, max: Floats) -> Floats { each!(|at| vminq_f32(vmaxq_f32(values[at], min[at]), max[at])) }
+        fn clamp_floats(values: Floats, min: Floats, max: Floats) -> Floats {
+            each!(|at| vminq_f32(vmaxq_f32(values[at], min[at]), max[at]))
+        }
         fn to_floats(values: Ints) -> Floats { quarters!(vcvtq_f32_s32(values)) }
         fn truncate(values: Floats) -> Ints { quarters!(vcvtq_s32_f32(values)) }
 
@@ -133,7 +137,8 @@ impl<const DOT: usize> Simd for Neon<DOT> {
 
         fn encode(values: Ints, encoding: Encoding) -> [u8; LANES] {
             let zero_point = vdupq_n_s16(encoding.zero_point_above_min());
-            let [low, high] = each!(|half| vqaddq_s16(vqmovn_high_s32(vqmovn_s32(values[2 * half]), values[2 * half + 1]), zero_point));
+            let [low, high] =
+                each!(|half| vqaddq_s16(vqmovn_high_s32(vqmovn_s32(values[2 * half]), values[2 * half + 1]), zero_point));
             let bytes = vminq_u8(vqmovun_high_s16(vqmovun_s16(low), high), vdupq_n_u8(encoding.span()));
             cast(vaddq_u8(bytes, vdupq_n_u8(encoding.lowest_byte())))
         }
@@ -188,7 +193,8 @@ impl<const DOT: usize> Simd for Neon<DOT> {
                 sums = vpaddlq_s16(vpaddlq_s8(vandq_s8(cast(load::<16>(&values[count - rest.len()..])), cast(wanted))));
             }
             for &block in blocks {
-                sums = if DOT > 0 { dot::by_vector(sums, cast(block), vdupq_n_s8(1)) } else { vpadalq_s16(sums, vpaddlq_s8(cast(block))) };
+                sums =
+                    if DOT > 0 { dot::by_vector(sums, cast(block), vdupq_n_s8(1)) } else { vpadalq_s16(sums, vpaddlq_s8(cast(block))) };
             }
             vaddvq_s32(sums)
         }
@@ -254,9 +260,16 @@ impl<const DOT: usize> Simd for Neon<DOT> {
             all => all,
         };
         // SAFETY: `self` proves NEON, and the caller vouches for a vector of each tap and of its weights.
-        Factors { offsets, ..factors }.for_each(2 * LANES, #[inline(always)] |values, weights| unsafe {
-            let weights = weights.cast::<[i16; LANES]>().read_unaligned();
-            unrolled!(pixel < DEPTHWISE_PIXELS => sums[pixel][0] = multiply_add(sums[pixel][0], values[pixel].cast::<[i16; LANES]>().read_unaligned(), weights); 0 1 2 3);
-        });
+        Factors { offsets, ..factors }.for_each(
+            2 * LANES,
+            #[inline(always)]
+            |values, weights| unsafe {
+                let weights = weights.cast::<[i16; LANES]>().read_unaligned();
+                unrolled!(pixel < DEPTHWISE_PIXELS => {
+                sums[pixel][0] =
+                    multiply_add(sums[pixel][0], values[pixel].cast::<[i16; LANES]>().read_unaligned(), weights)
+            }; 0 1 2 3);
+            },
+        );
     }
 }

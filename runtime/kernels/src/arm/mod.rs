@@ -10,54 +10,19 @@ use crate::fast::simd::{Decoding, Encoding, LANES, Multipliers, WIDE};
 
 macro_rules! neon {
     ([$($line:expr),* $(,)?], $($operand:tt)*) => {
-        asm!(".fpu neon", $($line,)* $($operand)*, clobber_abi("C"), options(nostack))
+        asm!(".fpu neon", $($line,)* clobber_abi("C"), options(nostack), $($operand)*)
     };
 }
 
 /// One of four values of each of four pixels, times eight weights in `$low` and `$high`.
+#[rustfmt::skip]
 macro_rules! products {
     ($low:literal, $high:literal, $lane:literal) => {
         concat!(
-            "vmlal.s16 q8, ",
-            $low,
-            ", d0[",
-            $lane,
-            "]\n",
-            "vmlal.s16 q9, ",
-            $high,
-            ", d0[",
-            $lane,
-            "]\n",
-            "vmlal.s16 q10, ",
-            $low,
-            ", d1[",
-            $lane,
-            "]\n",
-            "vmlal.s16 q11, ",
-            $high,
-            ", d1[",
-            $lane,
-            "]\n",
-            "vmlal.s16 q12, ",
-            $low,
-            ", d2[",
-            $lane,
-            "]\n",
-            "vmlal.s16 q13, ",
-            $high,
-            ", d2[",
-            $lane,
-            "]\n",
-            "vmlal.s16 q14, ",
-            $low,
-            ", d3[",
-            $lane,
-            "]\n",
-            "vmlal.s16 q15, ",
-            $high,
-            ", d3[",
-            $lane,
-            "]",
+            "vmlal.s16 q8, ", $low, ", d0[", $lane, "]\n", "vmlal.s16 q9, ", $high, ", d0[", $lane, "]\n",
+            "vmlal.s16 q10, ", $low, ", d1[", $lane, "]\n", "vmlal.s16 q11, ", $high, ", d1[", $lane, "]\n",
+            "vmlal.s16 q12, ", $low, ", d2[", $lane, "]\n", "vmlal.s16 q13, ", $high, ", d2[", $lane, "]\n",
+            "vmlal.s16 q14, ", $low, ", d3[", $lane, "]\n", "vmlal.s16 q15, ", $high, ", d3[", $lane, "]",
         )
     };
 }
@@ -114,35 +79,22 @@ pub(crate) unsafe fn depthwise(sums: &mut [[i32; LANES]], windows: &[*const u8],
                     "subs r2, #1", "bne 2b",
                     "vstmia r0, {{d16-d31}}",
                 ],
-                in("r0") sums.as_mut_ptr(), in("r1") offsets.as_ptr(), in("r2") offsets.len(), in("r3") weights, in("r4") first, in("r5") second
+                in("r0") sums.as_mut_ptr(), in("r1") offsets.as_ptr(), in("r2") offsets.len(), in("r3") weights,
+                in("r4") first, in("r5") second,
             );
         }
     }
 }
 
 /// Rescales `$value`. The shift sends ties up, so a negative value that will be shifted first loses one.
+#[rustfmt::skip]
 macro_rules! rescale {
     ($value:literal) => {
         concat!(
             "vld1.32 {{q0}}, [r1]!\n vld1.32 {{q1}}, [r2]!\n vld1.32 {{q2}}, [r3]!\n vneg.s32 q2, q2\n",
-            "vshl.s32 ",
-            $value,
-            ", ",
-            $value,
-            ", q1\n vqrdmulh.s32 ",
-            $value,
-            ", ",
-            $value,
-            ", q0\n",
-            "vand q3, ",
-            $value,
-            ", q2\n vsra.s32 ",
-            $value,
-            ", q3, #31\n vrshl.s32 ",
-            $value,
-            ", ",
-            $value,
-            ", q2",
+            "vshl.s32 ", $value, ", ", $value, ", q1\n", "vqrdmulh.s32 ", $value, ", ", $value, ", q0\n",
+            "vand q3, ", $value, ", q2\n", "vsra.s32 ", $value, ", q3, #31\n",
+            "vrshl.s32 ", $value, ", ", $value, ", q2",
         )
     };
 }
@@ -155,7 +107,8 @@ pub(crate) unsafe fn rescale(mut values: [i32; LANES], by: &Multipliers) -> [i32
     unsafe {
         neon!(
             ["vldmia r0, {{d16-d23}}", rescale!("q8"), rescale!("q9"), rescale!("q10"), rescale!("q11"), "vstmia r0, {{d16-d23}}"],
-            in("r0") values.as_mut_ptr(), in("r1") by.mantissas.as_ptr(), in("r2") by.left_shifts.as_ptr(), in("r3") by.right_shifts.as_ptr()
+            in("r0") values.as_mut_ptr(), in("r1") by.mantissas.as_ptr(), in("r2") by.left_shifts.as_ptr(),
+            in("r3") by.right_shifts.as_ptr(),
         );
     }
     values
@@ -175,7 +128,8 @@ pub(crate) unsafe fn encode(values: &[i32; LANES], encoding: Encoding) -> [u8; L
                 "vmax.s16 q0, q0, q2", "vmax.s16 q1, q1, q2", "vmin.s16 q0, q0, q3", "vmin.s16 q1, q1, q3",
                 "vmovn.i16 d0, q0", "vmovn.i16 d1, q1", "vdup.8 q2, r12", "vadd.i8 q0, q0, q2", "vst1.8 {{q0}}, [r1]",
             ],
-            in("r0") values.as_ptr(), in("r1") bytes.as_mut_ptr(), in("r2") i32::from(encoding.min), in("r3") i32::from(encoding.max),
+            in("r0") values.as_ptr(), in("r1") bytes.as_mut_ptr(), in("r2") i32::from(encoding.min),
+            in("r3") i32::from(encoding.max),
             in("r12") u32::from(encoding.zero_point)
         );
     }
@@ -195,7 +149,8 @@ pub(crate) unsafe fn widen(bytes: &[u8; WIDE], decoding: Decoding) -> [i16; WIDE
                 "vsubl.u8 q8, d0, d6", "vsubl.u8 q9, d1, d6", "vsubl.u8 q10, d2, d6", "vsubl.u8 q11, d3, d6",
                 "vst1.16 {{d16-d19}}, [r1]!", "vst1.16 {{d20-d23}}, [r1]",
             ],
-            in("r0") bytes.as_ptr(), in("r1") values.as_mut_ptr(), in("r2") u32::from(decoding.flip), in("r3") u32::from(decoding.offset)
+            in("r0") bytes.as_ptr(), in("r1") values.as_mut_ptr(), in("r2") u32::from(decoding.flip),
+            in("r3") u32::from(decoding.offset),
         );
     }
     values

@@ -71,7 +71,9 @@ fn sum_rows(
             for (part, blocks) in row.as_chunks::<WIDE>().0.chunks(SAFE_BLOCKS).enumerate() {
                 let mut sums = [simd.splat(0); CHANNELS];
                 let mut add = inlined!(|values: &[i16; WIDE], weights: [[u8; WIDE]; CHANNELS]| {
-                    unrolled!(row < CHANNELS => sums[row] = simd.dot_step(sums[row], *values, simd.widen(weights[row], decoding)); 0 1 2 3);
+                    unrolled!(row < CHANNELS => {
+                        sums[row] = simd.dot_step(sums[row], *values, simd.widen(weights[row], decoding))
+                    }; 0 1 2 3);
                 },);
                 // The last block of a row reaches into the next row, and meets the zeros. Only the last row has no next.
                 let (start, whole) =
@@ -83,7 +85,9 @@ fn sum_rows(
                 if let Some(last) = blocks.get(whole) {
                     add(last, each!(|row| load(&rows[row][start + whole * WIDE..]),));
                 }
-                unrolled!(row < CHANNELS => totals[row] += simd.lanes(sums[row]).iter().map(|&lane| i64::from(lane)).sum::<i64>(); 0 1 2 3);
+                unrolled!(row < CHANNELS => {
+                    totals[row] += simd.lanes(sums[row]).iter().map(|&lane| i64::from(lane)).sum::<i64>()
+                }; 0 1 2 3);
             }
         }
     });
@@ -116,20 +120,28 @@ pub fn columns<O>(cpu: Cpu, row: Input<i16>, weights: Input<i16>, output: &mut [
 /// Multiplies `row` with each row of `weights`, in float32.
 pub fn float(workers: Workers, arithmetic: &Float, row: Input<f32>, weights: Input<f32>, output: &mut [f32]) {
     let (depth, (blocks, rest)) = (row.len(), row.as_chunks::<LANES>());
-    workers.split(output, CHANNELS, (32 << 10) / depth, &|start, output| dispatch!(workers.cpu, |simd| {
-        for (first, results) in (start..).step_by(CHANNELS).zip(output.chunks_mut(CHANNELS)) {
-            let rows = rows_from(weights, depth, first);
-            let rows: [_; CHANNELS] = each!(|row| rows[row][..depth].as_chunks::<LANES>());
-            let mut sums = [simd.floats([0.0; LANES]); CHANNELS];
-            for (index, values) in blocks.iter().enumerate() {
-                let values = simd.floats(bytemuck::cast(*values));
-                unrolled!(row < CHANNELS => sums[row] = simd.mul_add_floats(values, simd.floats(bytemuck::cast(rows[row].0[index])), sums[row]); 0 1 2 3);
+    workers.split(output, CHANNELS, (32 << 10) / depth, &|start, output| {
+        dispatch!(workers.cpu, |simd| {
+            for (first, results) in (start..).step_by(CHANNELS).zip(output.chunks_mut(CHANNELS)) {
+                let rows = rows_from(weights, depth, first);
+                let rows: [_; CHANNELS] = each!(|row| rows[row][..depth].as_chunks::<LANES>());
+                let mut sums = [simd.floats([0.0; LANES]); CHANNELS];
+                for (index, values) in blocks.iter().enumerate() {
+                    let values = simd.floats(bytemuck::cast(*values));
+                    unrolled!(row < CHANNELS => {
+                    sums[row] = simd.mul_add_floats(values, simd.floats(bytemuck::cast(rows[row].0[index])), sums[row])
+                }; 0 1 2 3);
+                }
+                let sums: [f32; CHANNELS] =
+                    each!(|row| reduce::fold_row(crate::input(&simd.float_lanes(sums[row])), 0.0, |a, b| a + b));
+                for (offset, (result, sum)) in results.iter_mut().zip(sums).enumerate() {
+                    let sum = rest
+                        .iter()
+                        .zip(rows[offset].1)
+                        .fold(sum, |sum, (value, weight)| sum + value.get() * weight.get());
+                    *result = arithmetic.finish(sum, first + offset);
+                }
             }
-            let sums: [f32; CHANNELS] = each!(|row| reduce::fold_row(crate::input(&simd.float_lanes(sums[row])), 0.0, |a, b| a + b));
-            for (offset, (result, sum)) in results.iter_mut().zip(sums).enumerate() {
-                let sum = rest.iter().zip(rows[offset].1).fold(sum, |sum, (value, weight)| sum + value.get() * weight.get());
-                *result = arithmetic.finish(sum, first + offset);
-            }
-        }
-    }));
+        })
+    });
 }

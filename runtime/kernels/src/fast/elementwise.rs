@@ -52,9 +52,10 @@ pub fn zip<const SIZE: usize, T: Pod>(
     in_runs::<SIZE>(workers, walk, inputs, output, 12 << 10, &|inputs, output| {
         let [left, right]: [Input<T>; 2] = inputs.map(|input| cast_slice(&input[..output.len()]));
         vectorized!(workers.cpu, {
-            let function = function;
+            // A copy of its own cannot change under the stores.
+            let own = function;
             for (result, (left, right)) in cast_slice_mut(output).iter_mut().zip(left.iter().zip(right)) {
-                *result = function(left.get(), right.get());
+                *result = own(left.get(), right.get());
             }
         });
     });

@@ -81,7 +81,10 @@ fn transpose<S: Simd, const WIDTH: usize, const SIDE: usize>(
                 }
                 for _ in 0..SIDE.ilog2() {
                     let before = square;
-                    unrolled!(index < SIDE / 2 => [square[2 * index], square[2 * index + 1]] = simd.zip::<WIDTH>(before[index], before[index + SIDE / 2]));
+                    unrolled!(index < SIDE / 2 => {
+                        [square[2 * index], square[2 * index + 1]] =
+                            simd.zip::<WIDTH>(before[index], before[index + SIDE / 2])
+                    });
                 }
                 let output = &mut output[(to + row) * WIDTH + column * to_pitch..];
                 for (index, line) in square.iter().enumerate() {

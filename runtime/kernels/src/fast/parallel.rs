@@ -8,6 +8,8 @@ use crate::{Cpu, Threads};
 /// The most stretches that an output is cut into. Further threads share them.
 const MAX_STRETCHES: usize = 8;
 
+type WorkWithScratch<'a> = &'a (dyn Fn(usize, &mut [u8], &mut [u8]) + Sync);
+
 /// What a kernel may run on.
 #[derive(Clone, Copy)]
 pub struct Workers<'a> {
@@ -83,7 +85,7 @@ impl Workers<'_> {
         self,
         (output, part_length): (&mut [u8], usize),
         (scratch, scratch_length): (&mut [u8], usize),
-        work: &(dyn Fn(usize, &mut [u8], &mut [u8]) + Sync),
+        work: WorkWithScratch,
     ) {
         assert!(
             scratch.len() >= scratch_length && scratch.len().is_multiple_of(scratch_length),

@@ -139,7 +139,9 @@ impl<const P: usize> Factors<'_, P> {
     pub(crate) fn for_each_pair(self, length: usize, mut step: impl FnMut(usize, [*const u8; 2], *const u8)) {
         let mut weights = self.weights;
         for &[first, second] in self.offsets.as_chunks().0 {
-            unrolled!(pixel < P => step(pixel, [self.windows[pixel].wrapping_add(first as usize), self.windows[pixel].wrapping_add(second as usize)], weights));
+            unrolled!(pixel < P => {
+                step(pixel, [self.windows[pixel].wrapping_add(first as usize), self.windows[pixel].wrapping_add(second as usize)], weights)
+            });
             weights = weights.wrapping_add(length);
         }
     }
@@ -250,7 +252,9 @@ pub(crate) trait Simd: Copy + Sync {
                 unrolled!(pixel < P => {
                     // SAFETY: the caller vouches for a value in each step.
                     let value = self.floats([unsafe { values[pixel].cast::<f32>().add(step).read_unaligned() }; LANES]);
-                    unrolled!(vector < V => sums[pixel][vector] = self.mul_add_floats(value, weights[vector], sums[pixel][vector]); 0 1 2 3)
+                    unrolled!(vector < V => {
+                        sums[pixel][vector] = self.mul_add_floats(value, weights[vector], sums[pixel][vector])
+                    }; 0 1 2 3)
                 })
             }; 0 1 2 3)
         });

@@ -85,7 +85,8 @@ impl<const VNNI: bool> Ymm<VNNI> {
 
         fn prepare_half<const MODE: u8>(multipliers: &Multipliers, half: usize) -> Rescale<__m256i> {
             let [mantissas, left_shifts, shifts] = cast::<_, [Ints; 3]>(*multipliers);
-            let (shifts, one, nudge) = (shifts[half], _mm256_set1_epi32(1), _mm256_set1_epi64x(1 << (30 + u32::from(MODE == SIGNED))));
+            let (shifts, one, nudge) =
+                (shifts[half], _mm256_set1_epi32(1), _mm256_set1_epi64x(1 << (30 + u32::from(MODE == SIGNED))));
             let even = _mm256_sllv_epi64(nudge, _mm256_blend_epi32::<0xaa>(shifts, _mm256_setzero_si256()));
             let odd = _mm256_sllv_epi64(nudge, _mm256_srli_epi64::<32>(shifts));
             Rescale {
@@ -150,7 +151,9 @@ impl<const VNNI: bool> Simd for Ymm<VNNI> {
         fn min(a: Ints, b: Ints) -> Ints { halves!(_mm256_min_epi32(a, b)) }
         fn max(a: Ints, b: Ints) -> Ints { halves!(_mm256_max_epi32(a, b)) }
         fn and(a: Ints, b: Ints) -> Ints { halves!(_mm256_and_si256(a, b)) }
-        fn shift_right(values: Ints, bits: u32) -> Ints { halves!(_mm256_srav_epi32(values, [_mm256_set1_epi32(bits as i32); 2])) }
+        fn shift_right(values: Ints, bits: u32) -> Ints {
+            halves!(_mm256_srav_epi32(values, [_mm256_set1_epi32(bits as i32); 2]))
+        }
         fn zip<const WIDTH: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] { zip::<WIDTH>(a, b) }
 
         fn any_below(values: Ints, limits: Ints) -> bool {
@@ -164,7 +167,9 @@ impl<const VNNI: bool> Simd for Ymm<VNNI> {
         fn mul_floats(a: Floats, b: Floats) -> Floats { halves!(_mm256_mul_ps(a, b)) }
         fn div_floats(a: Floats, b: Floats) -> Floats { halves!(_mm256_div_ps(a, b)) }
         fn mul_add_floats(a: Floats, b: Floats, c: Floats) -> Floats { halves!(_mm256_fmadd_ps(a, b, c)) }
-        fn clamp_floats(values: Floats, min: Floats, max: Floats) -> Floats { halves!(_mm256_min_ps(max, halves!(_mm256_max_ps(min, values)))) }
+        fn clamp_floats(values: Floats, min: Floats, max: Floats) -> Floats {
+            halves!(_mm256_min_ps(max, halves!(_mm256_max_ps(min, values))))
+        }
         fn to_floats(values: Ints) -> Floats { halves!(_mm256_cvtepi32_ps(values)) }
         fn truncate(values: Floats) -> Ints { halves!(_mm256_cvttps_epi32(values)) }
 
@@ -181,7 +186,8 @@ impl<const VNNI: bool> Simd for Ymm<VNNI> {
         }
 
         fn encode(values: Ints, encoding: Encoding) -> [u8; LANES] {
-            let shorts = _mm256_adds_epi16(_mm256_packs_epi32(values[0], values[1]), _mm256_set1_epi16(encoding.zero_point_above_min()));
+            let shorts =
+                _mm256_adds_epi16(_mm256_packs_epi32(values[0], values[1]), _mm256_set1_epi16(encoding.zero_point_above_min()));
             let bytes = _mm_packus_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256::<1>(shorts));
             let bytes = _mm_min_epu8(_mm_shuffle_epi32::<0b11_01_10_00>(bytes), _mm_set1_epi8(encoding.span() as i8));
             cast(_mm_add_epi8(bytes, _mm_set1_epi8(encoding.lowest_byte() as i8)))
@@ -220,12 +226,19 @@ impl<const VNNI: bool> Simd for Ymm<VNNI> {
         factors: Factors<DEPTHWISE_PIXELS>,
     ) {
         // SAFETY: `self` proves the instructions, and the caller vouches for a register of each tap and of its weights.
-        factors.for_each_pair(64, #[inline(always)] |pixel, taps, weights| unsafe {
-            let (first, second) = (_mm256_loadu_si256(taps[0].cast()), _mm256_loadu_si256(taps[1].cast()));
-            let pairs = [_mm256_unpacklo_epi16(first, second), _mm256_unpackhi_epi16(first, second)];
-            let sums = &mut sums[pixel][0];
-            unrolled!(half < 2 => sums[half] = self.add_pair_products(sums[half], pairs[half], _mm256_loadu_si256(weights.add(32 * half).cast())); 0 1);
-        });
+        factors.for_each_pair(
+            64,
+            #[inline(always)]
+            |pixel, taps, weights| unsafe {
+                let (first, second) = (_mm256_loadu_si256(taps[0].cast()), _mm256_loadu_si256(taps[1].cast()));
+                let pairs = [_mm256_unpacklo_epi16(first, second), _mm256_unpackhi_epi16(first, second)];
+                let sums = &mut sums[pixel][0];
+                unrolled!(half < 2 => {
+                sums[half] =
+                    self.add_pair_products(sums[half], pairs[half], _mm256_loadu_si256(weights.add(32 * half).cast()))
+            }; 0 1);
+            },
+        );
     }
 
     #[inline(always)]
@@ -245,14 +258,16 @@ impl<const VNNI: bool> Simd for Ymm<VNNI> {
     register_methods! { self;
         fn interleave<const V: usize>(taps: [[[u8; LANES]; V]; 4]) -> [Ints; V] {
             let [a, b, c, d] = [cast(taps[0]), cast(taps[1]), cast(taps[2]), cast(taps[3])];
-            let (low, high) = ([_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)], [_mm256_unpacklo_epi8(c, d), _mm256_unpackhi_epi8(c, d)]);
+            let low = [_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)];
+            let high = [_mm256_unpacklo_epi8(c, d), _mm256_unpackhi_epi8(c, d)];
             each!(|half| [_mm256_unpacklo_epi16(low[half], high[half]), _mm256_unpackhi_epi16(low[half], high[half])])
         }
 
         fn sum_bytes(values: &[u8], count: usize) -> i32 {
             let ((blocks, rest), zero) = (values[..count].as_chunks::<32>(), _mm256_setzero_si256());
             let wanted = _mm256_cmpgt_epi8(_mm256_set1_epi8(rest.len() as i8), cast(each!(32, |at| at as u8)));
-            let mut sums = _mm256_sad_epu8(_mm256_and_si256(cast(load::<32>(&values[count - rest.len()..])), wanted), zero);
+            let mut sums =
+                _mm256_sad_epu8(_mm256_and_si256(cast(load::<32>(&values[count - rest.len()..])), wanted), zero);
             for block in blocks {
                 sums = _mm256_add_epi64(sums, _mm256_sad_epu8(cast(*block), zero));
             }

@@ -136,7 +136,9 @@ impl Simd for Avx512 {
         fn min(a: __m512i, b: __m512i) -> __m512i { _mm512_min_epi32(a, b) }
         fn max(a: __m512i, b: __m512i) -> __m512i { _mm512_max_epi32(a, b) }
         fn and(a: __m512i, b: __m512i) -> __m512i { _mm512_and_si512(a, b) }
-        fn shift_right(values: __m512i, bits: u32) -> __m512i { _mm512_srav_epi32(values, _mm512_set1_epi32(bits as i32)) }
+        fn shift_right(values: __m512i, bits: u32) -> __m512i {
+            _mm512_srav_epi32(values, _mm512_set1_epi32(bits as i32))
+        }
         fn any_below(values: __m512i, limits: __m512i) -> bool { _mm512_cmplt_epi32_mask(values, limits) != 0 }
         fn zip<const WIDTH: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] { zip::<WIDTH>(a, b) }
 
@@ -146,7 +148,9 @@ impl Simd for Avx512 {
         fn mul_floats(a: __m512, b: __m512) -> __m512 { _mm512_mul_ps(a, b) }
         fn div_floats(a: __m512, b: __m512) -> __m512 { _mm512_div_ps(a, b) }
         fn mul_add_floats(a: __m512, b: __m512, c: __m512) -> __m512 { _mm512_fmadd_ps(a, b, c) }
-        fn clamp_floats(values: __m512, min: __m512, max: __m512) -> __m512 { _mm512_min_ps(max, _mm512_max_ps(min, values)) }
+        fn clamp_floats(values: __m512, min: __m512, max: __m512) -> __m512 {
+            _mm512_min_ps(max, _mm512_max_ps(min, values))
+        }
         fn to_floats(values: __m512i) -> __m512 { _mm512_cvtepi32_ps(values) }
         fn truncate(values: __m512) -> __m512i { _mm512_cvttps_epi32(values) }
 
@@ -193,7 +197,8 @@ impl Simd for Avx512 {
                 _ => values,
             };
             let even = _mm512_add_epi64(_mm512_mul_epi32(values, by.mantissas[0]), by.nudges[0]);
-            let odd = _mm512_add_epi64(_mm512_mul_epi32(_mm512_shuffle_epi32::<ODD>(values), by.mantissas[1]), by.nudges[1]);
+            let odd =
+                _mm512_add_epi64(_mm512_mul_epi32(_mm512_shuffle_epi32::<ODD>(values), by.mantissas[1]), by.nudges[1]);
             if MODE != GENERAL {
                 let high = _mm512_mask_shuffle_epi32::<ODD>(odd, 0x5555, even);
                 let high = if MODE == SIGNED { _mm512_add_epi32(high, _mm512_srai_epi32::<31>(values)) } else { high };
@@ -205,12 +210,17 @@ impl Simd for Avx512 {
             _mm512_mask_sub_epi32(magnitude, _mm512_cmplt_epi32_mask(high, zero), zero, magnitude)
         }
 
-        fn dot_step(sums: __m512i, a: [i16; WIDE], b: [i16; WIDE]) -> __m512i { self.add_pair_products(sums, cast(a), cast(b)) }
-        fn dot_bytes(sums: __m512i, values: __m512i, weights: __m512i) -> __m512i { _mm512_dpbusd_epi32(sums, values, weights) }
+        fn dot_step(sums: __m512i, a: [i16; WIDE], b: [i16; WIDE]) -> __m512i {
+            self.add_pair_products(sums, cast(a), cast(b))
+        }
+        fn dot_bytes(sums: __m512i, values: __m512i, weights: __m512i) -> __m512i {
+            _mm512_dpbusd_epi32(sums, values, weights)
+        }
 
         fn interleave<const V: usize>(taps: [[[u8; LANES]; V]; 4]) -> [__m512i; V] {
             let [a, b, c, d] = [cast(taps[0]), cast(taps[1]), cast(taps[2]), cast(taps[3])];
-            let (low, high) = ([_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)], [_mm512_unpacklo_epi8(c, d), _mm512_unpackhi_epi8(c, d)]);
+            let low = [_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)];
+            let high = [_mm512_unpacklo_epi8(c, d), _mm512_unpackhi_epi8(c, d)];
             each!(|quarter| match quarter % 2 {
                 0 => _mm512_unpacklo_epi16(low[quarter / 2], high[quarter / 2]),
                 _ => _mm512_unpackhi_epi16(low[quarter / 2], high[quarter / 2]),
@@ -279,7 +289,10 @@ impl Simd for Avx512 {
         factors.for_each_pair(128, #[inline(always)] |pixel, taps, weights| unsafe {
             let (first, second) = (_mm512_loadu_si512(taps[0].cast()), _mm512_loadu_si512(taps[1].cast()));
             let pairs = [_mm512_unpacklo_epi16(first, second), _mm512_unpackhi_epi16(first, second)];
-            unrolled!(half < V => sums[pixel][half] = self.add_pair_products(sums[pixel][half], pairs[half], _mm512_loadu_si512(weights.add(64 * half).cast())); 0 1);
+            unrolled!(half < V => {
+                sums[pixel][half] =
+                    self.add_pair_products(sums[pixel][half], pairs[half], _mm512_loadu_si512(weights.add(64 * half).cast()))
+            }; 0 1);
         });
     }
 }

@@ -60,16 +60,22 @@ unsafe fn products<R: Copy, const N: usize, const P: usize, const V: usize, cons
     multiply_add: impl Fn(R, R, R) -> R,
 ) {
     let mut ahead = factors.ahead;
-    factors.for_each(4 * WIDTH * STEPS, #[inline(always)] |values, weights| {
-        if const { WIDTH * STEPS >= 192 } {
-            // SAFETY: every x86-64 CPU has SSE, and a prefetch takes any address.
-            unrolled!(line < FETCHED / 64 => unsafe { _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(64 * line).cast()) }; 0 1);
-            ahead = ahead.wrapping_add(FETCHED);
-        }
-        unrolled!(step < STEPS => { unrolled!(pixel < P => {
+    factors.for_each(
+        4 * WIDTH * STEPS,
+        #[inline(always)]
+        |values, weights| {
+            if const { WIDTH * STEPS >= 192 } {
+                    unrolled!(line < FETCHED / 64 => {
+                // SAFETY: every x86-64 CPU has SSE, and a prefetch takes any address.
+                unsafe { _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(64 * line).cast()) }
+            }; 0 1);
+                ahead = ahead.wrapping_add(FETCHED);
+            }
+            unrolled!(step < STEPS => { unrolled!(pixel < P => {
             // SAFETY: the caller vouches for four bytes of each pixel and of each channel in each step.
             unsafe {
-                let (values, weights) = (values[pixel].cast::<i32>().add(step), weights.add(4 * WIDTH * step).cast::<R>());
+                let values = values[pixel].cast::<i32>().add(step);
+                let weights = weights.add(4 * WIDTH * step).cast::<R>();
                 let values = splat(values.read_unaligned());
                 unrolled!(register < 4 * WIDTH / size_of::<R>() => {
                     let sum = &mut sums[pixel][register / N][register % N];
@@ -77,7 +83,8 @@ unsafe fn products<R: Copy, const N: usize, const P: usize, const V: usize, cons
                 }; 0 1 2 3);
             }
         }); }; 0 1 2 3);
-    });
+        },
+    );
 }
 
 /// Defines a method of `Simd` that is [`products`] with `$multiply_add`, on vectors of `$count` registers.

@@ -49,7 +49,8 @@ impl Sse {
         // `a * b / 2^31`, ties up.
         fn high_product<const IS_SIGNED: bool>(a: __m128i, b: __m128i) -> __m128i {
             let [even, odd] = each!(|parity| {
-                let (a, b) = if parity == 0 { (a, b) } else { (_mm_shuffle_epi32::<ODD>(a), _mm_shuffle_epi32::<ODD>(b)) };
+                let (a, b) =
+                    if parity == 0 { (a, b) } else { (_mm_shuffle_epi32::<ODD>(a), _mm_shuffle_epi32::<ODD>(b)) };
                 _mm_add_epi64(if IS_SIGNED { _mm_mul_epi32(a, b) } else { _mm_mul_epu32(a, b) }, _mm_set1_epi64x(1 << 30))
             });
             _mm_blend_epi16::<0xcc>(_mm_srli_epi64::<31>(even), _mm_add_epi64(odd, odd))
@@ -89,7 +90,9 @@ impl Simd for Sse {
         fn min(a: Ints, b: Ints) -> Ints { quarters!(_mm_min_epi32(a, b)) }
         fn max(a: Ints, b: Ints) -> Ints { quarters!(_mm_max_epi32(a, b)) }
         fn and(a: Ints, b: Ints) -> Ints { quarters!(_mm_and_si128(a, b)) }
-        fn shift_right(values: Ints, bits: u32) -> Ints { quarters!(_mm_sra_epi32(values, [_mm_cvtsi32_si128(bits as i32); 4])) }
+        fn shift_right(values: Ints, bits: u32) -> Ints {
+            quarters!(_mm_sra_epi32(values, [_mm_cvtsi32_si128(bits as i32); 4]))
+        }
         fn zip<const WIDTH: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] { zip::<WIDTH>(a, b) }
 
         fn any_below(values: Ints, limits: Ints) -> bool {
@@ -123,7 +126,8 @@ impl Simd for Sse {
 
         fn encode(values: Ints, encoding: Encoding) -> [u8; LANES] {
             let zero_point = _mm_set1_epi16(encoding.zero_point_above_min());
-            let [low, high] = each!(|half| _mm_adds_epi16(_mm_packs_epi32(values[2 * half], values[2 * half + 1]), zero_point));
+            let [low, high] =
+                each!(|half| _mm_adds_epi16(_mm_packs_epi32(values[2 * half], values[2 * half + 1]), zero_point));
             let bytes = _mm_min_epu8(_mm_packus_epi16(low, high), _mm_set1_epi8(encoding.span() as i8));
             cast(_mm_add_epi8(bytes, _mm_set1_epi8(encoding.lowest_byte() as i8)))
         }
@@ -163,13 +167,16 @@ impl Simd for Sse {
     ) {
         // A pixel at a time, as the sums of all would take every register.
         unrolled!(pixel < DEPTHWISE_PIXELS => {
-            let (sums, one) = (&mut sums[pixel][0], Factors { windows: [factors.windows[pixel]], offsets: factors.offsets, weights: factors.weights, ahead: factors.ahead });
+            let sums = &mut sums[pixel][0];
+            let one =
+                Factors { windows: [factors.windows[pixel]], offsets: factors.offsets, weights: factors.weights, ahead: factors.ahead };
             // SAFETY: `self` proves the instructions, and the caller vouches for two registers of each tap and of its weights.
             one.for_each_pair(64, #[inline(always)] |_, taps, weights| unsafe {
                 unrolled!(quarter < 4 => {
                     let [first, second] = [0, 1].map(|tap| taps[tap].cast::<[u8; 16]>().add(quarter / 2).read());
                     let pairs = cast(zip::<2>(first, second)[quarter % 2]);
-                    sums[quarter] = self.add_pair_products(sums[quarter], pairs, _mm_loadu_si128(weights.add(16 * quarter).cast()))
+                    sums[quarter] =
+                        self.add_pair_products(sums[quarter], pairs, _mm_loadu_si128(weights.add(16 * quarter).cast()))
                 }; 0 1 2 3);
             })
         }; 0 1 2 3);

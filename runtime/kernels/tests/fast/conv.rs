@@ -5,7 +5,7 @@ use edgerun_kernels::reference::arithmetic::{
     Accumulator, Arithmetic, Bounds, Dynamic, Factor, Float, Integer, ZeroPoints,
 };
 use edgerun_kernels::reference::matrix;
-use edgerun_kernels::{Affine, Axis, ConvShape, Multiplier, OutputRange, Quantized, Window, input};
+use edgerun_kernels::{Affine, Axis, ConvShape, Isa, Multiplier, OutputRange, Quantized, Window, input};
 
 use crate::draw::{CHANNELS, Draw, assert_same, input_pixels};
 
@@ -187,5 +187,30 @@ fn images_of_many_bands_match_on_any_number_of_threads() {
         let threads = draw.one_of(&[1, 2, 7]);
         let layer = Layer::draw(draw, Window { batches: 1, rows, columns }, threads);
         [bytes, bytes, shorts, floats][seed as usize % 4](draw, layer);
+    }
+}
+
+/// Joined pixels have taps without a weight, which get the zero point.
+#[test]
+fn missing_taps_do_not_overflow_where_the_zero_point_is_the_lowest_weight() {
+    let columns = Axis { size: 3, padding: 1, ..Axis::pointwise(8) };
+    let window = Window { batches: 1, rows: Axis::pointwise(2), columns };
+    let shape = ConvShape { window, input_channels: 4, output_channels: 4, groups: 1 };
+    let zero_points = ZeroPoints { input: 100, weights: 0, output: OutputRange::full::<u8>(128) };
+    let (values, factors, multiplier) = ([0u8; 64], &[0.001; 4], [Multiplier::new(0.001).unwrap()]);
+    let numbers = Numbers::bytes(ByteType::of::<u8>(), zero_points, Scaling::Fixed);
+    let arithmetic = Integer::<u8, u8, i32, _>::new(zero_points, &[], input(&multiplier));
+    let fast = Operands { numbers, values: (&values, 0.0), bias: &[], factors };
+    Layer { shape, is_depthwise: false, threads: 1 }.check(&arithmetic, &values, &[9; 48], fast);
+}
+
+#[test]
+fn a_window_that_is_nearly_all_padding_has_no_layout() {
+    let dilated = |dilation| Axis { size: 3, dilation, padding: dilation, ..Axis::pointwise(1) };
+    let numbers = Numbers::bytes(ByteType::of::<i8>(), bytemuck::Zeroable::zeroed(), Scaling::Fixed);
+    for (rows, columns, groups) in [(dilated(2500), dilated(2500), 1), (dilated(1_500_000), Axis::pointwise(1), 2)] {
+        let shape =
+            ConvShape { window: Window { batches: 9, rows, columns }, input_channels: 2, output_channels: 2, groups };
+        assert!(Isa::ALL.iter().all(|&isa| Conv::new(&shape, numbers, isa, 1).is_none()), "{shape:?}");
     }
 }

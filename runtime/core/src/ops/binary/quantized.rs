@@ -62,7 +62,11 @@ pub(in crate::ops) const fn sum_bytes<F: Sum, T: Quantized>() -> Implementation 
 }
 
 pub(in crate::ops) const fn sum_int16<F: Sum>() -> Implementation {
-    implementation!(lower_sum_int16::<F>; F::NAME => run_quantized::<elementwise::Add, i16>, F::NAME => run_quantized::<ShiftAdd, i16>; fast "simd add" => run_fast_shorts::<elementwise::Add>)
+    implementation!(
+        lower_sum_int16::<F>;
+        F::NAME => run_quantized::<elementwise::Add, i16>, F::NAME => run_quantized::<ShiftAdd, i16>;
+        fast "simd add" => run_fast_shorts::<elementwise::Add>
+    )
 }
 
 fn lower_sum_int16<F: Sum>(node: &mut Node) -> Result<()> {
@@ -84,10 +88,18 @@ fn lower_mul<T: Quantized>(node: &mut Node, kernel: u8) -> Result<()> {
 }
 
 pub(in crate::ops) const fn mul_bytes<T: Quantized>() -> Implementation {
-    implementation!(|node| lower_mul::<T>(node, fast_if(node, true)); Mul::NAME => run_quantized::<elementwise::Mul, T>; fast "simd mul" => run_fast_mul::<T>)
+    implementation!(
+        |node| lower_mul::<T>(node, fast_if(node, true));
+        Mul::NAME => run_quantized::<elementwise::Mul, T>;
+        fast "simd mul" => run_fast_mul::<T>
+    )
 }
 
-pub(in crate::ops) const MUL_INT16: Implementation = implementation!(|node| lower_mul::<i16>(node, fast_if(node, true)); Mul::NAME => run_quantized::<elementwise::Mul, i16>; fast "simd mul" => run_fast_shorts::<elementwise::Mul>);
+pub(in crate::ops) const MUL_INT16: Implementation = implementation!(
+    |node| lower_mul::<i16>(node, fast_if(node, true));
+    Mul::NAME => run_quantized::<elementwise::Mul, i16>;
+    fast "simd mul" => run_fast_shorts::<elementwise::Mul>
+);
 
 pub(in crate::ops) const fn div<T: Quantized>() -> Implementation {
     implementation!(|node| lower::<Div, T, _>(node, REFERENCE, elementwise::Div::new); Div::NAME => |call| {

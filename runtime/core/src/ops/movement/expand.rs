@@ -63,7 +63,8 @@ pub(in crate::ops) const PAD: Implementation = implementation!(|node| {
         return Ok(());
     }
     let (margins, [input, output]) = lower_margins(node)?;
-    let filler = node.optional_input(2)?.map(|value| value.scalar()?.of_type(input.element)?.quantized_as(&output)).transpose()?;
+    let filler =
+        node.optional_input(2)?.map(|value| value.scalar()?.of_type(input.element)?.quantized_as(&output)).transpose()?;
     emit_fill(node, SECOND, filler, &output, output.operand)?;
     margins.emit_inner(node, &input, &output.shape, output.operand)
 }; "copy" => run_copy, "fill" => run_fill);

@@ -68,7 +68,9 @@ impl BatchMatMul {
         let scales = Scales::of(&weights, channel_axis)?.table(node, &weights)?;
         let asymmetric = u32::from(node.operator.options::<options::BatchMatMul>()?.asymmetric_inputs);
         let writes = [output.of_type(TensorType::Float32)?.operand, node.scratch(shape.products.count() as u64)?];
-        node.emit(REFERENCE, &[bytes_of(&shape), bytes_of(&asymmetric)], &[input.operand, weights.operand, scales], &writes)
+        node.emit(
+            REFERENCE, &[bytes_of(&shape), bytes_of(&asymmetric)], &[input.operand, weights.operand, scales], &writes,
+        )
     }; "dynamic range" => |mut call| {
         let (shape, asymmetric) = (call.parameter(), *call.parameter::<u32>() == 1);
         let (reads, [output, scratch]) = call.open();

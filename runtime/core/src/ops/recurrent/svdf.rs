@@ -44,7 +44,8 @@ pub(in crate::ops) const FLOAT: Implementation = implementation!(|node| {
     let element = node.input(1)?.element;
     let layer = Layer::lower(node, [element, TensorType::Float32, TensorType::Float32])?;
     let scales = [weight_scale(Some(layer.features))?, weight_scale(Some(layer.times))?];
-    let (activation, asymmetric) = (layer_activation(layer.options.activation)?, u32::from(layer.options.asymmetric_inputs));
+    let activation = layer_activation(layer.options.activation)?;
+    let asymmetric = u32::from(layer.options.asymmetric_inputs);
     let writes = [layer.state.operand, layer.output.operand, node.scratch(layer.shape.inputs.into())?];
     let parameters = [bytes_of(&layer.shape), bytes_of(&activation), bytes_of(&asymmetric), bytes_of(&scales)];
     node.emit(REFERENCE, &parameters, &layer.reads(), &writes)
@@ -72,7 +73,10 @@ pub(in crate::ops) const INT8: Implementation = implementation!(|node| {
         to_output: multiplier(state, layer.times, output.scale)?,
         output: OutputRange::full::<i8>(output.zero_point),
     };
-    node.emit(REFERENCE, &[bytes_of(&layer.shape), bytes_of(&scales)], &layer.reads(), &[layer.state.operand, layer.output.operand])
+    node.emit(
+        REFERENCE, &[bytes_of(&layer.shape), bytes_of(&scales)], &layer.reads(),
+        &[layer.state.operand, layer.output.operand],
+    )
 }; "svdf" => |mut call| {
     let (shape, scales) = (call.parameter::<Svdf>(), call.parameter());
     let (reads, [state, output]) = call.open();

@@ -83,14 +83,18 @@ pub(super) const fn float_sum<const MEAN: bool>() -> Implementation {
     implementation!(|node| {
         let (reduction, [input, output]) = lower_reduction(node)?;
         let divisor = if MEAN { reduction.reduced.count() as f32 } else { 1.0 };
-        node.emit(fast_if(node, middle_axis(&reduction).is_some()), &[bytes_of(&reduction), bytes_of(&divisor)], &[input.operand], &[output.operand])
+        node.emit(
+            fast_if(node, middle_axis(&reduction).is_some()), &[bytes_of(&reduction), bytes_of(&divisor)],
+            &[input.operand], &[output.operand],
+        )
     }; if MEAN { "mean" } else { "sum" } => |mut call| {
         let (reduction, divisor) = (call.parameter(), *call.parameter());
         let (reads, [output]) = call.open();
         reduce::float_sum(reduction, divisor, reads.get(0), typed(output));
         DONE
     }; fast if MEAN { "simd mean" } else { "simd sum" } => |mut call| {
-        let (shape, divisor, workers) = (middle_axis(call.parameter()).unwrap_or_default(), *call.parameter(), call.workers());
+        let (shape, divisor, workers) =
+            (middle_axis(call.parameter()).unwrap_or_default(), *call.parameter(), call.workers());
         let (reads, [output]) = call.open();
         fast::reduce::float_sum(workers, shape, divisor, reads.get(0), typed(output));
         DONE

@@ -6,13 +6,17 @@ use crate::ops::prelude::*;
 use crate::shape::{axis, product};
 
 pub(in crate::ops) const fn arg<const LARGEST: bool, T: bytemuck::Pod + PartialOrd>() -> Implementation {
-    implementation!(|node| lower_arg(node, |_| false); if LARGEST { "arg max" } else { "arg min" } => run_arg::<LARGEST, T>)
+    implementation!(
+        |node| lower_arg(node, |_| false);
+        if LARGEST { "arg max" } else { "arg min" } => run_arg::<LARGEST, T>
+    )
 }
 
 pub(in crate::ops) const fn arg_max_bytes<T: Quantized>() -> Implementation {
     implementation!(|node| {
         #[cfg(feature = "fast")]
-        let applies = |[length, inner]: [u32; 2]| inner == 1 && fast::reduce::ARG_MAX_LENGTHS.contains(&(length as usize));
+        let applies =
+            |[length, inner]: [u32; 2]| inner == 1 && fast::reduce::ARG_MAX_LENGTHS.contains(&(length as usize));
         #[cfg(not(feature = "fast"))]
         let applies = |_| false;
         lower_arg(node, applies)

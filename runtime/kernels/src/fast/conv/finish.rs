@@ -122,7 +122,8 @@ impl<S: Simd, const V: usize> Rescaler<S, V> {
         {
             let blocks = results[..P * WIDTH].as_chunks_mut::<{ 4 * LANES }>().0;
             unrolled!(block < P * V / 4 => {
-                let values = each!(|at| simd.rescale::<MODE>(sums.as_flattened()[4 * block + at], &self.rescales[at % V]));
+                let values =
+                    each!(|at| simd.rescale::<MODE>(sums.as_flattened()[4 * block + at], &self.rescales[at % V]));
                 simd.store::<4>(values, encoding, &mut blocks[block])
             }; 0 1 2 3);
             return;
@@ -137,7 +138,10 @@ impl<S: Simd, const V: usize> Rescaler<S, V> {
             });
         } else {
             unrolled!(pixel < P => if pixel < count {
-                simd.store(keep::<S, V, WIDTH>(simd, self.apply::<MODE>(sums[pixel])), encoding, &mut results[pixel * pitch..][..length])
+                simd.store(
+                    keep::<S, V, WIDTH>(simd, self.apply::<MODE>(sums[pixel])), encoding,
+                    &mut results[pixel * pitch..][..length],
+                )
             });
         }
     }
@@ -160,7 +164,9 @@ pub(super) fn spill<S: Simd, const P: usize, const V: usize>(
     sums: Sums<S::Ints, P, V>,
 ) -> Sums<[i32; LANES], P, V> {
     let mut lanes = [[[0; LANES]; V]; P];
-    unrolled!(pixel < P => { unrolled!(vector < V => lanes[pixel][vector] = simd.lanes(sums[pixel][vector]); 0 1 2 3); });
+    unrolled!(pixel < P => {
+        unrolled!(vector < V => lanes[pixel][vector] = simd.lanes(sums[pixel][vector]); 0 1 2 3);
+    });
     lanes
 }
 
@@ -268,7 +274,10 @@ impl Target<'_> {
         unrolled!(pixel < P => if pixel < count {
             let results = &mut self.results[(first + pixel) * pitch..][..length];
             unrolled!(vector < V => {
-                simd.store_floats(simd.clamp_floats(sums[pixel][vector], min, max), results.get_mut(4 * LANES * vector..).unwrap_or_default())
+                simd.store_floats(
+                    simd.clamp_floats(sums[pixel][vector], min, max),
+                    results.get_mut(4 * LANES * vector..).unwrap_or_default(),
+                )
             }; 0 1 2 3);
         });
     }

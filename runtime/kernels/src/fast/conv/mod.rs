@@ -27,6 +27,7 @@ use crate::{Axis, ConvShape, Isa, Window};
 
 /// Below this many vector instructions for each thread, sharing the work costs more than it saves.
 const WORK_PER_THREAD: u64 = 12_000;
+const MAX_SCRATCH: u32 = 1 << 27;
 /// The most products of int16 values and int8 weights that a 32-bit sum is sure to hold.
 const SAFE_PRODUCTS: usize = 504;
 
@@ -65,7 +66,7 @@ fn gcd(a: u32, b: u32) -> u32 {
 }
 
 impl Conv {
-    /// Lays out a convolution of non-empty tensors, unless its window is absurdly large.
+    /// Lays out a convolution of non-empty tensors, unless its window or its dilation is absurdly large.
     pub fn new(shape: &ConvShape, mut numbers: Numbers, isa: Isa, threads: u32) -> Option<Self> {
         let layout = &Layout::ALL[isa as usize];
         let (ConvShape { mut window, input_channels, output_channels: channels, groups }, twins) =
@@ -135,7 +136,11 @@ impl Conv {
             isa: isa as u32,
             sizes: Sizes::zeroed(),
         };
-        Some(Self { sizes: Sizes::of(&conv)?, ..conv })
+        // With an absurd dilation, filling bands that are nearly all padding would be the whole cost.
+        let sizes = Sizes::of(&conv)?;
+        let filled = u64::from(sizes.scratch) * u64::from(window.rows.output.div_ceil(conv.band.rows));
+        let useful = (shape.macs() / u64::from(window.batches)).saturating_add(conv.band.image_length() as u64);
+        (sizes.scratch <= MAX_SCRATCH && filled / 256 <= useful.max(256)).then_some(Self { sizes, ..conv })
     }
 
     /// Whether it treats each channel apart.

@@ -85,7 +85,9 @@ impl Numbers {
     pub fn for_weights(self, isa: Isa, weights: &[u8]) -> Self {
         let layout = &Layout::ALL[isa as usize];
         let could_gain = self.kind() == Kind::Bytes && layout.bytes.is_some() && !layout.has_dots;
-        Self { needs_dots: u8::from(!could_gain || weights.contains(&self.weights().flip)), ..self }
+        // A tap that is missing gets the zero point for its weight.
+        let Decoding { flip: lowest, offset } = self.weights();
+        Self { needs_dots: u8::from(!could_gain || offset == 0 || weights.contains(&lowest)), ..self }
     }
 
     pub(super) fn kind(&self) -> Kind {

@@ -62,8 +62,10 @@ impl Conv {
         let row_length = (window.columns.output * self.channels) as usize;
         let rows = results.len() / row_length;
         let lines = window.rows.span(rows as u32) as usize;
-        let last_row = (rows - 1) * window.rows.stride as usize * self.quads() * quad_length;
-        assert!(last_row + packed.furthest_offset + quad_length <= buffer.len(), "a window lies outside its strip");
+        let last_row =
+            [window.rows.stride as usize, self.quads(), quad_length].into_iter().fold(rows - 1, usize::saturating_mul);
+        let end = last_row.saturating_add(packed.furthest_offset).saturating_add(quad_length);
+        assert!(end <= buffer.len(), "a window lies outside its strip");
         let mut strips = Strips { conv: self, band, offsets: packed.offsets, buffer, results, row_length, rows, lines };
         for panel in (0..self.sizes.panels as usize).map(|index| self.panel(packed, 0, index)) {
             // SAFETY: the assertion above is the condition.
@@ -135,7 +137,9 @@ impl Strips<'_> {
                         let values = unsafe {
                             buffer.as_ptr().add(row * down + offset as usize).cast::<[S::Ints; V]>().read_unaligned()
                         };
-                        unrolled!(vector < V => sums[vector] = simd.dot_bytes(sums[vector], values[vector], weights[vector]); 0 1 2 3);
+                        unrolled!(vector < V => {
+                            sums[vector] = simd.dot_bytes(sums[vector], values[vector], weights[vector])
+                        }; 0 1 2 3);
                     });
                     if IS_USUAL {
                         unrolled!(number < USUAL_STEPS => step(usual[number].0, usual[number].1); 0 1 2);
@@ -176,17 +180,21 @@ fn interleave<S: Simd, const V: usize, const TAPS: usize>(
     to: &mut [u8],
 ) {
     let furthest = taps[0].max(taps[1]).max(taps[2]).max(taps[3]);
+    let last_line = lines.saturating_sub(1);
     assert!(
-        (lines - 1) * line_length + furthest + V * LANES <= from.len()
-            && ((lines - 1) * quads + 1) * 4 * V * LANES <= to.len()
+        last_line.saturating_mul(line_length).saturating_add(furthest)
+            <= from.len().checked_sub(V * LANES).expect("a line is whole")
     );
+    assert!(last_line.saturating_mul(quads) < to.len() / (4 * V * LANES));
     const { assert!(size_of::<S::Ints>() == 4 * LANES) };
     for line in 0..lines {
-        // SAFETY: the assertion covers the last line's furthest tap, and its quad.
+        // SAFETY: the assertions cover the last line's furthest tap, and its quad.
         unsafe {
             let mut values =
                 [from.as_ptr().add(line * line_length + taps[TAPS - 1]).cast::<[[u8; LANES]; V]>().read(); 4];
-            unrolled!(tap < TAPS - 1 => values[tap] = from.as_ptr().add(line * line_length + taps[tap]).cast::<[[u8; LANES]; V]>().read(); 0 1 2);
+            unrolled!(tap < TAPS - 1 => {
+                values[tap] = from.as_ptr().add(line * line_length + taps[tap]).cast::<[[u8; LANES]; V]>().read()
+            }; 0 1 2);
             to.as_mut_ptr().cast::<[S::Ints; V]>().add(line * quads).write_unaligned(simd.interleave(values));
         }
     }

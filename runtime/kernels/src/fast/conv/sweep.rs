@@ -11,7 +11,7 @@ use crate::fast::simd::Simd;
 impl Conv {
     pub(super) fn sweep(&self, cpu: Cpu, packed: &Packed, (band, scale): (&[u8], f32), results: &mut [u8]) {
         let (method, operands, result_size) = (self.method(), self.operands(), self.numbers.sizes()[1]);
-        let Sizes { value, width, room, burst, burst_depth, tap_depth, .. } = self.sizes;
+        let Sizes { value, width, room, burst, tap_depth, panels, .. } = self.sizes;
         let [size, width, room, burst, covered] = [value, width, room, burst, self.covered].map(|count| count as usize);
         let pitch = covered * self.groups as usize * result_size;
         // A depthwise tile uses each value only a few times, so its groups must be small to stay in the cache.
@@ -19,7 +19,15 @@ impl Conv {
         // Signed bytes cannot hold a weight less its zero point, so that part is a multiple of the window's sum.
         let weight_offset =
             if operands == Operands::Bytes { 128 - i32::from(self.numbers.weights().offset) } else { 0 };
-        let reach = packed.furthest_offset + size * if method == Method::Matrix { burst_depth as usize } else { room };
+        // What tiles read is taken from the layout, as they do. Safety cannot rest on stored sizes, which anyone can make.
+        let (layout, step) = (self.layout(), self.layout().step(operands));
+        let tile = match method {
+            Method::Matrix => step.size * step.depth * if burst == 1 { 1 } else { step.burst },
+            _ => step.size.max(2) * layout.depthwise_width,
+        };
+        let last_panel =
+            if method == Method::Matrix { 0 } else { (panels as usize - 1).saturating_mul(width).saturating_mul(size) };
+        let reach = packed.furthest_offset.saturating_add(last_panel).saturating_add(tile);
         let (mut origins, mut starts) = ([0; GROUP], [0; GROUP]);
 
         for (results, places) in results.chunks_mut(group_size * pitch).zip(packed.origins.chunks(group_size)) {
@@ -63,7 +71,7 @@ impl Conv {
                         },
                     };
                     // SAFETY: the assertion above covers every origin plus every offset, and then a burst of a matrix
-                    // tile, or all the channels that depthwise panels have room for.
+                    // tile, or the last depthwise panel's tile.
                     choose!(cpu, |simd| unsafe {
                         match method {
                             Method::Matrix => pass.matrix(simd, operands, width.min(room - panel.first), burst),

@@ -135,21 +135,29 @@ impl<'a> Pass<'a> {
         );
         enabled!(simd, {
             let (rescaler, headers) = (Rescaler::<S, V>::new(simd, panel, self.target.numbers), &panel.headers[..V]);
-            self.each_tile::<P>(WIDTH * STEPS * depth * size, #[inline(always)] |factors, pixels, target| {
-                let mut sums = [each!(|vector| simd.ints(headers[vector][0])); P];
-                if const { !IS_WIDENED } {
-                    if let Some(starts) = starts {
-                        let starts = &starts[pixels[0]..][..P];
-                        unrolled!(pixel < P => { unrolled!(vector < V => sums[pixel][vector] = simd.add(sums[pixel][vector], simd.splat(starts[pixel])); 0 1 2 3); });
+            self.each_tile::<P>(
+                WIDTH * STEPS * depth * size,
+                #[inline(always)]
+                |factors, pixels, target| {
+                    let mut sums = [each!(|vector| simd.ints(headers[vector][0])); P];
+                    if const { !IS_WIDENED } {
+                        if let Some(starts) = starts {
+                            let starts = &starts[pixels[0]..][..P];
+                            unrolled!(pixel < P => {
+                                unrolled!(vector < V => {
+                                    sums[pixel][vector] = simd.add(sums[pixel][vector], simd.splat(starts[pixel]))
+                                }; 0 1 2 3);
+                            });
+                        }
+                        // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights.
+                        unsafe { simd.byte_products::<P, V, WIDTH, STEPS>(&mut sums, factors) };
+                    } else {
+                        // SAFETY: the same.
+                        unsafe { simd.short_products::<P, V, WIDTH, STEPS>(&mut sums, factors) };
                     }
-                    // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights.
-                    unsafe { simd.byte_products::<P, V, WIDTH, STEPS>(&mut sums, factors) };
-                } else {
-                    // SAFETY: the same.
-                    unsafe { simd.short_products::<P, V, WIDTH, STEPS>(&mut sums, factors) };
-                }
-                rescaler.write::<P, WIDTH>(sums, pixels, target);
-            });
+                    rescaler.write::<P, WIDTH>(sums, pixels, target);
+                },
+            );
         });
     }
 
@@ -229,18 +237,30 @@ impl<'a> Pass<'a> {
         let headers = &panel.headers[..V];
         if operands == Operands::Floats {
             return enabled!(simd, {
-                self.each_tile::<P>(4 * WIDTH, #[inline(always)] |factors, pixels, target| {
-                    let mut sums = [each!(|vector| simd.floats(cast(headers[vector][0]))); P];
-                    factors.for_each(4 * WIDTH, #[inline(always)] |values, weights| {
-                        unrolled!(vector < V => {
+                self.each_tile::<P>(
+                    4 * WIDTH,
+                    #[inline(always)]
+                    |factors, pixels, target| {
+                        let mut sums = [each!(|vector| simd.floats(cast(headers[vector][0]))); P];
+                        factors.for_each(
+                            4 * WIDTH,
+                            #[inline(always)]
+                            |values, weights| {
+                                unrolled!(vector < V => {
                             // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights.
-                            let read = |from: *const u8| unsafe { from.cast::<[f32; LANES]>().add(vector).read_unaligned() };
+                            let read =
+                                |from: *const u8| unsafe { from.cast::<[f32; LANES]>().add(vector).read_unaligned() };
                             let weights = simd.floats(read(weights));
-                            unrolled!(pixel < P => sums[pixel][vector] = simd.mul_add_floats(simd.floats(read(values[pixel])), weights, sums[pixel][vector]); 0 1 2 3)
+                            unrolled!(pixel < P => {
+                                sums[pixel][vector] =
+                                    simd.mul_add_floats(simd.floats(read(values[pixel])), weights, sums[pixel][vector])
+                            }; 0 1 2 3)
                         }; 0 1)
-                    });
-                    target.write_floats::<S, P, V, WIDTH>(simd, sums, pixels);
-                });
+                            },
+                        );
+                        target.write_floats::<S, P, V, WIDTH>(simd, sums, pixels);
+                    },
+                );
             });
         }
         enabled!(simd, {
