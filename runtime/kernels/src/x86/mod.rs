@@ -65,7 +65,7 @@ unsafe fn products<R: Copy, const N: usize, const P: usize, const V: usize, cons
         #[inline(always)]
         |values, weights| {
             if const { WIDTH * STEPS >= 192 } {
-                    unrolled!(line < FETCHED / 64 => {
+                unrolled!(line < FETCHED / 64 => {
                 // SAFETY: every x86-64 CPU has SSE, and a prefetch takes any address.
                 unsafe { _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(64 * line).cast()) }
             }; 0 1);
