@@ -1,4 +1,4 @@
-# Installs the Python tools and the cross toolchains. Source it from bash, in the repository's root.
+# Installs the Python tools, the back ends' libraries and the cross toolchains. Source it from bash, in the repository's root.
 
 CACHE=${CACHE:-$HOME/.cache/edgerun}
 
@@ -9,3 +9,4 @@ step "Install"
 PATH=$CACHE/python/bin:$PATH
 pip install --quiet --requirement .ci/requirements.txt
 source .ci/cross.sh
+drivers/install

@@ -13,18 +13,33 @@ pub fn sample(file: &str) -> PathBuf {
     root().join("examples/sample").join(file)
 }
 
-/// A path in `../shared`, the third-party data beside the repository. Without it this says that the test is skipped,
-/// or fails if `CI` is set.
+/// A path in `../shared`, the third-party data beside the repository, if it is there; see [`needed`].
 pub fn shared(relative: &str) -> Option<PathBuf> {
     let path = root().join("../shared").join(relative);
-    if path.exists() {
-        return Some(path);
-    }
-    assert!(std::env::var_os("CI").is_none(), "../shared/{relative} is missing, and CI skips nothing");
+    needed(if path.exists() { Ok(path) } else { Err(format!("../shared/{relative} is missing")) })
+}
+
+/// Something that a test needs, such as a native library. Without it this says that the test is skipped, or fails if `CI`
+/// is set.
+pub fn needed<T>(found: Result<T, impl std::fmt::Display>) -> Option<T> {
+    let why = match found {
+        Ok(found) => return Some(found),
+        Err(why) => why.to_string(),
+    };
+    assert!(std::env::var_os("CI").is_none(), "{why}, and CI skips nothing");
     // The test harness hides `eprintln!` from tests that pass.
-    let test = std::thread::current();
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: ../shared/{relative} is missing", test.name().unwrap_or("a test"));
+    let (test, why) = (std::thread::current(), why.lines().next().unwrap_or_default());
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", test.name().unwrap_or("a test"));
     None
+}
+
+/// The folder of the stand-ins for libcuda and for a delegate, which are built into `scratch` once for each process.
+pub fn stand_ins(scratch: &str) -> Option<PathBuf> {
+    static IS_BUILT: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    let folder = Path::new(scratch).join("stand-ins");
+    let build = || std::process::Command::new(root().join("test-support/stand-ins/build")).arg(&folder).status();
+    let is_built = *IS_BUILT.get_or_init(|| build().is_ok_and(|status| status.success()));
+    needed(is_built.then_some(folder).ok_or("the stand-ins need Linux and a C++ compiler"))
 }
 
 /// The elements of a `.npy` file of format 1.0, as bytes.

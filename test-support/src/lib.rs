@@ -5,6 +5,6 @@ mod data;
 mod generated;
 
 pub use builder::{Field, ModelBuilder, flatbuffer};
-pub use data::{Case, CorpusModel, corpus, npy_data, sample, shared};
+pub use data::{Case, CorpusModel, corpus, needed, npy_data, sample, shared, stand_ins};
 pub use edgerun_model::{Builtin, OpCode, TensorType};
 pub use generated::{GeneratedModel, GeneratedStep, Golden, Hex, generated};

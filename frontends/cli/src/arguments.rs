@@ -1,17 +1,19 @@
 //! The command line. Doc comments here are the help text.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use edgerun::{Device, Isa, Model, Options, UnknownDevice};
+use edgerun::{Device, Model, Options, UnknownDevice};
 
 use crate::bench::MAX_RUNS;
 use crate::coral::CoralArguments;
+use crate::dump::DumpArguments;
+use crate::engine_arguments::EngineArguments;
 use crate::failure::Failure;
-use crate::model_arguments::ModelArguments;
+use crate::parity::ParityArguments;
 
 /// Runs TensorFlow Lite models
 #[derive(Parser)]
@@ -31,10 +33,27 @@ pub enum Command {
     Inspect(InspectArguments),
     /// Time a model
     Bench(BenchArguments),
+    /// Run the same inputs on several devices, and compare their outputs with the first's
+    Parity(ParityArguments),
+    /// Print the code that a model becomes
+    Dump(DumpArguments),
     /// List what can run here, and for the rest, why not and what to do
     Devices(DevicesArguments),
     /// Check each Coral stick step by step: bus, permission, firmware, owner, link and chip
     Doctor(DoctorArguments),
+}
+
+impl Command {
+    pub fn engine(&self) -> Option<&EngineArguments> {
+        match self {
+            Self::Run(RunArguments { common, .. })
+            | Self::Inspect(InspectArguments { common, .. })
+            | Self::Bench(BenchArguments { common, .. })
+            | Self::Dump(DumpArguments { common, .. }) => Some(&common.engine),
+            Self::Parity(arguments) => Some(&arguments.engine),
+            Self::Devices(_) | Self::Doctor(_) => None,
+        }
+    }
 }
 
 pub fn parse() -> Command {
@@ -146,12 +165,16 @@ pub struct SpreadArguments {
 
 impl SpreadArguments {
     pub fn options(&self, common: &CommonArguments) -> Result<Options, Failure> {
-        let options = common.options().driver(self.coral.driver()?);
-        Ok(match &self.cpu_model {
-            Some(path) => options.cpu_model(Model::open(path)?),
-            None => options,
-        })
+        with_coral(common.options(), &self.coral, self.cpu_model.as_deref())
     }
+}
+
+pub fn with_coral(options: Options, coral: &CoralArguments, twin: Option<&Path>) -> Result<Options, Failure> {
+    let options = options.driver(coral.driver()?);
+    Ok(match twin {
+        Some(path) => options.cpu_model(Model::open(path)?),
+        None => options,
+    })
 }
 
 #[derive(Args)]
@@ -166,32 +189,20 @@ pub struct InputArguments {
 
 #[derive(Args)]
 pub struct CommonArguments {
-    /// Where to run: auto, cpu, cpu:reference, edgetpu, edgetpu:N or edgetpu:PORT-PATH. A list with commas is an order of preference
+    /// Where to run: auto, cpu, cpu:reference, edgetpu[:N|:PORT-PATH], cuda[:N], xla:cpu, xla:gpu, xla:tpu, tflite or
+    /// litert[:reference|:xnnpack]. A list with commas is an order of preference
     #[arg(long, env = "EDGERUN_DEVICE", default_value = "auto", value_delimiter = ',', value_parser = device)]
-    device: Vec<Device>,
-    /// Cap the instruction set: portable; sse4.1, avx2, avx-vnni or avx512; neon32; neon, neon-dot or neon-i8mm
-    #[arg(long, value_name = "NAME")]
-    isa: Option<Isa>,
-    /// The number of CPU threads [default: one for each core, up to 8]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
+    pub device: Vec<Device>,
     /// Print one JSON value in place of text
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub model: ModelArguments,
+    pub engine: EngineArguments,
 }
 
 impl CommonArguments {
     pub fn options(&self) -> Options {
-        let mut options = self.model.apply(Options::new().devices(self.device.clone()));
-        if let Some(isa) = self.isa {
-            options = options.isa(isa);
-        }
-        if let Some(threads) = self.threads {
-            options = options.threads(threads.get());
-        }
-        options
+        self.engine.options().devices(self.device.clone())
     }
 }
 

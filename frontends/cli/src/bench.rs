@@ -46,7 +46,7 @@ struct OperatorTime {
 
 pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
     let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.common)?;
-    let groups = read_groups(&arguments.inputs, &loaded)?;
+    let groups = read_groups(&arguments.inputs, loaded.first(), loaded.inputs())?;
     let mut inputs = groups.iter().map(|group| &group.tensors[..]).cycle();
 
     // The first invocation meets cold caches and untouched pages, so it is reported apart.

@@ -1,7 +1,7 @@
 //! `edgerun devices`: what can run here, and for the rest, why not and what to do.
 
 use edgerun::edgetpu::{Diagnosis, Verdict};
-use edgerun::{Device, Isa, Stick};
+use edgerun::{Availability, Device, Stick};
 use serde::Serialize;
 
 use crate::arguments::DevicesArguments;
@@ -21,14 +21,25 @@ struct Entry {
 }
 
 pub fn devices(arguments: &DevicesArguments) -> Result<(), Failure> {
-    let cpu =
-        |device: Device, reason| Entry { name: device.to_string(), available: true, reason, trouble: None, fix: None };
-    let cpus = [
-        cpu(Device::Cpu, format!("{} kernels", Isa::best())),
-        cpu(Device::CpuReference, "the plain kernels that define the results".into()),
-    ];
+    let (cpus, others): (Vec<_>, Vec<_>) = edgerun::devices().into_iter().partition(|entry| entry.device.is_cpu());
+    // Sticks get a closer look than the library's list takes.
     let sticks = arguments.coral.driver()?.diagnose(Stick::Any);
-    terminal::print(&Devices(cpus.into_iter().chain(sticks.iter().map(Entry::from)).collect()), arguments.json)
+    let others = others.iter().filter(|entry| !matches!(entry.device, Device::EdgeTpu(_)));
+    let entries = cpus.iter().map(Entry::from).chain(sticks.iter().map(Entry::from)).chain(others.map(Entry::from));
+    terminal::print(&Devices(entries.collect()), arguments.json)
+}
+
+impl From<&Availability> for Entry {
+    fn from(Availability { device, status, .. }: &Availability) -> Self {
+        let error = status.as_ref().err();
+        Self {
+            name: device.to_string(),
+            available: status.is_ok(),
+            reason: status.as_deref().unwrap_or_else(|error| error.reason()).into(),
+            trouble: error.map(|error| error.trouble().name()),
+            fix: error.map(|error| error.fix().into()),
+        }
+    }
 }
 
 impl From<&Diagnosis> for Entry {

@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::path::Path;
 use std::process::ExitCode;
 
-use edgerun::ErrorKind;
+use edgerun::{ErrorKind, Trouble};
 
 use crate::terminal;
 
+const MISMATCH: u8 = 1;
 const WRONG_USAGE: u8 = 2;
 const BAD_MODEL_OR_INPUT: u8 = 3;
 const DEVICE_FAILED: u8 = 4;
@@ -21,6 +22,10 @@ impl Failure {
     /// A model, an input or a list of labels cannot be used.
     pub fn bad_file(path: &Path, cause: impl Display) -> Self {
         Self { code: BAD_MODEL_OR_INPUT, message: format!("{}: {cause}", path.display()) }
+    }
+
+    pub fn mismatch(message: impl Into<String>) -> Self {
+        Self { code: MISMATCH, message: message.into() }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -51,6 +56,13 @@ impl From<edgerun::Error> for Failure {
         };
         let advice = match &error {
             edgerun::Error::Limit { limit, .. } => format!("; if you trust the model, raise it with --limit {limit}=N"),
+            edgerun::Error::Device(trouble) if matches!(trouble.trouble(), Trouble::Absent | Trouble::NoLibrary) => {
+                let present = edgerun::devices().into_iter().filter(|entry| entry.status.is_ok());
+                format!(
+                    "\n  Present here: {}",
+                    Vec::from_iter(present.map(|entry| entry.device.to_string())).join(", ")
+                )
+            }
             _ => String::new(),
         };
         Self { code, message: format!("{error}{advice}") }

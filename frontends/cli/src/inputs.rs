@@ -2,11 +2,12 @@
 
 use std::fs::File;
 
+use edgerun::{Model, TensorInfo};
 use edgerun_tasks::{RandomTensors, read_input};
 
 use crate::arguments::InputArguments;
 use crate::failure::Failure;
-use crate::loaded::Loaded;
+use crate::loaded::{path_of, view};
 use crate::terminal::{counted, note};
 
 /// The inputs of one invocation.
@@ -17,23 +18,26 @@ pub struct Group {
     pub tensors: Vec<Vec<u8>>,
 }
 
+/// Seeded groups without end.
+pub fn random_groups(seed: u64, model: &Model, tensors: &[TensorInfo]) -> impl Iterator<Item = Result<Group, Failure>> {
+    let mut random = RandomTensors::new(seed);
+    std::iter::repeat_with(move || {
+        let drawn = tensors.iter().map(|tensor| random.draw(tensor)).collect::<Result<_, _>>();
+        Ok(Group { files: vec![], tensors: drawn.map_err(|error| Failure::bad_file(path_of(model), error))? })
+    })
+}
+
 /// At least one group. Every file is read before the first invocation, so that a bad one leaves no partial results.
-pub fn read_groups(arguments: &InputArguments, loaded: &Loaded) -> Result<Vec<Group>, Failure> {
-    let tensors = loaded.inputs();
+pub fn read_groups(arguments: &InputArguments, model: &Model, tensors: &[TensorInfo]) -> Result<Vec<Group>, Failure> {
     if arguments.files.is_empty() {
         note(&format!("no input given: using random tensors (--seed {})", arguments.seed));
-        let mut random = RandomTensors::new(arguments.seed);
-        let drawn = tensors.iter().map(|tensor| random.draw(tensor)).collect::<Result<_, _>>();
-        return Ok(vec![Group {
-            files: vec![],
-            tensors: drawn.map_err(|error| Failure::bad_file(loaded.path(), error))?,
-        }]);
+        return random_groups(arguments.seed, model, tensors).take(1).collect();
     }
     if !arguments.files.len().is_multiple_of(tensors.len()) {
         let (needed, given) = (counted(tensors.len(), "input"), counted(arguments.files.len(), "file"));
-        return Err(Failure::bad_file(loaded.path(), format!("the model takes {needed} at a time, and got {given}")));
+        return Err(Failure::bad_file(path_of(model), format!("the model takes {needed} at a time, and got {given}")));
     }
-    let view = loaded.input_view()?;
+    let view = view(model)?;
     let mut is_announced = vec![false; tensors.len()];
     let mut groups = Vec::new();
     for paths in arguments.files.chunks(tensors.len()) {

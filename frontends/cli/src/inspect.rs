@@ -34,10 +34,11 @@ struct Placement {
     device: String,
     kernel: &'static str,
     macs: u64,
+    reason: Option<String>,
 }
 
 pub fn inspect(arguments: &InspectArguments) -> Result<(), Failure> {
-    let model = arguments.common.model.open(&arguments.model)?;
+    let model = arguments.common.engine.model.open(&arguments.model)?;
     let inspection = edgerun::inspect(&model, &arguments.common.options())?;
     let unsupported = inspection.unsupported.into_iter();
     let placement = inspection.placement.into_iter();
@@ -51,7 +52,13 @@ pub fn inspect(arguments: &InspectArguments) -> Result<(), Failure> {
             .map(|at| Unsupported { subgraph: at.subgraph, index: at.index, op: at.op, reason: at.reason })
             .collect(),
         placement: placement
-            .map(|at| Placement { op: at.op, device: at.device.to_string(), kernel: at.kernel, macs: at.macs })
+            .map(|at| Placement {
+                op: at.op,
+                device: at.device.to_string(),
+                kernel: at.kernel,
+                macs: at.macs,
+                reason: at.reason.as_deref().map(Into::into),
+            })
             .collect(),
     };
     terminal::print(&report, arguments.common.json)?;
@@ -84,10 +91,20 @@ impl Report for InspectReport {
         if !self.placement.is_empty() {
             let macs = self.placement.iter().fold(0, |sum, operator| operator.macs.saturating_add(sum));
             lines.extend([format!("{}, {macs} MACs", counted(self.placement.len(), "operator")), String::new()]);
-            let rows = self.placement.iter().enumerate().map(|(index, Placement { op, device, kernel, macs })| {
-                [index.to_string(), op.clone(), device.clone(), (*kernel).to_owned(), macs.to_string()]
-            });
-            let columns = [("#", Right), ("operator", Left), ("device", Left), ("kernel", Left), ("MACs", Right)];
+            let rows =
+                self.placement.iter().enumerate().map(|(index, Placement { op, device, kernel, macs, reason })| {
+                    [
+                        index.to_string(),
+                        op.clone(),
+                        device.clone(),
+                        (*kernel).to_owned(),
+                        macs.to_string(),
+                        reason.clone().unwrap_or_default(),
+                    ]
+                });
+            let why = if self.placement.iter().any(|operator| operator.reason.is_some()) { "why" } else { "" };
+            let columns =
+                [("#", Right), ("operator", Left), ("device", Left), ("kernel", Left), ("MACs", Right), (why, Left)];
             lines.extend(table(columns, rows));
         }
         if !self.unsupported.is_empty() {

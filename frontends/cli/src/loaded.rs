@@ -11,7 +11,8 @@ use serde::Serialize;
 
 use crate::arguments::{CommonArguments, SpreadArguments};
 use crate::failure::Failure;
-use crate::terminal::counted;
+use crate::share::DeviceShare;
+use crate::terminal::{counted, note};
 
 pub struct Loaded {
     /// The model, or its segments in order.
@@ -34,6 +35,8 @@ pub struct Setup {
     threads: usize,
     /// From opening the file to ready.
     pub load_us: f64,
+    /// For each device beside the CPU.
+    shares: Vec<DeviceShare>,
 }
 
 /// The files and the devices that answered, each once, and the first reason why they are not what was asked for.
@@ -76,17 +79,18 @@ pub struct Answer<'a> {
     pub ran: Ran,
 }
 
-fn path_of(model: &Model) -> &Path {
+pub fn path_of(model: &Model) -> &Path {
     model.path().expect("the command reads every model from a file")
 }
 
 impl Loaded {
     pub fn open(path: &Path, spread: &SpreadArguments, common: &CommonArguments) -> Result<Self, Failure> {
         let options = &spread.options(common)?;
+        common.engine.check_delegate(&common.device)?;
         let start = Instant::now();
         let not_a_segment = || Failure::usage("--pipeline needs a file named <name>_segment_<i>_of_<n>_edgetpu.tflite");
         let paths = if spread.pipeline { segment_paths(path).ok_or_else(not_a_segment)? } else { vec![path.into()] };
-        let models = paths.iter().map(|path| common.model.open(path)).collect::<Result<Vec<_>, _>>()?;
+        let models = paths.iter().map(|path| common.engine.model.open(path)).collect::<Result<Vec<_>, _>>()?;
         let engine = match spread {
             SpreadArguments { pipeline: true, .. } => Engine::Pipeline(Pipeline::of_segments(&models, options)?.into()),
             SpreadArguments { pool: true, .. } => Engine::Pipeline(Pipeline::pool(&models[0], options)?.into()),
@@ -96,8 +100,14 @@ impl Loaded {
             Engine::Session(session) => (session.isa(), session.threads()),
             Engine::Pipeline(pipeline) => (pipeline.isa(), pipeline.threads()),
         };
-        let setup =
-            Setup { ran: Ran::default(), isa: isa.to_string(), threads, load_us: microseconds(start.elapsed()) };
+        let load_us = microseconds(start.elapsed());
+        let shares =
+            if let Engine::Session(session) = &engine { DeviceShare::beside_the_cpu(session) } else { Vec::new() };
+        shares
+            .iter()
+            .filter(|share| share.operators == 0)
+            .for_each(|share| note(&format!("warning: {} runs none of this model", share.device)));
+        let setup = Setup { ran: Ran::default(), isa: isa.to_string(), threads, load_us, shares };
         Ok(Self { models, engine, setup })
     }
 
@@ -130,18 +140,14 @@ impl Loaded {
         }
     }
 
-    /// The graph and the metadata that describe the inputs.
-    pub fn input_view(&self) -> Result<edgerun_model::Model<'_>, Failure> {
-        view(&self.models[0])
+    /// The model that takes the inputs.
+    pub fn first(&self) -> &Model {
+        &self.models[0]
     }
 
     /// The graph and the metadata that describe the outputs.
     pub fn output_view(&self) -> Result<edgerun_model::Model<'_>, Failure> {
         view(&self.models[self.models.len() - 1])
-    }
-
-    pub fn path(&self) -> &Path {
-        path_of(&self.models[0])
     }
 
     /// Invokes the model on each group of inputs, and hands over the answers in order.
@@ -155,13 +161,18 @@ impl Loaded {
             answered(answer)
         };
         match &mut self.engine {
-            Engine::Session(session) => one_by_one(session, groups.into_iter(), deliver),
+            Engine::Session(session) => {
+                one_by_one(session, groups.into_iter(), deliver)?;
+                // The twin may have taken over.
+                self.setup.shares = DeviceShare::beside_the_cpu(session);
+                Ok(())
+            }
             Engine::Pipeline(pipeline) => overlapping(pipeline, groups.into_iter(), deliver),
         }
     }
 }
 
-fn view(model: &Model) -> Result<edgerun_model::Model<'_>, Failure> {
+pub fn view(model: &Model) -> Result<edgerun_model::Model<'_>, Failure> {
     let parsed = edgerun_model::Model::parse(model.bytes());
     parsed
         .and_then(|parsed| model.signature().map_or(Ok(parsed), |name| parsed.with_signature(name)))
@@ -222,7 +233,8 @@ fn overlapping<'a>(
 
 impl fmt::Display for Setup {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} ({}, {})", self.ran.device.join(", "), self.isa, counted(self.threads, "thread"))
+        write!(formatter, "{} ({}, {})", self.ran.device.join(", "), self.isa, counted(self.threads, "thread"))?;
+        self.shares.iter().try_for_each(|share| write!(formatter, ", {share}"))
     }
 }
 

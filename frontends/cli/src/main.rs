@@ -7,13 +7,17 @@ mod bench;
 mod coral;
 mod devices;
 mod doctor;
+mod dump;
+mod engine_arguments;
 mod failure;
 mod inputs;
 mod inspect;
 mod loaded;
 mod model_arguments;
 mod output_files;
+mod parity;
 mod run;
+mod share;
 mod table;
 mod tensors;
 mod terminal;
@@ -24,11 +28,14 @@ use std::process::ExitCode;
 use arguments::Command;
 
 fn main() -> ExitCode {
-    warnings::show();
-    let outcome = match arguments::parse() {
+    let command = arguments::parse();
+    warnings::show(command.engine().is_some_and(|engine| engine.log_placement));
+    let outcome = match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
+        Command::Parity(arguments) => parity::parity(&arguments),
+        Command::Dump(arguments) => dump::dump(&arguments),
         Command::Devices(arguments) => devices::devices(&arguments),
         Command::Doctor(arguments) => doctor::doctor(&arguments),
     };

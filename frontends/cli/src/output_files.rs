@@ -20,6 +20,13 @@ pub fn write_outputs(tensors: &[TensorInfo], outputs: &[&[u8]], folder: &Path) -
     Ok(())
 }
 
+/// Writes a report whole, or not at all.
+pub fn write_file(path: &Path, text: &str) -> Result<(), Failure> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let written = fs::create_dir_all(folder).and_then(|()| write_atomically(folder, path, [text.as_bytes(), &[]]));
+    written.map_err(|error| Failure::unwritable(path.display(), error))
+}
+
 fn write_atomically(folder: &Path, path: &Path, parts: [&[u8]; 2]) -> io::Result<()> {
     // Created like any other file: by default a temporary one is readable by its owner only.
     let mut file = tempfile::Builder::new().make_in(folder, |temporary| File::create_new(temporary))?;

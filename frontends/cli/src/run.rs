@@ -43,7 +43,8 @@ struct Class {
 pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.common)?;
     let classifier = classifier(&loaded, arguments.labels.as_deref())?;
-    let (groups, tensors) = (read_groups(&arguments.inputs, &loaded)?, loaded.outputs().to_vec());
+    let (groups, tensors) =
+        (read_groups(&arguments.inputs, loaded.first(), loaded.inputs())?, loaded.outputs().to_vec());
     let paced = groups.iter().enumerate().map(|(number, group)| {
         arguments.interval.filter(|_| number > 0).into_iter().for_each(std::thread::sleep);
         &group.tensors[..]

@@ -12,18 +12,28 @@
 //! ```
 //!
 //! [`Options`] chooses the device and the threads, and [`inspect`] tells what a model needs without running it.
+//! [`devices`] lists what can run here, and [`Parity`] compares two of those.
 //! Firmware, which has no `std` and no allocator, uses the `edgerun-core` crate instead.
 
 #![forbid(unsafe_code)]
 
 mod wired;
 
+pub use edgerun_session::driver::Availability;
 pub use edgerun_session::{
-    Answer, Device, DeviceError, Element, Error, ErrorKind, InputKey, Inspection, Interrupt, Isa, Limit, Model,
-    Options, Placement, PortPath, Quantization, StageReport, Stick, TensorInfo, TensorType, Trouble, UnknownDevice,
-    UnknownIsa, Unsupported,
+    Answer, BadPin, Comparison, Device, DeviceError, Drift, Element, Error, ErrorKind, InputKey, Inspection, Interrupt,
+    Ir, Isa, Layer, Limit, LiteRt, Model, Options, Pin, Placement, PortPath, Quantization, Share, StageReport, Stick,
+    TensorInfo, TensorType, Tolerance, Trouble, UnknownDevice, UnknownIr, UnknownIsa, Unsupported, Xla,
 };
-pub use wired::{Pipeline, Session, inspect};
+pub use wired::{Parity, Pipeline, Session, devices, dump, inspect};
+
+/// The back ends that have settings. Sessions use them by themselves; give one to [`Options::backend`] only to change those.
+pub mod backends {
+    #[cfg(feature = "tflite")]
+    pub use edgerun_tflite::TfliteBackend;
+    #[cfg(feature = "xla")]
+    pub use edgerun_xla::{OFFLINE_TPU_SETTINGS, XlaBackend};
+}
 
 /// The Coral USB Accelerator. Sessions use it by themselves; make a driver here only to change its settings.
 ///

@@ -2,18 +2,57 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::{Error, Inspection, Model, Options};
+use edgerun_session::driver::Backend;
+
+use crate::{Availability, Device, Error, Inspection, Ir, Isa, Model, Options};
+
+fn backends() -> Vec<Backend> {
+    vec![
+        #[cfg(feature = "tflite")]
+        edgerun_tflite::TfliteBackend::default().into(),
+        #[cfg(feature = "cuda")]
+        edgerun_cuda::CudaBackend::default().into(),
+        #[cfg(feature = "xla")]
+        edgerun_xla::XlaBackend::default().into(),
+    ]
+}
+
+#[cfg(feature = "edgetpu")]
+static EDGE_TPU: std::sync::LazyLock<crate::edgetpu::EdgeTpu> =
+    std::sync::LazyLock::new(|| crate::edgetpu::EdgeTpu::new(Default::default()));
 
 /// `options`, with the process's own driver for each kind of device that it names none for.
 fn with_drivers(options: &Options) -> Options {
+    let options = backends().into_iter().fold(options.clone(), Options::backend);
+    #[cfg(feature = "edgetpu")]
+    let options = options.driver(EDGE_TPU.clone());
+    options
+}
+
+/// Every device of this build: what it is, or why it cannot be used and what to do.
+///
+/// It opens the back ends' libraries, except for libtpu. Coral sticks are listed if they are attached, and are not opened.
+pub fn devices() -> Vec<Availability> {
+    let mut devices = vec![
+        Availability::new(Device::Cpu, Ok(format!("{} kernels", Isa::best()))),
+        Availability::new(Device::CpuReference, Ok("the plain kernels that define the results".into())),
+    ];
     #[cfg(feature = "edgetpu")]
     {
-        use crate::edgetpu::EdgeTpu;
-        static EDGE_TPU: std::sync::LazyLock<EdgeTpu> = std::sync::LazyLock::new(|| EdgeTpu::new(Default::default()));
-        options.clone().driver(EDGE_TPU.clone())
+        use edgerun_session::driver::Driver;
+        match EDGE_TPU.attached() {
+            Ok(sticks) => devices
+                .extend(sticks.into_iter().map(|stick| Availability::new(stick, Ok("a Coral USB Accelerator".into())))),
+            Err(trouble) => devices.push(Availability::new(EDGE_TPU.any_device(), Err(trouble))),
+        }
     }
-    #[cfg(not(feature = "edgetpu"))]
-    options.clone()
+    devices.extend(backends().iter().flat_map(Backend::devices));
+    devices
+}
+
+/// The code of `model` in the form `ir`. If `options` names no device and has no pins, it is for `xla:cpu` or `cuda`.
+pub fn dump(model: &Model, options: &Options, ir: Ir) -> Result<String, Error> {
+    edgerun_session::dump(model, &with_drivers(options), ir)
 }
 
 /// Prepares `model` as a session would, without running it or opening a device. Operators that cannot run are listed,
@@ -24,8 +63,8 @@ pub fn inspect(model: &Model, options: &Options) -> Result<Inspection, Error> {
 
 /// A model that is ready to run, with its inputs, outputs and state.
 ///
-/// Whatever is wrong with a model is an error when the session is made. After that, `invoke` allocates nothing while the
-/// device is well.
+/// Whatever is wrong with a model is an error when the session is made. After that, `invoke` allocates nothing on a CPU, or
+/// on a Coral that is well.
 #[derive(Debug)]
 pub struct Session(edgerun_session::Session);
 
@@ -62,6 +101,30 @@ impl Pipeline {
     }
 }
 
+/// The same inputs on several devices, compared with the first.
+///
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+/// use edgerun::{Device, Model, Options, Parity, Tolerance};
+///
+/// let model = Model::open("examples/sample/model.tflite")?;
+/// let mut parity = Parity::new(&model, &Options::new(), &[Device::CpuReference, Device::Cpu], true)?;
+/// let input = vec![7; parity.inputs()[0].byte_count()];
+/// parity.compare(&[input])?;
+/// assert!(parity.passes(Tolerance::default()));
+/// # Ok::<(), edgerun::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Parity(edgerun_session::Parity);
+
+impl Parity {
+    /// Opens `model` on each of `devices`, none of which stands in for another. Pins apply to all but the first. With
+    /// `per_layer`, every tensor that an operator computes is compared too.
+    pub fn new(model: &Model, options: &Options, devices: &[Device], per_layer: bool) -> Result<Self, Error> {
+        edgerun_session::Parity::new(model, &with_drivers(options), devices, per_layer).map(Self)
+    }
+}
+
 macro_rules! dereference {
     ($($name:ident),*) => {$(
         impl Deref for $name {
@@ -79,4 +142,4 @@ macro_rules! dereference {
         }
     )*};
 }
-dereference!(Session, Pipeline);
+dereference!(Session, Pipeline, Parity);

@@ -39,7 +39,9 @@ pub use error::{Error, OperatorError, Problem};
 pub use interpreter::{Arena, Interpreter};
 pub use limits::{Limit, Limits};
 pub use operator_set::{Operator, OperatorSet, Types};
-pub use plan::{Endpoint, Host, Monitor, Plan, Step};
+#[cfg(feature = "steps")]
+pub use plan::steps;
+pub use plan::{Deputy, Endpoint, Host, Monitor, Plan, Step};
 pub use planner::{Lowered, Planner, Sizes};
 pub use settings::Settings;
 pub use shape::Shape;

@@ -12,10 +12,23 @@ pub struct Settings<'a> {
     pub input_shapes: &'a [(usize, &'a [u32])],
     /// What the model may ask for.
     pub limits: Limits,
+    /// For each operator of the main graph, whether it keeps its reference kernel, whose steps a driver can read. With any
+    /// list at all, nothing is fused.
+    pub plain_operators: &'a [bool],
+}
+
+impl Settings<'_> {
+    /// Whether operators may be merged, and tensors left out.
+    pub(crate) fn fuses(&self) -> bool {
+        cfg!(feature = "fast")
+            && self.target.isa.is_some()
+            && !self.target.is_observable
+            && self.plain_operators.is_empty()
+    }
 }
 
 impl From<Target> for Settings<'_> {
     fn from(target: Target) -> Self {
-        Self { target, signature: None, input_shapes: &[], limits: Limits::DEFAULT }
+        Self { target, signature: None, input_shapes: &[], limits: Limits::DEFAULT, plain_operators: &[] }
     }
 }

@@ -36,11 +36,6 @@ impl Target {
         Self { is_observable: true, ..self }
     }
 
-    /// Whether operators may be merged, and tensors left out.
-    pub(crate) fn fuses(&self) -> bool {
-        cfg!(feature = "fast") && self.isa.is_some() && !self.is_observable
-    }
-
     /// The alignment of tensors: a cache line for SIMD, and otherwise the widest number.
     pub(crate) fn alignment(&self) -> u32 {
         if self.isa.is_some() { 64 } else { 8 }

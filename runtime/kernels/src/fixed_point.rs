@@ -36,8 +36,10 @@ round!(round_f64, f64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Multiplier {
-    pub(crate) mantissa: i32,
-    pub(crate) exponent: i32,
+    /// From 2^30 up, or zero.
+    pub mantissa: i32,
+    /// From -31 to 31.
+    pub exponent: i32,
 }
 
 impl Multiplier {
@@ -75,13 +77,15 @@ impl Multiplier {
         Self { mantissa: mantissa as i32, exponent: self.exponent - shift }
     }
 
+    /// What [`apply`](Self::apply) shifts by before it multiplies.
     #[inline]
-    pub(crate) fn left_shift(self) -> u32 {
+    pub fn left_shift(self) -> u32 {
         self.exponent.max(0) as u32
     }
 
+    /// And afterwards.
     #[inline]
-    pub(crate) fn right_shift(self) -> u32 {
+    pub fn right_shift(self) -> u32 {
         (-self.exponent).max(0) as u32
     }
 

@@ -9,10 +9,12 @@ pub const MAX_RANK: usize = 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Walk {
-    start: [u32; 2],
+    /// The first position on each side.
+    pub start: [u32; 2],
     /// Innermost first. Axes that continue each other are merged, so that rows are as long as they can be.
-    pub(crate) sizes: [u32; MAX_RANK],
-    pub(crate) strides: [[i32; 2]; MAX_RANK],
+    pub sizes: [u32; MAX_RANK],
+    /// For each axis, on each side.
+    pub strides: [[i32; 2]; MAX_RANK],
 }
 
 impl Walk {

@@ -102,7 +102,7 @@ impl<'a> Table<'a> {
         Ok(Self { bytes, start, slots: Vector { bytes: slots, element: PhantomData } })
     }
 
-    fn position(&self, field: usize) -> Option<u64> {
+    pub(crate) fn position(&self, field: usize) -> Option<u64> {
         self.slots.get(field).filter(|&offset| offset != 0).map(|offset| self.start + u64::from(offset))
     }
 

@@ -139,6 +139,12 @@ impl<'a> Model<'a> {
         Ok(None)
     }
 
+    /// Where the file keeps the offsets of the main graph's list of outputs and of the list of signatures, if it has them.
+    /// Pointing one at a list that is appended to the file replaces that list.
+    pub fn list_offsets(&self) -> Result<[Option<u64>; 2], Error> {
+        Ok([self.subgraphs.get(self.main(), "subgraph")?.position(2), self.root.position(7)])
+    }
+
     pub(crate) fn buffer(&self, index: u32) -> Result<Span<'a>, Error> {
         if index == 0 && self.buffers.is_empty() {
             return Ok(Span::default());

@@ -3,10 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::driver::Driver;
+use crate::driver::{Backend, Driver};
 use crate::program::Program;
 use crate::runner::Runner;
-use crate::{Device, Error, Model, Options, TensorInfo};
+use crate::{Device, Error, Model, Options, TensorInfo, placement};
 
 /// What a session is made of.
 pub(crate) struct Choice {
@@ -19,21 +19,39 @@ pub(crate) struct Choice {
 
 impl Choice {
     pub(crate) fn make(model: &Model, options: &Options) -> Result<Self, Error> {
-        match options.driver_for(model)? {
-            Some(driver) => Compiled::plan(model, options, driver)?.choose(&options.preferences(Some(driver))),
-            None => Self::for_plain_model(model, options),
+        let driver = options.driver_for(model)?;
+        let preferences = options.preferences(driver);
+        match driver {
+            // Another runtime may have a delegate for the compiled operator.
+            Some(driver) if !matches!(options.backend_for(&preferences[0]), Ok(Backend::Models(_))) => {
+                Compiled::plan(model, options, driver)?.choose(&preferences)
+            }
+            Some(_) => Self::first_that_works(model, options, &preferences[..1]),
+            None => Self::first_that_works(model, options, &preferences),
         }
     }
 
-    fn for_plain_model(model: &Model, options: &Options) -> Result<Self, Error> {
-        let preferences = options.preferences(None);
-        let not_compiled = || Error::NotCompiled { device: preferences[0].clone() };
-        if preferences.iter().all(Device::is_accelerator) {
-            return Err(not_compiled());
+    fn first_that_works(model: &Model, options: &Options, preferences: &[Device]) -> Result<Self, Error> {
+        let mut first_failure = None;
+        for device in preferences {
+            let opened = match device.is_accelerator() {
+                true => Err(Error::NotCompiled { device: device.clone() }),
+                false => {
+                    placement::plan(model, options, device).and_then(|program| Runner::new(Arc::new(program), None))
+                }
+            };
+            match opened {
+                Ok(main) => {
+                    let note = first_failure.map(|failure: Error| announce(&main, &failure.to_string()));
+                    return Ok(Self { main, twin: None, note });
+                }
+                Err(failure @ (Error::NotCompiled { .. } | Error::Device(_))) => {
+                    _ = first_failure.get_or_insert(failure)
+                }
+                Err(other) => return Err(other),
+            }
         }
-        let main = Runner::new(Arc::new(Program::new(model, options, options.setup()?, None)?), None)?;
-        let note = preferences[0].is_accelerator().then(|| announce(&main, &not_compiled().to_string()));
-        Ok(Self { main, twin: None, note })
+        Err(first_failure.expect("there is always a preference"))
     }
 }
 
@@ -53,7 +71,28 @@ pub(crate) struct Compiled<'a> {
 
 impl<'a> Compiled<'a> {
     pub(crate) fn plan(model: &Model, options: &'a Options, driver: &'a dyn Driver) -> Result<Self, Error> {
-        Ok(Self { options, driver, program: Arc::new(Program::new(model, options, options.setup()?, Some(driver))?) })
+        let own = driver.any_device();
+        if let Some(pin) = options.pins.first() {
+            return Err(Error::Pin {
+                pin: pin.clone(),
+                reason: format!("the compiler has placed this model, for {own}"),
+            });
+        }
+        let preferences = options.preferences(Some(driver));
+        if let Some(device) = preferences.iter().find(|device| !device.is_cpu() && !driver.serves(device)) {
+            return Err(Error::CompiledForAnother { own, device: device.clone() });
+        }
+        let program = Program::new(model, options, options.setup()?, Some(driver))?;
+        if options.is_strict && driver.serves(&preferences[0]) {
+            let on_cpu = program.placement.iter().enumerate().filter(|(_, placed)| placed.has_work());
+            let refused = Vec::from_iter(
+                on_cpu.flat_map(|(index, placed)| Some(program.unsupported(index, placed.reason.as_ref()?))),
+            );
+            if !refused.is_empty() {
+                return Err(Error::Strict(refused));
+            }
+        }
+        Ok(Self { options, driver, program: Arc::new(program) })
     }
 
     pub(crate) fn program(&self) -> &Arc<Program> {

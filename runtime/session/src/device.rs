@@ -1,6 +1,7 @@
 //! The names of devices.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 /// Where a model runs. It parses from, and prints as, the name that `--device` takes.
@@ -16,9 +17,69 @@ pub enum Device {
     CpuReference,
     /// `edgetpu`, `edgetpu:N` or `edgetpu:PORT-PATH`: a Coral USB Accelerator.
     EdgeTpu(Stick),
+    /// `cuda` or `cuda:N`: an NVIDIA GPU, counted among those that `CUDA_VISIBLE_DEVICES` shows.
+    Cuda(usize),
+    /// `xla:cpu`, `xla:gpu`, `xla:tpu`, and so on.
+    Xla(Xla),
+    /// `tflite`: TensorFlow Lite's C library.
+    Tflite,
+    /// `litert:reference`, or `litert:xnnpack`, which is also plain `litert`: LiteRT's library.
+    LiteRt(LiteRt),
 }
 
+/// A way into XLA.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Xla {
+    /// `xla:cpu`: the PJRT plugin for CPUs.
+    Cpu,
+    /// `xla:gpu`: the one for NVIDIA GPUs.
+    Gpu,
+    /// `xla:tpu`: libtpu.
+    Tpu,
+    /// `xla:PATH`: any PJRT plugin, by a path that has a folder in it.
+    Plugin(PathBuf),
+    /// `xla:crate-cpu`: the CPU client of the `xla` crate.
+    CrateCpu,
+    /// `xla:crate-gpu`: its GPU client.
+    CrateGpu,
+}
+
+/// Which of LiteRT's kernels run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LiteRt {
+    /// The plain ones, which edgerun's results equal.
+    Reference,
+    /// XNNPACK's, which are not exact.
+    Xnnpack,
+}
+
+/// The names that have no number or path in them. The first for a device is how it prints.
+const NAMES: &[(&str, Device)] = &[
+    ("auto", Device::Auto),
+    ("cpu", Device::Cpu),
+    ("cpu:reference", Device::CpuReference),
+    ("edgetpu", Device::EdgeTpu(Stick::Any)),
+    ("cuda", Device::Cuda(0)),
+    ("xla:cpu", Device::Xla(Xla::Cpu)),
+    ("xla:gpu", Device::Xla(Xla::Gpu)),
+    ("xla:tpu", Device::Xla(Xla::Tpu)),
+    ("xla:crate-cpu", Device::Xla(Xla::CrateCpu)),
+    ("xla:crate-gpu", Device::Xla(Xla::CrateGpu)),
+    ("tflite", Device::Tflite),
+    ("litert:reference", Device::LiteRt(LiteRt::Reference)),
+    ("litert:xnnpack", Device::LiteRt(LiteRt::Xnnpack)),
+    ("litert", Device::LiteRt(LiteRt::Xnnpack)),
+];
+
 impl Device {
+    /// Whether it is edgerun's own kernels that run there.
+    pub fn is_cpu(&self) -> bool {
+        matches!(self, Self::Cpu | Self::CpuReference)
+    }
+
+    /// Whether it runs only models that were compiled for it.
     pub(crate) fn is_accelerator(&self) -> bool {
         matches!(self, Self::EdgeTpu(_))
     }
@@ -68,12 +129,12 @@ impl fmt::Display for PortPath {
 impl fmt::Display for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Auto => formatter.pad("auto"),
-            Self::Cpu => formatter.pad("cpu"),
-            Self::CpuReference => formatter.pad("cpu:reference"),
-            Self::EdgeTpu(Stick::Any) => formatter.pad("edgetpu"),
+            _ if let Some((name, _)) = NAMES.iter().find(|(_, device)| device == self) => formatter.pad(name),
             Self::EdgeTpu(Stick::Index(index)) => formatter.pad(&format!("edgetpu:{index}")),
             Self::EdgeTpu(Stick::Port(port)) => formatter.pad(&format!("edgetpu:{port}")),
+            Self::Cuda(index) => formatter.pad(&format!("cuda:{index}")),
+            Self::Xla(Xla::Plugin(path)) => formatter.pad(&format!("xla:{}", path.display())),
+            _ => unreachable!("the others have names"),
         }
     }
 }
@@ -81,7 +142,8 @@ impl fmt::Display for Device {
 /// A name that is no [`Device`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "unknown device {0:?}; choose from: auto, cpu, cpu:reference, edgetpu, edgetpu:N, edgetpu:PORT-PATH (as in 2-1.4)"
+    "unknown device {0:?}; choose from: auto, cpu, cpu:reference, edgetpu, edgetpu:N, edgetpu:PORT-PATH (as in 2-1.4), \
+     cuda, cuda:N, xla:cpu, xla:gpu, xla:tpu, xla:PATH, tflite, litert:reference, litert:xnnpack"
 )]
 pub struct UnknownDevice(String);
 
@@ -89,17 +151,20 @@ impl FromStr for Device {
     type Err = UnknownDevice;
 
     fn from_str(text: &str) -> Result<Self, UnknownDevice> {
-        let device = match text.trim().to_ascii_lowercase().as_str() {
-            "auto" => Some(Self::Auto),
-            "cpu" => Some(Self::Cpu),
-            "cpu:reference" => Some(Self::CpuReference),
-            "edgetpu" => Some(Self::EdgeTpu(Stick::Any)),
-            other => other
-                .strip_prefix("edgetpu:")
-                .and_then(|which| {
-                    which.parse().ok().map(Stick::Index).or_else(|| PortPath::parse(which).map(Stick::Port))
-                })
+        let (kind, which) = text.trim().split_once(':').unwrap_or_default();
+        let device = match kind.to_ascii_lowercase().as_str() {
+            _ if let Some((_, device)) = NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim())) => {
+                Some(device.clone())
+            }
+            "edgetpu" => which
+                .parse()
+                .ok()
+                .map(Stick::Index)
+                .or_else(|| PortPath::parse(which).map(Stick::Port))
                 .map(Self::EdgeTpu),
+            "cuda" => which.parse().ok().map(Self::Cuda),
+            "xla" => which.contains(std::path::is_separator).then(|| Self::Xla(Xla::Plugin(which.into()))),
+            _ => None,
         };
         device.ok_or_else(|| UnknownDevice(text.into()))
     }
@@ -111,13 +176,29 @@ mod tests {
 
     #[test]
     fn names_print_as_they_parse() {
-        for name in ["auto", "cpu", "cpu:reference", "edgetpu", "edgetpu:0", "edgetpu:2-1", "edgetpu:10-1.2.3.4.5.6.7"]
-        {
+        for name in [
+            "cuda",
+            "cuda:3",
+            "xla:tpu",
+            "xla:./Metal.so",
+            "tflite",
+            "litert:xnnpack",
+            "auto",
+            "cpu",
+            "cpu:reference",
+            "edgetpu",
+            "edgetpu:0",
+            "edgetpu:2-1",
+            "edgetpu:10-1.2.3.4.5.6.7",
+        ] {
             assert_eq!(name.parse::<Device>().unwrap().to_string(), name);
         }
         for name in [
             "",
             "tpu",
+            "xla",
+            "xla:cuda",
+            "cuda:",
             "edgetpu:",
             "edgetpu:-1",
             "edgetpu:2-",

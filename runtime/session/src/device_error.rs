@@ -17,6 +17,12 @@ pub enum Trouble {
     DidNotReturn,
     /// It stalled, overheated, was unplugged while in use, or broke the protocol.
     Failed,
+    /// A library that it needs was not found, or does not load.
+    NoLibrary,
+    /// Its driver is too old.
+    OldDriver,
+    /// It has too little memory for the model.
+    OutOfMemory,
 }
 
 impl Trouble {
@@ -29,6 +35,9 @@ impl Trouble {
             Self::NoFirmware => "no_firmware",
             Self::DidNotReturn => "did_not_return",
             Self::Failed => "failed",
+            Self::NoLibrary => "no_library",
+            Self::OldDriver => "old_driver",
+            Self::OutOfMemory => "out_of_memory",
         }
     }
 }

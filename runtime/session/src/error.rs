@@ -1,7 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::{Device, DeviceError, InputKey, Isa, Limit, TensorType, Unsupported};
+use crate::{Device, DeviceError, InputKey, Ir, Isa, Limit, Pin, TensorType, Unsupported};
 
 /// Why something failed. Its message is complete, and can be shown as it is.
 #[derive(Debug, thiserror::Error)]
@@ -26,8 +26,51 @@ pub enum Error {
         cause: edgerun_core::Error,
     },
     /// Operators that cannot run: all of them, in the model's order.
-    #[error("{}", list(.0))]
+    #[error("the model has operators that cannot run:{}", list(.0))]
     Unsupported(Vec<Unsupported>),
+    /// Operators that would run on the CPU in place of their device, which [`Options::strict`](crate::Options::strict)
+    /// forbids.
+    #[error("strict placement was asked for, but operators would run on the CPU:{}", list(.0))]
+    Strict(Vec<Unsupported>),
+    /// A pin does not fit the model.
+    #[error("cannot place {pin}: {reason}")]
+    #[non_exhaustive]
+    Pin {
+        /// The pin.
+        pin: Pin,
+        /// Why not.
+        reason: String,
+    },
+    /// The model is compiled for one kind of device, and was given to another.
+    #[error("the model is compiled for {own}; give {device} the model that it was made from")]
+    #[non_exhaustive]
+    CompiledForAnother {
+        /// What it is compiled for.
+        own: Device,
+        /// What it was given to.
+        device: Device,
+    },
+    /// A session cannot move, because one side keeps the model's state in a form of its own.
+    #[error("the model's state cannot move from {from} to {to}")]
+    #[non_exhaustive]
+    StateCannotMove {
+        /// Where the session is.
+        from: Device,
+        /// Where it was to go.
+        to: Device,
+    },
+    /// The device has no code of this form.
+    #[error("{device} has no {ir} to dump")]
+    #[non_exhaustive]
+    NoSuchIr {
+        /// The device.
+        device: Device,
+        /// The form.
+        ir: Ir,
+    },
+    /// The devices cannot be compared as was asked.
+    #[error("{0}")]
+    Parity(&'static str),
     /// The model asks for more than a limit allows, at load or in a loop. It may need more still: counting stops there.
     #[error("the model needs at least {needed} {}, and the limit on {limit} is {allowed}", limit.unit())]
     #[non_exhaustive]
@@ -75,8 +118,8 @@ pub enum Error {
     /// An invocation met data that makes no sense, or a custom operator failed.
     #[error("{0}")]
     Invoke(edgerun_core::Error),
-    /// The outputs were asked for after an invocation that failed.
-    #[error("the last invocation failed, so there are no outputs")]
+    /// The outputs were asked for after an invocation that failed, or after a move.
+    #[error("there are no outputs: the last invocation failed, or the session has moved since")]
     NoResult,
     /// The device is absent, busy or out of order.
     #[error("{0}")]
@@ -193,6 +236,10 @@ impl Error {
         match self {
             Self::NoSuchTensor { .. } | Self::ThreadCount(_) | Self::NoResult | Self::PipelineFull => ErrorKind::Usage,
             Self::NoSuchSignature { .. } | Self::InputShape { .. } => ErrorKind::Usage,
+            Self::Pin { .. } | Self::StateCannotMove { .. } | Self::NoSuchIr { .. } | Self::Parity(_) => {
+                ErrorKind::Usage
+            }
+            Self::Strict(_) | Self::CompiledForAnother { .. } => ErrorKind::Model,
             Self::Cancelled | Self::DeadlinePassed => ErrorKind::Interrupted,
             Self::Limit { .. }
             | Self::Read { .. }
@@ -225,5 +272,5 @@ fn list(unsupported: &[Unsupported]) -> String {
         0 => format!("\n  {first}"),
         _ => format!("\n  {first} (and {more} more like it)"),
     });
-    format!("the model has operators that cannot run:{}", lines.collect::<String>())
+    lines.collect()
 }

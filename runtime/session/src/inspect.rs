@@ -1,9 +1,12 @@
 //! What a model needs, and where each of its operators would run.
 
 use std::fmt;
+use std::sync::Arc;
 
+use crate::choice::Compiled;
+use crate::driver::Backend;
 use crate::program::Program;
-use crate::{Device, Error, Model, Options, TensorInfo};
+use crate::{Device, Error, Model, Options, Placement, TensorInfo, placement};
 
 /// What [`inspect`] found.
 #[derive(Clone, Debug)]
@@ -19,21 +22,6 @@ pub struct Inspection {
     pub unsupported: Vec<Unsupported>,
     /// Where each operator of the main graph runs, if the model can.
     pub placement: Vec<Placement>,
-}
-
-/// Where one operator runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Placement {
-    /// The operator's name.
-    pub op: String,
-    /// Its device.
-    pub device: Device,
-    /// Its kernel, for people to read: `folded` if it is computed at load, `fused` if a later operator does its work, and
-    /// `none` if there is none.
-    pub kernel: &'static str,
-    /// Its multiply-adds, if it is a convolution or a matrix product.
-    pub macs: u64,
 }
 
 /// An operator that cannot run.
@@ -62,10 +50,12 @@ impl fmt::Display for Unsupported {
 
 /// Prepares `model` as a session would, without running it or opening a device. Operators that cannot run are listed, and are no error.
 pub fn inspect(model: &Model, options: &Options) -> Result<Inspection, Error> {
-    match Program::new(model, options, options.setup()?, options.driver_for(model)?) {
+    match plan(model, options) {
         Ok(program) => {
             let arena_bytes = Some(program.arena_bytes());
-            let Program { inputs, outputs, placement, .. } = program;
+            let (inputs, outputs, placement) =
+                (program.inputs.clone(), program.outputs.clone(), program.placement.clone());
+            placement::log(&placement);
             Ok(Inspection { inputs, outputs, arena_bytes, unsupported: Vec::new(), placement })
         }
         Err(Error::Unsupported(unsupported)) => {
@@ -73,5 +63,18 @@ pub fn inspect(model: &Model, options: &Options) -> Result<Inspection, Error> {
             Ok(Inspection { inputs, outputs, arena_bytes: None, unsupported, placement: Vec::new() })
         }
         Err(other) => Err(other),
+    }
+}
+
+/// The program for the first device of `options` that is meant for such a model, whether or not it is present.
+pub(crate) fn plan(model: &Model, options: &Options) -> Result<Arc<Program>, Error> {
+    let driver = options.driver_for(model)?;
+    let device = options.preferences(driver).into_iter().find(|device| driver.is_some() || !device.is_accelerator());
+    let device = device.unwrap_or(Device::Cpu);
+    match driver {
+        Some(driver) if !matches!(options.backend_for(&device), Ok(Backend::Models(_))) => {
+            Ok(Arc::clone(Compiled::plan(model, options, driver)?.program()))
+        }
+        _ => placement::plan(model, options, &device).map(Arc::new),
     }
 }

@@ -86,6 +86,25 @@ impl Model {
         Ok(model)
     }
 
+    /// The same model, with these tensors as its main graph's outputs.
+    pub(crate) fn with_outputs(&self, tensors: &[u32]) -> Result<Self, Error> {
+        let model = Self::new(Arc::new(self.rewritten(Some(tensors))?), self.path.clone())?;
+        Ok(Self { signature: self.signature.clone(), ..model })
+    }
+
+    /// The file with other `outputs`, or else without its signatures.
+    pub(crate) fn rewritten(&self, outputs: Option<&[u32]>) -> Result<Vec<u8>, Error> {
+        let [of_outputs, of_signatures] = self.parse()?.list_offsets().map_err(|cause| self.blame(cause))?;
+        let (mut file, list) = (self.bytes().to_vec(), outputs.unwrap_or_default());
+        if let Some(at) = if outputs.is_some() { of_outputs } else { of_signatures }.map(|at| at as usize) {
+            file.resize(file.len().next_multiple_of(4), 0);
+            let offset = (file.len() - at) as u32;
+            file[at..][..4].copy_from_slice(&offset.to_le_bytes());
+            file.extend([list.len() as u32].iter().chain(list).flat_map(|word| word.to_le_bytes()));
+        }
+        Ok(file)
+    }
+
     pub(crate) fn uses_custom_operator(&self, name: &str) -> Result<bool, Error> {
         let parsed = self.parse()?;
         let mut subgraphs = (0..parsed.subgraph_count()).flat_map(|number| parsed.subgraph(number));

@@ -5,8 +5,8 @@ use std::time::Duration;
 use edgerun_core::{CustomOperator, CustomOperators, Limits, OperatorSet, Target};
 use edgerun_kernels::{Cpu, fast};
 
-use crate::driver::Driver;
-use crate::{Device, Error, InputKey, Isa, Limit, Model};
+use crate::driver::{Backend, Driver};
+use crate::{Device, DeviceError, Error, InputKey, Isa, Limit, Model, Pin, Trouble};
 
 pub(crate) const MAX_THREADS: usize = 256;
 /// Edge models are too small to keep more threads busy.
@@ -21,6 +21,9 @@ pub struct Options {
     pub(crate) custom: Customs,
     pub(crate) cpu_model: Option<Model>,
     drivers: Vec<Arc<dyn Driver>>,
+    backends: Vec<Backend>,
+    pub(crate) pins: Vec<Pin>,
+    pub(crate) is_strict: bool,
     pub(crate) input_shapes: Vec<(InputKey, Vec<usize>)>,
     pub(crate) limits: Limits,
     time_limit: Option<Duration>,
@@ -41,6 +44,17 @@ impl Options {
     /// accelerator is out of order.
     pub fn devices(self, devices: impl IntoIterator<Item = Device>) -> Self {
         Self { devices: devices.into_iter().collect(), ..self }
+    }
+
+    /// Puts some operators on a device of their own. Where pins overlap, the last wins.
+    pub fn place(mut self, pin: Pin) -> Self {
+        self.pins.push(pin);
+        self
+    }
+
+    /// Refuses any fallback: to a later device, to a twin, or of single operators to the CPU.
+    pub fn strict(self, is_strict: bool) -> Self {
+        Self { is_strict, ..self }
     }
 
     /// Uses `count` CPU threads, the caller's included. Integer results are the same for any count.
@@ -89,6 +103,19 @@ impl Options {
         self
     }
 
+    /// The same for a back end.
+    pub fn backend(mut self, backend: impl Into<Backend>) -> Self {
+        self.backends.push(backend.into());
+        self
+    }
+
+    pub(crate) fn backend_for(&self, device: &Device) -> Result<&Backend, DeviceError> {
+        self.backends.iter().find(|backend| backend.serves(device)).ok_or_else(|| {
+            let fix = "Build edgerun with its default features.";
+            DeviceError::new(Trouble::Absent, &format!("this build has no driver for {device}"), fix)
+        })
+    }
+
     /// The driver whose operator `model` uses, if it is compiled for one.
     pub(crate) fn driver_for(&self, model: &Model) -> Result<Option<&dyn Driver>, Error> {
         for driver in &self.drivers {
@@ -106,11 +133,18 @@ impl Options {
             Device::Auto => [driver.map(Driver::any_device), Some(Device::Cpu)],
             other => [Some(other.clone()), None],
         };
-        listed.iter().flat_map(spelled).flatten().collect()
+        listed.iter().flat_map(spelled).flatten().take(if self.is_strict { 1 } else { usize::MAX }).collect()
     }
 
-    /// How the CPU works, whether it runs the whole model or the operators around a compiled one.
+    /// How the CPU works on a twin, and on the operators around a compiled one.
     pub(crate) fn setup(&self) -> Result<Setup, Error> {
+        self.setup_for(
+            self.devices.iter().find(|device| device.is_cpu() || **device == Device::Auto).unwrap_or(&Device::Cpu),
+        )
+    }
+
+    /// How the CPU works when the model is given to `device`.
+    pub(crate) fn setup_for(&self, device: &Device) -> Result<Setup, Error> {
         let cpu = self.isa.map_or(Ok(Cpu::best()), |cap| Cpu::at_most(cap).ok_or(Error::ForeignIsa(cap)))?;
         static CHECKED: OnceLock<Isa> = OnceLock::new();
         let isa = match cpu.isa() {
@@ -123,8 +157,8 @@ impl Options {
             Some(count) => return Err(Error::ThreadCount(count)),
         };
         let time_limit = self.time_limit;
-        Ok(match self.devices.iter().find(|device| !device.is_accelerator()) {
-            Some(Device::CpuReference) => Setup {
+        Ok(match device {
+            Device::CpuReference => Setup {
                 device: Device::CpuReference,
                 isa: Isa::Portable,
                 threads: 1,
@@ -147,10 +181,12 @@ fn avx_vnni_if(is_exact: bool) -> Isa {
 
 impl fmt::Debug for Options {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { devices, threads, isa, cpu_model, input_shapes, limits, time_limit, .. } = self;
+        let Self { devices, pins, is_strict, threads, isa, cpu_model, input_shapes, limits, time_limit, .. } = self;
         let mut fields = formatter.debug_struct("Options");
         fields
             .field("devices", devices)
+            .field("pins", pins)
+            .field("is_strict", is_strict)
             .field("threads", threads)
             .field("isa", isa)
             .field("cpu_model", cpu_model)

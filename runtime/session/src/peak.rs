@@ -21,7 +21,7 @@ pub(crate) fn of_operators(runner: &Runner) -> Result<Vec<Option<f64>>, Error> {
     let main = parsed.subgraph(parsed.main()).map_err(|cause| model.blame(cause))?;
     let (cpu, mut known) = (Cpu::with(setup.isa).unwrap_or(Cpu::PORTABLE), [None; 3]);
     let peaks = runner.placement.iter().zip(0..).map(|(placed, index)| {
-        let precision = precision(&main, index).filter(|_| placed.macs > 0 && !placed.device.is_accelerator())?;
+        let precision = precision(&main, index).filter(|_| placed.macs > 0 && placed.device.is_cpu())?;
         Some(*known[precision as usize].get_or_insert_with(|| measure(cpu, precision, setup.threads)))
     });
     Ok(peaks.collect())

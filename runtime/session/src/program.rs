@@ -1,16 +1,19 @@
-use edgerun_core::{OpCode, OperatorError, Planner, Problem, Settings, Sizes};
+use edgerun_core::{OpCode, OperatorError, Plan, Planner, Problem, Settings, Sizes};
 
 use crate::buffer::Buffer;
 use crate::driver::Driver;
 use crate::options::{Customs, Setup};
-use crate::{Error, Model, Options, Placement, TensorInfo, Unsupported, shapes};
+use crate::{Device, Error, Model, Options, Placement, TensorInfo, Unsupported, shapes};
 
 /// A planned model: the part of a session that never changes, and that its forks share.
 pub(crate) struct Program {
     pub(crate) model: Model,
     pub(crate) main_graph: u32,
-    /// The caller's operators. The plan also counts on the driver's, if the model is compiled for one.
-    pub(crate) custom: Customs,
+    pub(crate) options: Options,
+    /// The caller's operators, and the driver's if the model is compiled for one.
+    pub(crate) operators: Customs,
+    /// What the model was given to, unless that is an accelerator. Single operators may be elsewhere.
+    pub(crate) device: Device,
     pub(crate) plan: Buffer,
     pub(crate) sizes: Sizes,
     pub(crate) setup: Setup,
@@ -26,13 +29,24 @@ impl Program {
         setup: Setup,
         driver: Option<&dyn Driver>,
     ) -> Result<Self, Error> {
+        Self::with_plain_operators(model, options, setup, driver, &[])
+    }
+
+    /// See [`Settings::plain_operators`].
+    pub(crate) fn with_plain_operators(
+        model: &Model,
+        options: &Options,
+        setup: Setup,
+        driver: Option<&dyn Driver>,
+        plain_operators: &[bool],
+    ) -> Result<Self, Error> {
         let (parsed, blame) = (model.parse()?, |cause| model.blame(cause));
         let compiled = driver.map(Driver::operator);
         let custom = options.custom.and(compiled.clone());
         let shapes = shapes::resolve(model, &options.input_shapes)?;
         let shapes: Vec<_> = shapes.iter().map(|(position, sizes)| (*position, &sizes[..])).collect();
         let mut settings = Settings::from(setup.target);
-        (settings.input_shapes, settings.limits) = (&shapes, options.limits);
+        (settings.input_shapes, settings.limits, settings.plain_operators) = (&shapes, options.limits, plain_operators);
         options.limits.admit(&parsed).map_err(blame)?;
         let mut scratch = Buffer::new(Planner::scratch_length(&parsed).map_err(blame)?)?;
         let mut unsupported = Vec::new();
@@ -65,6 +79,7 @@ impl Program {
                     device,
                     kernel: lowered.kernel,
                     macs: lowered.macs,
+                    reason: driver.filter(|_| !is_compiled).map(|_| "the compiler left it on the CPU".into()),
                 });
             }
         });
@@ -75,7 +90,9 @@ impl Program {
         Ok(Self {
             model: model.clone(),
             main_graph: parsed.main(),
-            custom: options.custom.clone(),
+            options: options.clone(),
+            operators: custom.clone(),
+            device: setup.device.clone(),
             plan,
             sizes,
             setup,
@@ -83,6 +100,21 @@ impl Program {
             outputs,
             placement,
         })
+    }
+
+    /// To read, and not to run: a driver's operator has no device here.
+    pub(crate) fn view(&self) -> Plan<'_> {
+        Plan::open(self.model.bytes(), self.operators.operator_set(), &self.plan)
+            .expect("the plan was written for these parts")
+    }
+
+    pub(crate) fn unsupported(&self, index: usize, reason: &str) -> Unsupported {
+        Unsupported {
+            subgraph: self.main_graph as usize,
+            index,
+            op: self.placement[index].op.clone(),
+            reason: reason.into(),
+        }
     }
 
     pub(crate) fn arena_bytes(&self) -> usize {

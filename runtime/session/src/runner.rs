@@ -6,17 +6,20 @@ use edgerun_kernels::ThreadPool;
 use crate::buffer::Buffer;
 use crate::driver::Accelerator;
 use crate::interrupt::Watch;
+use crate::offload::{Guest, Offload};
 use crate::options::Customs;
 use crate::program::Program;
 use crate::{Device, Error, Placement};
 
-/// A program with a workspace, and the accelerator that runs its compiled operator.
+/// A program with a workspace, and the devices that run parts of it.
 pub(crate) struct Runner {
     pub(crate) program: Arc<Program>,
     pub(crate) accelerator: Option<Arc<dyn Accelerator>>,
     pub(crate) placement: Vec<Placement>,
     operators: Customs,
     workspace: Buffer,
+    offload: Option<Offload>,
+    guest: Option<Guest>,
 }
 
 fn plan<'a>(program: &'a Program, operators: &'a Customs) -> Plan<'a> {
@@ -33,11 +36,35 @@ impl Runner {
                 .filter(|placed| placed.device.is_accelerator())
                 .for_each(|placed| placed.device = accelerator.device());
         }
-        let operators = program.custom.and(accelerator.clone().map(|accelerator| accelerator as _));
-        let mut runner =
-            Self { workspace: Buffer::new(program.sizes.workspace)?, program, accelerator, placement, operators };
-        runner.reset();
-        Ok(runner)
+        let operators = match &accelerator {
+            Some(accelerator) => program.options.custom.and(Some(Arc::clone(accelerator) as _)),
+            None => program.operators.clone(),
+        };
+        let mut workspace = Buffer::new(program.sizes.workspace)?;
+        plan(&program, &operators).reset(&mut workspace).expect("the workspace was sized by the plan");
+        let (offload, guest) = (Offload::compile(&program)?, Guest::load(&program)?);
+        Ok(Self { program, accelerator, placement, operators, workspace, offload, guest })
+    }
+
+    /// Takes the inputs of `other`, and its state.
+    pub(crate) fn continue_from(&mut self, other: &Self) -> Result<(), Error> {
+        let state = other.program.sizes.state;
+        let is_foreign =
+            self.guest.is_some() || other.guest.is_some() || self.program.model.id() != other.program.model.id();
+        if is_foreign && state + self.program.sizes.state > 0 {
+            return Err(Error::StateCannotMove { from: other.device(), to: self.device() });
+        }
+        // The state has the same layout in every plan of a model.
+        self.workspace[..state].copy_from_slice(&other.workspace[..state]);
+        for (index, input) in other.inputs().enumerate() {
+            self.input_mut(index)?.copy_from_slice(input);
+        }
+        Ok(())
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = &[u8]> {
+        let plan = plan(&self.program, &self.operators);
+        (0..).map_while(move |index| plan.input(&self.workspace, index))
     }
 
     pub(crate) fn fork(&self) -> Result<Self, Error> {
@@ -45,7 +72,7 @@ impl Runner {
     }
 
     pub(crate) fn device(&self) -> Device {
-        self.accelerator.as_ref().map_or_else(|| self.program.setup.device.clone(), |accelerator| accelerator.device())
+        self.accelerator.as_ref().map_or_else(|| self.program.device.clone(), |accelerator| accelerator.device())
     }
 
     pub(crate) fn input_mut(&mut self, index: usize) -> Result<&mut [u8], Error> {
@@ -55,10 +82,14 @@ impl Runner {
 
     pub(crate) fn output(&self, index: usize) -> Result<&[u8], Error> {
         let missing = Error::NoSuchTensor { side: "output", index, count: self.program.outputs.len() };
-        plan(&self.program, &self.operators).output(&self.workspace, index).ok_or(missing)
+        match &self.guest {
+            Some(guest) => guest.output(&self.program, index).ok_or(missing),
+            None => plan(&self.program, &self.operators).output(&self.workspace, index).ok_or(missing),
+        }
     }
 
     pub(crate) fn reset(&mut self) {
+        self.guest.iter_mut().filter(|_| self.program.sizes.state > 0).for_each(Guest::reset);
         plan(&self.program, &self.operators).reset(&mut self.workspace).expect("the workspace was sized by the plan");
     }
 
@@ -71,12 +102,24 @@ impl Runner {
         if let Some(accelerator) = &self.accelerator {
             accelerator.status()?;
         }
+        if let Some(mut guest) = self.guest.take() {
+            let ran =
+                watch.verdict().map_or_else(|| Ok(guest.run(&self.program, &Vec::from_iter(self.inputs()))?), Err);
+            self.guest = Some(guest);
+            return ran;
+        }
         let should_stop = || watch.verdict().is_some();
         let mut host = Host::default();
         host.threads = threads;
         host.monitor = monitor.map(|monitor| monitor as _);
         host.should_stop = Some(&should_stop);
-        plan(&self.program, &self.operators).invoke(&mut self.workspace, host).map_err(|cause| {
+        host.deputy = self.offload.as_mut().map(|offload| offload as _);
+        let ran = plan(&self.program, &self.operators).invoke(&mut self.workspace, host);
+        if let Some(offload) = &mut self.offload {
+            let is_false_alarm = std::mem::take(&mut offload.met_bad_data) && ran.is_ok();
+            offload.failure.take().or(is_false_alarm.then(Offload::false_alarm)).map_or(Ok(()), Err)?;
+        }
+        ran.map_err(|cause| {
             let known = match cause {
                 edgerun_core::Error::Stopped => watch.verdict(),
                 _ => self.accelerator.as_ref().and_then(|accelerator| accelerator.take_failure()).map(Error::Device),

@@ -8,13 +8,15 @@ use crate::choice::{Choice, announce};
 use crate::interrupt::Watch;
 use crate::runner::Runner;
 use crate::stopwatch::Stopwatch;
-use crate::{Device, DeviceError, Element, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo};
+use crate::{Device, DeviceError, Element, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, placement};
 
 /// A model that is ready to run, with its inputs, outputs and state.
 ///
 /// Whatever is wrong with a model is an error when the session is made. After that, [`invoke`](Self::invoke) allocates
-/// nothing while the device is well. Inputs start as zeros, and keep their contents and their addresses.
+/// nothing on a CPU or a Coral that is well. Inputs start as zeros, and keep their contents and their addresses.
 pub struct Session {
+    /// The model as it was given, which a twin is not.
+    given: Model,
     main: Runner,
     twin: Option<Runner>,
     threads: ThreadPool,
@@ -28,22 +30,32 @@ pub struct Session {
 impl Session {
     /// Prepares `model`, with the drivers that `options` names.
     pub fn with_options(model: &Model, options: &Options) -> Result<Self, Error> {
-        Self::of(Choice::make(model, options)?)
+        let session = Self::of(Choice::make(model, options)?)?;
+        placement::log(session.placement());
+        Ok(Self { given: model.clone(), ..session })
+    }
+
+    /// Moves to `device`, with the inputs and the state, and frees what it held on the old one. Pins are dropped. The
+    /// inputs get new addresses, and there are no outputs until the next invocation. After an error nothing has changed.
+    pub fn move_to(&mut self, device: Device) -> Result<(), Error> {
+        let mut options = self.main.program.options.clone().device(device);
+        options.pins.clear();
+        let mut moved = Self::with_options(&self.given, &options)?;
+        moved.main.continue_from(&self.main)?;
+        *self = Self { has_failed: true, ..moved };
+        Ok(())
     }
 
     /// Another session that shares this one's weights and device, with threads of its own and the state of a freshly
     /// loaded model.
     pub fn fork(&self) -> Result<Self, Error> {
-        Self::of(Choice {
-            main: self.main.fork()?,
-            twin: self.twin.as_ref().map(Runner::fork).transpose()?,
-            note: self.note.clone(),
-        })
+        let (main, twin) = (self.main.fork()?, self.twin.as_ref().map(Runner::fork).transpose()?);
+        Ok(Self { given: self.given.clone(), ..Self::of(Choice { main, twin, note: self.note.clone() })? })
     }
 
     pub(crate) fn of(Choice { main, twin, note }: Choice) -> Result<Self, Error> {
         let threads = ThreadPool::new(main.program.setup.threads).map_err(Error::Spawn)?;
-        Ok(Self { main, twin, threads, note, on_twin: None, has_failed: false })
+        Ok(Self { given: main.program.model.clone(), main, twin, threads, note, on_twin: None, has_failed: false })
     }
 
     /// The runner that gave the last answer, or will give the first.

@@ -73,3 +73,10 @@ impl Scratch {
         self.path(name)
     }
 }
+
+/// Something, if `edgerun devices` finds `name` available when it is started as `prepare` says.
+pub fn has_device(name: &str, prepare: impl Fn(&mut Command) -> &mut Command) -> Option<()> {
+    let listed = Outcome::of(prepare(&mut command(&["devices", "--json"]))).json();
+    let entry = listed.as_array().unwrap().iter().find(|entry| entry["name"] == name).unwrap();
+    edgerun_test_support::needed(if entry["available"] == true { Ok(()) } else { Err(&entry["reason"]) })
+}

@@ -17,9 +17,28 @@ fn matches(tensor: &TensorInfo, found: &[u8], golden: &Golden) -> bool {
     found.len() == expected.len() && found.chunks(parts).zip(expected.chunks(parts)).all(is_close)
 }
 
-fn open(model: &GeneratedModel, options: &Options) -> Session {
+pub fn open(model: &GeneratedModel, options: &Options) -> Session {
     let session = Model::from_bytes(&*model.bytes).and_then(|parsed| Session::with_options(&parsed, options));
     session.unwrap_or_else(|error| panic!("{}: {error}", model.name))
+}
+
+/// Every step, and again after a reset.
+pub fn check(model: &GeneratedModel, session: &mut Session) {
+    for (number, step) in model.steps.iter().enumerate().chain(model.steps.iter().enumerate()) {
+        if number == 0 {
+            session.reset();
+        }
+        for (index, input) in step.inputs.iter().enumerate() {
+            session.input_bytes_mut(index).unwrap().copy_from_slice(&input.0);
+        }
+        session.invoke().unwrap_or_else(|error| panic!("{}: {error}", model.name));
+        assert_eq!(session.outputs().len(), step.outputs.len(), "{}", model.name);
+        for (index, (tensor, golden)) in session.outputs().iter().zip(&step.outputs).enumerate() {
+            let is_right =
+                tensor.shape == golden.shape && matches(tensor, session.output_bytes(index).unwrap(), golden);
+            assert!(is_right, "{}: output {index} of step {number}, with {session:?}", model.name);
+        }
+    }
 }
 
 #[test]
@@ -28,22 +47,7 @@ fn sessions_match_on_every_instruction_set_and_again_after_a_reset() {
     choices.extend([Options::new().device(Device::CpuReference), Options::new().threads(3)]);
     for model in generated() {
         for options in &choices {
-            let mut session = open(&model, options);
-            for (number, step) in model.steps.iter().enumerate().chain(model.steps.iter().enumerate()) {
-                if number == 0 {
-                    session.reset();
-                }
-                for (index, input) in step.inputs.iter().enumerate() {
-                    session.input_bytes_mut(index).unwrap().copy_from_slice(&input.0);
-                }
-                session.invoke().unwrap_or_else(|error| panic!("{}: {error}", model.name));
-                assert_eq!(session.outputs().len(), step.outputs.len(), "{}", model.name);
-                for (index, (tensor, golden)) in session.outputs().iter().zip(&step.outputs).enumerate() {
-                    let is_right =
-                        tensor.shape == golden.shape && matches(tensor, session.output_bytes(index).unwrap(), golden);
-                    assert!(is_right, "{}: output {index} of step {number}, with {options:?}", model.name);
-                }
-            }
+            check(&model, &mut open(&model, options));
         }
     }
 }

@@ -44,16 +44,15 @@ pub(super) const FILL: Implementation = implementation!(|node| {
     let (shape, value) = (Shape::from_signed(node.ints(0)?.iter().copied())?, node.input(1)?.scalar()?);
     let output = node.output_like(0, &value, shape)?;
     emit_fill(node, REFERENCE, Some(value), &output, output.operand)
-}; "fill" => run_fill);
+}; "fill" => run_fill => Form::Fill);
 
 pub(super) const ZEROS_LIKE: Implementation = implementation!(|node| {
     let input = node.input(0)?;
     let output = node.output_like(0, &input, input.shape)?;
     emit_fill(node, REFERENCE, None, &output, output.operand)
-}; "fill" => run_fill);
+}; "fill" => run_fill => Form::Fill);
 
-pub(super) const ONE_HOT: Implementation =
-    implementation!(lower_one_hot; "fill" => run_fill, "one hot" => run_mark::<i32>, "one hot" => run_mark::<i64>);
+pub(super) const ONE_HOT: Implementation = implementation!(lower_one_hot; "fill" => run_fill => Form::Fill, "one hot" => run_mark::<i32>, "one hot" => run_mark::<i64>);
 
 fn lower_one_hot(node: &mut Node) -> Result<()> {
     let (indices, depth, on) =

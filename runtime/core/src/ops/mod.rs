@@ -73,15 +73,15 @@ impl crate::Element for Flag {
 }
 
 /// An [`Implementation`](crate::operator_set::Implementation): a lowering, and its kernels in order. Those after
-/// `fast` exist only with that feature.
+/// `fast` exist only with that feature. A reference kernel that drivers can run too ends in its [`Form`](crate::plan::Form).
 macro_rules! implementation {
-    ($lower:expr; $($name:expr => $run:expr),* $(; fast $($fast_name:expr => $fast_run:expr),*)?) => {
+    ($lower:expr; $($name:expr => $run:expr $(=> $form:expr)?),* $(; fast $($fast_name:expr => $fast_run:expr),*)?) => {
         $crate::operator_set::Implementation {
             lower: $lower,
             kernels: const {
                 &[
-                    $($crate::plan::Kernel { name: $name, run: $run },)*
-                    $($(#[cfg(feature = "fast")] $crate::plan::Kernel { name: $fast_name, run: $fast_run },)*)?
+                    $($crate::plan::Kernel::new($name, $run)$(.in_form($form))?,)*
+                    $($(#[cfg(feature = "fast")] $crate::plan::Kernel::new($fast_name, $fast_run),)*)?
                 ]
             },
         }
@@ -102,7 +102,7 @@ mod prelude {
     pub(super) use super::{FAST, Shared};
     pub(super) use crate::error::{Problem, Result, ensure};
     pub(super) use crate::operator_set::Implementation;
-    pub(super) use crate::plan::{Call, Operand, Outcome, typed};
+    pub(super) use crate::plan::{Call, Form, Operand, Outcome, typed};
     pub(super) use crate::planner::{Node, Value};
     pub(super) use crate::{Element, Shape};
 }

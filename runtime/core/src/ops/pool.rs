@@ -80,7 +80,7 @@ pub(super) const MAXIMUM_FLOAT: Implementation = implementation!(|node| {
 });
 
 pub(super) const fn average<T: Quantized>() -> Implementation {
-    implementation!(|node| lower::<T>(node, |pool| size_of::<T>() == 1 && pool.has_fast_average()); "average pool" => |call| run(call, pool::average::<T>); fast "simd pool" => |mut call| {
+    implementation!(|node| lower::<T>(node, |pool| size_of::<T>() == 1 && pool.has_fast_average()); "average pool" => |call| run(call, pool::average::<T>) => Form::Average; fast "simd pool" => |mut call| {
         let (shape, range, workers) = (call.parameter(), *call.parameter(), call.workers());
         let (reads, [output]) = call.open();
         fast::pool::average(workers, shape, ByteType::of::<T>(), range, reads.bytes(0), output);
@@ -89,7 +89,7 @@ pub(super) const fn average<T: Quantized>() -> Implementation {
 }
 
 pub(super) const fn maximum<T: Quantized>() -> Implementation {
-    implementation!(|node| lower::<T>(node, |pool| pool.has_fast_maximum()); "max pool" => |call| run(call, pool::maximum::<T>); fast "simd pool" => |call| {
+    implementation!(|node| lower::<T>(node, |pool| pool.has_fast_maximum()); "max pool" => |call| run(call, pool::maximum::<T>) => Form::Maximum; fast "simd pool" => |call| {
         run_fast_maximum(call, |range: OutputRange| [range.min, range.max].map(T::saturate))
     })
 }

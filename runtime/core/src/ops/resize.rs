@@ -54,13 +54,13 @@ pub(super) const BILINEAR_INT16: Implementation =
 
 pub(super) const BILINEAR_INT8: Implementation = implementation!(
     lower_bilinear::<true>;
-    "bilinear" => |call| run(call, resize::bilinear_fixed::<i8>);
+    "bilinear" => |call| run(call, resize::bilinear_fixed::<i8>) => Form::Bilinear;
     fast "simd bilinear" => |call| run_fast(call, fast::resize::bilinear_int8)
 );
 
 pub(super) const BILINEAR_UINT8: Implementation = implementation!(
     lower_bilinear::<true>;
-    "bilinear" => |call| run(call, resize::bilinear_uint8);
+    "bilinear" => |call| run(call, resize::bilinear_uint8) => Form::Bilinear;
     fast "simd bilinear" => |call| run_fast(call, fast::resize::bilinear_uint8)
 );
 
@@ -72,4 +72,4 @@ pub(super) const NEAREST: Implementation = implementation!(|node| {
     let (reads, [output]) = call.open();
     resize::nearest(shape, width as usize, reads.bytes(0), output);
     DONE
-});
+} => Form::Nearest);

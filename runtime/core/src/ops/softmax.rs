@@ -39,7 +39,7 @@ pub(super) const fn bytes<T: Quantized, U: Quantized + Element>() -> Implementat
         let (reads, [output]) = call.open();
         softmax::bytes::<T, U>(depth as usize, |distance| exponential.at(distance), reads.get(0), typed(output));
         DONE
-    }; fast "simd softmax" => |mut call| {
+    } => Form::Softmax; fast "simd softmax" => |mut call| {
         let (depth, workers) = (*call.parameter::<u32>() as usize, call.workers());
         let (reads, [output]) = call.open();
         let table: &[i32; 256] = bytemuck::from_bytes(reads.bytes(1));

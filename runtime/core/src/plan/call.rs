@@ -23,6 +23,50 @@ pub(crate) type Outcome = Result<Flow>;
 pub(crate) struct Kernel {
     pub(crate) name: &'static str,
     pub(crate) run: fn(Call) -> Outcome,
+    #[cfg(feature = "steps")]
+    pub(crate) form: Form,
+}
+
+impl Kernel {
+    pub(crate) const fn new(name: &'static str, run: fn(Call) -> Outcome) -> Self {
+        Self {
+            name,
+            run,
+            #[cfg(feature = "steps")]
+            form: Form::Opaque,
+        }
+    }
+
+    pub(crate) const fn in_form(self, _form: Form) -> Self {
+        Self {
+            #[cfg(feature = "steps")]
+            form: _form,
+            ..self
+        }
+    }
+}
+
+/// Which kind of `Work` a kernel's parameters are read as. The types are those of its row in the table.
+#[derive(Clone, Copy)]
+pub(crate) enum Form {
+    Opaque,
+    Conv,
+    Depthwise,
+    Dense,
+    Add,
+    Mul,
+    Plain,
+    Average,
+    Maximum,
+    Softmax,
+    Bilinear,
+    Nearest,
+    Sum,
+    ArgMax,
+    Table,
+    Copy,
+    Fill,
+    Gather,
 }
 
 pub(crate) struct Call<'a> {

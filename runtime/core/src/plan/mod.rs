@@ -2,12 +2,14 @@
 
 mod call;
 mod record;
+#[cfg(feature = "steps")]
+pub mod steps;
 
 use bytemuck::Pod;
 use edgerun_kernels::{Cpu, Isa, OneThread, Threads};
 use edgerun_model::{Builtin, OpCode};
 
-pub(crate) use call::{Call, Flow, Kernel, Outcome, Reads, typed};
+pub(crate) use call::{Call, Flow, Form, Kernel, Outcome, Reads, typed};
 pub use record::Endpoint;
 pub(crate) use record::{Fill, Header, Operand, Space, StepHeader};
 
@@ -45,11 +47,20 @@ pub struct Host<'a> {
     pub monitor: Option<&'a mut dyn Monitor>,
     /// Asked before each step. If it says yes, the invocation ends with [`Error::Stopped`].
     pub should_stop: Option<&'a dyn Fn() -> bool>,
+    /// Who may run steps in the CPU's place.
+    pub deputy: Option<&'a mut dyn Deputy>,
+}
+
+/// Runs some of a plan's steps elsewhere.
+pub trait Deputy {
+    /// Asked before the step at `offset`. If it runs that one and perhaps more, it returns the offset of the step after them.
+    /// An error ends the invocation.
+    fn take_over(&mut self, offset: u32, workspace: &mut [u8]) -> Result<Option<u32>, Error>;
 }
 
 impl Default for Host<'_> {
     fn default() -> Self {
-        Self { threads: &OneThread, monitor: None, should_stop: None }
+        Self { threads: &OneThread, monitor: None, should_stop: None, deputy: None }
     }
 }
 
@@ -119,6 +130,11 @@ impl<'a> Plan<'a> {
     }
 
     /// The bytes of input `index` in `workspace`.
+    pub fn input<'w>(&self, workspace: &'w [u8], index: usize) -> Option<&'w [u8]> {
+        workspace.get(self.inputs().get(index)?.operand.range())
+    }
+
+    /// The same, to fill.
     pub fn input_mut<'w>(&self, workspace: &'w mut [u8], index: usize) -> Option<&'w mut [u8]> {
         workspace.get_mut(self.inputs().get(index)?.operand.range())
     }
@@ -152,7 +168,16 @@ impl<'a> Plan<'a> {
             if host.should_stop.is_some_and(|should_stop| should_stop()) {
                 return Err(Error::Stopped);
             }
+            let offset = (steps.len() - rest.len()) as u32;
             let header = take::<StepHeader>(&mut rest, 1)[0];
+            let (step, row) = (Step { subgraph: header.subgraph, operator: header.operator }, usize::from(header.row));
+            if let Some(deputy) = &mut host.deputy
+                && let Some(next) = deputy.take_over(offset, workspace)?
+            {
+                rest = &steps[next as usize..];
+                host.monitor.iter_mut().for_each(|monitor| monitor.step_done(step));
+                continue;
+            }
             let mut call = Call {
                 reads: take(&mut rest, header.reads.into()),
                 writes: take(&mut rest, header.writes.into()),
@@ -163,7 +188,6 @@ impl<'a> Plan<'a> {
                 cpu: self.cpu,
                 threads: host.threads,
             };
-            let (step, row) = (Step { subgraph: header.subgraph, operator: header.operator }, usize::from(header.row));
             let (code, outcome) = match header.kernel {
                 StepHeader::OBSERVE => {
                     if let Some(monitor) = &mut host.monitor {

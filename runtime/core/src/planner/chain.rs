@@ -67,7 +67,7 @@ fn is_byte(element: TensorType) -> bool {
 impl<'a> Graph<'_, 'a> {
     /// The longest chain that starts at operator `first`, if it saves anything.
     pub(super) fn chain_at(&self, subgraph: &Subgraph<'a>, base: u32, first: u32) -> Option<Chain> {
-        if !self.settings.target.fuses() || self.is_shared || self.first_fault.is_some() {
+        if !self.settings.fuses() || self.is_shared || self.first_fault.is_some() {
             return None;
         }
         let head = subgraph.operator(first).ok().filter(|head| arity(head.code, TensorType::Float32).is_some())?;

@@ -119,7 +119,7 @@ impl<'a> Planner<'a> {
         }
         check_buffer(scratch, at_least)?;
         let (mut tensors, spare) = Tensors::carve(&model, counts, scratch)?;
-        if settings.target.fuses() {
+        if settings.fuses() {
             tensors.count_readers(&model)?;
         }
         let sizes = Sizes { plan: 0, workspace: 0, state: 0, scratch: at_least };

@@ -48,13 +48,18 @@ pub trait Binary: Pod {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Add {
-    pub(crate) zero_points: [i32; 2],
-    pub(crate) multipliers: [Multiplier; 2],
-    pub(crate) headroom: u32,
+    /// Of the inputs.
+    pub zero_points: [i32; 2],
+    /// From each input to the common scale.
+    pub multipliers: [Multiplier; 2],
+    /// The bits that inputs are first shifted left by.
+    pub headroom: u32,
     /// 1 to add, -1 to subtract.
-    pub(crate) sign: i32,
-    pub(crate) output_multiplier: Multiplier,
-    pub(crate) output: OutputRange,
+    pub sign: i32,
+    /// From the common scale to the output's.
+    pub output_multiplier: Multiplier,
+    /// The output.
+    pub output: OutputRange,
 }
 
 impl Add {
@@ -130,9 +135,12 @@ impl Binary for ShiftAdd {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Mul {
-    pub(crate) zero_points: [i32; 2],
-    pub(crate) multiplier: Multiplier,
-    pub(crate) output: OutputRange,
+    /// Of the inputs.
+    pub zero_points: [i32; 2],
+    /// From the product to the output's scale.
+    pub multiplier: Multiplier,
+    /// The output.
+    pub output: OutputRange,
 }
 
 impl Mul {

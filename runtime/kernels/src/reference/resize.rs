@@ -9,8 +9,10 @@ use crate::{Input, Quantized};
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Stretch {
-    pub(crate) input: u32,
-    pub(crate) output: u32,
+    /// The input's length.
+    pub input: u32,
+    /// The output's.
+    pub output: u32,
     step: f32,
     /// The step with 10 fraction bits.
     fixed_step: u32,
@@ -20,9 +22,11 @@ pub struct Stretch {
 
 /// The two input positions around an output position, and the weight of each.
 #[derive(Clone, Copy)]
-pub(crate) struct Between<W> {
-    pub(crate) positions: [usize; 2],
-    pub(crate) weights: [W; 2],
+pub struct Between<W> {
+    /// In the input.
+    pub positions: [usize; 2],
+    /// Of each.
+    pub weights: [W; 2],
 }
 
 impl Stretch {
@@ -43,8 +47,9 @@ impl Stretch {
         position.clamp(0, i64::from(self.input) - 1) as usize
     }
 
+    /// Where output `index` lies, for a blend in float32.
     #[inline(always)]
-    pub(crate) fn float(&self, index: usize) -> Between<f32> {
+    pub fn float(&self, index: usize) -> Between<f32> {
         let index = index as f32;
         let position = if self.half_pixel == 1 { (index + 0.5) * self.step - 0.5 } else { index * self.step };
         // The position is above -1, so truncating and clamping is as good as the floor.
@@ -54,8 +59,9 @@ impl Stretch {
         Between { positions, weights: [1.0 - fraction, fraction] }
     }
 
+    /// The same with weights that add up to 1024.
     #[inline(always)]
-    pub(crate) fn fixed(&self, index: usize) -> Between<i32> {
+    pub fn fixed(&self, index: usize) -> Between<i32> {
         let step = i64::from(self.fixed_step);
         let position = index as i64 * step + if self.half_pixel == 1 { step / 2 - 512 } else { 0 };
         let positions = [position / 1024, (position + 1023) / 1024].map(|at| self.inside(at));
@@ -64,7 +70,8 @@ impl Stretch {
         Between { positions, weights: [1024 - fraction, fraction] }
     }
 
-    fn nearest(&self, index: usize) -> usize {
+    /// The input that is nearest to output `index`.
+    pub fn nearest(&self, index: usize) -> usize {
         let position = (index as f32 + if self.half_pixel == 1 { 0.5 } else { 0.0 }) * self.step;
         self.inside(if self.align_corners == 1 { round_f32(position) } else { position as i32 }.into())
     }

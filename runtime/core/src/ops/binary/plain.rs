@@ -118,7 +118,7 @@ pub(in crate::ops) const fn of<F: On<T>, T: Number>() -> Implementation {
     implementation!(|node| {
         let pair = Pair::lower(node, F::activation(node)?)?;
         pair.emit(node, REFERENCE, bytes_of(&pair.bounds))
-    }; F::NAME => run_plain::<F, T>)
+    }; F::NAME => run_plain::<F, T> => Form::Plain)
 }
 
 fn run_plain<F: On<T>, T: Number>(call: Call) -> Outcome {

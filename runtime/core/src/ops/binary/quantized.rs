@@ -58,7 +58,7 @@ pub(in crate::ops) const fn sum_bytes<F: Sum, T: Quantized>() -> Implementation 
     implementation!(|node| {
         let pair = Pair::lower(node, F::activation(node)?)?;
         emit_sum::<F, T>(node, &pair, fast_if(node, true))
-    }; F::NAME => run_quantized::<elementwise::Add, T>; fast "simd add" => run_fast_add::<T>)
+    }; F::NAME => run_quantized::<elementwise::Add, T> => Form::Add; fast "simd add" => run_fast_add::<T>)
 }
 
 pub(in crate::ops) const fn sum_int16<F: Sum>() -> Implementation {
@@ -90,7 +90,7 @@ fn lower_mul<T: Quantized>(node: &mut Node, kernel: u8) -> Result<()> {
 pub(in crate::ops) const fn mul_bytes<T: Quantized>() -> Implementation {
     implementation!(
         |node| lower_mul::<T>(node, fast_if(node, true));
-        Mul::NAME => run_quantized::<elementwise::Mul, T>;
+        Mul::NAME => run_quantized::<elementwise::Mul, T> => Form::Mul;
         fast "simd mul" => run_fast_mul::<T>
     )
 }

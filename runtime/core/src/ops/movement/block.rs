@@ -81,7 +81,7 @@ pub(in crate::ops) const SPACE_TO_BATCH: Implementation = implementation!(|node|
     }
     let walk = transposition([batches, height / rows, rows, width / columns, columns, channels], IN_BATCH, true)?;
     emit_copy(node, walk, input.width(), image, output.operand)
-}; "copy" => run_copy, "fill" => run_fill);
+}; "copy" => run_copy => Form::Copy, "fill" => run_fill => Form::Fill);
 
 pub(in crate::ops) const BATCH_TO_SPACE: Implementation = with_copies(|node| {
     let (input, [rows, columns], margins) = lower_blocks(node)?;

@@ -67,11 +67,11 @@ pub(in crate::ops) const PAD: Implementation = implementation!(|node| {
         node.optional_input(2)?.map(|value| value.scalar()?.of_type(input.element)?.quantized_as(&output)).transpose()?;
     emit_fill(node, SECOND, filler, &output, output.operand)?;
     margins.emit_inner(node, &input, &output.shape, output.operand)
-}; "copy" => run_copy, "fill" => run_fill);
+}; "copy" => run_copy => Form::Copy, "fill" => run_fill => Form::Fill);
 
 /// An operator that puts the input in the output, and then grows it one axis at a time, from the innermost.
 const fn growing(lower: fn(&mut Node) -> Result<()>) -> Implementation {
-    implementation!(lower; "copy" => run_copy, "copy" => |mut call| {
+    implementation!(lower; "copy" => run_copy => Form::Copy, "copy" => |mut call| {
         let (walk, length) = (call.parameter(), *call.parameter::<u32>());
         let (_, [output]) = call.open();
         movement::copy_within(walk, length as usize, output);

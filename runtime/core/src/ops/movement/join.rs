@@ -24,8 +24,7 @@ fn emit_part(
     }
 }
 
-pub(in crate::ops) const CONCATENATION: Implementation =
-    implementation!(lower_concatenation; "copy" => run_copy, "table" => run_table, "splice" => run_splice);
+pub(in crate::ops) const CONCATENATION: Implementation = implementation!(lower_concatenation; "copy" => run_copy => Form::Copy, "table" => run_table => Form::Table, "splice" => run_splice);
 
 fn lower_concatenation(node: &mut Node) -> Result<()> {
     let options: options::Concatenation = node.operator.options()?;

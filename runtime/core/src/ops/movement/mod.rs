@@ -25,7 +25,7 @@ const SECOND: u8 = 1;
 
 /// An operator whose steps all come from [`emit_copy`].
 const fn with_copies(lower: fn(&mut Node) -> Result<()>) -> Implementation {
-    implementation!(lower; "copy" => run_copy)
+    implementation!(lower; "copy" => run_copy => Form::Copy)
 }
 
 /// Emits a copy of elements of `width` bytes, from the first positions of `walk` to its second.

@@ -11,7 +11,7 @@ use crate::ops::prelude::*;
 use crate::shape::{axis, product};
 
 const fn gathering(lower: fn(&mut Node) -> Result<()>) -> Implementation {
-    implementation!(lower; "gather" => run_gather::<i32>, "gather" => run_gather::<i64>)
+    implementation!(lower; "gather" => run_gather::<i32> => Form::Gather, "gather" => run_gather::<i64>)
 }
 
 /// Emits a gather over `axes` of the input, of which the first `batch_axes` are shared with the indices. `picks` is the
@@ -70,7 +70,7 @@ pub(in crate::ops) const GATHER_ND: Implementation = gathering(|node| {
 
 pub(in crate::ops) const EMBEDDING_LOOKUP: Implementation = implementation!(
     lower_lookup;
-    "gather" => run_gather::<i32>,
+    "gather" => run_gather::<i32> => Form::Gather,
     "dequantizing gather" => |call| run_lookup(call, |table, index| table[index] as i8),
     "dequantizing gather" => |call| run_lookup(call, nibble)
 );
@@ -113,7 +113,7 @@ fn run_lookup(mut call: Call, stored: impl Fn(&[u8], usize) -> i8) -> Outcome {
 
 /// A copy of the values for false, then those for true where the condition holds.
 const fn selecting(lower: fn(&mut Node) -> Result<()>) -> Implementation {
-    implementation!(lower; "copy" => run_copy, "select" => |mut call| {
+    implementation!(lower; "copy" => run_copy => Form::Copy, "select" => |mut call| {
         let (walk, width) = (call.parameter::<Walk>(), *call.parameter::<u32>());
         let (reads, [output]) = call.open();
         movement::overwrite_where(walk, width as usize, reads.bytes(0), reads.bytes(1), output);

@@ -68,7 +68,7 @@ pub(in crate::ops) const REVERSE: Implementation = with_copies(|node| {
 });
 
 pub(in crate::ops) const SLICE: Implementation =
-    implementation!(lower_slice; "copy" => run_copy, "slice" => Window::read::<false>);
+    implementation!(lower_slice; "copy" => run_copy => Form::Copy, "slice" => Window::read::<false>);
 
 fn lower_slice(node: &mut Node) -> Result<()> {
     let (input, is_fixed) = (node.input(0)?, node.is_constant(1)?);
@@ -98,7 +98,7 @@ fn lower_slice(node: &mut Node) -> Result<()> {
 }
 
 pub(in crate::ops) const STRIDED_SLICE: Implementation =
-    implementation!(lower_strided_slice; "copy" => run_copy, "slice" => Window::read::<true>);
+    implementation!(lower_strided_slice; "copy" => run_copy => Form::Copy, "slice" => Window::read::<true>);
 
 fn lower_strided_slice(node: &mut Node) -> Result<()> {
     let options: options::StridedSlice = node.operator.options()?;

@@ -60,6 +60,7 @@ fn lower<'a>(node: &mut Node<'_, '_, 'a>, depthwise: bool) -> Result<Product<'a,
 
 impl<const DEPTHWISE: bool> Loop for Convolution<DEPTHWISE> {
     const NAME: &str = if DEPTHWISE { "depthwise" } else { "conv" };
+    const FORM: Form = if DEPTHWISE { Form::Depthwise } else { Form::Conv };
     type Shape = ConvShape;
     type Factor = Multiplier;
 

@@ -14,6 +14,7 @@ pub(in crate::ops) struct FullyConnected;
 
 impl Loop for FullyConnected {
     const NAME: &str = "fully connected";
+    const FORM: Form = Form::Dense;
     /// The length of a row.
     type Shape = u32;
     /// Alone among the operators, it scales in floating point.

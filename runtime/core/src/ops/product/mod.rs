@@ -57,6 +57,7 @@ impl<S> Product<'_, S> {
 
 pub(super) trait Loop {
     const NAME: &str;
+    const FORM: Form = Form::Opaque;
     type Shape: Pod;
     /// How integer sums are scaled.
     type Factor: Factor;
@@ -109,7 +110,7 @@ pub(super) const fn float<L: Loop>() -> Implementation {
         let (reads, output) = (product.reads(TensorType::Float32)?, product.output.of_type(TensorType::Float32)?);
         prefer_fast!(node, product, System::Floats);
         node.emit(REFERENCE, &[bytes_of(&product.shape), bytes_of(&product.bounds)], &reads, &[output.operand])
-    }; L::NAME => run_float::<L>)
+    }; L::NAME => run_float::<L> => L::FORM)
 }
 
 fn run_float<L: Loop>(mut call: Call) -> Outcome {
@@ -180,7 +181,7 @@ pub(super) const fn bytes<L: Loop, T: Quantized + Element>() -> Implementation {
     implementation!(|node| {
         let product = L::lower(node)?;
         lower_integer::<L, T>(node, product, (REFERENCE, TensorType::Int32))
-    }; L::NAME => run_integer::<L, T, T, i32>)
+    }; L::NAME => run_integer::<L, T, T, i32> => L::FORM)
 }
 
 /// int16 values with weights `W`. The bias decides the width of the sums, and with it the rounding.

@@ -112,7 +112,7 @@ fn scaled<T: Quantized>([input, output]: &[Value; 2], real: impl FnOnce(f64, f64
 pub(super) const fn sum<const MEAN: bool, T: Quantized>() -> Implementation {
     implementation!(
         |node| lower_sum::<T>(node, MEAN);
-        if MEAN { "mean" } else { "sum" } => run_sum::<T>;
+        if MEAN { "mean" } else { "sum" } => run_sum::<T> => Form::Sum;
         fast if MEAN { "simd mean" } else { "simd sum" } => run_fast_sum::<T>
     )
 }

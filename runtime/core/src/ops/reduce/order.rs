@@ -20,7 +20,7 @@ pub(in crate::ops) const fn arg_max_bytes<T: Quantized>() -> Implementation {
         #[cfg(not(feature = "fast"))]
         let applies = |_| false;
         lower_arg(node, applies)
-    }; "arg max" => run_arg::<true, T>; fast "simd arg max" => run_fast_arg_max::<T>)
+    }; "arg max" => run_arg::<true, T> => Form::ArgMax; fast "simd arg max" => run_fast_arg_max::<T>)
 }
 
 fn lower_arg(node: &mut Node, fast_applies: fn([u32; 2]) -> bool) -> Result<()> {

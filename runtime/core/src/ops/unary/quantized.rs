@@ -24,7 +24,7 @@ fn emit_table(node: &mut Node, table: &ByteTable, input: Operand, output: Operan
 }
 
 const fn with_table(lower: fn(&mut Node) -> Result<()>) -> Implementation {
-    implementation!(lower; "table" => run_table)
+    implementation!(lower; "table" => run_table => Form::Table)
 }
 
 pub(in crate::ops) fn run_table(call: Call) -> Outcome {

@@ -12,7 +12,7 @@ type Margins = [[u32; 2]; 2];
 
 impl<'a> Node<'_, '_, 'a> {
     fn may_fuse(&self) -> bool {
-        self.graph.settings.target.fuses() && !self.is_folded && !self.graph.is_shared
+        self.graph.settings.fuses() && !self.is_folded && !self.graph.is_shared
     }
 
     /// The input of a PAD and its margins, if it adds a few zeros to rows and columns alone.
@@ -61,7 +61,7 @@ impl<'a> Node<'_, '_, 'a> {
 
     /// A convolution's input 0. If a PAD has left its work to it, that is the PAD's input, with the margins.
     pub(crate) fn input_before_padding(&mut self) -> Result<(Value<'a>, Margins)> {
-        if self.graph.settings.target.fuses()
+        if self.graph.settings.fuses()
             && self.slot(self.input_index(0)?).home == Home::PADDED
             && let Some((input, margins)) = self.spatial_padding(&self.subgraph.operator(self.position[1] - 1)?)?
         {

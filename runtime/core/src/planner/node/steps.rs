@@ -4,12 +4,12 @@ use bytemuck::{Pod, bytes_of, cast_slice};
 use edgerun_kernels::{Cpu, OneThread};
 
 use super::Node;
-use crate::Limit;
 use crate::error::{Problem, Result, ensure};
 use crate::operator_set::Found;
 use crate::plan::{Call, Operand, Space, StepHeader};
 use crate::planner::Sources;
 use crate::planner::tensors::{Home, NOT_EARLY, advance};
+use crate::{Limit, Settings};
 
 /// What a step costs before it has done anything, in multiply-adds.
 const STEP_WORK: u64 = 100;
@@ -19,7 +19,9 @@ const MAX_PARAMETERS: usize = 448;
 impl Node<'_, '_, '_> {
     /// The instruction set and the thread count, if this operator may use a fast kernel.
     pub(crate) fn fast(&self) -> Option<(edgerun_kernels::Isa, u32)> {
-        self.graph.settings.target.isa.filter(|_| !self.is_folded).map(|isa| (isa, self.graph.settings.target.threads))
+        let (Settings { target, plain_operators, .. }, [subgraph, index]) = (&self.graph.settings, self.position);
+        let is_plain = subgraph == self.graph.model.main() && plain_operators.get(index as usize) == Some(&true);
+        target.isa.filter(|_| !self.is_folded && !is_plain).map(|isa| (isa, target.threads))
     }
 
     /// Adds `length` bytes to the plan. `fill` runs only when the plan is written, on zeroed bytes.

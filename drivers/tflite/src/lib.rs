@@ -1,0 +1,78 @@
+//! Runs whole models in TensorFlow Lite's C library and in LiteRT's, to compare edgerun with.
+
+mod c_api;
+mod litert;
+mod native;
+#[cfg(feature = "tflitec")]
+mod through_crate;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use edgerun_session::driver::{Availability, Backend, Interpreter, ModelBackend};
+use edgerun_session::{Device, DeviceError, LiteRt, TensorInfo, Trouble};
+
+/// The back end for `tflite` and the `litert` devices.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct TfliteBackend {
+    /// An external delegate for `tflite`, such as `libedgetpu.so.1`.
+    pub delegate: Option<PathBuf>,
+}
+
+impl From<TfliteBackend> for Backend {
+    fn from(backend: TfliteBackend) -> Self {
+        Self::Models(Arc::new(backend))
+    }
+}
+
+fn failure(reason: &str) -> DeviceError {
+    DeviceError::new(
+        Trouble::Failed,
+        reason,
+        "Its own message, if any, is above. It may be too old for the model, or need a delegate.",
+    )
+}
+
+/// Checks that the other runtime's tensor has the length of ours.
+fn check_length(runtime: &str, theirs: usize, ours: usize) -> Result<(), DeviceError> {
+    let reason = || format!("a tensor has {theirs} bytes in {runtime}, and {ours} in edgerun");
+    if theirs == ours {
+        Ok(())
+    } else {
+        Err(DeviceError::new(Trouble::Failed, &reason(), "Run the model with the shapes that it declares."))
+    }
+}
+
+impl ModelBackend for TfliteBackend {
+    fn serves(&self, device: &Device) -> bool {
+        matches!(device, Device::Tflite | Device::LiteRt(_))
+    }
+
+    fn devices(&self) -> Vec<Availability> {
+        let tflite =
+            if cfg!(feature = "tflitec") { Ok("TensorFlow Lite, through tflitec".into()) } else { c_api::describe() };
+        let modes = [
+            (LiteRt::Reference, "LiteRT's reference kernels"),
+            (LiteRt::Xnnpack, "LiteRT with XNNPACK, which is not exact"),
+        ];
+        let modes =
+            modes.map(|(mode, text)| Availability::new(Device::LiteRt(mode), litert::check().map(|()| text.into())));
+        [Availability::new(Device::Tflite, tflite)].into_iter().chain(modes).collect()
+    }
+
+    fn load(
+        &self,
+        device: &Device,
+        model: Arc<[u8]>,
+        inputs: &[TensorInfo],
+        threads: usize,
+    ) -> Result<Box<dyn Interpreter>, DeviceError> {
+        Ok(match (device, &self.delegate) {
+            (Device::LiteRt(mode), _) => Box::new(litert::Compiled::new(model, *mode, threads)?),
+            #[cfg(feature = "tflitec")]
+            (_, None) => Box::new(through_crate::Loaded::new(model, inputs, threads)?),
+            (_, delegate) => Box::new(c_api::Loaded::new(model, inputs, threads, delegate.as_deref())?),
+        })
+    }
+}

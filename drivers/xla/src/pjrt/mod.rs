@@ -1,0 +1,150 @@
+//! Compiling and running through a PJRT plugin.
+
+mod api;
+mod options;
+
+pub(crate) use api::Plugin;
+use api::*;
+use edgerun_session::{DeviceError, Trouble};
+
+use crate::executable::Runtime;
+use crate::failure;
+use crate::graph::{Graph, Type};
+
+/// A plugin's first device.
+pub(crate) struct Client {
+    plugin: Plugin,
+    client: Handle,
+    device: usize,
+}
+
+fn program(text: &str) -> Fields<4> {
+    const FORMAT: &str = "mlir";
+    Fields::new([address(text), text.len(), address(FORMAT), FORMAT.len()])
+}
+
+impl Client {
+    /// A GPU plugin would take three quarters of the device's memory at once, unless it `is_gpu` and so is told not to.
+    pub(crate) fn new(plugin: Plugin, is_gpu: bool) -> Result<Self, DeviceError> {
+        const NAME: &str = "preallocate";
+        const BOOL: usize = 4;
+        let (option, absent) = (Fields::new([address(NAME), NAME.len(), BOOL, 0, 1]), |reason: &str| {
+            DeviceError::new(
+                Trouble::Absent,
+                reason,
+                "Check that the device and its driver are installed, and visible to this process.",
+            )
+        });
+        // SAFETY: the option outlives the call. The list of devices lasts as long as the client that the handle then owns.
+        unsafe {
+            let created = plugin.call(CLIENT_CREATE, [address(&option), is_gpu.into(), 0, 0, 0, 0, 0, 0, 0]);
+            let client = Handle::new(plugin, created.map_err(|error| absent(error.reason()))?[6], CLIENT_DESTROY);
+            match plugin.call(CLIENT_DEVICES, [client.raw, 0, 0])? {
+                [_, _, 0] => Err(absent("the plugin has no device")),
+                [_, devices, _] => Ok(Self { plugin, client, device: *std::ptr::with_exposed_provenance(devices) }),
+            }
+        }
+    }
+
+    pub(crate) fn description(&self) -> String {
+        // SAFETY: the device, its description and the text last as long as the client.
+        let kind = unsafe {
+            let description = self.plugin.call(DEVICE_DESCRIPTION, [self.device, 0]);
+            description
+                .and_then(|[_, description]| self.plugin.call(DESCRIPTION_KIND, [description, 0, 0]))
+                .map(|[_, start, length]| text([start, length]))
+        };
+        format!("{}, through PJRT", kind.as_deref().unwrap_or("a device"))
+    }
+
+    fn compile_with(&self, stablehlo: &str, options: &[u8]) -> Result<Handle, DeviceError> {
+        let program = program(stablehlo);
+        // SAFETY: the client is live, the program and the options outlive the call, and the result is ours.
+        unsafe {
+            let [.., executable] = self
+                .plugin
+                .call(CLIENT_COMPILE, [self.client.raw, address(&program), address(options), options.len(), 0])?;
+            Ok(Handle::new(self.plugin, executable, LOADED_DESTROY))
+        }
+    }
+
+    /// The HLO that this device would run.
+    pub(crate) fn optimize(&self, stablehlo: &str) -> Result<String, DeviceError> {
+        options::dumping(|options| self.compile_with(stablehlo, options).map(drop))
+    }
+
+    /// # Safety
+    /// `event` must be live, and have no other owner.
+    unsafe fn wait(&self, event: usize) -> Result<(), DeviceError> {
+        // SAFETY: the condition is the caller's.
+        unsafe {
+            let event = Handle::new(self.plugin, event, EVENT_DESTROY);
+            self.plugin.call(EVENT_AWAIT, [event.raw]).map(drop)
+        }
+    }
+}
+
+impl Plugin {
+    /// The HLO that the devices of `topology` would run. None needs to be there.
+    pub(crate) fn optimize_for(self, topology: &str, stablehlo: &str) -> Result<String, DeviceError> {
+        let program = program(stablehlo);
+        // SAFETY: the name, the program and the options outlive the calls, and both results are ours.
+        options::dumping(|options| unsafe {
+            let created = self.call(TOPOLOGY_CREATE, [address(topology), topology.len(), 0, 0, 0]);
+            let unknown = |error: DeviceError| {
+                DeviceError::new(
+                    Trouble::Absent,
+                    error.reason(),
+                    "Name a topology such as v5e:1x1, v4:2x2x1 or v6e:2x2.",
+                )
+            };
+            let topology = Handle::new(self, created.map_err(unknown)?[4], TOPOLOGY_DESTROY);
+            let [.., executable] =
+                self.call(COMPILE, [topology.raw, address(&program), address(options), options.len(), 0, 0])?;
+            drop(Handle::new(self, executable, EXECUTABLE_DESTROY));
+            Ok(())
+        })
+    }
+}
+
+impl Runtime for Client {
+    type Program = Handle;
+    type Buffer = Handle;
+
+    fn compile(&self, graph: &Graph) -> Result<Handle, DeviceError> {
+        self.compile_with(&graph.stablehlo(), &options::for_one_device())
+    }
+
+    fn upload(&self, element: Type, bytes: &[u8]) -> Result<Handle, DeviceError> {
+        const COPY_NOW: usize = 0;
+        let (kind, count) = ([1, 2, 3, 4, 5, 11][element as usize], (bytes.len() / element.width()) as i64);
+        let fields =
+            [self.client.raw, address(bytes), kind, address(&count), 1, 0, 0, COPY_NOW, self.device, 0, 0, 0, 0];
+        // SAFETY: the bytes hold `count` elements, and are not used after the call. The event and the buffer are ours.
+        unsafe {
+            let [.., event, buffer] = self.plugin.call(BUFFER_FROM_HOST, fields)?;
+            let buffer = Handle::new(self.plugin, buffer, BUFFER_DESTROY);
+            self.wait(event).and(Ok(buffer))
+        }
+    }
+
+    fn execute(&self, program: &Handle, arguments: &[&Handle], result: &mut [u8]) -> Result<(), DeviceError> {
+        let (arguments, mut output) = (Vec::from_iter(arguments.iter().map(|buffer| buffer.raw)), 0usize);
+        // Zeros are the defaults, also for the fields that later versions have added.
+        let (mut options, lists) = (Fields::new([0; 16]), [address(&arguments[..]), address_mut(&mut output)]);
+        let fields =
+            [program.raw, address_mut(&mut options), address(&lists[0]), 1, arguments.len(), address(&lists[1]), 0, 0];
+        // SAFETY: there is one list of arguments, and one with room for the program's one result, which is then ours.
+        // `result` is borrowed until the copy has ended.
+        unsafe {
+            self.plugin.call(EXECUTE, fields)?;
+            if output == 0 {
+                return Err(failure("run the model", "it gave no result"));
+            }
+            let output = Handle::new(self.plugin, output, BUFFER_DESTROY);
+            let [.., event] =
+                self.plugin.call(BUFFER_TO_HOST, [output.raw, 0, address_mut(result), result.len(), 0])?;
+            self.wait(event)
+        }
+    }
+}

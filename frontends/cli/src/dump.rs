@@ -1,0 +1,73 @@
+//! `edgerun dump`: the code that a model becomes.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::{self, Command};
+
+use clap::Args;
+use edgerun::backends::{OFFLINE_TPU_SETTINGS, XlaBackend};
+use edgerun::{Device, Ir, Xla};
+use serde::Serialize;
+
+use crate::arguments::CommonArguments;
+use crate::failure::Failure;
+use crate::terminal::{self, Report};
+
+#[derive(Args)]
+pub struct DumpArguments {
+    /// The .tflite file
+    model: PathBuf,
+    /// Which form: plan, stablehlo, hlo, cuda or ptx
+    #[arg(long, value_name = "FORM")]
+    ir: Ir,
+    /// With --ir hlo and --device xla:tpu, compile for these TPUs, which need not be here: v5e:1x1, v4:2x2x1 and so on
+    #[arg(long, value_name = "NAME")]
+    topology: Option<String>,
+    #[command(flatten)]
+    pub common: CommonArguments,
+}
+
+#[derive(Serialize)]
+struct Dump {
+    ir: String,
+    text: String,
+}
+
+pub fn dump(arguments: &DumpArguments) -> Result<(), Failure> {
+    let DumpArguments { model, ir, topology, common } = arguments;
+    if topology.is_some() {
+        if *ir != Ir::Hlo || common.device != [Device::Xla(Xla::Tpu)] {
+            return Err(Failure::usage("--topology goes with --ir hlo and --device xla:tpu"));
+        }
+        restart_unless_offline()?;
+    }
+    let mut xla = XlaBackend::default();
+    xla.topology.clone_from(topology);
+    let text = edgerun::dump(&common.engine.model.open(model)?, &common.options().backend(xla), *ir)?;
+    terminal::print(&Dump { ir: ir.to_string(), text }, common.json)
+}
+
+/// libtpu reads its settings from the environment, which a process cannot safely change for itself.
+fn restart_unless_offline() -> Result<(), Failure> {
+    if OFFLINE_TPU_SETTINGS.iter().all(|(name, value)| env::var_os(name).is_some_and(|found| found == *value)) {
+        return Ok(());
+    }
+    let status = tempfile::tempdir().and_then(|logs| {
+        let log_folder = env::var_os("TPU_LOG_DIR").unwrap_or(logs.path().into());
+        Command::new(env::current_exe()?)
+            .args(env::args_os().skip(1))
+            .envs(OFFLINE_TPU_SETTINGS)
+            .env("TPU_LOG_DIR", log_folder)
+            .status()
+    });
+    match status.map_err(|cause| Failure::device(format!("cannot start again with libtpu's settings: {cause}")))? {
+        status if let Some(code) = status.code() => process::exit(code),
+        status => Err(Failure::device(format!("libtpu ended the compilation with {status}"))),
+    }
+}
+
+impl Report for Dump {
+    fn lines(&self) -> Vec<String> {
+        self.text.lines().map(|line| line.replace('\t', "    ")).collect()
+    }
+}

@@ -1,0 +1,54 @@
+//! The options that say how a model is run, on whichever device.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Args;
+use edgerun::backends::TfliteBackend;
+use edgerun::{Device, Isa, Options, Pin};
+
+use crate::failure::Failure;
+use crate::model_arguments::ModelArguments;
+
+#[derive(Args)]
+pub struct EngineArguments {
+    /// Put operators on devices of their own, as in 0..40=cuda,41..=cpu,SOFTMAX=cpu. Ranges include both ends
+    #[arg(long, value_name = "OPERATORS=DEVICE", value_delimiter = ',')]
+    place: Vec<Pin>,
+    /// Fail if anything would run on the CPU, or on a later device, in place of the named one
+    #[arg(long)]
+    strict: bool,
+    /// Say where each operator goes, and why
+    #[arg(long)]
+    pub log_placement: bool,
+    /// A delegate for the device tflite to load, such as libedgetpu.so.1
+    #[arg(long, value_name = "LIBRARY")]
+    delegate: Option<PathBuf>,
+    /// Cap the instruction set: portable; sse4.1, avx2, avx-vnni or avx512; neon32; neon, neon-dot or neon-i8mm
+    #[arg(long, value_name = "NAME")]
+    isa: Option<Isa>,
+    /// The number of CPU threads [default: one for each core, up to 8]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub model: ModelArguments,
+}
+
+impl EngineArguments {
+    pub fn options(&self) -> Options {
+        let mut tflite = TfliteBackend::default();
+        tflite.delegate.clone_from(&self.delegate);
+        let options = self.model.apply(Options::new().strict(self.strict).backend(tflite));
+        let options = self.place.iter().cloned().fold(options, Options::place);
+        let options = self.isa.into_iter().fold(options, Options::isa);
+        self.threads.map(NonZeroUsize::get).into_iter().fold(options, Options::threads)
+    }
+
+    /// Refuses a delegate that none of `devices` would load.
+    pub fn check_delegate(&self, devices: &[Device]) -> Result<(), Failure> {
+        match self.delegate.is_some() && !devices.contains(&Device::Tflite) {
+            true => Err(Failure::usage("--delegate is only loaded by the device tflite, which is not named")),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! A parity run as JUnit XML: a case for each device's work, for each output, and for the layers.
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::report::ParityReport;
+use crate::terminal::printable;
+
+pub fn render(report: &ParityReport) -> String {
+    let case = |name: String, passed: bool, message: String| {
+        let mut status =
+            if passed { TestCaseStatus::success() } else { TestCaseStatus::non_success(NonSuccessKind::Failure) };
+        status.set_message(printable(&message));
+        let mut case = TestCase::new(printable(&name), status);
+        case.set_classname(printable(&report.model));
+        case
+    };
+    let (mut whole, mut devices) = (Report::new("edgerun parity"), TestSuite::new("devices"));
+    let shares = report.devices.iter().map(|device| &device.share);
+    devices.add_test_cases(
+        shares.map(|share| case(format!("{} runs the model", share.device), share.operators > 0, share.to_string())),
+    );
+    whole.add_test_suite(devices);
+    for comparison in &report.comparisons {
+        let (title, mut suite) = (comparison.title(), TestSuite::new(printable(&comparison.title())));
+        let outputs = comparison.outputs.iter().enumerate();
+        suite.add_test_cases(outputs.map(|(index, output)| {
+            case(format!("{title}: output {index} {}", output.name), output.passed, output.summary())
+        }));
+        suite.add_test_cases(
+            comparison
+                .layer_verdict()
+                .map(|verdict| case(format!("{title}: layers"), comparison.layers_pass(), verdict)),
+        );
+        whole.add_test_suite(suite);
+    }
+    whole.to_string().expect("a string takes any text")
+}

@@ -1,0 +1,128 @@
+//! Back ends that are there, and that are not.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use edgerun_test_support::needed;
+
+use crate::harness::{Outcome, Scratch, command, edgerun, has_device, sample, text};
+
+/// The folder of the stand-ins, if CUDA works through the one there.
+pub fn stand_ins() -> Option<PathBuf> {
+    let folder = edgerun_test_support::stand_ins(env!("CARGO_TARGET_TMPDIR"))?;
+    has_device("cuda", |command| command.env("LD_LIBRARY_PATH", &folder)).and(Some(folder))
+}
+
+fn run_sample(flags: &[&str], variables: &[(&str, &str)]) -> Outcome {
+    Outcome::of(command(&[&[sample("model.tflite").as_str()], flags].concat()).envs(variables.iter().copied()))
+}
+
+#[test]
+fn every_back_end_is_listed_and_each_absent_one_has_a_fix() {
+    let listed = edgerun(&["devices", "--json"]).json();
+    for name in ["cpu", "tflite", "litert:reference", "litert:xnnpack", "cuda", "xla:cpu", "xla:gpu", "xla:tpu"] {
+        let entry = listed.as_array().unwrap().iter().find(|entry| entry["name"] == name).unwrap();
+        assert!(entry["reason"].is_string() && entry["fix"].is_string() == (entry["available"] == false), "{entry}");
+    }
+}
+
+#[test]
+fn a_missing_or_wrong_library_is_exit_4_with_the_devices_that_are_present() {
+    let scratch = Scratch::new();
+    let junk = scratch.file("junk.so", "not a library");
+    for (device, variable) in [
+        ("xla:cpu", "EDGERUN_PJRT_CPU"),
+        ("xla:gpu", "EDGERUN_PJRT_GPU"),
+        ("litert", "EDGERUN_LITERT"),
+        ("tflite", "EDGERUN_TFLITE"),
+    ] {
+        for (path, cause) in [(scratch.path("absent.so"), "is not a file"), (junk.clone(), "does not load")] {
+            run_sample(&["--device", device], &[(variable, &path)])
+                .assert_fails(4, &[cause, variable, "Present here: cpu, cpu:reference"]);
+        }
+    }
+}
+
+#[test]
+fn a_list_falls_back_aloud_unless_it_is_strict() {
+    let absent = [("EDGERUN_PJRT_CPU", "absent.so")];
+    let outcome = run_sample(&["--device", "xla:cpu,cpu", "--json"], &absent);
+    assert!(outcome.stderr.contains("warning: running"), "{}", outcome.stderr);
+    let report = outcome.json();
+    assert!(report["device"] == "cpu" && report["fallback"].as_str().unwrap().contains("absent.so"));
+    run_sample(&["--device", "xla:cpu,cpu", "--strict"], &absent).assert_fails(4, &["absent.so"]);
+}
+
+#[test]
+fn each_trouble_of_cuda_has_its_reason() {
+    let Some(folder) = stand_ins() else { return };
+    let run = |device, variable| run_sample(&["--device", device], &[("LD_LIBRARY_PATH", &text(&folder)), variable]);
+    for (device, variable, cause) in [
+        ("cuda", ("STAND_IN_VERSION", "11040"), "the NVIDIA driver is for CUDA 11.4"),
+        ("cuda", ("STAND_IN_VERSION", "12080"), "NVRTC 13 makes code for a later one"),
+        ("cuda", ("STAND_IN_MEMORY", "1000"), "OUT_OF_MEMORY"),
+        ("cuda", ("CUDA_VISIBLE_DEVICES", ""), "finds no GPU, with CUDA_VISIBLE_DEVICES"),
+        ("cuda:1", ("CUDA_VISIBLE_DEVICES", "3"), "there is no cuda:1"),
+        ("cuda", ("EDGERUN_NVRTC", "absent.so"), "EDGERUN_NVRTC names"),
+    ] {
+        run(device, variable).assert_fails(4, &[cause]);
+    }
+    assert!(
+        run("cuda:1", ("CUDA_VISIBLE_DEVICES", "3,5"))
+            .succeeded()
+            .stderr
+            .contains("100.0% of multiply-adds and 12 of 12 operators on cuda:1")
+    );
+    assert!(edgerun(&["dump", &sample("model.tflite"), "--ir", "ptx"]).succeeded().stdout.contains(".entry product("));
+}
+
+#[test]
+fn a_run_states_each_devices_share() {
+    let (Some(folder), Some(())) = (stand_ins(), has_device("xla:cpu", |command| command)) else { return };
+    let report =
+        run_sample(&["--device", "xla:cpu", "--place", "0..3=cuda", "--json"], &[("LD_LIBRARY_PATH", &text(&folder))])
+            .json();
+    let [xla, cuda] = [0, 1].map(|index| &report["shares"][index]);
+    assert_eq!([&xla["operators"], &cuda["operators"]], [8, 4]);
+    assert!((xla["macs_share"].as_f64().unwrap() + cuda["macs_share"].as_f64().unwrap() - 1.0).abs() < 1e-9);
+    assert_eq!(report["results"][0]["outputs"], run_sample(&["--json"], &[]).json()["results"][0]["outputs"]);
+    assert!(
+        edgerun(&["dump", &sample("model.tflite"), "--ir", "hlo"]).succeeded().stdout.contains("is_scheduled=true")
+    );
+}
+
+#[test]
+fn tflite_loads_a_delegate_or_says_why_not() {
+    let (Some(folder), Some(())) = (stand_ins(), has_device("tflite", |command| command)) else { return };
+    let flags = ["--device", "tflite", "--delegate", &text(&folder.join("libdelegate.so"))];
+    let stderr = run_sample(&flags, &[]).succeeded().stderr;
+    assert!(stderr.contains("delegate: prepare") && stderr.contains("delegate: destroy"), "{stderr}");
+    run_sample(&flags, &[("STAND_IN_NO_DEVICE", "1")]).assert_fails(4, &["the stand-in has no device"]);
+    run_sample(&["--device", "tflite", "--delegate", "libabsent.so.1"], &[]).assert_fails(4, &["libabsent.so.1"]);
+}
+
+/// The command in a network of its own, where libtpu could reach nothing. The loader lists what it opens.
+fn isolated(arguments: &[&str]) -> Option<Outcome> {
+    let works = Command::new("unshare").args(["--net", "true"]).output().is_ok_and(|output| output.status.success());
+    needed(works.then_some(()).ok_or("a network namespace needs root"))?;
+    let mut command = Command::new("unshare");
+    Some(Outcome::of(command.args(["--net", env!("CARGO_BIN_EXE_edgerun")]).args(arguments).env("LD_DEBUG", "files")))
+}
+
+#[test]
+fn libtpu_compiles_for_a_topology_and_is_not_loaded_otherwise() {
+    let (model, loads) = (sample("model.tflite"), |outcome: &Outcome| outcome.stderr.contains("libtpu.so [0]"));
+    let dump = |topology| isolated(&["dump", &model, "--ir", "hlo", "--device", "xla:tpu", "--topology", topology]);
+    let Some(compiled) = dump("v5e:1x1") else { return };
+    if needed(if compiled.stderr.contains("libtpu was not found") { Err("libtpu was not found") } else { Ok(()) })
+        .is_none()
+    {
+        return;
+    }
+    // Only a TPU has tiled layouts.
+    assert!(loads(&compiled) && compiled.succeeded().stdout.contains("{0:T(1024)"));
+    assert_eq!(dump("v99:1x1").unwrap().code, Some(4));
+    for arguments in [&["devices"][..], &[&model], &["inspect", &model, "--device", "xla:tpu"]] {
+        assert!(!loads(&isolated(arguments).unwrap().succeeded()), "{arguments:?}");
+    }
+}

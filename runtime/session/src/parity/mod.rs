@@ -1,0 +1,173 @@
+//! The same inputs on several devices, compared with the first.
+
+mod drift;
+
+pub use drift::Drift;
+
+use crate::{Device, Error, Model, Options, Session, Share, TensorInfo, TensorType, inspect};
+
+/// What floats may differ by if the model multiplies in floats, where the order of additions is free.
+const FLOAT_MODEL_TOLERANCE: f64 = 1e-3;
+
+/// What still counts as the same; see [`Drift::largest`]. The default is exact, but for the floats of a float model.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Tolerance {
+    /// For integers.
+    pub steps: u64,
+    /// For floats.
+    pub fraction: Option<f64>,
+}
+
+/// One device against the first.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// For each output of the model.
+    pub outputs: Vec<Drift>,
+    /// For each tensor that an operator computes, in their order, if that was asked for.
+    pub layers: Vec<Layer>,
+}
+
+/// One tensor inside the model.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Layer {
+    /// The position of the operator that writes it.
+    pub operator: usize,
+    /// That operator's name.
+    pub op: String,
+    /// The differences.
+    pub drift: Drift,
+}
+
+/// A session on each of several devices, and the differences between them so far.
+#[derive(Debug)]
+pub struct Parity {
+    sessions: Vec<Session>,
+    /// The same devices, on a copy of the model that has every tensor as an output. Those run apart, since showing a
+    /// tensor keeps operators from being fused.
+    layered: Vec<Session>,
+    comparisons: Vec<Comparison>,
+    multiplies_floats: bool,
+    invocations: usize,
+}
+
+impl Parity {
+    /// Opens `model` on each of `devices`, none of which stands in for another. Pins apply to all but the first.
+    pub fn new(model: &Model, options: &Options, devices: &[Device], per_layer: bool) -> Result<Self, Error> {
+        if devices.len() < 2 || devices.contains(&Device::Auto) {
+            return Err(Error::Parity("parity needs two or more devices, each by its own name"));
+        }
+        let mut unpinned = options.clone();
+        unpinned.pins.clear();
+        let open = |model: &Model| {
+            let choices = [&unpinned].into_iter().chain(std::iter::repeat(options)).zip(devices);
+            choices
+                .map(|(options, device)| Session::with_options(model, &options.clone().device(device.clone())))
+                .collect::<Result<Vec<_>, _>>()
+        };
+        let sessions = open(model)?;
+        let (tensors, multiplies_floats) = computed_tensors(sessions[0].model(), &unpinned)?;
+        let (mut layered, mut layers) = (Vec::new(), Vec::new());
+        if per_layer {
+            if sessions.iter().any(|session| session.model().id() != model.id()) {
+                return Err(Error::Parity("a compiled model and its twin have no layers in common to compare"));
+            }
+            layered = open(&model.with_outputs(&Vec::from_iter(tensors.iter().map(|(_, _, tensor)| *tensor)))?)?;
+            let described = tensors.into_iter().zip(layered[0].outputs());
+            layers.extend(described.map(|((operator, op, _), tensor)| Layer {
+                operator,
+                op,
+                drift: Drift::new(tensor),
+            }));
+        }
+        let comparison = Comparison { outputs: sessions[0].outputs().iter().map(Drift::new).collect(), layers };
+        Ok(Self {
+            comparisons: vec![comparison; devices.len() - 1],
+            sessions,
+            layered,
+            multiplies_floats,
+            invocations: 0,
+        })
+    }
+
+    /// What the inputs hold.
+    pub fn inputs(&self) -> &[TensorInfo] {
+        self.sessions[0].inputs()
+    }
+
+    /// Invokes the model once on every device, and adds up the differences. State is kept from one call to the next.
+    pub fn compare(&mut self, inputs: &[impl AsRef<[u8]>]) -> Result<(), Error> {
+        let found = Vec::from_iter(inputs.iter().map(|input| input.as_ref().len()));
+        let needed = Vec::from_iter(self.inputs().iter().map(TensorInfo::byte_count));
+        if found != needed {
+            return Err(Error::WrongLengths { found, needed });
+        }
+        for session in self.sessions.iter_mut().chain(&mut self.layered) {
+            for (index, input) in inputs.iter().enumerate() {
+                session.input_bytes_mut(index)?.copy_from_slice(input.as_ref());
+            }
+            session.invoke()?;
+        }
+        for (other, Comparison { outputs, layers }) in (1..).zip(&mut self.comparisons) {
+            for (index, drift) in outputs.iter_mut().enumerate() {
+                drift.add(self.sessions[0].output_bytes(index)?, self.sessions[other].output_bytes(index)?);
+            }
+            for (index, Layer { drift, .. }) in layers.iter_mut().enumerate() {
+                drift.add(self.layered[0].output_bytes(index)?, self.layered[other].output_bytes(index)?);
+            }
+        }
+        self.invocations += 1;
+        Ok(())
+    }
+
+    /// The session on each device.
+    pub fn sessions(&self) -> &[Session] {
+        &self.sessions
+    }
+
+    /// The result for each device after the first.
+    pub fn comparisons(&self) -> &[Comparison] {
+        &self.comparisons
+    }
+
+    /// The largest difference that `tolerance` allows in the tensor of `drift`.
+    pub fn allowed(&self, drift: &Drift, tolerance: Tolerance) -> f64 {
+        match (drift.is_float(), self.multiplies_floats) {
+            (false, _) => tolerance.steps as f64,
+            (true, false) => tolerance.fraction.unwrap_or(0.0),
+            (true, true) => tolerance.fraction.unwrap_or(FLOAT_MODEL_TOLERANCE),
+        }
+    }
+
+    /// Whether anything was compared, every device ran some of the model, and no difference is past `tolerance`.
+    pub fn passes(&self, tolerance: Tolerance) -> bool {
+        let layers = self.comparisons.iter().flat_map(|comparison| &comparison.layers).map(|layer| &layer.drift);
+        let mut drifts = self.comparisons.iter().flat_map(|comparison| &comparison.outputs).chain(layers);
+        self.invocations > 0
+            && self.sessions.iter().all(|session| Share::of(&session.device(), session.placement()).operators > 0)
+            && drifts.all(|drift| drift.largest <= self.allowed(drift, tolerance))
+    }
+}
+
+/// An operator's position and name, and the index of a tensor that it writes.
+type Written = (usize, String, u32);
+
+/// The tensors of numbers that operators compute, and whether any operator multiplies and adds in floats.
+fn computed_tensors(model: &Model, options: &Options) -> Result<(Vec<Written>, bool), Error> {
+    let program = inspect::plan(model, &options.clone().device(Device::CpuReference))?;
+    let (parsed, blame) = (model.parse()?, |cause| model.blame(cause));
+    let graph = parsed.subgraph(parsed.main()).map_err(blame)?;
+    let (mut tensors, mut multiplies_floats) = (Vec::new(), false);
+    for (index, placed) in program.placement.iter().enumerate().filter(|(_, placed)| placed.has_work()) {
+        for tensor in graph.operator(index as u32).map_err(blame)?.outputs.iter() {
+            let declared = graph.tensor(tensor).map_err(blame)?;
+            multiplies_floats |= placed.macs > 0 && declared.element == TensorType::Float32;
+            if declared.element != TensorType::Resource && declared.shape.iter().all(|size| size != 0) {
+                tensors.push((index, placed.op.clone(), tensor));
+            }
+        }
+    }
+    Ok((tensors, multiplies_floats))
+}
