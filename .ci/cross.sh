@@ -1,13 +1,7 @@
 # Installs what cross-building and emulation need, and exports the cargo settings for it.
 # Source it from bash, as root, on Debian 12. With rustup and a network, `rustup target add` replaces the sysroot.
 
-CROSS=${CROSS:-$HOME/.cache/edgerun-cross}
-CROSS_TARGETS=(aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf thumbv7em-none-eabihf)
-
-export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
-export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu"
-export CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_LINKER=arm-linux-gnueabihf-gcc
-export CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_RUNNER="qemu-arm -cpu cortex-a7 -L /usr/arm-linux-gnueabihf"
+source "$(dirname "${BASH_SOURCE[0]}")/cross-env.sh"
 
 # A private view of apt. It adds backports, whose system emulator can sit beside a newer qemu-utils, and arm64.
 APT=(-qq -o "Dir::Etc::SourceList=$CROSS/apt/backports.sources" -o "Dir::State::Lists=$CROSS/apt/lists"
@@ -23,16 +17,15 @@ update_apt() {
 }
 
 install_emulators() {
-  hash qemu-aarch64 qemu-system-{arm,aarch64} {aarch64-linux-gnu,arm-linux-gnueabihf}-gcc cpio 2>/dev/null && return
+  hash qemu-aarch64 qemu-system-{arm,aarch64,riscv32} {aarch64-linux-gnu,arm-linux-gnueabihf}-gcc cpio ssh /usr/sbin/sshd 2>/dev/null && return
   update_apt
   DEBIAN_FRONTEND=noninteractive apt-get "${APT[@]}" install -y --no-remove --no-install-recommends \
     cpio qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
-    qemu-system-{arm,common,data}/bookworm-backports
+    openssh-{client,server} {qemu-system-{arm,riscv,common,data},opensbi}/bookworm-backports
 }
 
 # Unpacks what hil/guest/run boots: Debian's arm64 kernel, its USB/IP modules, and busybox.
 install_guest() {
-  export GUEST_FILES=$CROSS/guest
   [[ -d $GUEST_FILES ]] && return
   update_apt
   local kernel
@@ -69,17 +62,15 @@ build_sysroot() {
 }
 
 install_targets() {
-  local version target name
+  local version target
   version=$(rustc --version | cut -d' ' -f2)
   for target in "${CROSS_TARGETS[@]}"; do
     [[ -d $(rustc --print target-libdir --target "$target") ]] && continue
     build_sysroot "$target" "$CROSS/$version" "$version"
-    name=${target^^}
-    export "CARGO_TARGET_${name//-/_}_RUSTFLAGS=--sysroot=$CROSS/$version/sysroot"
-    export "CARGO_TARGET_${name//-/_}_RUSTDOCFLAGS=--sysroot=$CROSS/$version/sysroot"
   done
 }
 
 install_emulators
 install_guest
 install_targets
+source "$(dirname "${BASH_SOURCE[0]}")/cross-env.sh"

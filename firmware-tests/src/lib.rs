@@ -1,38 +1,49 @@
-//! Runs a model from flash, in the arena that the host measured. No allocator is linked, so any use of one would not build.
+//! What the tests need from a board: logs, an exit code, a clock, and the sizes of flash and stack in use.
+//!
+//! No allocator is linked, so any use of one would not build.
 
 #![no_std]
 
-use edgerun_core::{Arena, Error, Interpreter, OperatorSet, Target};
-use semihosting::{println, process};
+#[cfg_attr(target_arch = "arm", path = "cortex_m.rs")]
+#[cfg_attr(target_arch = "riscv32", path = "riscv.rs")]
+mod cpu;
+pub mod memory;
 
-/// What `build.rs` worked out.
-pub mod measured {
-    use edgerun_core::TensorType::*;
-    use edgerun_core::{Builtin, OpCode, Operator, OperatorSet, Types};
+#[cfg(feature = "probe")]
+use defmt_rtt as _;
+#[cfg(not(feature = "probe"))]
+use defmt_semihosting as _;
 
-    include!(concat!(env!("OUT_DIR"), "/measured.rs"));
-}
+/// What [`measure`] counts.
+pub const UNIT: &str = if cfg!(feature = "probe") { "cycles" } else { "instructions" };
 
-use measured::{ARENA_BYTES, CASES, MODEL};
-
-/// Checks the arena size and the goldens, then ends the emulator; a panic ends it with a failure.
-pub fn check(operators: OperatorSet, arena: &mut Arena<ARENA_BYTES>) -> ! {
-    let refusal = Interpreter::new(MODEL, operators, Target::small(), &mut arena[..ARENA_BYTES - 1]).err();
-    let exact = Error::ArenaTooSmall { needed: ARENA_BYTES, available: ARENA_BYTES - 1 };
-    assert!(refusal == Some(exact), "the target and the host disagree on the arena size");
-
-    let mut interpreter =
-        Interpreter::new(MODEL, operators, Target::small(), arena).unwrap_or_else(|error| panic!("{error}"));
-    for (index, &(input, expected)) in CASES.iter().enumerate() {
-        interpreter.input_mut(0).expect("the model has an input").copy_from_slice(input);
-        interpreter.invoke().unwrap_or_else(|error| panic!("{error}"));
-        assert!(interpreter.output(0) == Some(expected), "case {index} differs from its golden");
+/// The cycles that `work` takes on a board. QEMU's clock follows the instructions, so there a loop of known length turns
+/// ticks into those.
+pub fn measure(work: &mut dyn FnMut()) -> u64 {
+    const TURNS: u32 = 500_000;
+    let ticks = cpu::ticks(work).saturating_sub(cpu::ticks(&mut || {}));
+    if cfg!(feature = "probe") {
+        return ticks;
     }
-    println!("{} cases match their goldens, in an arena of {ARENA_BYTES} bytes", CASES.len());
-    process::exit(0)
+    let [short, long] = [1, 1 + TURNS].map(|turns| cpu::ticks(&mut || cpu::spin(turns)));
+    ticks * 2 * u64::from(TURNS) / (long - short)
 }
 
-#[cortex_m_rt::exception]
-unsafe fn HardFault(_: &cortex_m_rt::ExceptionFrame) -> ! {
-    process::exit(2)
+/// The message is left out, as formatting it would take more flash than some models' kernels.
+#[panic_handler]
+fn panic(info: &core::panic::PanicInfo) -> ! {
+    if let Some(place) = info.location() {
+        defmt::error!("panicked at {=str}:{=u32}", place.file(), place.line());
+    }
+    semihosting::process::exit(1)
+}
+
+#[defmt::panic_handler]
+fn logged_panic() -> ! {
+    semihosting::process::exit(1)
+}
+
+fn fault() -> ! {
+    defmt::error!("the CPU faulted");
+    semihosting::process::exit(2)
 }

@@ -87,14 +87,19 @@ pub fn corpus() -> Option<impl Iterator<Item = CorpusModel>> {
         entries.flatten().map(|entry| entry.path()).filter(|path| path.join("model.tflite").exists()).collect();
     assert!(!folders.is_empty(), "the corpus has no models");
     folders.sort();
-    Some(folders.into_iter().map(|folder| {
+    Some(folders.into_iter().map(|folder| CorpusModel::read(&folder)))
+}
+
+impl CorpusModel {
+    /// One folder of a corpus.
+    pub fn read(folder: &Path) -> Self {
         let cases = (0..).map_while(|index| Case::read(&folder.join(format!("case{index}")), ""));
         let sequence: Vec<_> =
             (0..).map_while(|step| Case::read(&folder.join("sequence"), &format!("step{step:02}_"))).collect();
-        CorpusModel {
+        Self {
             name: folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             bytes: fs::read(folder.join("model.tflite")).expect("the model can be read"),
             runs: cases.map(|case| vec![case]).chain(Some(sequence).filter(|steps| !steps.is_empty())).collect(),
         }
-    }))
+    }
 }

@@ -1,6 +1,7 @@
 //! Test data, and a writer of small models.
 
 mod builder;
+pub mod compiled;
 mod data;
 mod generated;
 

@@ -63,6 +63,7 @@ impl fmt::Display for Link {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say what the variants are")]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum UsbError {
     #[error("no answer in time")]
     Timeout,

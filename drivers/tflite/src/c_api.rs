@@ -10,6 +10,7 @@ use edgerun_session::driver::Interpreter;
 use edgerun_session::driver::library::Library;
 use edgerun_session::{DeviceError, TensorInfo, Trouble};
 
+use crate::delegated::Onlooker;
 use crate::native::{Owned, Pointer, functions};
 use crate::{check_length, failure};
 
@@ -93,8 +94,8 @@ pub(crate) struct Loaded {
     api: Api,
     interpreter: Pointer,
     _owned: Owned,
-    /// Last, as the library reads it in place.
-    _file: Arc<[u8]>,
+    /// Last, as the library reads them in place.
+    _borrowed: (Arc<[u8]>, Box<Onlooker>),
 }
 
 // SAFETY: an interpreter may be used from any thread, by one at a time.
@@ -113,9 +114,10 @@ impl Loaded {
         threads: usize,
         delegate: Option<&Path>,
     ) -> Result<Self, DeviceError> {
+        let onlooker = Onlooker::new();
         let (api, mut owned, refused) = (api()?, Owned::default(), || failure("TensorFlow Lite refuses the model"));
         // SAFETY: each object is kept with its own destructor, and is used only once it is known not to be null. The file
-        // outlives them. The library has read the same graph, so it has these inputs.
+        // and the onlooker outlive them. The library has read the same graph, so it has these inputs.
         unsafe {
             let model =
                 owned.keep((api.ModelCreate)(file.as_ptr(), file.len()), api.ModelDelete).ok_or_else(refused)?;
@@ -124,6 +126,7 @@ impl Loaded {
             (api.InterpreterOptionsSetNumThreads)(options, threads as i32);
             if let Some(path) = delegate {
                 (api.InterpreterOptionsAddDelegate)(options, make_delegate(path, &mut owned)?);
+                (api.InterpreterOptionsAddDelegate)(options, onlooker.as_delegate());
             }
             let interpreter =
                 owned.keep((api.InterpreterCreate)(model, options), api.InterpreterDelete).ok_or_else(refused)?;
@@ -135,7 +138,15 @@ impl Loaded {
                 )?;
             }
             check((api.InterpreterAllocateTensors)(interpreter), "prepare the model")?;
-            Ok(Self { api, interpreter, _owned: owned, _file: file })
+            if let Some(path) = delegate.filter(|_| !onlooker.has_seen_delegate()) {
+                let reason = format!("the delegate {path:?} takes none of this model's operators");
+                return Err(DeviceError::new(
+                    Trouble::Failed,
+                    &reason,
+                    "Give it a model that is made for it, or leave it out.",
+                ));
+            }
+            Ok(Self { api, interpreter, _owned: owned, _borrowed: (file, onlooker) })
         }
     }
 }

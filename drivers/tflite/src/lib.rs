@@ -1,6 +1,7 @@
 //! Runs whole models in TensorFlow Lite's C library and in LiteRT's, to compare edgerun with.
 
 mod c_api;
+mod delegated;
 mod litert;
 mod native;
 #[cfg(feature = "tflitec")]
@@ -30,7 +31,7 @@ fn failure(reason: &str) -> DeviceError {
     DeviceError::new(
         Trouble::Failed,
         reason,
-        "Its own message, if any, is above. It may be too old for the model, or need a delegate.",
+        "Its own message, if any, is above. That runtime may lack something that the model uses, or need a delegate.",
     )
 }
 
@@ -65,11 +66,11 @@ impl ModelBackend for TfliteBackend {
         &self,
         device: &Device,
         model: Arc<[u8]>,
-        inputs: &[TensorInfo],
+        tensors @ [inputs, _]: [&[TensorInfo]; 2],
         threads: usize,
     ) -> Result<Box<dyn Interpreter>, DeviceError> {
         Ok(match (device, &self.delegate) {
-            (Device::LiteRt(mode), _) => Box::new(litert::Compiled::new(model, *mode, threads)?),
+            (Device::LiteRt(mode), _) => Box::new(litert::Checked::new(model, tensors, *mode, threads)?),
             #[cfg(feature = "tflitec")]
             (_, None) => Box::new(through_crate::Loaded::new(model, inputs, threads)?),
             (_, delegate) => Box::new(c_api::Loaded::new(model, inputs, threads, delegate.as_deref())?),

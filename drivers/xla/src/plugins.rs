@@ -28,6 +28,8 @@ const TPU: Library = Library {
     install: "Run `pip install libtpu`",
 };
 
+const BY_PATH: Library = Library { name: "a PJRT plugin", variable: "", in_packages: &[], install: "Correct the path" };
+
 /// The environment in which libtpu compiles without a TPU. Without it, loading libtpu asks a cloud metadata server what
 /// machine this is.
 pub const OFFLINE_TPU_SETTINGS: [(&str, &str); 7] = [
@@ -71,7 +73,7 @@ pub(crate) fn offline_tpu() -> Result<Plugin, DeviceError> {
 pub(crate) fn client(platform: &Xla) -> Result<Client, DeviceError> {
     let (library, path) = match platform {
         Xla::Tpu => (TPU, find_tpu()?),
-        Xla::Plugin(path) => (Library { name: "a PJRT plugin", install: "Correct the path", ..GPU }, path.clone()),
+        Xla::Plugin(path) => (BY_PATH, path.clone()),
         Xla::Gpu => (GPU, GPU.find()?),
         _ => (CPU, CPU.find()?),
     };

@@ -13,7 +13,9 @@ use crate::coral::CoralArguments;
 use crate::dump::DumpArguments;
 use crate::engine_arguments::EngineArguments;
 use crate::failure::Failure;
+use crate::firmware::Microcontroller;
 use crate::parity::ParityArguments;
+use crate::soak::SoakArguments;
 
 /// Runs TensorFlow Lite models
 #[derive(Parser)]
@@ -35,6 +37,8 @@ pub enum Command {
     Bench(BenchArguments),
     /// Run the same inputs on several devices, and compare their outputs with the first's
     Parity(ParityArguments),
+    /// Run a model for a long time, and watch for changed answers, resets, heat and growing memory
+    Soak(SoakArguments),
     /// Print the code that a model becomes
     Dump(DumpArguments),
     /// List what can run here, and for the rest, why not and what to do
@@ -49,6 +53,7 @@ impl Command {
             Self::Run(RunArguments { common, .. })
             | Self::Inspect(InspectArguments { common, .. })
             | Self::Bench(BenchArguments { common, .. })
+            | Self::Soak(SoakArguments { common, .. })
             | Self::Dump(DumpArguments { common, .. }) => Some(&common.engine),
             Self::Parity(arguments) => Some(&arguments.engine),
             Self::Devices(_) | Self::Doctor(_) => None,
@@ -99,6 +104,9 @@ pub struct RunArguments {
 pub struct InspectArguments {
     /// The .tflite file
     pub model: PathBuf,
+    /// Plan for firmware, and give the exact arena size and the operators to link
+    #[arg(long, value_name = "CPU", ignore_case = true, conflicts_with_all = ["place", "isa", "threads", "delegate"])]
+    pub target: Option<Microcontroller>,
     #[command(flatten)]
     pub common: CommonArguments,
 }

@@ -1,9 +1,11 @@
 //! `edgerun inspect`: what a model holds, and what would run it.
 
+use edgerun::Device;
 use serde::Serialize;
 
 use crate::arguments::InspectArguments;
 use crate::failure::Failure;
+use crate::firmware::{self, FirmwareReport};
 use crate::table::Align::{Left, Right};
 use crate::table::table;
 use crate::tensors::Description;
@@ -18,6 +20,8 @@ struct InspectReport {
     arena_bytes: Option<usize>,
     unsupported: Vec<Unsupported>,
     placement: Vec<Placement>,
+    #[serde(flatten)]
+    firmware: Option<FirmwareReport>,
 }
 
 #[derive(Serialize)]
@@ -39,7 +43,12 @@ struct Placement {
 
 pub fn inspect(arguments: &InspectArguments) -> Result<(), Failure> {
     let model = arguments.common.engine.model.open(&arguments.model)?;
-    let inspection = edgerun::inspect(&model, &arguments.common.options())?;
+    let options = arguments.common.options();
+    let options = if arguments.target.is_some() { options.device(Device::CpuReference) } else { options };
+    let mut inspection = edgerun::inspect(&model, &options)?;
+    let (target, limits) =
+        (arguments.target.filter(|_| inspection.unsupported.is_empty()), arguments.common.engine.model.limits());
+    let firmware = target.map(|target| firmware::plan(target, &model, limits, &mut inspection)).transpose()?;
     let unsupported = inspection.unsupported.into_iter();
     let placement = inspection.placement.into_iter();
     let report = InspectReport {
@@ -54,12 +63,13 @@ pub fn inspect(arguments: &InspectArguments) -> Result<(), Failure> {
         placement: placement
             .map(|at| Placement {
                 op: at.op,
-                device: at.device.to_string(),
+                device: firmware.as_ref().map_or_else(|| at.device.to_string(), FirmwareReport::name),
                 kernel: at.kernel,
                 macs: at.macs,
                 reason: at.reason.as_deref().map(Into::into),
             })
             .collect(),
+        firmware,
     };
     terminal::print(&report, arguments.common.json)?;
     if report.unsupported.is_empty() {
@@ -88,6 +98,7 @@ impl Report for InspectReport {
             lines.extend(tensors.iter().enumerate().map(|(position, tensor)| format!("{role} {position}: {tensor:#}")));
         }
         lines.extend(self.arena_bytes.map(|bytes| format!("arena: {bytes} bytes")));
+        lines.extend(self.firmware.iter().flat_map(FirmwareReport::lines));
         if !self.placement.is_empty() {
             let macs = self.placement.iter().fold(0, |sum, operator| operator.macs.saturating_add(sum));
             lines.extend([format!("{}, {macs} MACs", counted(self.placement.len(), "operator")), String::new()]);

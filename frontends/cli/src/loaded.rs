@@ -101,8 +101,11 @@ impl Loaded {
             Engine::Pipeline(pipeline) => (pipeline.isa(), pipeline.threads()),
         };
         let load_us = microseconds(start.elapsed());
-        let shares =
-            if let Engine::Session(session) = &engine { DeviceShare::beside_the_cpu(session) } else { Vec::new() };
+        let shares = if let Engine::Session(session) = &engine {
+            DeviceShare::beside_the_cpu(&session.device(), session.placement())
+        } else {
+            Vec::new()
+        };
         shares
             .iter()
             .filter(|share| share.operators == 0)
@@ -164,7 +167,7 @@ impl Loaded {
             Engine::Session(session) => {
                 one_by_one(session, groups.into_iter(), deliver)?;
                 // The twin may have taken over.
-                self.setup.shares = DeviceShare::beside_the_cpu(session);
+                self.setup.shares = DeviceShare::beside_the_cpu(&session.device(), session.placement());
                 Ok(())
             }
             Engine::Pipeline(pipeline) => overlapping(pipeline, groups.into_iter(), deliver),

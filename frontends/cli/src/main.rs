@@ -10,6 +10,7 @@ mod doctor;
 mod dump;
 mod engine_arguments;
 mod failure;
+mod firmware;
 mod inputs;
 mod inspect;
 mod loaded;
@@ -18,6 +19,7 @@ mod output_files;
 mod parity;
 mod run;
 mod share;
+mod soak;
 mod table;
 mod tensors;
 mod terminal;
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
         Command::Parity(arguments) => parity::parity(&arguments),
+        Command::Soak(arguments) => soak::soak(&arguments),
         Command::Dump(arguments) => dump::dump(&arguments),
         Command::Devices(arguments) => devices::devices(&arguments),
         Command::Doctor(arguments) => doctor::doctor(&arguments),

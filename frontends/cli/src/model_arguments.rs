@@ -31,6 +31,10 @@ impl ModelArguments {
         Ok(self.signature.as_ref().map_or_else(|| Ok(model.clone()), |name| model.with_signature(name))?)
     }
 
+    pub fn limits(&self) -> Limits {
+        self.limits.iter().fold(Limits::DEFAULT, |limits, &(limit, value)| limits.with(limit, value))
+    }
+
     pub fn apply(&self, mut options: Options) -> Options {
         for (position, (input, sizes)) in self.shapes.iter().enumerate() {
             options = options.input_shape(input.clone().unwrap_or(position.into()), sizes);

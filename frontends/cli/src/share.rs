@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use edgerun::{Device, Placement, Session, Share};
+use edgerun::{Device, Placement, Share};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -20,14 +20,14 @@ impl DeviceShare {
     }
 
     /// For the session's device and for those that operators are pinned to.
-    pub fn beside_the_cpu(session: &Session) -> Vec<Self> {
+    pub fn beside_the_cpu(own: &Device, placement: &[Placement]) -> Vec<Self> {
         let mut devices = Vec::new();
-        for device in [&session.device()].into_iter().chain(session.placement().iter().map(|placed| &placed.device)) {
+        for device in [own].into_iter().chain(placement.iter().map(|placed| &placed.device)) {
             if !device.is_cpu() && !devices.contains(device) {
                 devices.push(device.clone());
             }
         }
-        devices.iter().map(|device| Self::of(device, session.placement())).collect()
+        devices.iter().map(|device| Self::of(device, placement)).collect()
     }
 }
 

@@ -25,14 +25,23 @@ impl Difference {
     }
 }
 
-/// Why a replay did not pass.
+/// Why a command did not pass.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure {
     /// The driver does not do what the trace says.
     #[error(transparent)]
     Differs(#[from] Difference),
-    /// The trace, a model or the firmware is missing or bad.
+    /// A check has failed.
+    #[error("{0}")]
+    Failed(String),
+    /// The options ask for nothing, or for what cannot be done.
+    #[error("{0}")]
+    Usage(String),
+    /// Nothing has failed, but a target was not there.
+    #[error("{0}")]
+    NoDevice(String),
+    /// A file is missing or bad.
     #[error("{path:?}: {problem}")]
     #[non_exhaustive]
     BadFile {
@@ -51,8 +60,10 @@ impl Failure {
     /// What the command exits with.
     pub fn exit_code(&self) -> u8 {
         match self {
-            Self::Differs(_) => 1,
+            Self::Differs(_) | Self::Failed(_) => 1,
+            Self::Usage(_) => 2,
             Self::BadFile { .. } => 3,
+            Self::NoDevice(_) => 4,
         }
     }
 }

@@ -1,10 +1,22 @@
-//! Test equipment for edgerun's drivers. [`replay`] runs the Coral driver against recorded USB traffic.
+//! Test equipment for edgerun. [`run`] tests the targets of a rig, [`first_contact`] a Coral stick, and [`replay`] the Coral
+//! driver against recorded USB traffic.
 
 #![forbid(unsafe_code)]
 
+mod baseline;
+mod corpus;
 mod failure;
+mod files;
+mod first_contact;
+mod process;
 mod replay;
+mod report;
+mod rig;
+mod run;
 mod trace;
 
 pub use failure::{Difference, Failure};
+pub use first_contact::{FirstContactArguments, first_contact};
+pub use process::stop_on_signals;
 pub use replay::{Summary, replay};
+pub use run::{Machine, RunArguments, emulate, run};

@@ -7,13 +7,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use edgerun_hil::{FirstContactArguments, Machine, RunArguments};
 
-/// Test equipment for edgerun's drivers.
+/// Test equipment for edgerun.
 #[derive(Parser)]
 #[command(name = "edgerun-hil", version)]
+#[command(after_help = "Exit codes: 0 passed, 1 failed, 2 wrong usage, 3 a file is missing or bad, 4 no device.")]
 enum Command {
+    /// Test every board and stick of a rig
+    Run(RunArguments),
+    /// Check a real Coral stick, and leave one archive to attach to a report
+    FirstContact(FirstContactArguments),
     /// Run the Coral driver against a recording of USB traffic, and report the first difference
-    #[command(after_help = "Exit codes: 0 it matches, 1 it differs, 2 wrong usage, 3 a file is missing or bad.")]
     Replay {
         /// A recording of libedgetpu, or one that `edgerun --usb-trace` wrote
         #[arg(value_name = "TRACE.jsonl")]
@@ -25,19 +30,26 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         firmware: Option<PathBuf>,
     },
+    /// Run firmware under QEMU, and print its defmt logs
+    Emulate {
+        /// QEMU's name for the board
+        #[arg(long)]
+        machine: Machine,
+        /// The firmware
+        elf: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
-    let Command::Replay { trace, models, firmware } = Command::parse();
     // The exit code is the verdict, whether or not anyone still reads.
-    match edgerun_hil::replay(&trace, &models, firmware.as_deref()) {
-        Ok(summary) => {
-            let _ = writeln!(io::stdout(), "{summary}");
-            ExitCode::SUCCESS
-        }
-        Err(failure) => {
-            let _ = writeln!(io::stderr(), "error: {failure}");
-            ExitCode::from(failure.exit_code())
-        }
-    }
+    let outcome = match Command::parse() {
+        Command::Run(arguments) => edgerun_hil::stop_on_signals(|| edgerun_hil::run(&arguments)),
+        Command::FirstContact(arguments) => edgerun_hil::stop_on_signals(|| edgerun_hil::first_contact(&arguments)),
+        Command::Emulate { machine, elf } => edgerun_hil::stop_on_signals(|| edgerun_hil::emulate(machine, &elf)),
+        Command::Replay { trace, models, firmware } => edgerun_hil::replay(&trace, &models, firmware.as_deref())
+            .map(|summary| _ = writeln!(io::stdout(), "{summary}")),
+    };
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
+    let _ = writeln!(io::stderr(), "error: {failure}");
+    ExitCode::from(failure.exit_code())
 }

@@ -8,6 +8,7 @@ use crate::{ALIGNMENT, Limit, Shape};
 /// Why a model cannot be planned or run.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Error {
     /// The file is not a sound model.
     #[error(transparent)]
@@ -48,6 +49,7 @@ pub enum Error {
 /// A problem, and the operator that has it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct OperatorError {
     /// The number of its subgraph.
     pub subgraph: u32,
@@ -85,6 +87,7 @@ impl Error {
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say what the fields are")]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Problem {
     /// The operator set has nothing of this name.
     #[error("this operator is not supported")]

@@ -13,6 +13,16 @@ impl<const N: usize> Arena<N> {
     pub const fn new() -> Self {
         Self([0; N])
     }
+
+    /// These bytes, such as a plan's.
+    pub const fn of(bytes: [u8; N]) -> Self {
+        Self(bytes)
+    }
+
+    /// Its bytes. Unlike dereferencing, it works in a constant.
+    pub const fn bytes(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 impl<const N: usize> Default for Arena<N> {
@@ -35,7 +45,7 @@ impl<const N: usize> DerefMut for Arena<N> {
     }
 }
 
-/// A plan and its workspace, carved from one arena.
+/// A plan and its workspace.
 pub struct Interpreter<'a> {
     plan: Plan<'a>,
     workspace: &'a mut [u8],
@@ -62,6 +72,17 @@ impl<'a> Interpreter<'a> {
         }
         planner.write(front)?;
         let (plan, workspace) = arena.split_at_mut(sizes.plan);
+        Self::planned(model, operators, plan, workspace)
+    }
+
+    /// Takes a `plan` that was written beforehand, by the same version of this crate; see [`Plan::open`]. The plan can
+    /// then stay in flash, and the planner is not linked. The `edgerun-build` crate does this from a build script.
+    pub fn planned(
+        model: &'a [u8],
+        operators: OperatorSet<'a>,
+        plan: &'a [u8],
+        workspace: &'a mut [u8],
+    ) -> Result<Self, Error> {
         let plan = Plan::open(model, operators, plan)?;
         plan.reset(workspace)?;
         Ok(Self { plan, workspace })

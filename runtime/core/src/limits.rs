@@ -10,6 +10,7 @@ use crate::error::{Problem, Result, ensure};
 /// One thing that is limited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Limit {
     /// The plan and one workspace together. Whatever its value, each stays under 2 GiB, and a tensor under 1 GiB.
     ArenaBytes,

@@ -103,6 +103,13 @@ impl Operator {
         panic!("the operator is not implemented for these types")
     }
 
+    /// The same, for plans that were [made beforehand](crate::Interpreter::planned). Called in a `const`, it leaves the code
+    /// that plans the operator unlinked.
+    pub const fn without_lowering(mut self) -> Self {
+        self.implementation.lower = |_| Err(Problem::Unsupported("planning with an operator that has no lowering"));
+        self
+    }
+
     /// What it computes.
     pub fn code(&self) -> OpCode<'static> {
         self.code

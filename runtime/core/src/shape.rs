@@ -79,6 +79,13 @@ impl Shape {
     }
 }
 
+#[cfg(feature = "defmt")]
+impl defmt::Format for Shape {
+    fn format(&self, formatter: defmt::Formatter) {
+        (**self).format(formatter);
+    }
+}
+
 pub(crate) fn product(sizes: &[u32]) -> u32 {
     sizes.iter().fold(1, |count, &size| count.saturating_mul(size))
 }

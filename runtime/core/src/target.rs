@@ -6,22 +6,22 @@ pub const ALIGNMENT: usize = 16;
 /// What a plan is made for. It says nothing about the machine that makes it, so a host can size a firmware's arena.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
-    /// The instruction set of the fast kernels, or none for the reference kernels.
+    /// The instruction set of the fast kernels, if they are used.
     pub(crate) isa: Option<Isa>,
     pub(crate) threads: u32,
-    pub(crate) keeps_inputs: bool,
+    pub(crate) is_small: bool,
     pub(crate) is_observable: bool,
 }
 
 impl Target {
-    /// The least memory: weights are read in place, and an invocation may overwrite its inputs.
+    /// For microcontrollers, in the least memory: weights are read in place, and an invocation may overwrite its inputs.
     pub const fn small() -> Self {
-        Self { isa: None, threads: 1, keeps_inputs: false, is_observable: false }
+        Self { isa: None, threads: 1, is_small: true, is_observable: false }
     }
 
     /// The reference kernels, with inputs that stay intact from one invocation to the next.
     pub const fn reference() -> Self {
-        Self { keeps_inputs: true, ..Self::small() }
+        Self { is_small: false, ..Self::small() }
     }
 
     /// The most speed: SIMD kernels on packed weights, with scratch for `threads`. Inputs stay intact.

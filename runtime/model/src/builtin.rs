@@ -21,6 +21,7 @@ impl fmt::Display for OpCode<'_> {
 
 /// The number of an operator in the schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Builtin(pub i32);
 
 impl fmt::Display for Builtin {

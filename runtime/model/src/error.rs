@@ -1,6 +1,7 @@
 /// Why a file cannot be read as a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Error {
     /// The file has no bytes.
     #[error("the file is empty")]

@@ -9,6 +9,7 @@ macro_rules! tensor_types {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         #[repr(u8)]
+        #[cfg_attr(feature = "defmt", derive(defmt::Format))]
         pub enum TensorType {
             $(#[doc = concat!("`", $name, "`")] $variant = $code,)*
             /// A type that is newer than this reader.

@@ -60,7 +60,7 @@ pub enum Error {
         to: Device,
     },
     /// The device has no code of this form.
-    #[error("{device} has no {ir} to dump")]
+    #[error("{device} has no {ir} to dump; name a device that has")]
     #[non_exhaustive]
     NoSuchIr {
         /// The device.

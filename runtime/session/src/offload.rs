@@ -82,8 +82,12 @@ impl Guest {
         }
         // Without signatures, inputs and outputs are in the graph's order.
         let file: Arc<[u8]> = program.model.rewritten(None)?.into();
-        let interpreter =
-            Some(backend.load(&program.device, Arc::clone(&file), &program.inputs, program.setup.threads)?);
+        let interpreter = Some(backend.load(
+            &program.device,
+            Arc::clone(&file),
+            [&program.inputs, &program.outputs],
+            program.setup.threads,
+        )?);
         let outputs = program.outputs.iter().map(|tensor| vec![0; tensor.byte_count().div_ceil(16)]).collect();
         Ok(Some(Self { backend: Arc::clone(backend), file, interpreter, outputs }))
     }
@@ -102,7 +106,7 @@ impl Guest {
             none => none.insert(self.backend.load(
                 &program.device,
                 Arc::clone(&self.file),
-                &program.inputs,
+                [&program.inputs, &program.outputs],
                 program.setup.threads,
             )?),
         };

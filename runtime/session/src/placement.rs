@@ -126,7 +126,27 @@ fn assign(plain: &Program, options: &Options, device: &Device) -> Result<Vec<Hom
             homes[index] = (Device::Cpu, Some(reason.into()));
         }
     }
-    if options.is_strict && !refused.is_empty() { Err(Error::Strict(refused)) } else { Ok(homes) }
+    if options.is_strict && !refused.is_empty() {
+        return Err(Error::Strict(refused));
+    }
+    for pin in &options.pins {
+        let mut own = refused.iter().filter(|refusal| {
+            options
+                .pins
+                .iter()
+                .rfind(|pin| pin.covers(refusal.index, &refusal.op))
+                .is_some_and(|last| std::ptr::eq(last, pin))
+        });
+        let Some(first) = own.next() else { continue };
+        let mut placed = plain.placement.iter().zip(&homes).enumerate();
+        if !placed
+            .any(|(index, (placed, home))| placed.has_work() && home.0 == pin.device && pin.covers(index, &placed.op))
+        {
+            return Err(Error::Pin { pin: pin.clone(), reason: format!("none of them can go there; {first}") });
+        }
+        tracing::warn!("{} operator(s) of {pin} stay on the CPU; {first}", 1 + own.count());
+    }
+    Ok(homes)
 }
 
 /// What a step computes, or why no back end takes it.

@@ -106,7 +106,8 @@ impl Runner {
             let ran =
                 watch.verdict().map_or_else(|| Ok(guest.run(&self.program, &Vec::from_iter(self.inputs()))?), Err);
             self.guest = Some(guest);
-            return ran;
+            // Another runtime cannot be stopped, but a late answer is still none.
+            return ran.and_then(|()| watch.verdict().map_or(Ok(()), Err));
         }
         let should_stop = || watch.verdict().is_some();
         let mut host = Host::default();

@@ -50,7 +50,7 @@ pub enum Error {
     Normalization { means: Vec<f32>, deviations: Vec<f32>, channels: usize },
 
     #[error("line {line} is not text in UTF-8, or in UTF-16 with a byte-order mark; save the file as UTF-8")]
-    LabelEncoding { line: usize },
+    TextEncoding { line: usize },
     #[error("there are {labels} labels, and the model has {classes} classes{}", background_hint(*labels, *classes))]
     LabelCount { labels: usize, classes: usize },
     #[error("two labels have the index {0}")]

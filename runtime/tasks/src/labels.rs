@@ -6,7 +6,7 @@ use edgerun_model::Model;
 use zip::ZipArchive;
 
 use crate::Error;
-use crate::file::read_limited;
+use crate::file::{decode_text, read_limited};
 
 const MAX_FILE_BYTES: usize = 16 << 20;
 
@@ -66,14 +66,7 @@ impl Labels {
 }
 
 fn text_of(file: impl Read) -> Result<String, Error> {
-    let bytes = read_limited(file, MAX_FILE_BYTES)?;
-    // A byte-order mark overrides the encoding. Without one, UTF-16 shows as NUL characters.
-    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    match text.lines().position(|line| line.contains(['\0', char::REPLACEMENT_CHARACTER])) {
-        Some(index) => Err(Error::LabelEncoding { line: index + 1 }),
-        None => Ok(text),
-    }
+    decode_text(&read_limited(file, MAX_FILE_BYTES)?)
 }
 
 /// Empty lines keep their place, except at the end.

@@ -18,6 +18,7 @@ mod values;
 
 pub use classifier::{Class, Classifier};
 pub use error::Error;
+pub use file::decode_text;
 pub use input::{Input, read_input};
 pub use labels::Labels;
 pub use pixels::PixelFormat;

@@ -17,6 +17,7 @@ const RUNTIME_VERSION: i32 = 14;
 /// Why a compiled model cannot run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Refusal(pub &'static str);
 
 impl From<edgerun_model::Error> for Refusal {

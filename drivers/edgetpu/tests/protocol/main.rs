@@ -1,6 +1,5 @@
 //! What no published model shows: made-up programs, run through the engine without `std`'s part of the driver.
 
-mod compile;
 mod refusals;
 mod script;
 mod tensors;

@@ -1,8 +1,8 @@
 use edgerun_test_support::Field::{Int, Ints, Short, Table};
 use edgerun_test_support::TensorType::{Int8, Uint8};
 
-use crate::compile::{INPUT, OUTPUT, Program, UNSIGNED_8, set, transfer};
 use crate::with_rig;
+use edgerun_test_support::compiled::{INPUT, OUTPUT, Program, UNSIGNED_8, set, transfer};
 
 /// Its output is two pixels, 4 bytes apart. The hints are instructions, input, output and interrupt.
 fn sound() -> Program {

@@ -1,8 +1,8 @@
 use edgerun_edgetpu::{Error, UsbError};
 use edgerun_test_support::TensorType::{Int8, Int16, Uint8};
 
-use crate::compile::{Program, SIGNED_8, SIGNED_16, SINGLE, UNSIGNED_8};
 use crate::with_rig;
+use edgerun_test_support::compiled::{Program, SIGNED_8, SIGNED_16, SINGLE, UNSIGNED_8};
 
 fn two_outputs() -> Vec<u8> {
     Program::new(

@@ -26,7 +26,7 @@ pub fn render(report: &ParityReport) -> String {
                 h1 { (title) }
                 @if report.passed { p { "Passed, on " (counted(report.runs, "input")) "." } }
                 @for fault in report.faults() { p.past { "Failed: " (printable(&fault)) "." } }
-                ul { @for device in &report.devices { li { (printable(&device.share.to_string())) } } }
+                ul { @for device in &report.devices { li { (printable(&device.to_string())) } } }
                 @for comparison in &report.comparisons { (section(comparison)) }
             }
         }

@@ -26,6 +26,15 @@ pub struct DeviceReport {
     pub share: DeviceShare,
     /// The file that ran there, which may be a twin.
     model: String,
+    /// The other devices that pins gave some of its operators to.
+    pinned: Vec<DeviceShare>,
+}
+
+impl std::fmt::Display for DeviceReport {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}", self.share)?;
+        self.pinned.iter().try_for_each(|share| write!(formatter, ", with {share}"))
+    }
 }
 
 #[derive(Serialize)]
@@ -123,9 +132,16 @@ impl ComparisonReport {
 
 impl ParityReport {
     pub fn new(model: &Path, parity: &Parity, runs: usize, tolerance: Tolerance) -> Self {
-        let devices = Vec::from_iter(parity.sessions().iter().map(|session| DeviceReport {
-            share: DeviceShare::of(&session.device(), session.placement()),
-            model: path_of(session.model()).display().to_string(),
+        let devices = Vec::from_iter(parity.sessions().iter().map(|session| {
+            DeviceReport {
+                share: DeviceShare::of(&session.device(), session.placement()),
+                model: path_of(session.model()).display().to_string(),
+                pinned: Vec::from_iter(
+                    DeviceShare::beside_the_cpu(&session.device(), session.placement())
+                        .into_iter()
+                        .filter(|share| share.device != session.device().to_string()),
+                ),
+            }
         }));
         let tensor = |drift| TensorReport::new(drift, parity.allowed(drift, tolerance));
         let comparisons = parity.comparisons().iter().zip(&devices[1..]).map(|(comparison, other)| {
@@ -172,7 +188,7 @@ impl ParityReport {
 
 impl Report for ParityReport {
     fn lines(&self) -> Vec<String> {
-        let mut lines = Vec::from_iter(self.devices.iter().map(|device| device.share.to_string()));
+        let mut lines = Vec::from_iter(self.devices.iter().map(ToString::to_string));
         for comparison in &self.comparisons {
             lines.extend([String::new(), format!("{}, on {}:", comparison.title(), counted(self.runs, "input"))]);
             let rows = comparison.outputs.iter().enumerate().map(|(index, output)| {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use edgerun_test_support::needed;
+use edgerun_test_support::{needed, shared};
 
 use crate::harness::{Outcome, Scratch, command, edgerun, has_device, sample, text};
 
@@ -96,9 +96,23 @@ fn tflite_loads_a_delegate_or_says_why_not() {
     let (Some(folder), Some(())) = (stand_ins(), has_device("tflite", |command| command)) else { return };
     let flags = ["--device", "tflite", "--delegate", &text(&folder.join("libdelegate.so"))];
     let stderr = run_sample(&flags, &[]).succeeded().stderr;
-    assert!(stderr.contains("delegate: prepare") && stderr.contains("delegate: destroy"), "{stderr}");
+    assert!(stderr.contains("delegate: invoke") && stderr.contains("delegate: destroy"), "{stderr}");
+    run_sample(&flags, &[("STAND_IN_IDLE", "1")]).assert_fails(4, &["takes none of this model's operators"]);
     run_sample(&flags, &[("STAND_IN_NO_DEVICE", "1")]).assert_fails(4, &["the stand-in has no device"]);
     run_sample(&["--device", "tflite", "--delegate", "libabsent.so.1"], &[]).assert_fails(4, &["libabsent.so.1"]);
+}
+
+#[test]
+fn litert_gets_the_shapes_that_edgerun_infers_and_an_output_that_it_skips_is_an_error() {
+    let (Some(shared), Some(())) = (shared(""), has_device("litert:reference", |command| command)) else { return };
+    let model = |name: &str| text(&shared.join(name).join("model.tflite"));
+    let hello = model("corpus/tflm_hello_world_i8");
+    edgerun(&["parity", &hello, "--devices", "cpu,litert:reference", "--shape", "3x1"]).succeeded();
+    let detector = edgerun(&[&model("corpus/ssd_mobilenet_v1_coco_u8"), "--device", "litert", "--json"]).json();
+    assert_eq!(detector["results"][0]["outputs"][3]["values"][0], 10.0);
+    edgerun(&[&model("operators/format_odd_outputs_i8"), "--device", "litert"])
+        .assert_fails(4, &["does not return output"]);
+    run_sample(&["--device", "litert:reference", "--time-limit", "0.0001"], &[]).assert_fails(3, &[]);
 }
 
 /// The command in a network of its own, where libtpu could reach nothing. The loader lists what it opens.

@@ -41,3 +41,15 @@ fn the_profile_has_a_row_for_each_operator() {
         "{text}"
     );
 }
+
+#[test]
+fn a_soak_names_its_answer_and_fails_if_an_awaited_loss_never_comes() {
+    let soak =
+        |flags: &[&str]| edgerun(&[&["soak", &sample("model.tflite"), "--seconds", "0.05", "--json"], flags].concat());
+    let [first, same, other] =
+        [["--threads", "1"], ["--threads", "2"], ["--seed", "1"]].map(|flags| soak(&flags).json());
+    assert!(first["answer_sha256"] == same["answer_sha256"] && first["answer_sha256"] != other["answer_sha256"]);
+    assert!(first["runs"].as_u64().unwrap() > 0 && first["wrong_answers"] == 0 && first["losses"] == 0);
+    let outcome = soak(&["--until-recovered"]);
+    assert!(outcome.code == Some(1) && outcome.stderr.contains("was never lost"));
+}

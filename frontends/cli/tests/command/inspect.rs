@@ -40,3 +40,17 @@ fn all_unsupported_operators_are_listed_at_once() {
     assert_eq!([&report["unsupported"][0]["op"], &report["unsupported"][1]["op"]], names);
     assert_eq!([&report["inputs"][0]["shape"], &report["arena_bytes"]], [&json!([4]), &json!(null)]);
 }
+
+#[test]
+fn a_target_gives_the_arena_that_firmware_needs_and_its_operators() {
+    use edgerun_core::{Error, Interpreter, OperatorSet, Target};
+
+    let report = edgerun(&["inspect", &sample("model.tflite"), "--target", "cortex-m4", "--json"]).json();
+    let [arena, plan, both] = ["arena_bytes", "plan_bytes", "arena_bytes_planning_on_device"]
+        .map(|key| report[key].as_u64().unwrap() as usize);
+    let (model, mut memory) = (std::fs::read(sample("model.tflite")).unwrap(), edgerun_core::Arena::<20_000>::new());
+    let refusal = Interpreter::new(&model, OperatorSet::ALL, Target::small(), &mut memory).err();
+    assert_eq!((refusal, arena + plan), (Some(Error::ArenaTooSmall { needed: both, available: 20_000 }), both));
+    assert_eq!(report["operators"][1], "Operator::of(OpCode::Builtin(Builtin::CONV_2D), Types::Weighted(Int8, Int8))");
+    assert_eq!([&report["placement"][0]["device"], &report["placement"][0]["kernel"]], ["cortex-m4", "small conv"]);
+}

@@ -53,6 +53,9 @@ fn what_a_device_leaves_to_the_cpu_has_a_reason_and_strict_refuses_it() {
     assert!(placed[0]["reason"].is_null() && placed[2]["reason"].as_str().unwrap().contains("no exact kernel"));
     edgerun(&[&model, "--device", "cuda", "--strict"])
         .assert_fails(3, &["operator 1 (DEQUANTIZE)", "operator 2 (COS)"]);
+    edgerun(&[&model, "--place", "COS=cuda"]).assert_fails(2, &["none of them can go there"]);
+    let warned = edgerun(&["inspect", &model, "--place", "0..=cuda"]).succeeded().stderr;
+    assert!(warned.contains("2 operator(s) of 0..=cuda stay on the CPU"), "{warned}");
     placement(&model, &["--device", "cuda", "--strict", "--place", "1..=cpu"]);
 }
 

@@ -18,7 +18,7 @@ impl<'g, 'a> Graph<'g, 'a> {
     }
 
     fn declare_inputs(&mut self, main: &Subgraph, base: u32) -> Result<()> {
-        let last = if self.settings.target.keeps_inputs { FOR_EVER } else { 0 };
+        let last = if self.settings.target.is_small { 0 } else { FOR_EVER };
         for (position, index) in main.inputs.iter().enumerate() {
             let is_new = self.tensors.slots[(base + index) as usize].home == Home::UNDEFINED;
             ensure(is_new, Problem::Tensor { tensor: index, fault: "is listed twice as an input" })?;

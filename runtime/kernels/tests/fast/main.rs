@@ -1,4 +1,4 @@
-//! Each fast kernel against its reference, byte for byte, on every instruction set that this CPU has.
+//! Each fast or small kernel against its reference, byte for byte, on every instruction set that this CPU has.
 //!
 //! Sizes lie around the tiles (4 to 8 pixels; 8 to 64 channels), values lean to the extremes, and outputs and
 //! scratch start out as rubbish. On Linux every buffer lies against a guard page.
@@ -14,3 +14,4 @@ mod pool;
 mod reduce;
 mod resize;
 mod rows;
+mod small;

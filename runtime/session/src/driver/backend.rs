@@ -90,12 +90,12 @@ pub trait ModelBackend: Send + Sync {
     /// Its devices, present or not.
     fn devices(&self) -> Vec<Availability>;
 
-    /// Loads the first graph of `model`, whose inputs should be as in `inputs`.
+    /// Loads the first graph of `model`, whose inputs and outputs should be as in `tensors`.
     fn load(
         &self,
         device: &Device,
         model: Arc<[u8]>,
-        inputs: &[TensorInfo],
+        tensors: [&[TensorInfo]; 2],
         threads: usize,
     ) -> Result<Box<dyn Interpreter>, DeviceError>;
 }

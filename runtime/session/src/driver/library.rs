@@ -10,7 +10,7 @@ use crate::{DeviceError, Trouble};
 pub struct Library {
     /// What people call it.
     pub name: &'static str,
-    /// The environment variable that names its file.
+    /// The environment variable that names its file, or nothing.
     pub variable: &'static str,
     /// Where pip's packages put it, below `site-packages`.
     pub in_packages: &'static [&'static str],
@@ -39,11 +39,11 @@ impl Library {
     }
 
     fn missing(&self, reason: &str) -> DeviceError {
-        DeviceError::new(
-            Trouble::NoLibrary,
-            reason,
-            &format!("{}, or set {} to its file.", self.install, self.variable),
-        )
+        let fix = match self.variable {
+            "" => format!("{}.", self.install),
+            variable => format!("{}, or set {variable} to its file.", self.install),
+        };
+        DeviceError::new(Trouble::NoLibrary, reason, &fix)
     }
 }
 

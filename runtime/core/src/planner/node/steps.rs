@@ -24,6 +24,11 @@ impl Node<'_, '_, '_> {
         target.isa.filter(|_| !self.is_folded && !is_plain).map(|isa| (isa, target.threads))
     }
 
+    /// Whether this operator may use a kernel for microcontrollers.
+    pub(crate) fn is_small(&self) -> bool {
+        self.graph.settings.target.is_small && !self.is_folded
+    }
+
     /// Adds `length` bytes to the plan. `fill` runs only when the plan is written, on zeroed bytes.
     pub(crate) fn constant(&mut self, length: u64, mut fill: impl FnMut(&Sources, &mut [u8])) -> Result<Operand> {
         // Checking a long table takes time in every pass, so the limit cannot wait for the plan's final size.

@@ -1,7 +1,9 @@
-//! Writes compiled models.
+//! Writes models that are compiled for the Edge TPU.
 
-use edgerun_test_support::Field::{self, Blobs, Byte, Bytes, Int, Short, Table, Tables, Text};
-use edgerun_test_support::{ModelBuilder, TensorType, flatbuffer};
+#![allow(missing_docs, reason = "the names are those of the compiler's format")]
+
+use crate::Field::{self, Blobs, Byte, Bytes, Int, Short, Table, Tables, Text};
+use crate::{ModelBuilder, TensorType, flatbuffer};
 
 pub type Fields = Vec<(u16, Field)>;
 
@@ -70,7 +72,7 @@ impl Program {
                 tensor
             }))
         });
-        model.custom(edgerun_edgetpu::OPERATOR_NAME, &flexible_map("4", &package), &inputs, &outputs);
+        model.custom("edgetpu-custom-op", &flexible_map("4", &package), &inputs, &outputs);
         model.finish(&inputs, &outputs)
     }
 }

@@ -1,0 +1,194 @@
+//! Plans a model while firmware is built, so that a bad model is a build error and the arena's size is a constant.
+//!
+//! In `build.rs`:
+//!
+//! ```no_run
+//! edgerun_build::embed("model.tflite", "model.rs", edgerun_build::Planning::AtBuild)?;
+//! # Ok::<(), edgerun_build::Error>(())
+//! ```
+//!
+//! The firmware includes `model.rs` from `OUT_DIR`, and depends on the same version of `edgerun-core`. The file has:
+//!
+//! | Item | Is |
+//! | --- | --- |
+//! | `MODEL` | The model's bytes |
+//! | `ARENA_BYTES` | The RAM that it needs |
+//! | `OPERATORS` | The operators that it uses, and no others |
+//! | `interpreter(&mut Arena<ARENA_BYTES>)` | The model, ready to run |
+
+#![forbid(unsafe_code)]
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use edgerun_core::{ALIGNMENT, Model, OpCode, Operator, OperatorSet, Planner, Settings, Target};
+
+/// When a model is planned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Planning {
+    /// While the firmware is built. The plan is in flash, and the planner is not linked.
+    #[default]
+    AtBuild,
+    /// When the firmware starts. That takes more flash and RAM, and lets it run other models that use the same operators.
+    OnDevice,
+}
+
+/// Why a model cannot be embedded.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file cannot be read or written.
+    #[error("{0:?}: {1}")]
+    File(PathBuf, io::Error),
+    /// The model is bad or unsupported.
+    #[error("{0:?}: {1}")]
+    Model(PathBuf, edgerun_core::Error),
+    /// The caller is not a build script.
+    #[error("OUT_DIR is not set: call this from a build script")]
+    NoBuildScript,
+}
+
+/// A build script's `main` prints its error in this form.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{self}")
+    }
+}
+
+/// What a model needs on any microcontroller.
+#[derive(Clone, Debug)]
+pub struct Needs {
+    operators: Vec<Operator>,
+    kernels: Vec<&'static str>,
+    plan: Vec<u8>,
+    workspace: usize,
+    arena: usize,
+}
+
+fn aligned(length: usize) -> Vec<u128> {
+    vec![0; length.div_ceil(ALIGNMENT)]
+}
+
+impl Needs {
+    /// Plans `model`.
+    pub fn of(model: &[u8]) -> Result<Self, edgerun_core::Error> {
+        Self::with_settings(model, Target::small().into())
+    }
+
+    /// The same, with a signature, shapes or limits.
+    pub fn with_settings(model: &[u8], settings: Settings) -> Result<Self, edgerun_core::Error> {
+        let model = Model::parse(model)?;
+        settings.limits.admit(&model)?;
+        let (mut scratch, mut used) = (aligned(Planner::scratch_length(&model)?), Vec::new());
+        let key = |operator: &Operator| (operator.code(), operator.types());
+        Planner::new(model, OperatorSet::ALL, settings, bytemuck::cast_slice_mut(&mut scratch))?
+            .describe(&mut |lowered| used.extend(lowered.operator.as_ref().map(key)))?;
+        // In the table's order, where the first row that fits wins.
+        let operators = Vec::from_iter(Operator::ALL.iter().filter(|row| used.contains(&key(row))).copied());
+
+        // Steps name operators by their position in the set, so the plan is made anew with that set.
+        let scratch = bytemuck::cast_slice_mut(&mut scratch);
+        let mut planner = Planner::new(model, OperatorSet::new(&operators), settings, scratch)?;
+        let mut kernels = Vec::new();
+        let main = settings.signature.map_or(Ok(model), |name| model.with_signature(name))?.main();
+        planner.describe(&mut |lowered| kernels.extend((lowered.subgraph == main).then_some(lowered.kernel)))?;
+        let (sizes, mut plan) = (planner.sizes(), aligned(planner.sizes().plan));
+        planner.write(bytemuck::cast_slice_mut(&mut plan))?;
+        Ok(Self {
+            operators,
+            kernels,
+            plan: bytemuck::cast_slice(&plan).to_vec(),
+            workspace: sizes.workspace,
+            arena: sizes.arena(),
+        })
+    }
+
+    /// The operators to link.
+    pub fn operators(&self) -> &[Operator] {
+        &self.operators
+    }
+
+    /// The kernel of each operator of the main graph, for people to read.
+    pub fn kernels(&self) -> &[&'static str] {
+        &self.kernels
+    }
+
+    /// The plan, for those operators in that order.
+    pub fn plan(&self) -> &[u8] {
+        &self.plan
+    }
+
+    /// The exact size of the arena.
+    pub fn arena_bytes(&self, planning: Planning) -> usize {
+        if planning == Planning::AtBuild { self.workspace } else { self.arena }
+    }
+}
+
+/// The Rust expression for `operator`, with `edgerun_core`'s names and the variants of `TensorType` in scope.
+pub fn expression(operator: &Operator) -> String {
+    let code = match operator.code() {
+        OpCode::Builtin(builtin) => format!("Builtin(Builtin::{builtin})"),
+        OpCode::Custom(name) => format!("Custom({name:?})"),
+    };
+    format!("Operator::of(OpCode::{code}, Types::{:?})", operator.types())
+}
+
+/// Plans the file `model`, and writes the source that embeds it as `name` in `OUT_DIR`.
+pub fn embed(model: impl AsRef<Path>, name: &str, planning: Planning) -> Result<Needs, Error> {
+    let (model, source) =
+        (model.as_ref(), PathBuf::from(env::var_os("OUT_DIR").ok_or(Error::NoBuildScript)?).join(name));
+    println!("cargo::rerun-if-changed={}", model.display());
+    let bytes = fs::read(model).map_err(|cause| Error::File(model.into(), cause))?;
+    let needs = Needs::of(&bytes).map_err(|cause| Error::Model(model.into(), cause))?;
+    // The firmware gets a copy of the model, so that it has the very bytes that were planned.
+    let [copy, plan] = ["tflite", "plan"].map(|extension| source.with_added_extension(extension));
+    let (suffix, start) = match planning {
+        Planning::AtBuild => (
+            ".without_lowering()",
+            format!(
+                "static PLAN: Arena<{}> = Arena::of(*include_bytes!({plan:?}));
+    Interpreter::planned(MODEL, OPERATORS, &PLAN, arena)",
+                needs.plan.len()
+            ),
+        ),
+        Planning::OnDevice => ("", "Interpreter::new(MODEL, OPERATORS, edgerun_core::Target::small(), arena)".into()),
+    };
+    let operators = String::from_iter(
+        needs.operators.iter().map(|operator| format!("        {}{suffix},\n", expression(operator))),
+    );
+    let text = format!(
+        "/// The model's file.
+pub static MODEL: &[u8] = {{
+    static ALIGNED: edgerun_core::Arena<{}> = edgerun_core::Arena::of(*include_bytes!({copy:?}));
+    ALIGNED.bytes()
+}};
+
+/// The RAM that the model needs.
+pub const ARENA_BYTES: usize = {};
+
+/// The operators that it uses.
+pub const OPERATORS: edgerun_core::OperatorSet<'static> = {{
+    #[allow(unused_imports)]
+    use edgerun_core::{{Builtin, OpCode, Operator, TensorType::*, Types}};
+    edgerun_core::OperatorSet::new(&[
+{operators}    ])
+}};
+
+/// The model, ready to run.
+pub fn interpreter(
+    arena: &mut edgerun_core::Arena<ARENA_BYTES>,
+) -> Result<edgerun_core::Interpreter<'_>, edgerun_core::Error> {{
+    #[allow(unused_imports)]
+    use edgerun_core::{{Arena, Interpreter}};
+    {start}
+}}
+",
+        bytes.len(),
+        needs.arena_bytes(planning)
+    );
+    for (path, content) in [(copy, &bytes[..]), (plan, &needs.plan), (source, text.as_bytes())] {
+        fs::write(&path, content).map_err(|cause| Error::File(path, cause))?;
+    }
+    Ok(needs)
+}

@@ -1,0 +1,81 @@
+//! Firmware under QEMU. Its defmt logs and its exit code come through semihosting.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use defmt_decoder::{DecodeError, Table};
+use serde::Deserialize;
+
+use crate::Failure;
+use crate::process::{self, Ended};
+use crate::report::{Stop, printable};
+
+/// A board that QEMU emulates.
+#[derive(Clone, Copy, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Machine {
+    /// A Cortex-M4
+    Mps2An386,
+    /// A Cortex-M7
+    Mps2An500,
+    /// A 32-bit RISC-V core
+    Virt,
+}
+
+impl Machine {
+    pub(super) fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    pub(super) fn triple(self) -> &'static str {
+        if matches!(self, Self::Virt) { "riscv32imac-unknown-none-elf" } else { "thumbv7em-none-eabihf" }
+    }
+
+    pub(super) fn emulator(self) -> Command {
+        let is_riscv = matches!(self, Self::Virt);
+        let mut command = Command::new(if is_riscv { "qemu-system-riscv32" } else { "qemu-system-arm" });
+        command.args(is_riscv.then_some(["-bios", "none"]).into_iter().flatten());
+        command
+    }
+
+    /// Runs `elf`, and returns its logs as text on standard output.
+    pub(super) fn run(self, elf: &Path, limit: Duration) -> Result<Ended, Stop> {
+        let table = Table::parse(&std::fs::read(elf)?).map_err(|cause| format!("its defmt table is bad: {cause}"))?;
+        let table = table.ok_or("it has no defmt table".to_owned())?;
+        let mut command = self.emulator();
+        // The clock follows the instructions, and is fine enough to count single ones.
+        command.args([
+            "-M",
+            &self.name(),
+            "-icount",
+            "shift=6,sleep=off",
+            "-semihosting-config",
+            "enable=on,target=native",
+        ]);
+        command.args(["-display", "none", "-monitor", "none", "-serial", "none", "-kernel"]).arg(elf);
+        let (mut ended, mut decoder) = (process::run(&mut command, limit)?, table.new_stream_decoder());
+        decoder.received(&std::mem::take(&mut ended.stdout));
+        loop {
+            match decoder.decode() {
+                Ok(frame) => writeln!(ended.stdout, "{}", frame.display(false))?,
+                Err(DecodeError::Malformed) if table.encoding().can_recover() => {}
+                Err(_) => return Ok(ended),
+            }
+        }
+    }
+}
+
+/// Runs firmware, and prints its logs.
+pub fn emulate(machine: Machine, elf: &Path) -> Result<(), Failure> {
+    let ended = machine.run(elf, Duration::from_secs(300)).map_err(|stop| match stop {
+        Stop::NoDevice(reason) => Failure::NoDevice(reason),
+        other => Failure::Failed(other.reason().into()),
+    })?;
+    String::from_utf8_lossy(&ended.stdout)
+        .lines()
+        .for_each(|line| _ = writeln!(std::io::stdout(), "{}", printable(line)));
+    ended.succeeded().map(drop).map_err(|stop| Failure::Failed(format!("the firmware failed {}", stop.reason())))
+}
