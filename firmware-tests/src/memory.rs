@@ -13,7 +13,8 @@ unsafe extern "C" {
 
 /// All that is in flash: vectors, code, constants and the first values of variables.
 pub fn flash_bytes() -> usize {
-    (&raw const __sidata).addr() - (&raw const _flash_start).addr() + (&raw const __edata).addr() - (&raw const __sdata).addr()
+    (&raw const __sidata).addr() - (&raw const _flash_start).addr() + (&raw const __edata).addr()
+        - (&raw const __sdata).addr()
 }
 
 /// The depth that the stack reaches during `work`, from its very top.
@@ -29,7 +30,8 @@ pub fn stack_high_water(work: &mut dyn FnMut()) -> usize {
     }
     work();
     // SAFETY: the same.
-    let painted = free.take_while(|&address| unsafe { with_exposed_provenance_mut::<u32>(address).read_volatile() } == PAINT);
+    let painted =
+        free.take_while(|&address| unsafe { with_exposed_provenance_mut::<u32>(address).read_volatile() } == PAINT);
     let spare = 4 * painted.count();
     defmt::assert!(spare > 0, "the stack has run into the variables");
     (&raw const _stack_start).addr() - (&raw const __sheap).addr() - spare

@@ -97,7 +97,8 @@ impl CustomOperator for OnChip {
 
     fn invoke(&self, call: CustomCall) -> Result<(), &'static str> {
         let owner = Owner { model: 0, operator: 0, is_segment: false };
-        let outcome = with_tensors(call, |package, mut tensors| self.chip.borrow_mut().invoke(package, owner, &mut tensors))?;
+        let outcome =
+            with_tensors(call, |package, mut tensors| self.chip.borrow_mut().invoke(package, owner, &mut tensors))?;
         self.failure.set(outcome.err());
         outcome.or(Err("the stick failed"))
     }

@@ -18,7 +18,8 @@ const ATOL: &[f32] = include!(concat!(env!("OUT_DIR"), "/atol.rs"));
 static ARENA: ConstStaticCell<Arena<ARENA_BYTES>> = ConstStaticCell::new(Arena::new());
 
 fn matches(found: &[u8], expected: &[u8], atol: f32) -> bool {
-    let [found_floats, floats] = [found, expected].map(|bytes| bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes));
+    let [found_floats, floats] =
+        [found, expected].map(|bytes| bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes));
     found == expected || atol > 0.0 && found_floats.zip(floats).all(|(a, b)| (a - b).abs() <= atol)
 }
 
@@ -44,7 +45,12 @@ fn check_goldens(arena: &mut Arena<ARENA_BYTES>) {
         unwrap!(interpreter.invoke());
         for (index, found) in (0..).map_while(|index| interpreter.output(index)).enumerate() {
             let (expected, atol) = (unwrap!(goldens.split_off(..found.len())), ATOL.get(index).copied().unwrap_or(0.0));
-            assert!(matches(found, expected, atol), "output {} of invocation {} differs from its golden", index, invocation);
+            assert!(
+                matches(found, expected, atol),
+                "output {} of invocation {} differs from its golden",
+                index,
+                invocation
+            );
         }
         invocation += 1;
     }
@@ -66,6 +72,13 @@ mod tests {
         let arena = ARENA.take();
         let stack = memory::stack_high_water(&mut || check_goldens(arena));
         let (time, code) = (time_first_case(arena), memory::flash_bytes() - MODEL.len() - GOLDENS.len());
-        defmt::println!("measured {=str}={} arena_bytes={} stack_bytes={} code_bytes={}", UNIT, time, ARENA_BYTES, stack, code);
+        defmt::println!(
+            "measured {=str}={} arena_bytes={} stack_bytes={} code_bytes={}",
+            UNIT,
+            time,
+            ARENA_BYTES,
+            stack,
+            code
+        );
     }
 }

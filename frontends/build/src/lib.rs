@@ -21,7 +21,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use edgerun_core::{ALIGNMENT, Model, OpCode, Operator, OperatorSet, Planner, Settings, Target};
+use edgerun_core::{ALIGNMENT, Model, OpCode, Operator, OperatorSet, Plan, Planner, Settings, Target};
 
 /// When a model is planned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +60,7 @@ impl std::fmt::Debug for Error {
 #[derive(Clone, Debug)]
 pub struct Needs {
     operators: Vec<Operator>,
+    sole_kernels: Vec<Option<u8>>,
     kernels: Vec<&'static str>,
     plan: Vec<u8>,
     workspace: usize,
@@ -95,7 +96,9 @@ impl Needs {
         planner.describe(&mut |lowered| kernels.extend((lowered.subgraph == main).then_some(lowered.kernel)))?;
         let (sizes, mut plan) = (planner.sizes(), aligned(planner.sizes().plan));
         planner.write(bytemuck::cast_slice_mut(&mut plan))?;
+        let written = Plan::open(model.bytes(), OperatorSet::new(&operators), bytemuck::cast_slice(&plan))?;
         Ok(Self {
+            sole_kernels: (0..operators.len()).map(|position| written.sole_kernel(position)).collect(),
             operators,
             kernels,
             plan: bytemuck::cast_slice(&plan).to_vec(),
@@ -107,6 +110,16 @@ impl Needs {
     /// The operators to link.
     pub fn operators(&self) -> &[Operator] {
         &self.operators
+    }
+
+    /// The same with no more code than [`plan`](Self::plan) needs, which is what [`Planning::AtBuild`] links.
+    pub fn stripped_operators(&self) -> Vec<Operator> {
+        let pairs = self.operators.iter().zip(&self.sole_kernels);
+        pairs
+            .map(|(operator, kernel)| {
+                kernel.map_or(operator.without_lowering(), |kernel| operator.with_sole_kernel(kernel))
+            })
+            .collect()
     }
 
     /// The kernel of each operator of the main graph, for people to read.
@@ -143,20 +156,22 @@ pub fn embed(model: impl AsRef<Path>, name: &str, planning: Planning) -> Result<
     let needs = Needs::of(&bytes).map_err(|cause| Error::Model(model.into(), cause))?;
     // The firmware gets a copy of the model, so that it has the very bytes that were planned.
     let [copy, plan] = ["tflite", "plan"].map(|extension| source.with_added_extension(extension));
-    let (suffix, start) = match planning {
-        Planning::AtBuild => (
-            ".without_lowering()",
-            format!(
-                "static PLAN: Arena<{}> = Arena::of(*include_bytes!({plan:?}));
+    let start = match planning {
+        Planning::AtBuild => format!(
+            "static PLAN: Arena<{}> = Arena::of(*include_bytes!({plan:?}));
     Interpreter::planned(MODEL, OPERATORS, &PLAN, arena)",
-                needs.plan.len()
-            ),
+            needs.plan.len()
         ),
-        Planning::OnDevice => ("", "Interpreter::new(MODEL, OPERATORS, edgerun_core::Target::small(), arena)".into()),
+        Planning::OnDevice => "Interpreter::new(MODEL, OPERATORS, edgerun_core::Target::small(), arena)".into(),
     };
-    let operators = String::from_iter(
-        needs.operators.iter().map(|operator| format!("        {}{suffix},\n", expression(operator))),
-    );
+    let operators = String::from_iter(needs.operators.iter().zip(&needs.sole_kernels).map(|(operator, kernel)| {
+        let stripping = match (planning, kernel) {
+            (Planning::OnDevice, _) => String::new(),
+            (_, Some(kernel)) => format!(".with_sole_kernel({kernel})"),
+            (_, None) => ".without_lowering()".into(),
+        };
+        format!("        {}{stripping},\n", expression(operator))
+    }));
     let text = format!(
         "/// The model's file.
 pub static MODEL: &[u8] = {{

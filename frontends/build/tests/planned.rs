@@ -17,7 +17,7 @@ fn a_plan_made_beforehand_runs_as_one_made_on_the_spot_and_both_sizes_are_exact(
         let [plan, workspace, arena] =
             [&mut plan, &mut workspace, &mut arena].map(|words| bytemuck::cast_slice_mut::<_, u8>(words));
         plan.copy_from_slice(needs.plan());
-        let bare = Vec::from_iter(needs.operators().iter().map(|operator| operator.without_lowering()));
+        let bare = needs.stripped_operators();
         let [bare, whole] = [&bare, needs.operators()].map(OperatorSet::new);
 
         let too_short = [

@@ -49,8 +49,9 @@ impl Ended {
         if self.code == Some(0) { Ok(self) } else { Err(Stop::Failed(self.complaint())) }
     }
 
+    /// Its last line, since a board's login scripts may print others.
     pub(crate) fn json(&self) -> Result<serde_json::Value, Stop> {
-        serde_json::from_slice(&self.stdout)
+        serde_json::from_str(String::from_utf8_lossy(&self.stdout).trim_end().lines().last().unwrap_or_default())
             .map_err(|_| Stop::Failed(format!("it printed no report: {}", self.complaint())))
     }
 }

@@ -5,7 +5,7 @@ use core::fmt;
 use edgerun_model::{Builtin, OpCode, Subgraph, TensorType};
 
 use crate::error::{Problem, Result};
-use crate::plan::Kernel;
+use crate::plan::{Call, Kernel, Outcome};
 use crate::planner::Node;
 use crate::{CustomOperator, CustomOperators};
 
@@ -61,12 +61,18 @@ pub(crate) struct Implementation {
     pub(crate) kernels: &'static [Kernel],
 }
 
+pub(crate) fn no_kernel(_: Call) -> Outcome {
+    Err(Problem::UnknownOperator)
+}
+
 /// One operator for one combination of types.
 #[derive(Clone, Copy)]
 pub struct Operator {
     pub(crate) code: OpCode<'static>,
     pub(crate) types: Types,
     pub(crate) implementation: Implementation,
+    /// What runs where the implementation has been stripped of its kernels.
+    pub(crate) sole_kernel: fn(Call) -> Outcome,
 }
 
 impl Operator {
@@ -110,6 +116,12 @@ impl Operator {
         self
     }
 
+    /// The same, with no kernel linked but the one that [`Plan::sole_kernel`](crate::Plan::sole_kernel) names.
+    pub const fn with_sole_kernel(mut self, kernel: u8) -> Self {
+        (self.sole_kernel, self.implementation.kernels) = (self.implementation.kernels[kernel as usize].run, &[]);
+        self.without_lowering()
+    }
+
     /// What it computes.
     pub fn code(&self) -> OpCode<'static> {
         self.code
@@ -142,6 +154,8 @@ impl fmt::Debug for Operator {
 pub struct OperatorSet<'a> {
     pub(crate) builtin: &'a [Operator],
     custom: &'a dyn CustomOperators,
+    /// Through a pointer, so that a set without custom operators does not link it.
+    pub(crate) invoke_custom: fn(&dyn CustomOperator, Call) -> Result<()>,
 }
 
 /// Where in a set an operator was found.
@@ -157,12 +171,12 @@ impl<'a> OperatorSet<'a> {
 
     /// These operators alone.
     pub const fn new(operators: &'a [Operator]) -> Self {
-        Self { builtin: operators, custom: &[] }
+        Self { builtin: operators, custom: &[], invoke_custom: |_, _| Err(Problem::UnknownOperator) }
     }
 
     /// The same, with the caller's own operators, which win over any other of the same name.
     pub const fn with_custom(self, custom: &'a dyn CustomOperators) -> Self {
-        Self { custom, ..self }
+        Self { custom, invoke_custom: crate::custom::invoke, ..self }
     }
 
     fn customs(&self) -> impl Iterator<Item = &'a dyn CustomOperator> {

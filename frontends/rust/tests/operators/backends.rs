@@ -52,8 +52,10 @@ fn every_generated_model_matches() {
 fn alternating_pins_match() {
     on_each_backend(|device| {
         for model in generated().into_iter().filter(|model| model.name.starts_with("network")) {
-            let operators = open(&model, &Options::new()).placement().len();
-            let pins = (0..operators).step_by(2).map(|index| format!("{index}={device}").parse::<Pin>().unwrap());
+            let whole =
+                edgerun::inspect(&Model::from_bytes(&*model.bytes).unwrap(), &Options::new().device(device.clone()));
+            let taken = whole.unwrap().placement.into_iter().enumerate().filter(|(_, placed)| placed.device == device);
+            let pins = taken.step_by(2).map(|(index, _)| format!("{index}={device}").parse::<Pin>().unwrap());
             check(&model, &mut open(&model, &pins.fold(Options::new(), Options::place)));
         }
     });

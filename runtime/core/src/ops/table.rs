@@ -26,7 +26,7 @@ macro_rules! code {
 
 macro_rules! rows {
     ($($code:tt, $types:expr => $implementation:expr;)*) => {
-        &[$(Operator { code: code!($code), types: $types, implementation: $implementation },)*]
+        &[$(Operator { code: code!($code), types: $types, implementation: $implementation, sole_kernel: crate::operator_set::no_kernel },)*]
     };
 }
 

@@ -13,7 +13,7 @@ pub(crate) use call::{Call, Flow, Form, Kernel, Outcome, Reads, typed};
 pub use record::Endpoint;
 pub(crate) use record::{Fill, Header, Operand, Space, StepHeader};
 
-use crate::{ALIGNMENT, Error, Limit, OperatorError, OperatorSet, custom};
+use crate::{ALIGNMENT, Error, Limit, OperatorError, OperatorSet};
 
 /// The operator that a step belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,6 +148,26 @@ impl<'a> Plan<'a> {
         (if operand.space() == Space::Plan { self.bytes } else { workspace }).get(operand.range())
     }
 
+    /// The kernel of the operator at `position` in the set, if the steps use one of its kernels and no other.
+    pub fn sole_kernel(&self, position: usize) -> Option<u8> {
+        let (mut rest, mut found) = (self.step_bytes(), None);
+        while !rest.is_empty() {
+            let StepHeader { row, kernel, reads, writes, parameter_length, .. } = take(&mut rest, 1)[0];
+            rest = &rest
+                [(usize::from(reads) + usize::from(writes)) * size_of::<Operand>() + usize::from(parameter_length)..];
+            let is_own = usize::from(row) == position
+                && usize::from(kernel) < self.operators.builtin[position].implementation.kernels.len();
+            if is_own && *found.get_or_insert(kernel) != kernel {
+                return None;
+            }
+        }
+        found
+    }
+
+    fn step_bytes(&self) -> &'a [u8] {
+        &self.bytes[self.header.steps_start as usize..][..self.header.steps_length as usize]
+    }
+
     /// Gives `workspace` the state of a freshly loaded model. A new workspace needs this once.
     pub fn reset(&self, workspace: &mut [u8]) -> Result<(), Error> {
         check_buffer(workspace, self.workspace_length())?;
@@ -162,7 +182,7 @@ impl<'a> Plan<'a> {
     /// passes a [`Limit`], when it is stopped, or when a custom operator fails; the outputs and the state are then unspecified.
     pub fn invoke(&self, workspace: &mut [u8], mut host: Host) -> Result<(), Error> {
         check_buffer(workspace, self.workspace_length())?;
-        let steps = &self.bytes[self.header.steps_start as usize..][..self.header.steps_length as usize];
+        let steps = self.step_bytes();
         let (mut rest, mut iterations, mut work) = (steps, 0, self.header.work);
         while !rest.is_empty() {
             if host.should_stop.is_some_and(|should_stop| should_stop()) {
@@ -197,13 +217,22 @@ impl<'a> Plan<'a> {
                 }
                 StepHeader::CUSTOM => (
                     OpCode::Custom(""),
-                    self.operators.custom(row).and_then(|custom| custom::invoke(custom, call)).map(|()| Flow::Next),
+                    self.operators
+                        .custom(row)
+                        .and_then(|custom| (self.operators.invoke_custom)(custom, call))
+                        .map(|()| Flow::Next),
                 ),
                 #[cfg(feature = "fast")]
                 StepHeader::SHARED => (OpCode::Custom(""), crate::ops::SHARED[row](call)),
                 kernel => {
                     let row = &self.operators.builtin[row];
-                    (row.code, (row.implementation.kernels[usize::from(kernel)].run)(call))
+                    (
+                        row.code,
+                        row.implementation
+                            .kernels
+                            .get(usize::from(kernel))
+                            .map_or(row.sole_kernel, |kernel| kernel.run)(call),
+                    )
                 }
             };
             let blame = |problem| OperatorError {

@@ -174,7 +174,7 @@ impl<'a> Plan<'a> {
     /// The steps, in the order in which they are stored.
     pub fn steps(&self) -> impl Iterator<Item = StepView<'a>> {
         let (plan, length) = (*self, self.header.steps_length);
-        let mut rest = &self.bytes[self.header.steps_start as usize..][..length as usize];
+        let mut rest = self.step_bytes();
         core::iter::from_fn(move || {
             let start = Some(length - rest.len() as u32).filter(|&start| start < length)?;
             let header = take::<StepHeader>(&mut rest, 1)[0];

@@ -1,34 +1,49 @@
 //! CONV_2D. Two windows at a time are widened to 16 bits, and then meet two filters at a time.
 
-use super::finish::Finish;
-use super::{Operands, Widened, inner};
-use crate::{ConvShape, Multiplier, Window};
+use bytemuck::cast_slice_mut;
+
+use super::{Operands, Scale, Widened, finish, inner};
+use crate::{ConvShape, Window};
 
 /// The bytes of scratch that [`conv`] needs, if it takes this shape.
 pub fn conv_scratch(shape: &ConvShape) -> Option<u64> {
-    let depth = shape.window.size() as u64 * u64::from(shape.input_channels);
-    let gathered = if shape.window.is_pointwise() { 0 } else { depth };
-    (shape.groups == 1 && depth >= 4 && shape.output_channels >= 2).then_some(4 * depth.next_multiple_of(4) + gathered)
+    let (depth, channels) =
+        (shape.window.size() as u64 * u64::from(shape.input_channels), u64::from(shape.output_channels));
+    // A window is gathered where the sums and a spare pixel go later.
+    let shared = (9 * channels).max(if shape.window.is_pointwise() { 0 } else { depth });
+    (shape.groups == 1 && depth >= 4 && channels >= 2).then_some(4 * depth.next_multiple_of(4) + shared)
 }
 
 /// The same as the [reference](crate::reference::matrix::conv). `scratch` is aligned to 4 bytes.
-pub fn conv(shape: &ConvShape, operands: &Operands<Multiplier>, scratch: &mut [u8], output: &mut [i8]) {
+pub fn conv(shape: &ConvShape, operands: &Operands<Scale>, scratch: &mut [u8], output: &mut [i8]) {
     let (window, inputs, channels) = (&shape.window, shape.input_channels as usize, shape.output_channels as usize);
-    let (depth, zero_point, finish) = (window.size() * inputs, operands.zero_points.input, Finish::new(operands));
-    let (columns, gathered) = scratch.split_at_mut(4 * depth.next_multiple_of(4));
-    let (columns, gathered) = (bytemuck::cast_slice_mut(columns), bytemuck::cast_slice_mut(gathered));
-    let is_pointwise = window.is_pointwise();
+    let (depth, is_pointwise) = (window.size() * inputs, window.is_pointwise());
+    let (columns, shared) = scratch.split_at_mut(4 * depth.next_multiple_of(4));
+    let columns = cast_slice_mut(columns);
     for (pair, results) in output.chunks_mut(2 * channels).enumerate() {
-        for (side, pixel) in (2 * pair..2 * pair + results.len() / channels).enumerate() {
+        let (first, second) = results.split_at_mut(channels);
+        for pixel in 2 * pair..2 * pair + 2 - usize::from(second.is_empty()) {
             let values = match is_pointwise {
                 true => &operands.input[pixel * depth..][..depth],
-                false => gather(window, inputs, operands, pixel, &mut gathered[..depth]),
+                false => gather(window, inputs, operands, pixel, cast_slice_mut(&mut shared[..depth])),
             };
-            widen(values, zero_point, columns, side & 1);
+            widen(values, operands.zero_points.input, columns, pixel & 1);
         }
-        multiply(columns, operands.weights, depth, &finish, results.split_at_mut(channels));
+        let (sums, spare) = shared.split_at_mut(8 * channels);
+        let sums = cast_slice_mut(sums);
+        inner::two_by_two(columns, operands.weights, depth, sums.as_chunks_mut().0);
+        if channels % 2 == 1 {
+            // The last pair overlaps the one before.
+            inner::two_by_two(
+                columns,
+                &operands.weights[(channels - 2) * depth..],
+                depth,
+                sums[channels - 2..].as_chunks_mut().0,
+            );
+        }
+        finish::two_pixels(operands, sums, first, if second.is_empty() { cast_slice_mut(spare) } else { second });
     }
-    finish.activate(output);
+    finish::activate(operands.zero_points.output, output);
 }
 
 /// Copies the window of output `pixel`, with the zero point for padding.
@@ -36,7 +51,7 @@ pub fn conv(shape: &ConvShape, operands: &Operands<Multiplier>, scratch: &mut [u
 fn gather<'a>(
     Window { rows, columns, .. }: &Window,
     channels: usize,
-    operands: &Operands<Multiplier>,
+    operands: &Operands<Scale>,
     pixel: usize,
     values: &'a mut [i8],
 ) -> &'a [i8] {
@@ -50,8 +65,8 @@ fn gather<'a>(
     for (tap_row, row) in down {
         let first = (line / rows.output as usize * rows.input as usize + row) * columns.input as usize;
         for (tap_column, column) in across.clone().take(runs) {
-            values[(tap_row * columns.size as usize + tap_column) * channels..][..length]
-                .copy_from_slice(&operands.input[(first + column) * channels..][..length]);
+            let to = &mut values[(tap_row * columns.size as usize + tap_column) * channels..][..length];
+            inner::copy(&operands.input[(first + column) * channels..][..length], to);
         }
     }
     values
@@ -67,31 +82,5 @@ fn widen(values: &[i8], zero_point: i32, columns: &mut [[Widened; 2]], side: usi
     if let Some(column) = columns.get_mut(groups.len()) {
         let group = rest.iter().fold([zero_point as i8; 4], |[_, b, c, d], &value| [b, c, d, value]);
         column[side & 1] = inner::widen(group, zero_point);
-    }
-}
-
-/// All channels of two pixels. The second may be absent.
-#[inline(never)]
-fn multiply(
-    columns: &[[Widened; 2]],
-    weights: &[i8],
-    depth: usize,
-    finish: &Finish<Multiplier>,
-    (first, second): (&mut [i8], &mut [i8]),
-) {
-    let (whole, rest) = columns.split_at(depth / 4);
-    for pair in 0..first.len().div_ceil(2) {
-        // An odd count ends in a pair that overlaps the one before.
-        let channel = (2 * pair).min(first.len() - 2);
-        let (filters, [x, y]) = (&weights[channel * depth..], finish.start(channel));
-        let mut sums = inner::two_by_two([x, y, x, y], whole, filters, depth);
-        if !rest.is_empty() {
-            sums = inner::two_by_two(sums, rest, &filters[depth - 4..], depth);
-        }
-        let (x, y) = (finish.factor(channel), finish.factor(channel + 1));
-        first[channel..][..2].copy_from_slice(&[finish.byte(x, sums[0]), finish.byte(y, sums[1])]);
-        if let Some(results) = second.get_mut(channel..channel + 2) {
-            results.copy_from_slice(&[finish.byte(x, sums[2]), finish.byte(y, sums[3])]);
-        }
     }
 }

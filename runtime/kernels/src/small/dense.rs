@@ -1,32 +1,54 @@
 //! FULLY_CONNECTED. A row of input is widened as it meets four rows of weights, so it takes no scratch.
 
-use super::finish::Finish;
+use super::finish::{Rounding, activate, times_real};
 use super::{Operands, inner};
+
+/// The channels whose sums are on the stack at once.
+const BLOCK: usize = 16;
 
 /// The same as the [reference](crate::reference::matrix::fully_connected).
 pub fn fully_connected(depth: usize, operands: &Operands<f64>, output: &mut [i8]) {
-    let (finish, zero_point) = (Finish::new(operands), operands.zero_points.input);
-    let channels = operands.weights.len() / depth;
+    let (channels, mut sums) = (operands.bias.len(), [0; BLOCK]);
     for (values, results) in operands.input.chunks_exact(depth).zip(output.chunks_exact_mut(channels)) {
-        let ((groups, rest), mut channel) = (values.as_chunks(), 0);
-        while channel < channels {
-            // The last few channels each take all four places.
-            let (count, stride, mut sums) = match channels - channel {
-                4.. => (4, depth, finish.start(channel)),
-                _ => (1, 0, [finish.start::<1>(channel)[0]; 4]),
-            };
-            let weights = &operands.weights[channel * depth..];
-            sums = inner::one_by_four(sums, groups, zero_point, weights, stride);
-            for (&value, at) in rest.iter().zip(depth - rest.len()..) {
-                for (row, sum) in sums.iter_mut().enumerate() {
-                    *sum = sum.wrapping_add((i32::from(value) - zero_point) * i32::from(weights[row * stride + at]));
-                }
-            }
-            for (result, &sum) in results[channel..][..count].iter_mut().zip(&sums) {
-                *result = finish.byte(finish.factor(channel), sum);
-                channel += 1;
-            }
+        for (first, results) in (0..).step_by(BLOCK).zip(results.chunks_mut(BLOCK)) {
+            let sums = &mut sums[..results.len()];
+            sum(values, operands.zero_points.input, &operands.weights[first * depth..], sums);
+            finish(operands, first, sums, results);
         }
     }
-    finish.activate(output);
+    activate(operands.zero_points.output, output);
+}
+
+#[inline(never)]
+fn sum(values: &[i8], zero_point: i32, weights: &[i8], sums: &mut [i32]) {
+    let ((groups, rest), depth, mut channel) = (values.as_chunks(), values.len(), 0);
+    let (fours, singles) = sums.as_chunks_mut();
+    for four in fours {
+        *four = inner::one_by_four(groups, zero_point, &weights[channel * depth..], depth);
+        channel += 4;
+    }
+    for (single, channel) in singles.iter_mut().zip(channel..) {
+        *single = inner::one_by_four(groups, zero_point, &weights[channel * depth..], 0)[0];
+    }
+    for (&value, mut at) in rest.iter().zip(depth - rest.len()..) {
+        for sum in &mut *sums {
+            *sum = sum.wrapping_add((i32::from(value) - zero_point) * i32::from(weights[at]));
+            at += depth;
+        }
+    }
+}
+
+#[inline(never)]
+fn finish(operands: &Operands<f64>, first: usize, sums: &[i32], results: &mut [i8]) {
+    let rounding = Rounding::to(operands.zero_points.output);
+    let channels = results.iter_mut().zip(sums).zip(&operands.bias[first..]);
+    if let [factor] = *operands.factors {
+        channels.for_each(|((result, sum), bias)| {
+            *result = rounding.byte(times_real(factor.get(), sum.wrapping_add(bias.get())))
+        });
+    } else {
+        for (((result, sum), bias), factor) in channels.zip(&operands.factors[first..]) {
+            *result = rounding.byte(times_real(factor.get(), sum.wrapping_add(bias.get())));
+        }
+    }
 }

@@ -1,8 +1,9 @@
 //! DEPTHWISE_CONV_2D, four channels at a time over a list of taps.
 
-use super::finish::Finish;
-use super::{Operands, Taps, inner};
-use crate::{ConvShape, Multiplier, Window};
+use bytemuck::cast_slice_mut;
+
+use super::{Operands, Scale, Taps, finish, inner};
+use crate::{ConvShape, Window};
 
 /// The bytes of scratch that [`depthwise`] needs, if it takes this shape.
 pub fn depthwise_scratch(shape: &ConvShape) -> Option<u64> {
@@ -10,14 +11,15 @@ pub fn depthwise_scratch(shape: &ConvShape) -> Option<u64> {
         1 => shape.output_channels >= 4,
         multiplier => multiplier.is_multiple_of(4),
     };
-    fits.then_some(8 * shape.window.size() as u64)
+    fits.then_some(8 * shape.window.size() as u64 + 4 * u64::from(shape.output_channels))
 }
 
 /// The same as the [reference](crate::reference::matrix::depthwise). `scratch` is aligned to 4 bytes.
-pub fn depthwise(shape: &ConvShape, operands: &Operands<Multiplier>, scratch: &mut [u8], output: &mut [i8]) {
+pub fn depthwise(shape: &ConvShape, operands: &Operands<Scale>, scratch: &mut [u8], output: &mut [i8]) {
     let Window { rows, columns, .. } = shape.window;
     let (inputs, outputs) = (shape.input_channels as usize, shape.output_channels as usize);
-    let (finish, offsets) = (Finish::new(operands), bytemuck::cast_slice_mut::<_, [u32; 2]>(scratch));
+    let (sums, offsets) = scratch.split_at_mut(4 * outputs);
+    let (sums, offsets) = (cast_slice_mut(sums), cast_slice_mut::<_, [u32; 2]>(offsets));
     // Neighbouring windows mostly have the same taps, and share one list.
     let (mut listed, mut taps) = (None, Taps::new(&[]));
     for (line, results) in output.chunks_exact_mut(columns.output as usize * outputs).enumerate() {
@@ -42,35 +44,36 @@ pub fn depthwise(shape: &ConvShape, operands: &Operands<Multiplier>, scratch: &m
                 }
                 (listed, taps) = (extent, Taps::new(&offsets[..count]));
             }
-            pixel(&taps, &operands.input[(start + left) * inputs..], outputs / inputs, operands, &finish, results);
+            sum(&taps, &operands.input[(start + left) * inputs..], outputs / inputs, operands, sums);
+            finish::one_pixel(operands, sums, results);
         }
     }
-    finish.activate(output);
+    finish::activate(operands.zero_points.output, output);
 }
 
 /// All channels of one pixel, whose first tap starts `input`.
 #[inline(never)]
-fn pixel(
-    taps: &Taps,
-    input: &[i8],
-    multiplier: usize,
-    operands: &Operands<Multiplier>,
-    finish: &Finish<Multiplier>,
-    results: &mut [i8],
-) {
-    let zero_point = operands.zero_points.input;
-    for group in 0..results.len().div_ceil(4) {
-        // The last four may overlap those before.
-        let first = (4 * group).min(results.len() - 4);
-        let (sums, weights) = (finish.start(first), &operands.weights[first..]);
-        let [a, b, c, d] = match multiplier {
-            1 => inner::four_channels::<4>(sums, taps, &input[first..], zero_point, weights),
-            _ => inner::four_channels::<1>(sums, taps, &input[first / multiplier..], zero_point, weights),
-        };
-        let results = &mut results[first..][..4];
-        results[0] = finish.byte(finish.factor(first), a);
-        results[1] = finish.byte(finish.factor(first + 1), b);
-        results[2] = finish.byte(finish.factor(first + 2), c);
-        results[3] = finish.byte(finish.factor(first + 3), d);
+fn sum(taps: &Taps, input: &[i8], multiplier: usize, operands: &Operands<Scale>, sums: &mut [i32]) {
+    let (zero_point, weights) = (operands.zero_points.input, operands.weights);
+    if taps.offsets.is_empty() {
+        sums.fill(0);
+    } else if multiplier == 1 {
+        inner::four_channels::<true>(taps, input, zero_point, weights, sums.as_chunks_mut().0);
+        if !sums.len().is_multiple_of(4) {
+            // The last four overlap those before.
+            let first = sums.len() - 4;
+            inner::four_channels::<true>(
+                taps,
+                &input[first..],
+                zero_point,
+                &weights[first..],
+                sums[first..].as_chunks_mut().0,
+            );
+        }
+    } else {
+        for (source, sums) in sums.chunks_exact_mut(multiplier).enumerate() {
+            let weights = &weights[source * multiplier..];
+            inner::four_channels::<false>(taps, &input[source..], zero_point, weights, sums.as_chunks_mut().0);
+        }
     }
 }

@@ -1,93 +1,114 @@
 //! From sums to bytes, with the reference's results in fewer instructions.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::Operands;
 use crate::reference::arithmetic::Factor;
-use crate::{Input, Multiplier, OutputRange};
+use crate::{Multiplier, OutputRange};
 
-/// A factor that a small CPU can apply quickly.
-pub(super) trait Quick: Factor {
-    /// [`Factor::times`], within 2^30 either way.
-    fn quickly(self, sum: i32) -> i32;
+/// A [`Multiplier`] in five bytes, since a model has thousands.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, packed)]
+pub struct Scale {
+    mantissa: i32,
+    /// The right shift, less 2.
+    shift: i8,
 }
 
-#[cold]
-#[inline(never)]
-fn slowly(factor: impl Factor, sum: i32) -> i32 {
-    factor.times(sum).clamp(-1 << 30, 1 << 30)
+impl From<Multiplier> for Scale {
+    fn from(Multiplier { mantissa, exponent }: Multiplier) -> Self {
+        Self { mantissa, shift: if mantissa == 0 { 0 } else { (-2 - exponent) as i8 } }
+    }
 }
 
-impl Quick for Multiplier {
+/// Twice the scaled sum, as far as a byte could tell.
+#[inline(always)]
+fn doubled(factor: impl Factor, sum: i32) -> i32 {
+    2 * factor.times(sum).clamp(-1 << 15, 1 << 15)
+}
+
+impl Scale {
+    /// Twice the scaled sum, less up to one.
     #[inline(always)]
-    fn quickly(self, sum: i32) -> i32 {
-        if self.exponent > -2 {
-            return slowly(self, sum);
-        }
+    fn times(self, sum: i32) -> i32 {
         // Ties of the second rounding go down below zero, which is the same as taking one off after the first.
         let nudge = i64::from(sum >> 31) << 32 | i64::from(sum as u32 & 1 << 31 | 1 << 30);
         let high = ((i64::from(sum) * i64::from(self.mantissa) + nudge) >> 32) as i32;
-        (high.wrapping_shr((-2 - self.exponent) as u32) + 1) >> 1
+        high.wrapping_shr(self.shift as u32)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn times_large(self, sum: i32) -> i32 {
+        doubled(Multiplier { mantissa: self.mantissa, exponent: -2 - i32::from(self.shift) }, sum)
     }
 }
 
-impl Quick for f64 {
-    /// The top 32 digits bracket the product. Only next to a tie does it take the rest, and software floats.
+/// The same for FULLY_CONNECTED. The top 32 digits bracket the product, and only next to a tie does it take the rest, and
+/// software floats.
+#[inline(always)]
+pub(super) fn times_real(factor: f64, sum: i32) -> i32 {
+    #[cold]
+    #[inline(never)]
+    fn slowly(factor: f64, sum: i32) -> i32 {
+        doubled(factor, sum)
+    }
+    let (digits, shift) =
+        ((factor.to_bits() >> 21) as u32 | 1 << 31, 1021u32.wrapping_sub((factor.to_bits() >> 52) as u32));
+    let magnitude = u64::from(sum.unsigned_abs());
+    let least = magnitude * u64::from(digits);
+    let (low, high) = ((least >> 32) as u32, ((least + 2 * magnitude) >> 32) as u32);
+    if shift > 30 || (low ^ high) >> shift != 0 {
+        return slowly(factor, sum);
+    }
+    if sum < 0 { !(low >> shift) as i32 } else { (low >> shift) as i32 }
+}
+
+/// What turns a doubled result into a byte. A fused activation is left to [`activate`].
+#[derive(Clone, Copy)]
+pub(super) struct Rounding(i32);
+
+impl Rounding {
+    pub(super) fn to(output: OutputRange) -> Self {
+        Self(2 * output.zero_point + 1)
+    }
+
     #[inline(always)]
-    fn quickly(self, sum: i32) -> i32 {
-        let (digits, shift) = ((self.to_bits() >> 21) as u32 | 1 << 31, 1054 - (self.to_bits() >> 52) as i32);
-        if !(33..64).contains(&shift) {
-            return slowly(self, sum);
-        }
-        let (magnitude, shift) = (u64::from(sum.unsigned_abs()), shift as u32 - 32);
-        let least = magnitude * u64::from(digits);
-        let [low, high] = [least, least + 2 * magnitude].map(|product| (product >> 32) as u32 >> (shift - 1));
-        if low != high {
-            return slowly(self, sum);
-        }
-        let steps = ((low + 1) >> 1) as i32;
-        if sum < 0 { -steps } else { steps }
+    pub(super) fn byte(self, doubled: i32) -> i8 {
+        ((doubled + self.0) >> 1).clamp(-128, 127) as i8
     }
 }
 
-/// What each channel's sum starts from and ends with.
-pub(super) struct Finish<'a, F> {
-    bias: Input<'a, i32>,
-    factors: Input<'a, F>,
-    first_factor: F,
-    output: OutputRange,
+/// Finishes the channels of one pixel.
+#[inline(never)]
+pub(super) fn one_pixel(operands: &Operands<Scale>, sums: &[i32], results: &mut [i8]) {
+    let rounding = Rounding::to(operands.zero_points.output);
+    for (((result, &sum), bias), scale) in results.iter_mut().zip(sums).zip(operands.bias).zip(operands.factors) {
+        let (sum, scale) = (sum.wrapping_add(bias.get()), scale.get());
+        *result = rounding.byte(if scale.shift < 0 { scale.times_large(sum) } else { scale.times(sum) });
+    }
 }
 
-impl<'a, F: Quick> Finish<'a, F> {
-    #[inline(always)]
-    pub(super) fn new(&Operands { bias, factors, zero_points, .. }: &Operands<'a, F>) -> Self {
-        Self { bias, factors, first_factor: factors[0].get(), output: zero_points.output }
+/// The same for two.
+#[inline(never)]
+pub(super) fn two_pixels(operands: &Operands<Scale>, sums: &[[i32; 2]], first: &mut [i8], second: &mut [i8]) {
+    let (rounding, results) = (Rounding::to(operands.zero_points.output), first.iter_mut().zip(second));
+    for ((((first, second), [a, b]), bias), scale) in results.zip(sums).zip(operands.bias).zip(operands.factors) {
+        let (a, b, scale) = (a.wrapping_add(bias.get()), b.wrapping_add(bias.get()), scale.get());
+        let (a, b) = if scale.shift < 0 {
+            (scale.times_large(a), scale.times_large(b))
+        } else {
+            (scale.times(a), scale.times(b))
+        };
+        (*first, *second) = (rounding.byte(a), rounding.byte(b));
     }
+}
 
-    /// The bias of `N` channels.
-    #[inline(always)]
-    pub(super) fn start<const N: usize>(&self, first: usize) -> [i32; N] {
-        match self.bias.get(first..).and_then(<[_]>::first_chunk::<N>) {
-            Some(bias) => bytemuck::pod_read_unaligned(bytemuck::cast_slice(bias)),
-            None => [0; N],
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn factor(&self, channel: usize) -> F {
-        self.factors.get(channel).map_or(self.first_factor, |factor| factor.get())
-    }
-
-    /// The result, but for a fused activation, which [`Finish::activate`] applies afterwards.
-    #[inline(always)]
-    pub(super) fn byte(&self, factor: F, sum: i32) -> i8 {
-        (factor.quickly(sum) + self.output.zero_point).clamp(-128, 127) as i8
-    }
-
-    /// Converters choose scales at which most activations span all of int8, and then this has nothing to do.
-    pub(super) fn activate(&self, results: &mut [i8]) {
-        let (min, max) = (self.output.min as i8, self.output.max as i8);
-        if (min, max) != (i8::MIN, i8::MAX) {
-            results.iter_mut().for_each(|result| *result = (*result).max(min).min(max));
-        }
+/// Converters choose scales at which most activations span all of int8, and then this has nothing to do.
+pub(super) fn activate(output: OutputRange, results: &mut [i8]) {
+    let (min, max) = (output.min as i8, output.max as i8);
+    if (min, max) != (i8::MIN, i8::MAX) {
+        results.iter_mut().for_each(|result| *result = (*result).max(min).min(max));
     }
 }
 
@@ -95,9 +116,12 @@ impl<'a, F: Quick> Finish<'a, F> {
 mod tests {
     use super::*;
 
-    fn check<F: Quick + core::fmt::Debug>(real: f64, sum: i32) {
-        let factor = F::from_real(real).unwrap();
-        assert_eq!(factor.quickly(sum), slowly(factor, sum), "{sum} times {factor:?}");
+    fn check(real: f64, sum: i32) {
+        let (multiplier, halved) =
+            (Multiplier::new(real).unwrap(), |doubled: i32| ((doubled + 1) >> 1).clamp(-999, 999));
+        let scale = Scale::from(multiplier);
+        let found = [if scale.shift < 0 { scale.times_large(sum) } else { scale.times(sum) }, times_real(real, sum)];
+        assert_eq!(found.map(halved), [doubled(multiplier, sum), doubled(real, sum)].map(halved), "{sum} times {real}");
     }
 
     #[test]
@@ -109,8 +133,7 @@ mod tests {
             let tie = (2 * steps + 1) * divisor;
             for real in reals {
                 for sum in [tie - 1, tie, tie + 1, random.i32(..) >> random.u32(0..32), i32::MIN, i32::MAX] {
-                    check::<Multiplier>(real, sum);
-                    check::<f64>(real, sum);
+                    check(real, sum);
                 }
             }
         }

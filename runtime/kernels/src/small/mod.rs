@@ -16,6 +16,7 @@ pub use dense::fully_connected;
 pub use depthwise::{depthwise, depthwise_scratch};
 #[cfg(arm_dsp)]
 use dsp as inner;
+pub use finish::Scale;
 #[cfg(not(arm_dsp))]
 use plain as inner;
 
@@ -31,9 +32,9 @@ pub struct Operands<'a, F> {
     pub input: &'a [i8],
     /// In the reference kernel's order.
     pub weights: &'a [i8],
-    /// One value for each channel, or none.
+    /// One value for each channel.
     pub bias: Input<'a, i32>,
-    /// One for each channel, or one for all.
+    /// One for each channel. FULLY_CONNECTED may have one for all.
     pub factors: Input<'a, F>,
 }
 
@@ -50,12 +51,14 @@ struct Taps<'a> {
 impl<'a> Taps<'a> {
     fn new(offsets: &'a [[u32; 2]]) -> Self {
         let reach = offsets.iter().fold([0, 0], |most, tap| [most[0].max(tap[0]), most[1].max(tap[1])]);
-        Self { offsets, reach: reach.map(|offset| offset as usize) }
+        Self { offsets, reach: [reach[0] as usize, reach[1] as usize] }
     }
 
-    /// Panics unless every tap has `values` values and four weights within these lengths.
+    /// Panics unless there are taps, and each has so many `values` and `channels` of weights.
     #[inline(always)]
-    fn check(&self, input: usize, values: usize, weights: usize) {
-        assert!(self.reach[0] < input.saturating_sub(values - 1) && self.reach[1] < weights.saturating_sub(3));
+    fn check(&self, input: &[i8], values: usize, weights: &[i8], channels: usize) {
+        let fits = input.len().saturating_sub(self.reach[0]) >= values
+            && weights.len().saturating_sub(self.reach[1]) >= channels;
+        assert!(fits && channels > 0 && !self.offsets.is_empty());
     }
 }

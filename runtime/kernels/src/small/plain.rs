@@ -27,48 +27,57 @@ pub(super) fn widen(values: [i8; 4], zero_point: i32) -> Widened {
     bytemuck::cast([a as i16, c as i16, b as i16, d as i16])
 }
 
-/// Adds the products of two pixels with the two filters that lie `stride` apart: the first pixel's, and then the second's.
 #[inline(always)]
-pub(super) fn two_by_two(mut sums: [i32; 4], columns: &[[Widened; 2]], filters: &[i8], stride: usize) -> [i32; 4] {
-    let pairs = filters.as_chunks().0.iter().zip(filters[stride..].as_chunks().0);
-    for (column, (x, y)) in columns.iter().zip(pairs) {
-        let &[a, c, b, d, e, g, f, h]: &[i16; 8] = bytemuck::cast_ref(column);
-        let (first, second) = ([a.into(), b.into(), c.into(), d.into()], [e.into(), f.into(), g.into(), h.into()]);
-        sums = [dot(sums[0], first, x), dot(sums[1], first, y), dot(sums[2], second, x), dot(sums[3], second, y)];
-    }
-    sums
+pub(super) fn copy(from: &[i8], to: &mut [i8]) {
+    to.copy_from_slice(from);
 }
 
-/// Adds the products of `groups` with four rows of weights that lie `stride` apart.
+/// For each two filters of `depth` weights, and for each of those, the sums of its products with two pixels.
+#[inline(never)]
+pub(super) fn two_by_two(columns: &[[Widened; 2]], filters: &[i8], depth: usize, sums: &mut [[[i32; 2]; 2]]) {
+    for (sums, filters) in sums.iter_mut().zip(filters.chunks_exact(2 * depth)) {
+        let ((x, y), [mut p, mut q, mut r, mut s]) = (filters.split_at(depth), [0; 4]);
+        let (whole, rest) = columns.split_at(depth / 4);
+        for (columns, start) in [(whole, 0), (rest, depth - 4)] {
+            for ((column, x), y) in columns.iter().zip(x[start..].as_chunks().0).zip(y[start..].as_chunks().0) {
+                let &[a, c, b, d, e, g, f, h]: &[i16; 8] = bytemuck::cast_ref(column);
+                let (first, second) =
+                    ([a.into(), b.into(), c.into(), d.into()], [e.into(), f.into(), g.into(), h.into()]);
+                [p, q, r, s] = [dot(p, first, x), dot(q, second, x), dot(r, first, y), dot(s, second, y)];
+            }
+        }
+        *sums = [[p, q], [r, s]];
+    }
+}
+
+/// The sums of the products of `groups` with four rows of weights that lie `stride` apart.
 #[inline(always)]
-pub(super) fn one_by_four(
-    mut sums: [i32; 4],
-    groups: &[[i8; 4]],
-    zero_point: i32,
-    weights: &[i8],
-    stride: usize,
-) -> [i32; 4] {
-    for (row, sum) in sums.iter_mut().enumerate() {
+pub(super) fn one_by_four(groups: &[[i8; 4]], zero_point: i32, weights: &[i8], stride: usize) -> [i32; 4] {
+    core::array::from_fn(|row| {
         let pairs = groups.iter().zip(weights[row * stride..].as_chunks().0);
-        *sum = pairs.fold(*sum, |sum, (&values, weights)| dot(sum, less(values, zero_point), weights));
-    }
-    sums
+        pairs.fold(0, |sum, (&values, weights)| dot(sum, less(values, zero_point), weights))
+    })
 }
 
-/// Adds, for each tap, the products of four weights with `VALUES` values: one each, or one for all.
+/// For each channel, the sum over the taps. Channels have their `OWN` values, or all take the first.
 #[inline(always)]
-pub(super) fn four_channels<const VALUES: usize>(
-    mut sums: [i32; 4],
+pub(super) fn four_channels<const OWN: bool>(
     taps: &Taps,
     input: &[i8],
     zero_point: i32,
     weights: &[i8],
-) -> [i32; 4] {
-    taps.check(input.len(), VALUES, weights.len());
-    for &[pixel, tap] in taps.offsets {
-        let (values, weights) = (&input[pixel as usize..][..VALUES], &weights[tap as usize..][..4]);
-        let add = |lane: usize| plus(sums[lane], i32::from(values[lane % VALUES]) - zero_point, weights[lane]);
-        sums = [add(0), add(1), add(2), add(3)];
+    sums: &mut [[i32; 4]],
+) {
+    taps.check(input, if OWN { 4 * sums.len() } else { 1 }, weights, 4 * sums.len());
+    for (group, sums) in sums.iter_mut().enumerate() {
+        let input = &input[if OWN { 4 * group } else { 0 }..];
+        *sums = taps.offsets.iter().fold([0; 4], |sums, &[pixel, tap]| {
+            let (values, weights) =
+                (&input[pixel as usize..][..if OWN { 4 } else { 1 }], &weights[4 * group + tap as usize..][..4]);
+            let add = |lane: usize| {
+                plus(sums[lane], i32::from(values[if OWN { lane } else { 0 }]) - zero_point, weights[lane])
+            };
+            [add(0), add(1), add(2), add(3)]
+        });
     }
-    sums
 }

@@ -1,6 +1,6 @@
 //! On 32-bit Arm, these run the Cortex-M's DSP loops.
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{Pod, cast_slice_mut};
 use edgerun_kernels::reference::arithmetic::{Factor, Integer, ZeroPoints};
 use edgerun_kernels::reference::matrix;
 use edgerun_kernels::small::{self, Operands};
@@ -10,21 +10,24 @@ use crate::draw::{CHANNELS, Draw, input_pixels};
 
 type Reference<'a, F> = &'a dyn Fn(&Integer<i8, i8, i32, F>, Input<i8>, Input<i8>, &mut [i8]);
 
-fn check<F: Factor>(
+fn check<F: Factor, S: Pod + From<F>>(
     draw: &mut Draw,
     [values, channels, depth, results]: [usize; 4],
     reference: Reference<F>,
-    small: impl FnOnce(&Operands<F>, &mut [i8]),
+    small: impl FnOnce(&Operands<S>, &mut [i8]),
 ) -> bool {
     let (values, weights, wild) = (draw.values::<i8>(values), draw.values::<i8>(channels * depth), draw.0.u8(..4) == 0);
-    let (bias, count) = (draw.bias(channels, wild), draw.one_of(&[1, channels, channels]));
+    let (mut bias, count) =
+        (draw.bias(channels, wild), if size_of::<S>() == 8 && draw.0.bool() { 1 } else { channels });
+    bias.resize(channels, 0);
     let factors = Vec::from_iter(draw.factors(count, depth, wild).into_iter().map(|real| F::from_real(real).unwrap()));
+    let stored = Vec::from_iter(factors.iter().copied().map(S::from));
     let (zero_points, bias, factors) =
         (ZeroPoints { weights: 0, ..draw.zero_points::<i8>() }, input(&bias), input(&factors));
     let mut expected = vec![0; results];
     reference(&Integer::new(zero_points, bias, factors), input(&values), input(&weights), &mut expected);
     let mut found = Vec::from_iter(expected.iter().map(|byte| !byte));
-    small(&Operands { zero_points, input: &values, weights: &weights, bias, factors }, &mut found);
+    small(&Operands { zero_points, input: &values, weights: &weights, bias, factors: input(&stored) }, &mut found);
     found == expected
 }
 
@@ -43,7 +46,7 @@ fn convolutions_match() {
         let Some(length) = scratch.map(|length| length as usize) else { continue };
         let mut words = vec![u32::MAX / 7; length.div_ceil(4)];
         let (depth, outputs) = (window.size() * (inputs / groups) as usize, outputs as usize);
-        let is_same = check::<Multiplier>(
+        let is_same = check::<Multiplier, _>(
             draw,
             [input_pixels(&window) * inputs as usize, outputs, depth, window.output_pixels() * outputs],
             &|arithmetic, values, weights, output| {
@@ -67,7 +70,7 @@ fn fully_connected_matches() {
     for seed in 0..1000 {
         let draw = &mut Draw(fastrand::Rng::with_seed(seed));
         let (rows, depth, channels) = (draw.0.usize(1..4), draw.0.usize(1..70), draw.0.usize(1..14));
-        let is_same = check::<f64>(
+        let is_same = check::<f64, _>(
             draw,
             [rows * depth, channels, depth, rows * channels],
             &|arithmetic, values, weights, output| matrix::fully_connected(depth, arithmetic, values, weights, output),

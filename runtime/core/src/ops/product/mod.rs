@@ -164,26 +164,18 @@ impl<'a> Quantization<'a> {
 fn lower_integer<L: Loop, T: Quantized + Element>(
     node: &mut Node,
     product: Product<L::Shape>,
-    kernel_and_sum: (u8, TensorType),
-) -> Result<()> {
-    let quantization = Quantization::derive::<T, L::Factor, _>(&product)?;
-    emit_integer::<L, T>(node, product, quantization, kernel_and_sum, 0)
-}
-
-#[cfg_attr(not(feature = "fast"), expect(clippy::extra_unused_type_parameters))]
-fn emit_integer<L: Loop, T: Quantized + Element>(
-    node: &mut Node,
-    product: Product<L::Shape>,
-    quantization: Quantization,
     (kernel, sum): (u8, TensorType),
-    scratch: u64,
 ) -> Result<()> {
-    let [input, weights, bias] = product.reads(sum)?;
+    let (quantization, [input, weights, bias]) =
+        (Quantization::derive::<T, L::Factor, _>(&product)?, product.reads(sum)?);
     prefer_fast!(node, product, System::integers::<T, L::Factor>(&quantization, sum));
     let reads = [input, weights, bias, quantization.table::<L::Factor>(node)?];
-    let writes: &[_] =
-        if scratch > 0 { &[product.output.operand, node.scratch(scratch)?] } else { &[product.output.operand] };
-    node.emit(kernel, &[bytes_of(&product.shape), bytes_of(&quantization.zero_points)], &reads, writes)
+    node.emit(
+        kernel,
+        &[bytes_of(&product.shape), bytes_of(&quantization.zero_points)],
+        &reads,
+        &[product.output.operand],
+    )
 }
 
 /// 8-bit values and weights.

@@ -1,11 +1,11 @@
 //! int8 products for [`Target::small`](crate::Target::small).
 
-use bytemuck::cast_slice;
+use bytemuck::{Pod, cast_slice};
+use edgerun_kernels::ConvShape;
 use edgerun_kernels::reference::arithmetic::ZeroPoints;
-use edgerun_kernels::small::{self, Operands};
-use edgerun_kernels::{ConvShape, Multiplier};
+use edgerun_kernels::small::{self, Operands, Scale};
 
-use super::{Conv, Depthwise, FullyConnected, Loop, Quantization, emit_integer, run_integer};
+use super::{Conv, Depthwise, FullyConnected, Loop, Quantization, lower_integer, run_integer};
 use crate::ops::prelude::*;
 
 const SMALL: u8 = 1;
@@ -13,39 +13,47 @@ const SMALL: u8 = 1;
 /// A loop that has a kernel for microcontrollers.
 pub(in crate::ops) trait SmallLoop: Loop {
     const SMALL_NAME: &str;
+    /// Whether one factor may serve all channels.
+    const SHARES_FACTOR: bool = false;
+    /// The form in which it takes a factor.
+    type Stored: Pod + From<Self::Factor>;
 
     /// The bytes of scratch that it needs, if it takes this shape.
     fn scratch(shape: &Self::Shape) -> Option<u64>;
 
-    fn run_small(shape: &Self::Shape, operands: &Operands<Self::Factor>, scratch: &mut [u8], output: &mut [i8]);
+    fn run_small(shape: &Self::Shape, operands: &Operands<Self::Stored>, scratch: &mut [u8], output: &mut [i8]);
 }
 
 impl SmallLoop for Conv {
     const SMALL_NAME: &str = "small conv";
+    type Stored = Scale;
 
     fn scratch(shape: &ConvShape) -> Option<u64> {
         small::conv_scratch(shape)
     }
 
-    fn run_small(shape: &ConvShape, operands: &Operands<Multiplier>, scratch: &mut [u8], output: &mut [i8]) {
+    fn run_small(shape: &ConvShape, operands: &Operands<Scale>, scratch: &mut [u8], output: &mut [i8]) {
         small::conv(shape, operands, scratch, output);
     }
 }
 
 impl SmallLoop for Depthwise {
     const SMALL_NAME: &str = "small depthwise";
+    type Stored = Scale;
 
     fn scratch(shape: &ConvShape) -> Option<u64> {
         small::depthwise_scratch(shape)
     }
 
-    fn run_small(shape: &ConvShape, operands: &Operands<Multiplier>, scratch: &mut [u8], output: &mut [i8]) {
+    fn run_small(shape: &ConvShape, operands: &Operands<Scale>, scratch: &mut [u8], output: &mut [i8]) {
         small::depthwise(shape, operands, scratch, output);
     }
 }
 
 impl SmallLoop for FullyConnected {
     const SMALL_NAME: &str = "small fully connected";
+    const SHARES_FACTOR: bool = true;
+    type Stored = f64;
 
     fn scratch(_: &u32) -> Option<u64> {
         Some(0)
@@ -62,10 +70,25 @@ pub(in crate::ops) const fn int8<L: SmallLoop>() -> Implementation {
 
 fn lower<L: SmallLoop>(node: &mut Node) -> Result<()> {
     let product = L::lower(node)?;
-    let quantization = Quantization::derive::<i8, L::Factor, _>(&product)?;
-    let scratch = L::scratch(&product.shape).filter(|_| node.is_small() && quantization.zero_points.weights == 0);
-    let kernel = if scratch.is_some() { SMALL } else { REFERENCE };
-    emit_integer::<L, i8>(node, product, quantization, (kernel, TensorType::Int32), scratch.unwrap_or(0))
+    if !node.is_small() || product.weights.zero_point()? != 0 || L::scratch(&product.shape).is_none() {
+        return lower_integer::<L, i8>(node, product, (REFERENCE, TensorType::Int32));
+    }
+    let (quantization, channels) = (Quantization::derive::<i8, L::Factor, _>(&product)?, product.channels() as usize);
+    let [input, weights, bias] = product.reads(TensorType::Int32)?;
+    let bias = if product.bias.is_some() { bias } else { node.table::<i32>(channels, |_| {})? };
+    let count = if L::SHARES_FACTOR { quantization.weights.count() } else { channels };
+    let factors = node.table(count, |factors: &mut [L::Stored]| {
+        for (channel, factor) in factors.iter_mut().enumerate() {
+            *factor = quantization.factor::<L::Factor>(channel).into();
+        }
+    })?;
+    let writes = [product.output.operand, node.scratch(L::scratch(&product.shape).unwrap_or(0))?];
+    node.emit(
+        SMALL,
+        &[bytes_of(&product.shape), bytes_of(&quantization.zero_points)],
+        &[input, weights, bias, factors],
+        &writes,
+    )
 }
 
 fn run<L: SmallLoop>(mut call: Call) -> Outcome {
