@@ -20,7 +20,8 @@ static ARENA: ConstStaticCell<Arena<ARENA_BYTES>> = ConstStaticCell::new(Arena::
 fn matches(found: &[u8], expected: &[u8], atol: f32) -> bool {
     let [found_floats, floats] =
         [found, expected].map(|bytes| bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes));
-    found == expected || atol > 0.0 && found_floats.zip(floats).all(|(a, b)| (a - b).abs() <= atol)
+    let is_loose = atol > 0.0 && found.len().is_multiple_of(4);
+    found == expected || is_loose && found_floats.zip(floats).all(|(a, b)| (a - b).abs() <= atol)
 }
 
 /// Fills the inputs from the front of `goldens`.

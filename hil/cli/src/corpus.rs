@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use edgerun_session::{Options, TensorInfo, TensorType};
 use edgerun_tasks::{npy, real_values};
+use regex_lite::Regex;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
@@ -45,6 +46,13 @@ fn step(folder: &Path, prefix: &str) -> Option<Step> {
     };
     Some(Step { inputs: numbered("input"), expected: numbered("expected") })
         .filter(|step| step.inputs.len() + step.expected.len() > 0)
+}
+
+/// Every file in a model's folder that is named like a golden.
+fn goldens_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let children = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let pattern = Regex::new(r"/(case\d+/|sequence/step\d+_)(input|expected)_\d+\.npy$").expect("it is valid");
+    children(folder).flat_map(move |run| children(&run)).filter(move |path| pattern.is_match(&path.to_string_lossy()))
 }
 
 impl Model {
@@ -92,6 +100,10 @@ pub(crate) fn read(corpus: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Ve
     let mut models = Vec::new();
     for folder in folders {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let has_model = ["model.tflite", "model_edgetpu.tflite"].iter().any(|file| folder.join(file).exists());
+        if !has_model && is_wanted(&name) && goldens_in(&folder).next().is_some() {
+            return Err(Failure::bad_file(&folder, "it has goldens, and no model.tflite"));
+        }
         for suffix in ["", "_edgetpu"] {
             let (path, full_name) = (folder.join(format!("model{suffix}.tflite")), format!("{name}{suffix}"));
             if !path.exists() || !is_wanted(&full_name) {
@@ -100,7 +112,14 @@ pub(crate) fn read(corpus: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Ve
             let cases = (0..).map_while(|index| step(&folder.join(format!("case{index}")), ""));
             let sequence =
                 Vec::from_iter((0..).map_while(|index| step(&folder.join("sequence"), &format!("step{index:02}_"))));
-            let runs = cases.map(|case| vec![case]).chain(Some(sequence).filter(|steps| !steps.is_empty())).collect();
+            let runs =
+                Vec::from_iter(cases.map(|case| vec![case]).chain(Some(sequence).filter(|steps| !steps.is_empty())));
+            let is_used = |golden: &PathBuf| {
+                runs.iter().flatten().any(|step| step.inputs.contains(golden) || step.expected.contains(golden))
+            };
+            if let Some(stray) = goldens_in(&folder).find(|golden| !is_used(golden)) {
+                return Err(Failure::bad_file(&stray, "it would not be used, as the numbers before it have a gap"));
+            }
             let atol = entries.iter().find(|entry| entry.name == name).map(|entry| entry.tolerance.atol.clone());
             models.push(Model { name: full_name, runs, atol: atol.unwrap_or_default(), ..Model::of_file(&path)? });
         }

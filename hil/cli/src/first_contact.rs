@@ -48,7 +48,8 @@ struct Visit<'a> {
 impl Visit<'_> {
     /// Runs the command, and keeps what it prints.
     fn edgerun(&self, name: &str, arguments: &[&str]) -> Result<Ended, Stop> {
-        let ended = process::run(Command::new(&self.edgerun).args(arguments).current_dir(self.folder), STEP_LIMIT)?;
+        let ended = process::run(Command::new(&self.edgerun).args(arguments).current_dir(self.folder), STEP_LIMIT)
+            .map_err(Stop::into_failure)?;
         fs::write(self.folder.join(format!("{name}.out")), &ended.stdout)?;
         fs::write(self.folder.join(format!("{name}.log")), &ended.stderr)?;
         Ok(ended)
@@ -68,7 +69,7 @@ pub fn first_contact(arguments: &FirstContactArguments) -> Result<(), Failure> {
     if !model.twin().is_some_and(|twin| twin.exists()) {
         return Err(Failure::bad_file(&arguments.model, "NAME_edgetpu.tflite is needed, with NAME.tflite beside it"));
     }
-    files::check_writable(&arguments.archive)?;
+    files::check_all_writable([arguments.archive.as_path()])?;
     let beside = || Ok(std::env::current_exe()?.with_file_name("edgerun"));
     let (edgerun, folder) = (
         arguments.edgerun.as_ref().map_or_else(beside, std::path::absolute).map_err(bad)?,

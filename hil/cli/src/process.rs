@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tempfile::NamedTempFile;
 
 use crate::report::Stop;
@@ -19,9 +20,9 @@ const MAX_OUTPUT: u64 = 256 << 20;
 
 static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// Runs `work` so that Ctrl-C or SIGTERM ends the programs that it has started, and lets it clean up and report.
+/// Runs `work` so that Ctrl-C, SIGTERM or a closed terminal ends the programs that it has started, and lets it clean up and report.
 pub fn stop_on_signals<R>(work: impl FnOnce() -> R) -> R {
-    for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, Arc::clone(&IS_INTERRUPTED)).expect("these signals can be caught");
     }
     work()

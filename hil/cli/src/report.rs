@@ -37,6 +37,11 @@ impl Stop {
         reason
     }
 
+    /// For the rig's own programs, whose absence is a mistake and no missing device.
+    pub(crate) fn into_failure(self) -> Self {
+        if let Self::NoDevice(reason) = self { Self::Failed(reason) } else { self }
+    }
+
     pub(crate) fn during(mut self, step: &str) -> Self {
         let (Self::Failed(reason) | Self::Hung(reason) | Self::NoDevice(reason) | Self::Skipped(reason)) = &mut self;
         *reason = format!("{step}: {reason}");

@@ -1,6 +1,6 @@
 //! Mistakes across the keys of a rig file, each with the place of the key to blame.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use toml::{Spanned, Value};
@@ -90,9 +90,20 @@ fn fault(keys: &Keys, target: &Target) -> Option<(&'static str, String)> {
     let (suites, is_simulated) = (target.suites(), target.device == TargetDevice::SimulatedStick);
     let beyond = |allowed: &[Suite]| suites.iter().any(|suite| !allowed.contains(suite));
     let is_dashed = |text: &Option<String>| text.as_ref().is_some_and(|text| text.is_empty() || text.starts_with('-'));
+    let stems = BTreeSet::from_iter(target.files.iter().map(|path| path.file_stem()));
     let rules = [
         (target.name.trim().is_empty(), "name", "the name is empty"),
         (is_dashed(&target.host), "host", "that is no host; options go in `ssh_options`"),
+        (
+            stems.len() < target.files.len(),
+            "files",
+            "two files have the same name, so their rows could not be told apart",
+        ),
+        (
+            !stems.is_empty() && suites.contains(&Suite::Goldens),
+            "files",
+            "these models have no goldens; choose other `suites`",
+        ),
         (suites.is_empty(), "suites", "there is no suite"),
         (
             is_simulated && beyond(&[Suite::Soak, Suite::Recovery]),

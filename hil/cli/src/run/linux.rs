@@ -141,8 +141,8 @@ impl<'a> Host<'a> {
         match (entries.clone().find(|entry| entry["available"] == true), ended.code) {
             (Some(entry), _) => self.link = link_of(entry),
             (None, Some(0)) if listed.is_none() => {}
-            // 127 is the shell's code for a program that it cannot find, such as the emulator.
-            (None, Some(0 | 4 | 127)) => {
+            // 127 is the shell's code for a program that it cannot find, which is the emulator if there is one.
+            (None, Some(code @ (0 | 4 | 127))) if code != 127 || self.job.target.emulator.is_some() => {
                 let entry = entries.next().unwrap_or(&Value::Null);
                 let finding = entry["checks"]
                     .as_array()
@@ -238,6 +238,9 @@ impl<'a> Host<'a> {
             ],
         );
         ended.succeeded()?;
+        if target.max_celsius.is_some() && report["max_celsius"].is_null() {
+            return Err(Stop::Failed("the rig limits the temperature, and the target reports none".into()));
+        }
         let number = |name: &str| report[name].as_f64().unwrap_or(0.0);
         let limits = [
             ("the number of resets", number("losses"), 0.0),
@@ -266,7 +269,7 @@ impl<'a> Host<'a> {
         let ended = if let Some(switch) = switch {
             let script = format!(
                 ": >log\n{line} 2>log &\nuntil grep -q '^{SOAKING}' log; do kill -0 $! 2>/dev/null || break; sleep 0.1; done\n\
-                 {{ {switch}; }} >&2 || {{ echo 'error: the power cycle failed' >&2; kill $!; exit 1; }}\n\
+                 ! grep -q '^{SOAKING}' log || {{ {switch}; }} >&2 || {{ echo 'error: the power cycle failed' >&2; kill $!; exit 1; }}\n\
                  wait $!; code=$?; cat log >&2; exit $code"
             );
             self.run_script(&script, time)?

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
 use edgerun_build::{Needs, Planning};
+use edgerun_session::TensorType;
 use tempfile::TempDir;
 
 use super::{Bench, Job};
@@ -51,12 +52,7 @@ pub(super) struct Board<'a> {
 
 impl<'a> Board<'a> {
     pub(super) fn find(job: &'a Job) -> Result<Self, Stop> {
-        let (target, limit) = (job.target, job.target.step_limit_s.0);
-        let asked = match target.machine {
-            Some(machine) => process::run(machine.emulator().arg("--version"), limit),
-            None => process::run(&mut probe_rs("reset", target), limit),
-        };
-        asked?.succeeded().map_err(|stop| Stop::NoDevice(stop.reason().into()))?;
+        reach(job.target)?;
         Ok(Self { job, folder: TempDir::with_prefix("edgerun-hil.")? })
     }
 
@@ -69,15 +65,20 @@ impl<'a> Board<'a> {
             .arg(target.machine.map(|machine| machine.triple()).or(target.triple.as_deref()).unwrap_or_default())
             .arg(elf);
         command.args(target.chip.as_ref().and(Some("probe"))).args(target.plan_on_device.then_some("plan-on-device"));
+        // Integer outputs are the same bytes on every CPU.
+        let outputs = model.outputs().unwrap_or_default();
+        let is_float = outputs.iter().map(|tensor| tensor.element == TensorType::Float32);
+        let atol =
+            model.atol.iter().zip(is_float).map(|(&atol, is_float)| if is_float { atol } else { 0.0 }.to_string());
         command
             .env("EDGERUN_MODEL", folder_of(&model.path))
-            .env("EDGERUN_ATOL", Vec::from_iter(model.atol.iter().map(f64::to_string)).join(","))
+            .env("EDGERUN_ATOL", Vec::from_iter(atol).join(","))
             .env("EDGERUN_MEMORY", format!("{:#x},{}K,{:#x},{}K", flash.origin, flash.kib, ram.origin, ram.kib));
         let _turn = BUILDING.lock().unwrap_or_else(PoisonError::into_inner);
         process::run(&mut command, target.build_limit_s.0)
             .and_then(process::Ended::succeeded)
             .map(drop)
-            .map_err(|stop| stop.during("building"))
+            .map_err(|stop| stop.into_failure().during("building"))
     }
 
     fn flash_and_run(&self, elf: &std::path::Path) -> Result<Figures, Stop> {
@@ -100,6 +101,14 @@ impl<'a> Board<'a> {
     }
 }
 
+fn reach(target: &Target) -> Result<(), Stop> {
+    let asked = match target.machine {
+        Some(machine) => process::run(machine.emulator().arg("--version"), target.step_limit_s.0),
+        None => process::run(&mut probe_rs("reset", target), target.step_limit_s.0),
+    };
+    asked?.succeeded().map(drop).map_err(|stop| Stop::NoDevice(stop.reason().into()))
+}
+
 fn probe_rs(action: &str, target: &Target) -> Command {
     let mut command = Command::new("probe-rs");
     command.arg(action).args(target.chip.iter().map(|chip| format!("--chip={chip}")));
@@ -113,12 +122,12 @@ impl Bench for Board<'_> {
         if !elf.exists() {
             self.build(self.job.models[position], &elf)?;
         }
-        *figures = if suite == Suite::Recovery {
+        if suite == Suite::Recovery {
             self.job.cycle_power()?;
-            process::retry(self.job.target.step_limit_s.0, || self.flash_and_run(&elf))?
-        } else {
-            self.flash_and_run(&elf)?
-        };
+            process::retry(self.job.target.step_limit_s.0, || reach(self.job.target))
+                .map_err(|stop| Stop::Hung(format!("after the power cycle: {}", stop.reason())))?;
+        }
+        *figures = self.flash_and_run(&elf)?;
         Ok(())
     }
 }

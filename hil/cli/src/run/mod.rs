@@ -91,7 +91,7 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
         .into_iter()
         .flatten()
         .chain(arguments.update_baseline.then_some(&rig.baseline));
-    written.map(PathBuf::as_path).try_for_each(files::check_writable)?;
+    files::check_all_writable(written.map(PathBuf::as_path))?;
 
     let (stored, is_filtered) = (Some(&baseline).filter(|_| !arguments.update_baseline), arguments.only.is_some());
     let rows = std::thread::scope(|scope| {
@@ -109,11 +109,12 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     report::verdict(&rows)
 }
 
-/// Sticks take compiled models, other devices the rest, and microcontrollers those that fit.
+/// Sticks take compiled models, other devices the rest, and microcontrollers those that fit. One that the rig
+/// asks for is tried in any case.
 fn takes(target: &Target, model: &Model) -> bool {
     target.models.as_ref().is_none_or(|pattern| pattern.0.is_match(&model.name))
         && model.twin().is_some() == target.device.is_stick()
-        && (!target.is_microcontroller() || microcontroller::fits(target, model))
+        && (!target.is_microcontroller() || target.models.is_some() || microcontroller::fits(target, model))
 }
 
 fn latency_of(row: &Row) -> Option<Entry> {
@@ -166,7 +167,7 @@ impl Job<'_> {
         for words in &self.target.setup {
             note(&format!("{}: {}", self.target.name, words.0.join(" ")));
             let ended = process::run(&mut command_in(&self.rig.folder, &words.0), self.target.build_limit_s.0);
-            ended.and_then(process::Ended::succeeded).map_err(|stop| stop.during("set-up"))?;
+            ended.and_then(process::Ended::succeeded).map_err(|stop| stop.into_failure().during("set-up"))?;
         }
         Ok(match self.target.is_microcontroller() {
             true => Box::new(microcontroller::Board::find(self)?),
@@ -205,6 +206,9 @@ impl Job<'_> {
     fn cycle_power(&self) -> Result<(), Stop> {
         let words = self.target.power_cycle.as_ref().expect("a rig is checked for it");
         let ended = process::run(&mut command_in(&self.rig.folder, &words.0), self.target.step_limit_s.0);
-        ended.and_then(process::Ended::succeeded).map(drop).map_err(|stop| stop.during("the power cycle"))
+        ended
+            .and_then(process::Ended::succeeded)
+            .map(drop)
+            .map_err(|stop| stop.into_failure().during("the power cycle"))
     }
 }

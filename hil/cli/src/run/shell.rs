@@ -10,12 +10,15 @@ use shell_words::quote;
 use tempfile::TempDir;
 
 use super::Job;
-use crate::process::{Ended, Running, command_in};
+use crate::process::{self, Ended, Running, command_in};
 use crate::report::Stop;
 use crate::rig::Kind;
 
 /// What ssh exits with when the trouble is its own.
 const SSH_FAILED: i32 = 255;
+/// What it says of a board that is off. Anything else, such as a refused key, is a fault of the rig.
+const UNREACHABLE: [&str; 6] =
+    ["Connection refused", "timed out", "No route to host", "is unreachable", "Could not resolve", "Host is down"];
 const CLEANING_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Shell<'a> {
@@ -58,15 +61,19 @@ impl<'a> Shell<'a> {
         archive.append_dir_all(".", self.staging())?;
         let mut archive: File = archive.into_inner()?;
         archive.rewind()?;
-        let script = r#"cd "$(mktemp -d "${TMPDIR:-/tmp}/edgerun-hil.XXXXXX")" && pwd && tar -xmof -"#;
+        // The folder is known before it is filled, so that an interrupted upload is cleaned up too.
+        let script = r#"cd "$(mktemp -d "${TMPDIR:-/tmp}/edgerun-hil.XXXXXX")" && pwd -P"#;
         let limit = self.job.target.step_limit_s.0;
-        let ended = Running::start(&mut self.ssh(script, limit), Some(archive), limit)?.wait()?;
-        if ended.code == Some(SSH_FAILED) {
+        let ended = process::run(&mut self.ssh(script, limit), limit)?;
+        if ended.code == Some(SSH_FAILED) && UNREACHABLE.iter().any(|words| ended.stderr.contains(words)) {
             return Err(Stop::NoDevice(ended.complaint()));
         }
-        let printed = String::from_utf8_lossy(&ended.stdout).into_owned();
-        self.remote = printed.lines().rfind(|line| line.contains("/edgerun-hil.")).map(Into::into);
-        ended.succeeded().and(self.remote.as_ref().map(drop).ok_or(Stop::Failed("it made no folder".into())))
+        let printed = String::from_utf8_lossy(&ended.succeeded()?.stdout).into_owned();
+        let folder =
+            printed.lines().rfind(|line| line.contains("/edgerun-hil.")).ok_or("it made no folder".to_owned())?;
+        self.remote = Some(folder.into());
+        let script = format!("cd {} && tar -xmof -", quote(folder));
+        Running::start(&mut self.ssh(&script, limit), Some(archive), limit)?.wait()?.succeeded().map(drop)
     }
 
     /// Starts `script`, which has `extra` time beyond a step's.
@@ -92,9 +99,15 @@ impl<'a> Shell<'a> {
         }
     }
 
+    /// Ends what still runs in the board's folder, and removes that.
     fn clean(&mut self) {
         let Some(folder) = self.remote.take() else { return };
-        let mut command = self.ssh(&format!("rm -rf -- {}", quote(&folder)), CLEANING_LIMIT);
+        let script = format!(
+            "folder={}; for process in /proc/[0-9]*; do [ $process/cwd -ef \"$folder\" ] && kill -9 ${{process#/proc/}}; done\n\
+             rm -rf -- \"$folder\"",
+            quote(&folder)
+        );
+        let mut command = self.ssh(&script, CLEANING_LIMIT);
         if let Ok(mut running) = Running::start(&mut command, None, CLEANING_LIMIT) {
             running.outlasts_signals = true;
             let _ = running.wait();

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use crate::Lab;
+use crate::{Lab, ODD};
 
 #[test]
 fn each_mistake_has_its_line_and_its_cause() {
@@ -20,6 +20,8 @@ fn each_mistake_has_its_line_and_its_cause() {
         ("kind = 'local'\nsuites = ['recovery']", 5, "needs a `power_cycle`"),
         ("kind = 'local'\ndevice = 'simulated-stick'\nsimulator = 'x'\nsuites = ['goldens']", 7, "computes no network"),
         ("kind = 'local'\n[[target]]\nname = 't0'\nkind = 'local'", 6, "an earlier target has this name"),
+        ("kind = 'local'\nfiles = ['a/net.tflite', 'b/net.tflite']", 5, "the same name"),
+        ("kind = 'local'\nfiles = ['net.tflite']", 5, "no goldens"),
         ("kind = local", 4, ""),
     ] {
         let outcome = lab.run(&[keys], &[]);
@@ -43,4 +45,30 @@ fn the_shipped_rigs_have_none() {
         let outcome = lab.hil(&["run", rig.to_str().unwrap(), "--corpus", "corpus", "--targets", "^$"]);
         assert!(outcome.stderr.contains("no target has a model"), "{}", outcome.stderr);
     }
+}
+
+#[test]
+fn goldens_that_would_go_unused_are_refused() {
+    for (file, cause) in
+        [(format!("{ODD}/case2/input_0.npy"), "a gap"), ("net/case0/input_0.npy".into(), "no model.tflite")]
+    {
+        let lab = Lab::new();
+        lab.write(&format!("corpus/{file}"), "");
+        let outcome = lab.run(&["kind = 'local'"], &[]);
+        assert!(outcome.code == 3 && outcome.stderr.contains(cause), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn a_fault_of_the_rig_is_no_missing_device() {
+    let lab = Lab::new();
+    lab.script("bin/ssh", "echo 'Permission denied (publickey).' >&2; exit 255");
+    lab.script("broken", "exit 127");
+    let targets = [
+        "kind = 'local'\nsetup = [['absent']]",
+        "kind = 'ssh'\nhost = 'pi'\nedgerun = 'broken'",
+        "kind = 'local'\nedgerun = 'broken'",
+    ];
+    lab.run(&targets, &[]).expect(1, &[("failed", "set-up"), ("failed", "denied"), ("failed", "does not start")]);
+    lab.run(&targets, &["--junit", "./rows.json"]).expect(2, &[]);
 }

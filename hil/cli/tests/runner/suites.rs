@@ -42,10 +42,12 @@ fn a_hung_target_fails_alone_is_ended_and_is_torn_down() {
 #[test]
 fn a_signal_ends_the_run_with_a_report_and_a_teardown() {
     let lab = Lab::new();
-    lab.script("signal", "kill -TERM $PPID; sleep 600");
-    lab.run(&["kind = 'local'\nsetup = [['./signal']]\nteardown = [['touch', 'released']]"], &[])
-        .expect(1, &[("failed", "interrupted")]);
-    assert!(lab.path("released").exists());
+    for signal in ["TERM", "INT", "HUP"] {
+        lab.script("signal", &format!("kill -{signal} $PPID; sleep 600"));
+        lab.run(&["kind = 'local'\nsetup = [['./signal']]\nteardown = [['touch', 'released']]"], &[])
+            .expect(1, &[("failed", "interrupted")]);
+        fs::remove_file(lab.path("released")).unwrap();
+    }
 }
 
 #[test]
@@ -92,6 +94,9 @@ fn a_soak_fails_on_resets_heat_growth_drift_and_wrong_answers() {
         lab.script("mock", &format!(r#"[ "$1" = soak ] || exit 0; echo '{{{figures}}}'; exit {code}"#));
         lab.run(&["kind = 'local'\nedgerun = 'mock'\nsuites = ['soak']"], &[]).expect(i32::from(row != PASSED), &[row]);
     }
+    lab.script("mock", "echo {}");
+    lab.run(&["kind = 'local'\nedgerun = 'mock'\nsuites = ['soak']\nmax_celsius = 70"], &[])
+        .expect(1, &[("failed", "reports none")]);
 }
 
 #[test]
