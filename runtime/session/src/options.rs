@@ -170,7 +170,7 @@ impl Options {
     }
 }
 
-/// No test machine or emulator has AVX-VNNI, so its kernels prove themselves where they are first chosen.
+/// No emulator has AVX-VNNI and a test machine may lack it, so its kernels prove themselves where they are first chosen.
 fn avx_vnni_if(is_exact: bool) -> Isa {
     if is_exact {
         return Isa::AvxVnni;

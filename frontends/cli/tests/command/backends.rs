@@ -116,27 +116,35 @@ fn litert_gets_the_shapes_that_edgerun_infers_and_an_output_that_it_skips_is_an_
 }
 
 /// The command in a network of its own, where libtpu could reach nothing. The loader lists what it opens.
-fn isolated(arguments: &[&str]) -> Option<Outcome> {
+fn isolated(arguments: &[&str], libtpu: Option<&str>) -> Option<Outcome> {
     let works = Command::new("unshare").args(["--net", "true"]).output().is_ok_and(|output| output.status.success());
     needed(works.then_some(()).ok_or("a network namespace needs root"))?;
     let mut command = Command::new("unshare");
+    command.envs(libtpu.map(|path| ("EDGERUN_PJRT_TPU", path)));
     Some(Outcome::of(command.args(["--net", env!("CARGO_BIN_EXE_edgerun")]).args(arguments).env("LD_DEBUG", "files")))
 }
 
+fn compile_for(topology: &str, library: Option<&str>) -> Option<Outcome> {
+    isolated(&["dump", &sample("model.tflite"), "--ir", "hlo", "--device", "xla:tpu", "--topology", topology], library)
+}
+
 #[test]
-fn libtpu_compiles_for_a_topology_and_is_not_loaded_otherwise() {
-    let (model, loads) = (sample("model.tflite"), |outcome: &Outcome| outcome.stderr.contains("libtpu.so [0]"));
-    let dump = |topology| isolated(&["dump", &model, "--ir", "hlo", "--device", "xla:tpu", "--topology", topology]);
-    let Some(compiled) = dump("v5e:1x1") else { return };
-    if needed(if compiled.stderr.contains("libtpu was not found") { Err("libtpu was not found") } else { Ok(()) })
-        .is_none()
-    {
-        return;
-    }
+#[ignore = "it needs libtpu; `.ci/full tpu` runs it"]
+fn libtpu_compiles_for_a_topology() {
     // Only a TPU has tiled layouts.
-    assert!(loads(&compiled) && compiled.succeeded().stdout.contains("{0:T(1024)"));
-    assert_eq!(dump("v99:1x1").unwrap().code, Some(4));
+    assert!(compile_for("v5e:1x1", None).unwrap().succeeded().stdout.contains("{0:T(1024)"));
+    assert_eq!(compile_for("v99:1x1", None).unwrap().code, Some(4));
+}
+
+#[test]
+fn a_library_in_the_place_of_libtpu_is_loaded_for_a_topology_and_not_otherwise() {
+    let Some(folder) = edgerun_test_support::stand_ins(env!("CARGO_TARGET_TMPDIR")) else { return };
+    let (scratch, model) = (Scratch::new(), sample("model.tflite"));
+    let library = scratch.file("libtpu.so", std::fs::read(folder.join("libdelegate.so")).unwrap());
+    let loads = |outcome: Outcome| outcome.stderr.contains("libtpu.so [0]");
+    let Some(compiled) = compile_for("v5e:1x1", Some(&library)) else { return };
+    assert!(loads(compiled));
     for arguments in [&["devices"][..], &[&model], &["inspect", &model, "--device", "xla:tpu"]] {
-        assert!(!loads(&isolated(arguments).unwrap().succeeded()), "{arguments:?}");
+        assert!(!loads(isolated(arguments, Some(&library)).unwrap().succeeded()), "{arguments:?}");
     }
 }
