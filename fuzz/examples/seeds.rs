@@ -1,12 +1,9 @@
 //! Writes each target's first inputs to `corpus/`. All are models of this project's own making.
 
-#[path = "../../drivers/edgetpu/tests/protocol/compile.rs"]
-mod compile;
-
 use std::fs;
 use std::path::Path;
 
-use compile::{INPUT, Program, SIGNED_8, SIGNED_16, SINGLE, UNSIGNED_8, set, transfer};
+use edgerun_test_support::compiled::{INPUT, Program, SIGNED_8, SIGNED_16, SINGLE, UNSIGNED_8, set, transfer};
 use edgerun_test_support::Field::{Int, Ints, Table};
 use edgerun_test_support::TensorType::{Float32, Int8, Int16, Uint8};
 use edgerun_test_support::{generated, sample};

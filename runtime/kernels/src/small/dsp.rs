@@ -1,8 +1,9 @@
 //! The inner loops with Arm's DSP instructions; `plain` says what they compute. `sxtb16` parts a word of four bytes into two
 //! pairs of halves, and `smlad` adds the two products of such pairs.
 //!
-//! The loops use up to 14 registers. The compiler keeps r6 and r7 for itself, so those are saved around them. Words of values and
-//! weights are loaded at any alignment, which these CPUs allow unless firmware turns on the trap for it.
+//! The loops use up to 14 registers. The compiler keeps r6 for itself, and r7 or r11 as its frame pointer, so those are saved
+//! around them. Words of values and weights are loaded at any alignment, which these CPUs allow unless firmware turns on the
+//! trap for it.
 
 use core::arch::asm;
 
@@ -89,7 +90,7 @@ pub(super) fn two_by_two(columns: &[[Widened; 2]], filters: &[i8], depth: usize,
     // SAFETY: for each of the aligned sums, it reads the aligned columns and the `depth` bytes of two filters, which are there.
     unsafe {
         asm!(
-            "push {{r0, r2, r4, r5, r6, r7}}",
+            "push {{r0, r2, r4, r5, r6, r7, r11}}",
             "2: ldrd r0, r3, [sp]",
             "add r2, r1, r3",
             zero_sums!(),
@@ -115,10 +116,10 @@ pub(super) fn two_by_two(columns: &[[Widened; 2]], filters: &[i8], depth: usize,
             "mov r1, r2",
             "cmp r4, r5",
             "bne 2b",
-            "pop {{r0, r2, r4, r5, r6, r7}}",
+            "pop {{r0, r2, r4, r5, r6, r7, r11}}",
             in("r0") columns.as_ptr(), inout("r1") filters.as_ptr() => _, in("r2") depth, out("r3") _,
             inout("r4") sums.as_mut_ptr_range().start => _, in("r5") sums.as_ptr_range().end,
-            out("r8") _, out("r9") _, out("r10") _, out("r11") _, out("r12") _, out("lr") _,
+            out("r8") _, out("r9") _, out("r10") _, out("r12") _, out("lr") _,
         );
     }
 }
@@ -146,16 +147,17 @@ pub(super) fn one_by_four(groups: &[[i8; 4]], zero_point: i32, weights: &[i8], s
     // SAFETY: it reads each group, and a word for each from four rows, of which the last is long enough.
     unsafe {
         asm!(
-            "push {{r6, r7}}",
+            "push {{r6, r7, r11}}",
             "add r5, r2, r2, lsl #1",
             zero_sums!(),
             "2:", one_group!(),
             "subs r3, r3, #1",
             "bne 2b",
-            "pop {{r6, r7}}",
+            "mov r5, r11",
+            "pop {{r6, r7, r11}}",
             inout("r0") groups.as_ptr() => _, inout("r1") weights.as_ptr() => _, in("r2") stride,
-            inout("r3") groups.len() => _, in("r4") offsets(zero_point), out("r5") _, out("r12") _, out("lr") _,
-            out("r8") a, out("r9") b, out("r10") c, out("r11") d,
+            inout("r3") groups.len() => _, in("r4") offsets(zero_point), out("r5") d, out("r12") _, out("lr") _,
+            out("r8") a, out("r9") b, out("r10") c,
             options(pure, readonly),
         );
     }
@@ -175,7 +177,7 @@ pub(super) fn four_channels<const OWN: bool>(
     // aligned sums.
     unsafe {
         asm!(
-            "push {{r0, r3, r5, r6, r7}}",
+            "push {{r0, r3, r5, r6, r7, r11}}",
             "2: ldrd r0, r3, [sp]",
             zero_sums!(),
             "3: ldm r0!, {{r5, r6}}",
@@ -206,11 +208,11 @@ pub(super) fn four_channels<const OWN: bool>(
             "ldr r5, [sp, #8]",
             "cmp lr, r5",
             "bne 2b",
-            "pop {{r0, r3, r5, r6, r7}}",
+            "pop {{r0, r3, r5, r6, r7, r11}}",
             own = const OWN as u32,
             in("r0") taps.offsets.as_ptr(), inout("r1") input.as_ptr() => _, inout("r2") weights.as_ptr() => _,
             in("r3") taps.offsets.len(), in("r4") offsets(zero_point), in("r5") sums.as_ptr_range().end,
-            inout("lr") sums.as_mut_ptr() => _, out("r8") _, out("r9") _, out("r10") _, out("r11") _, out("r12") _,
+            inout("lr") sums.as_mut_ptr() => _, out("r8") _, out("r9") _, out("r10") _, out("r12") _,
         );
     }
 }
