@@ -25,6 +25,7 @@ const FINISHED: [u8; 16] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 0];
 struct Script {
     packets: &'static [&'static [u8]],
     registers: LinearMap<(u16, u16), u64, 64>,
+    microseconds: Cell<u64>,
     sent: Vec<Vec<u8, 16>, 16>,
 }
 
@@ -34,7 +35,9 @@ impl Transport for Script {
     }
 
     fn now(&self) -> Duration {
-        Duration::ZERO
+        // Time passes, so that a wait for the wrong value fails and does not hang.
+        self.microseconds.update(|time| time + 1);
+        Duration::from_micros(self.microseconds.get())
     }
 
     fn pause(&mut self, _: Duration) {}
@@ -59,7 +62,10 @@ impl Transport for Script {
 
     fn control_out(&mut self, control: Control, data: &[u8], _: Duration) -> Result<(), UsbError> {
         let value = data.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        self.registers.insert((control.index, control.value), value).map(drop).or(Err(UsbError::Io))
+        let register = (control.index, control.value);
+        // The power state follows at once: 2 after a request to sleep, and otherwise 0.
+        let value = if register == POWER { value & !0x300 | u64::from(value >> 22 & 3 == 3) << 9 } else { value };
+        self.registers.insert(register, value).map(drop).or(Err(UsbError::Io))
     }
 
     fn send(&mut self, data: &[u8], _: Duration) -> Result<(), UsbError> {

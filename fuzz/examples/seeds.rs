@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use edgerun_test_support::compiled::{INPUT, Program, SIGNED_8, SIGNED_16, SINGLE, UNSIGNED_8, set, transfer};
 use edgerun_test_support::Field::{Int, Ints, Table};
 use edgerun_test_support::TensorType::{Float32, Int8, Int16, Uint8};
+use edgerun_test_support::compiled::{INPUT, Program, SIGNED_8, SIGNED_16, SINGLE, UNSIGNED_8, set, transfer};
 use edgerun_test_support::{generated, sample};
 
 fn write(target: &str, name: &str, bytes: &[u8]) {

@@ -91,7 +91,7 @@ pub(super) fn two_by_two(columns: &[[Widened; 2]], filters: &[i8], depth: usize,
     unsafe {
         asm!(
             "push {{r0, r2, r4, r5, r6, r7, r11}}",
-            "2: ldrd r0, r3, [sp]",
+            "2: ldm sp, {{r0, r3}}",
             "add r2, r1, r3",
             zero_sums!(),
             // The loop takes two columns a turn. An odd count enters it halfway.
@@ -178,7 +178,7 @@ pub(super) fn four_channels<const OWN: bool>(
     unsafe {
         asm!(
             "push {{r0, r3, r5, r6, r7, r11}}",
-            "2: ldrd r0, r3, [sp]",
+            "2: ldm sp, {{r0, r3}}",
             zero_sums!(),
             "3: ldm r0!, {{r5, r6}}",
             "ldr r6, [r2, r6]",
