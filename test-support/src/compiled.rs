@@ -53,7 +53,8 @@ impl Program {
         Self { inputs, outputs, hints, is_complete: true, runtime_version: 14, tensors: tensors.map(Into::into) }
     }
 
-    pub fn model(self) -> Vec<u8> {
+    /// Adds its operator to `model`.
+    pub fn add_to(self, model: &mut ModelBuilder, inputs: &[i32], outputs: &[i32]) {
         let executable = [
             (3, Int(1)),
             (5, Tables(vec![vec![(0, Bytes(vec![7; 16]))]])),
@@ -63,16 +64,19 @@ impl Program {
         ];
         let list = flatbuffer(&[(0, Blobs(vec![flatbuffer(&executable, None)]))], None);
         let package = flatbuffer(&[(0, Int(self.runtime_version)), (1, Bytes(list))], Some("DWN1"));
+        model.custom("edgetpu-custom-op", &flexible_map("4", &package), inputs, outputs);
+    }
 
+    pub fn model(self) -> Vec<u8> {
         let mut model = ModelBuilder::default();
-        let [inputs, outputs] = self.tensors.map(|tensors| {
+        let [inputs, outputs] = self.tensors.clone().map(|tensors| {
             Vec::from_iter(tensors.into_iter().map(|(element, length)| {
                 let tensor = model.tensor(element, &[length]);
                 model.quantize(tensor, 0.5, 10);
                 tensor
             }))
         });
-        model.custom("edgetpu-custom-op", &flexible_map("4", &package), &inputs, &outputs);
+        self.add_to(&mut model, &inputs, &outputs);
         model.finish(&inputs, &outputs)
     }
 }

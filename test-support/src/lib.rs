@@ -3,6 +3,7 @@
 mod builder;
 pub mod compiled;
 mod data;
+pub mod detector;
 mod generated;
 
 pub use builder::{Field, ModelBuilder, flatbuffer};

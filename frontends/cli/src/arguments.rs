@@ -1,6 +1,5 @@
 //! The command line. Doc comments here are the help text.
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,7 +13,10 @@ use crate::dump::DumpArguments;
 use crate::engine_arguments::EngineArguments;
 use crate::failure::Failure;
 use crate::firmware::Microcontroller;
+use crate::inputs::InputArguments;
 use crate::parity::ParityArguments;
+use crate::run::RunArguments;
+use crate::serve::ServeArguments;
 use crate::soak::SoakArguments;
 
 /// Runs TensorFlow Lite models
@@ -39,6 +41,8 @@ pub enum Command {
     Parity(ParityArguments),
     /// Run a model for a long time, and watch for changed answers, resets, heat and growing memory
     Soak(SoakArguments),
+    /// Detect objects for Frigate, over ZeroMQ
+    Serve(ServeArguments),
     /// Print the code that a model becomes
     Dump(DumpArguments),
     /// List what can run here, and for the rest, why not and what to do
@@ -56,6 +60,7 @@ impl Command {
             | Self::Soak(SoakArguments { common, .. })
             | Self::Dump(DumpArguments { common, .. }) => Some(&common.engine),
             Self::Parity(arguments) => Some(&arguments.engine),
+            Self::Serve(arguments) => Some(&arguments.engine),
             Self::Devices(_) | Self::Doctor(_) => None,
         }
     }
@@ -72,32 +77,6 @@ pub fn parse() -> Command {
         definition.error(ErrorKind::ArgumentConflict, message).exit();
     }
     line.command.or(line.run.map(Command::Run)).expect("clap requires a command or a model")
-}
-
-#[derive(Args)]
-// Clap cannot tell by itself whether a struct that flattens others is present.
-#[group(args = ["model"])]
-pub struct RunArguments {
-    /// The .tflite file
-    pub model: PathBuf,
-    #[command(flatten)]
-    pub inputs: InputArguments,
-    /// A text file that names the classes, in place of the model's own list
-    #[arg(long, value_name = "FILE")]
-    pub labels: Option<PathBuf>,
-    /// How many classes to print
-    #[arg(long, value_name = "N", default_value = "5")]
-    pub top: NonZeroUsize,
-    /// Write each output tensor, untouched, as DIR/output_<k>.npy
-    #[arg(long, value_name = "DIR")]
-    pub output_dir: Option<PathBuf>,
-    /// Wait this long between invocations, as between a camera's frames
-    #[arg(long, value_name = "S", value_parser = positive_seconds)]
-    pub interval: Option<Duration>,
-    #[command(flatten)]
-    pub common: CommonArguments,
-    #[command(flatten)]
-    pub spread: SpreadArguments,
 }
 
 #[derive(Args)]
@@ -186,16 +165,6 @@ pub fn with_coral(options: Options, coral: &CoralArguments, twin: Option<&Path>)
 }
 
 #[derive(Args)]
-pub struct InputArguments {
-    /// Photos (PNG, JPEG, BMP), .npy files or raw bytes: one for each of the model's inputs, for each invocation
-    #[arg(value_name = "INPUT")]
-    pub files: Vec<PathBuf>,
-    /// The seed of the random tensors that stand in when no input is given
-    #[arg(long, value_name = "N", default_value = "0")]
-    pub seed: u64,
-}
-
-#[derive(Args)]
 pub struct CommonArguments {
     /// Where to run: auto, cpu, cpu:reference, edgetpu[:N|:PORT-PATH], cuda[:N], xla:cpu, xla:gpu, xla:tpu, tflite or
     /// litert[:reference|:xnnpack]. A list with commas is an order of preference
@@ -215,11 +184,15 @@ impl CommonArguments {
 }
 
 /// An empty name is what a shell makes of a variable that is set to nothing.
-fn device(name: &str) -> Result<Device, UnknownDevice> {
+pub fn device(name: &str) -> Result<Device, UnknownDevice> {
     if name.is_empty() { Ok(Device::Auto) } else { name.parse() }
 }
 
 pub fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("a positive number of seconds is needed")
+}
+
+pub fn finite_number(text: &str) -> Result<f32, &'static str> {
+    text.trim().parse().ok().filter(|number: &f32| number.is_finite()).ok_or("a number is needed, such as 0.5")
 }

@@ -46,7 +46,7 @@ struct OperatorTime {
 
 pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
     let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.common)?;
-    let groups = read_groups(&arguments.inputs, loaded.first(), loaded.inputs())?;
+    let groups = read_groups(&arguments.inputs, loaded.first(), loaded.inputs(), loaded.outputs())?;
     let mut inputs = groups.iter().map(|group| &group.tensors[..]).cycle();
 
     // The first invocation meets cold caches and untouched pages, so it is reported apart.
@@ -77,7 +77,7 @@ pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
 
 fn time_each<'a>(loaded: &mut Loaded, inputs: impl Iterator<Item = &'a [Vec<u8>]>) -> Result<Vec<f64>, Failure> {
     let mut times_us = Vec::new();
-    loaded.invoke_all(inputs, |answer| {
+    loaded.invoke_all(inputs, |_, answer| {
         times_us.push(answer.microseconds);
         Ok(())
     })?;

@@ -27,9 +27,9 @@ pub struct EngineArguments {
     /// Cap the instruction set: portable; sse4.1, avx2, avx-vnni or avx512; neon32; neon, neon-dot or neon-i8mm
     #[arg(long, value_name = "NAME")]
     isa: Option<Isa>,
-    /// The number of CPU threads [default: one for each core, up to 8]
+    /// The number of CPU threads [default: one for each core, up to 8, or in serve 4]
     #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
+    pub threads: Option<NonZeroUsize>,
     #[command(flatten)]
     pub model: ModelArguments,
 }

@@ -24,6 +24,11 @@ impl Failure {
         Self { code: BAD_MODEL_OR_INPUT, message: format!("{}: {cause}", path.display()) }
     }
 
+    /// Some files of a batch could not be used, and each has been reported.
+    pub fn bad_files(message: impl Into<String>) -> Self {
+        Self { code: BAD_MODEL_OR_INPUT, message: message.into() }
+    }
+
     pub fn mismatch(message: impl Into<String>) -> Self {
         Self { code: MISMATCH, message: message.into() }
     }

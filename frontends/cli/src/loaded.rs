@@ -148,20 +148,20 @@ impl Loaded {
         &self.models[0]
     }
 
-    /// The graph and the metadata that describe the outputs.
-    pub fn output_view(&self) -> Result<edgerun_model::Model<'_>, Failure> {
-        view(&self.models[self.models.len() - 1])
+    /// The model that gives the outputs.
+    pub fn last(&self) -> &Model {
+        &self.models[self.models.len() - 1]
     }
 
-    /// Invokes the model on each group of inputs, and hands over the answers in order.
-    pub fn invoke_all<'a>(
+    /// Invokes the model on each group of inputs, and hands them back in order with their answers.
+    pub fn invoke_all<G: AsRef<[Vec<u8>]>>(
         &mut self,
-        groups: impl IntoIterator<Item = &'a [Vec<u8>]>,
-        mut answered: impl FnMut(Answer) -> Result<(), Failure>,
+        groups: impl IntoIterator<Item = G>,
+        mut answered: impl FnMut(G, Answer) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let deliver = |answer: Answer| {
+        let deliver = |group, answer: Answer| {
             self.setup.ran.merge(&answer.ran);
-            answered(answer)
+            answered(group, answer)
         };
         match &mut self.engine {
             Engine::Session(session) => {
@@ -175,13 +175,6 @@ impl Loaded {
     }
 }
 
-pub fn view(model: &Model) -> Result<edgerun_model::Model<'_>, Failure> {
-    let parsed = edgerun_model::Model::parse(model.bytes());
-    parsed
-        .and_then(|parsed| model.signature().map_or(Ok(parsed), |name| parsed.with_signature(name)))
-        .map_err(|error| Failure::bad_file(path_of(model), error))
-}
-
 pub fn fill(session: &mut Session, inputs: &[Vec<u8>]) -> Result<(), Failure> {
     for (position, bytes) in inputs.iter().enumerate() {
         session.input_bytes_mut(position)?.copy_from_slice(bytes);
@@ -189,48 +182,47 @@ pub fn fill(session: &mut Session, inputs: &[Vec<u8>]) -> Result<(), Failure> {
     Ok(())
 }
 
-fn one_by_one<'a>(
+fn one_by_one<G: AsRef<[Vec<u8>]>>(
     session: &mut Session,
-    groups: impl Iterator<Item = &'a [Vec<u8>]>,
-    mut answered: impl FnMut(Answer) -> Result<(), Failure>,
+    groups: impl Iterator<Item = G>,
+    mut answered: impl FnMut(G, Answer) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     for inputs in groups {
-        fill(session, inputs)?;
+        fill(session, inputs.as_ref())?;
         let start = Instant::now();
         session.invoke()?;
         let microseconds = microseconds(start.elapsed());
         let outputs =
             (0..session.outputs().len()).map(|index| session.output_bytes(index)).collect::<Result<_, _>>()?;
-        answered(Answer {
-            outputs,
-            microseconds,
-            ran: Ran::of(session.model(), &session.device(), session.fallback()),
-        })?;
+        answered(
+            inputs,
+            Answer { outputs, microseconds, ran: Ran::of(session.model(), &session.device(), session.fallback()) },
+        )?;
     }
     Ok(())
 }
 
-fn overlapping<'a>(
+fn overlapping<G: AsRef<[Vec<u8>]>>(
     pipeline: &mut Pipeline,
-    groups: impl Iterator<Item = &'a [Vec<u8>]>,
-    mut answered: impl FnMut(Answer) -> Result<(), Failure>,
+    groups: impl Iterator<Item = G>,
+    mut answered: impl FnMut(G, Answer) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let (mut groups, mut starts, output_count) = (groups.fuse(), VecDeque::new(), pipeline.outputs().len());
     loop {
         while !pipeline.is_full()
             && let Some(inputs) = groups.next()
         {
-            pipeline.submit(inputs)?;
-            starts.push_back(Instant::now());
+            pipeline.submit(inputs.as_ref())?;
+            starts.push_back((inputs, Instant::now()));
         }
-        let Some((answer, start)) = pipeline.receive().zip(starts.pop_front()) else { return Ok(()) };
+        let Some((answer, (inputs, start))) = pipeline.receive().zip(starts.pop_front()) else { return Ok(()) };
         let (answer, mut ran) = (answer?, Ran::default());
         answer
             .stages()
             .iter()
             .for_each(|stage| ran.merge(&Ran::of(&stage.model, &stage.device, stage.fallback.as_deref())));
         let outputs = (0..output_count).map(|index| answer.output_bytes(index)).collect::<Result<_, _>>()?;
-        answered(Answer { outputs, microseconds: microseconds(start.elapsed()), ran })?;
+        answered(inputs, Answer { outputs, microseconds: microseconds(start.elapsed()), ran })?;
     }
 }
 

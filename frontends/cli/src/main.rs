@@ -18,6 +18,7 @@ mod model_arguments;
 mod output_files;
 mod parity;
 mod run;
+mod serve;
 mod share;
 mod soak;
 mod table;
@@ -31,13 +32,14 @@ use arguments::Command;
 
 fn main() -> ExitCode {
     let command = arguments::parse();
-    warnings::show(command.engine().is_some_and(|engine| engine.log_placement));
+    warnings::show(command.engine().is_some_and(|engine| engine.log_placement), matches!(command, Command::Serve(_)));
     let outcome = match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
         Command::Parity(arguments) => parity::parity(&arguments),
         Command::Soak(arguments) => soak::soak(&arguments),
+        Command::Serve(arguments) => serve::serve(&arguments),
         Command::Dump(arguments) => dump::dump(&arguments),
         Command::Devices(arguments) => devices::devices(&arguments),
         Command::Doctor(arguments) => doctor::doctor(&arguments),

@@ -22,7 +22,7 @@ pub struct ModelArguments {
     limits: Vec<(Limit, u64)>,
     /// End an invocation that takes longer than this many seconds
     #[arg(long, value_name = "S", value_parser = crate::arguments::positive_seconds)]
-    time_limit: Option<std::time::Duration>,
+    pub time_limit: Option<std::time::Duration>,
 }
 
 impl ModelArguments {

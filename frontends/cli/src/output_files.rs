@@ -20,10 +20,10 @@ pub fn write_outputs(tensors: &[TensorInfo], outputs: &[&[u8]], folder: &Path) -
     Ok(())
 }
 
-/// Writes a report whole, or not at all.
-pub fn write_file(path: &Path, text: &str) -> Result<(), Failure> {
+/// Writes a report or a picture whole, or not at all.
+pub fn write_file(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Failure> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let written = fs::create_dir_all(folder).and_then(|()| write_atomically(folder, path, [text.as_bytes(), &[]]));
+    let written = fs::create_dir_all(folder).and_then(|()| write_atomically(folder, path, [content.as_ref(), &[]]));
     written.map_err(|error| Failure::unwritable(path.display(), error))
 }
 

@@ -8,10 +8,10 @@ use edgerun::{ErrorKind, Session};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::arguments::{CommonArguments, InputArguments, positive_seconds, with_coral};
+use crate::arguments::{CommonArguments, positive_seconds, with_coral};
 use crate::coral::CoralArguments;
 use crate::failure::Failure;
-use crate::inputs::read_groups;
+use crate::inputs::{InputArguments, read_groups};
 use crate::loaded::{fill, microseconds};
 use crate::terminal::{self, Report, note, readable_time};
 
@@ -85,7 +85,7 @@ pub fn soak(arguments: &SoakArguments) -> Result<(), Failure> {
     common.engine.check_delegate(&common.device)?;
     let model = common.engine.model.open(&arguments.model)?;
     let mut session = Session::with_options(&model, &with_coral(common.options(), &arguments.coral, None)?)?;
-    let groups = read_groups(&arguments.inputs, &model, session.inputs())?;
+    let groups = read_groups(&arguments.inputs, &model, session.inputs(), session.outputs())?;
     let mut report = SoakReport { device: session.device().to_string(), ..SoakReport::default() };
     let mut expected = Vec::new();
     for group in &groups {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::failure::Failure;
@@ -13,6 +14,11 @@ pub trait Report: Serialize {
 }
 
 pub fn print(report: &impl Report, as_json: bool) -> Result<(), Failure> {
+    print_while_read(report, as_json).map(drop)
+}
+
+/// The same, and whether anyone still reads.
+pub fn print_while_read(report: &impl Report, as_json: bool) -> Result<bool, Failure> {
     let mut output = io::BufWriter::new(io::stdout().lock());
     let written = if as_json {
         serde_json::to_writer(&mut output, report).map_err(io::Error::from).and_then(|()| writeln!(output))
@@ -22,13 +28,21 @@ pub fn print(report: &impl Report, as_json: bool) -> Result<(), Failure> {
     match written.and_then(|()| output.flush()) {
         // A reader such as `head` may leave early.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::unwritable("standard output", error)),
-        _ => Ok(()),
+        outcome => Ok(outcome.is_ok()),
     }
 }
 
 pub fn note(line: &str) {
     // There is nowhere to report that standard error is closed.
     let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+/// A bar that counts `things`. It shows only on a terminal, and is gone when it is dropped.
+pub fn progress(total: usize, things: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{{wide_bar}} {{pos}}/{{len}} {things}, {{eta}} left"));
+    ProgressBar::new(total as u64)
+        .with_style(style.expect("the template is well formed"))
+        .with_finish(ProgressFinish::AndClear)
 }
 
 /// Escapes what could steer a terminal or reorder a line: names and labels come from other people's files.

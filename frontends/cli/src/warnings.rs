@@ -9,9 +9,12 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::terminal::note;
 
-pub fn show(with_placement: bool) {
-    let placement = if with_placement { Level::INFO } else { Level::WARN };
-    let filter = Targets::new().with_default(Level::WARN).with_target("edgerun::placement", placement);
+pub fn show(with_placement: bool, as_a_log: bool) {
+    let level = |is_wanted| if is_wanted { Level::INFO } else { Level::WARN };
+    let filter = Targets::new()
+        .with_default(Level::WARN)
+        .with_target("edgerun", level(as_a_log))
+        .with_target("edgerun::placement", level(with_placement));
     let subscriber = tracing_subscriber::registry().with(Notes.with_filter(filter));
     tracing::subscriber::set_global_default(subscriber).expect("nothing else sets a subscriber");
 }

@@ -21,9 +21,10 @@ mod wired;
 
 pub use edgerun_session::driver::Availability;
 pub use edgerun_session::{
-    Answer, BadPin, Comparison, Device, DeviceError, Drift, Element, Error, ErrorKind, InputKey, Inspection, Interrupt,
-    Ir, Isa, Layer, Limit, LiteRt, Model, Options, Pin, Placement, PortPath, Quantization, Share, StageReport, Stick,
-    TensorInfo, TensorType, Tolerance, Trouble, UnknownDevice, UnknownIr, UnknownIsa, Unsupported, Xla,
+    Answer, BadPin, Comparison, Device, DeviceError, Drift, Element, Error, ErrorKind, Health, InputKey, Inspection,
+    Interrupt, Ir, Isa, Layer, Limit, LiteRt, Model, Options, Pin, Placement, PortPath, Quantization, Share,
+    StageReport, Stick, TensorInfo, TensorType, Tolerance, Trouble, UnknownDevice, UnknownIr, UnknownIsa, Unsupported,
+    Xla,
 };
 pub use wired::{Parity, Pipeline, Session, devices, dump, inspect};
 

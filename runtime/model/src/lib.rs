@@ -21,6 +21,6 @@ pub use error::Error;
 pub use flatbuffer::{Scalar, Vector};
 pub use flexbuffer::FlexMap;
 pub use graph::{Operator, Subgraph};
-pub use metadata::{Metadata, Normalization, TensorMetadata};
+pub use metadata::{Audio, Metadata, Normalization, TensorMetadata};
 pub use model::{Model, Signature, Span};
 pub use tensor::{Quantization, Tensor, TensorType};

@@ -4,6 +4,7 @@ use crate::flatbuffer::Table;
 use crate::{Error, Model, Vector};
 
 const NORMALIZATION_UNIT: u8 = 1;
+const AUDIO_CONTENT: u8 = 4;
 const AXIS_LABELS: u8 = 2;
 const VALUE_LABELS: u8 = 3;
 
@@ -52,7 +53,26 @@ pub struct Normalization<'a> {
     pub deviations: Vector<'a, f32>,
 }
 
+/// The sound that a tensor holds. What the metadata leaves out is 0.
+#[derive(Clone, Copy, Debug)]
+pub struct Audio {
+    /// Samples a second.
+    pub sample_rate: u32,
+    /// Channels, which are interleaved.
+    pub channels: u32,
+}
+
 impl<'a> TensorMetadata<'a> {
+    /// Its rate and channels, if the tensor holds samples of sound.
+    pub fn audio(&self) -> Result<Option<Audio>, Error> {
+        let content = self.0.table(3)?.unwrap_or_default();
+        if content.scalar::<u8>(0, 0)? != AUDIO_CONTENT {
+            return Ok(None);
+        }
+        let properties = content.table(1)?.unwrap_or_default();
+        Ok(Some(Audio { sample_rate: properties.scalar(0, 0)?, channels: properties.scalar(1, 0)? }))
+    }
+
     /// The normalization that the tensor's values go through.
     pub fn normalization(&self) -> Result<Option<Normalization<'a>>, Error> {
         let Some(unit) = self.first_of_kind(4, 0, NORMALIZATION_UNIT)? else { return Ok(None) };

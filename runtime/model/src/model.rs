@@ -33,13 +33,34 @@ impl<'a> Span<'a> {
 }
 
 /// A named entry point.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Signature<'a> {
     /// Its name, such as `serving_default`.
     pub name: &'a str,
     /// The subgraph that it runs.
     pub subgraph: u32,
+    table: Table<'a>,
+}
+
+impl<'a> Signature<'a> {
+    /// The name of each input, and its tensor in the subgraph.
+    pub fn inputs(&self) -> Result<impl Iterator<Item = Result<(&'a str, u32), Error>> + use<'a>, Error> {
+        self.names(0)
+    }
+
+    /// The same for the outputs.
+    pub fn outputs(&self) -> Result<impl Iterator<Item = Result<(&'a str, u32), Error>> + use<'a>, Error> {
+        self.names(1)
+    }
+
+    fn names(&self, field: usize) -> Result<impl Iterator<Item = Result<(&'a str, u32), Error>> + use<'a>, Error> {
+        let list = self.table.tables(field)?;
+        Ok((0..list.len()).map(move |index| {
+            let entry = list.get(index, "signature tensor")?;
+            Ok((entry.text(0)?, entry.scalar(1, 0)?))
+        }))
+    }
 }
 
 /// A `.tflite` file.
@@ -123,7 +144,7 @@ impl<'a> Model<'a> {
         let list = self.root.tables(7)?;
         Ok((0..list.len()).map(move |index| {
             let entry = list.get(index, "signature")?;
-            Ok(Signature { name: entry.text(2)?, subgraph: entry.scalar(4, 0)? })
+            Ok(Signature { name: entry.text(2)?, subgraph: entry.scalar(4, 0)?, table: entry })
         }))
     }
 

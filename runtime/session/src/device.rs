@@ -80,7 +80,7 @@ impl Device {
     }
 
     /// Whether it runs only models that were compiled for it.
-    pub(crate) fn is_accelerator(&self) -> bool {
+    pub fn is_accelerator(&self) -> bool {
         matches!(self, Self::EdgeTpu(_))
     }
 }

@@ -39,7 +39,7 @@ pub use model::Model;
 pub use options::Options;
 pub use parity::{Comparison, Drift, Layer, Parity, Tolerance};
 pub use pin::{BadPin, Pin};
-pub use pipeline::{Answer, Pipeline, StageReport};
+pub use pipeline::{Answer, Health, Pipeline, StageReport};
 pub use placement::{Placement, Share};
 pub use session::Session;
 pub use shapes::InputKey;

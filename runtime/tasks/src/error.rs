@@ -2,6 +2,8 @@ use std::io;
 
 use edgerun_session::{TensorInfo, TensorType};
 
+use crate::TaskKind;
+
 /// Why a file cannot become a tensor or a list of labels. The caller knows which file it is, and adds its name.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -26,28 +28,64 @@ pub enum Error {
     NpyVersion(u8),
     #[error("the .npy file holds {found}, and the input needs {needed}{}", shape_hint(needed))]
     NpyMismatch { found: String, needed: TensorInfo },
+    #[error(
+        "the .npy file holds {found}, and the input is {needed:#}; save it as {} to have it used as is, or as floats to \
+         have it quantized",
+        needed.element
+    )]
+    NpyIntegers { found: TensorType, needed: TensorInfo },
     #[error("the .npy file has {found_bytes} bytes of data, and {needed} takes {}", needed.byte_count())]
     NpyLength { found_bytes: usize, needed: TensorInfo },
+    #[error("the .npz file cannot be read: {0}")]
+    NpzDamaged(String),
+    #[error("the .npz file has the arrays {found:?}, and the model's inputs are {needed:?}")]
+    NpzNames { found: Vec<String>, needed: Vec<String> },
+    #[error("array {name:?}: {cause}")]
+    NpzArray { name: String, cause: Box<Error> },
+    #[error("the arrays are for different numbers of invocations: {0:?}")]
+    NpzCounts(Vec<usize>),
+    #[error("{value} cannot be stored as {element}")]
+    Unrepresentable { value: f64, element: TensorType },
+    #[error("line {line}: {cause}")]
+    Csv { line: u64, cause: String },
     #[error(
-        "not a .npy file or a PNG, JPEG or BMP photo, and as raw data it has {found_bytes} bytes where {needed} \
-         takes {}",
+        "not a photo, a WAV, .npy or .npz file or a table of numbers, and as raw data it has {found_bytes} bytes where \
+         {needed} takes {}",
         needed.byte_count()
     )]
     RawLength { found_bytes: usize, needed: TensorInfo },
+    #[error("it ends {found_bytes} bytes into a frame of {frame_bytes} bytes")]
+    PartialFrame { found_bytes: usize, frame_bytes: usize },
+    #[error("a stream of {0} needs a model with one input")]
+    StreamInputs(&'static str),
 
-    #[error("the photo is in the {0} format; convert it to PNG, JPEG or BMP")]
+    #[error("the photo is in the {0} format; convert it to JPEG, PNG, BMP or WebP")]
     PhotoFormat(String),
     #[error("the photo cannot be decoded: {0}")]
     PhotoDamaged(String),
     #[error("the photo has {width} x {height} pixels, and the limit is {max_megapixels} million, or {max_side} a side")]
     PhotoTooLarge { width: u32, height: u32, max_megapixels: u64, max_side: u32 },
     #[error(
-        "the file is a photo, and the input is {0}; a photo needs uint8, int8, int16 or float32 in the shape \
-         [1, height, width, 1 or 3], at most 8192 a side"
+        "the file is a photo, and the input is {0}; a photo needs the shape [1, height, width, 1 or 3] or \
+         [1, 1 or 3, height, width], at most 8192 a side"
     )]
     NotAnImageInput(TensorInfo),
-    #[error("the model's metadata gives mean {means:?} and std {deviations:?}, which cannot scale {channels} channels")]
-    Normalization { means: Vec<f32>, deviations: Vec<f32>, channels: usize },
+    #[error("mean {means:?} and std {deviations:?} ({origin}) cannot scale {channels} channels")]
+    Normalization { means: Vec<f32>, deviations: Vec<f32>, origin: &'static str, channels: usize },
+    #[error("the picture cannot be written: {0}")]
+    Picture(String),
+
+    #[error("the sound is in the {0} format; convert it to WAV")]
+    SoundFormat(&'static str),
+    #[error("the WAV file cannot be decoded: {0}")]
+    SoundDamaged(String),
+    #[error("the sound lasts {minutes:.0} minutes, and the limit is {most:.0}; stream it through standard input")]
+    SoundTooLong { minutes: f64, most: f64 },
+    #[error(
+        "the file is sound, and the input is {0}, which does not look like samples; a model that takes features, such \
+         as a spectrogram, needs them as .npy, and one that does take samples needs --sample-rate"
+    )]
+    NotASoundInput(TensorInfo),
 
     #[error("line {line} is not text in UTF-8, or in UTF-16 with a byte-order mark; save the file as UTF-8")]
     TextEncoding { line: usize },
@@ -55,10 +93,14 @@ pub enum Error {
     LabelCount { labels: usize, classes: usize },
     #[error("two labels have the index {0}")]
     LabelIndexRepeated(usize),
-    #[error("the model's metadata names the label file {name:?}, which cannot be read from the model: {cause}")]
+    #[error("the labels cannot be read: {0}")]
+    LabelSyntax(String),
+    #[error("the model's label file {name:?} cannot be read: {cause}")]
     EmbeddedLabels { name: String, cause: String },
-    #[error("labels need a model with one output that is a list of scores, and this one gives {0}")]
-    NotAClassifier(String),
+    #[error("the task {task} needs {}, and this model gives {outputs}", task.needs())]
+    WrongTask { task: TaskKind, outputs: String },
+    #[error("the task {0} has no classes to label")]
+    NoClasses(TaskKind),
 }
 
 fn shape_hint(tensor: &TensorInfo) -> &'static str {

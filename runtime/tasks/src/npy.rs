@@ -27,23 +27,32 @@ const TYPE_CODES: [(TensorType, &str); 14] = [
 
 /// The data of a file that has the type and shape of `tensor`, as little-endian bytes in row-major order.
 pub fn decode(file: &[u8], tensor: &TensorInfo) -> Result<Vec<u8>, Error> {
+    let (found, data) = read(file, tensor)?;
+    if (found.element, &found.shape) != (tensor.element, &tensor.shape) {
+        return Err(Error::NpyMismatch { found: found.to_string(), needed: tensor.clone() });
+    }
+    Ok(data)
+}
+
+/// The type, shape and data of any array of numbers. `needed` only serves the message about another kind of array.
+pub(crate) fn read(file: &[u8], needed: &TensorInfo) -> Result<(TensorInfo, Vec<u8>), Error> {
     let (header, data) = Header::split_off(file)?;
     let code = header.descriptor.trim_start_matches(['<', '>', '|', '=']);
-    let element = TYPE_CODES.iter().find(|(_, known)| *known == code).map(|&(element, _)| element);
-    if element != Some(tensor.element) || header.shape != tensor.shape {
-        let name = element.map_or_else(|| format!("{:?}", header.descriptor), |element| element.to_string());
-        return Err(Error::NpyMismatch { found: format!("{name}{:?}", header.shape), needed: tensor.clone() });
+    let Some(&(element, _)) = TYPE_CODES.iter().find(|(_, known)| *known == code) else {
+        let found = format!("{:?}{:?}", header.descriptor, header.shape);
+        return Err(Error::NpyMismatch { found, needed: needed.clone() });
+    };
+    let found = TensorInfo::new("", element, &header.shape, None);
+    if data.len() != found.byte_count() {
+        return Err(Error::NpyLength { found_bytes: data.len(), needed: found });
     }
-    if data.len() != tensor.byte_count() {
-        return Err(Error::NpyLength { found_bytes: data.len(), needed: tensor.clone() });
-    }
-    let element_bytes = tensor.element.bits() / 8;
-    let mut data = if header.is_column_major { row_major(data, &tensor.shape, element_bytes) } else { data.to_vec() };
+    let element_bytes = element.bits() / 8;
+    let mut data = if header.is_column_major { row_major(data, &found.shape, element_bytes) } else { data.to_vec() };
     if header.descriptor.starts_with('>') {
         let number_bytes = if code.starts_with('c') { element_bytes / 2 } else { element_bytes };
         data.chunks_exact_mut(number_bytes).for_each(<[u8]>::reverse);
     }
-    Ok(data)
+    Ok((found, data))
 }
 
 /// A file that holds `data`, the bytes of `tensor`.
@@ -108,7 +117,8 @@ impl<'a> Header<'a> {
         let sizes = value("shape")?.strip_prefix('(')?.split_once(')')?.0.trim().split_terminator(',');
         // Python 2 wrote long integers with a suffix.
         let shape = sizes.map(|size| size.trim().trim_end_matches('L').parse().ok()).collect::<Option<_>>()?;
-        Some(Self { descriptor, is_column_major, shape })
+        // That is NumPy's limit, and it bounds the work of transposing.
+        (Vec::len(&shape) <= 64).then_some(Self { descriptor, is_column_major, shape })
     }
 }
 

@@ -3,7 +3,7 @@
 use edgerun_tasks::Labels;
 
 fn names(file: &[u8], classes: usize) -> Vec<String> {
-    let labels = Labels::read(file, classes).unwrap();
+    let labels = Labels::read(file, Some(classes)).unwrap();
     (0..classes).map(|index| labels.get(index).unwrap_or("-").to_owned()).collect()
 }
 
@@ -19,6 +19,18 @@ fn the_usual_forms_give_the_same_labels() {
         "2:café\n0: cat\n\n1\ttabby, striped\n",
         "0,cat\n1,tabby, striped\n2,café\n",
         "\"0\",\"cat\",\n,,\n1,\"tabby, striped\",\n2,café,\n",
+        "1 cat\n2 tabby, striped\n3 café\n",
+        "Labels\ncat\ntabby, striped\ncafé\n",
+        "index,mid,display_name\n0,/m/1,cat\n1,/m/2,\"tabby, striped\"\n2,/m/3,café\n",
+        "My classes;\n;\nName;ID\ncafé;2\ncat;0\ntabby, striped;1\n",
+        r#"["cat", "tabby, striped", "caf\u00e9"]"#,
+        "[\n\t\"cat\",\n\t\"tabby, striped\",\n\t\"café\"\n]",
+        r#"{"id2label": {"2": "café", "0": "cat", "1": "tabby, striped"}}"#,
+        r#"{"cat": 0, "tabby, striped": 1, "café": 2}"#,
+        "{0: 'cat',\n 1: 'tabby, striped',\n 2: 'café'}",
+        "# A data set\npath: x\nnames:\n  0: cat\n  1: tabby, striped\n  2: café\n",
+        "nc: 3\nnames: [cat, 'tabby, striped', café]\n",
+        "item {\n name: '/m/1'\n id: 1\n display_name: \"cat\"\n}\nitem{id:3,name:'café'} # last\nitem { id: 2 name: 'tabby, striped' }",
     ];
     for text in forms {
         assert_eq!(names(text.as_bytes(), 3), ["cat", "tabby, striped", "café"], "{text:?}");
@@ -39,11 +51,17 @@ fn gaps_and_placeholders_keep_their_positions() {
 fn numbers_can_be_names() {
     assert_eq!(names(b"1\n0\n", 2), ["1", "0"]);
     assert_eq!(names(b"30 km/h\n50 km/h\n", 2), ["30 km/h", "50 km/h"]);
+    assert_eq!(names(b"[PAD]\nname\n", 2), ["[PAD]", "name"]);
 }
 
 #[test]
 fn errors_name_the_cause() {
-    let cases: [(&[u8], &str); 7] = [
+    let cases: [(&[u8], &str); 12] = [
+        (b"0 a\n1 b\n2 c\n3 d\n", "there are 4 labels"),
+        (b"[\"a\", \"b\"", "the labels cannot be read"),
+        (b"a: &a [x]\nnames: *a", "aliases are not supported"),
+        (b"item { id: 1 }", "item 1 lacks an id or a name"),
+        (b"item { id: 1 name: \"\xc3\xa9", "not closed"),
         (b"a\nb\n", "there are 2 labels, and the model has 3 classes; check for"),
         (b"0 a\n1 b\n", "there are 2 labels, and the model has 3 classes"),
         (b"0 a\n8 b\n", "there are 9 labels, and the model has 3 classes"),
@@ -53,8 +71,8 @@ fn errors_name_the_cause() {
         (b" \n", "the file is empty"),
     ];
     for (file, expected) in cases {
-        let message = Labels::read(file, 3).unwrap_err().to_string();
+        let message = Labels::read(file, Some(3)).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
     }
-    assert!(Labels::read(std::io::repeat(b'a'), 3).unwrap_err().to_string().contains("larger than the limit"));
+    assert!(Labels::read(std::io::repeat(b'a'), None).unwrap_err().to_string().contains("larger than the limit"));
 }

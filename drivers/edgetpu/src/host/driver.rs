@@ -239,6 +239,10 @@ impl Accelerator for Use {
         self.placed.stick.temperature()
     }
 
+    fn resets(&self) -> u64 {
+        self.placed.stick.resets()
+    }
+
     fn fork(&self) -> Arc<dyn Accelerator> {
         Arc::new(Self { placed: Arc::clone(&self.placed), failure: Mutex::new(None) })
     }

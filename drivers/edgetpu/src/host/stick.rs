@@ -1,6 +1,6 @@
 //! One open stick, shared by every model that uses it, and reopened in the background when it fails.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -34,6 +34,7 @@ struct Shared {
     chip: Mutex<Option<Chip<Connection>>>,
     /// Has a lock of its own, so that asking never waits for an inference. Whoever takes both takes `chip` first.
     outage: Mutex<Option<Outage>>,
+    outages: AtomicUsize,
     is_closing: AtomicBool,
 }
 
@@ -56,6 +57,7 @@ impl OpenStick {
                 port,
                 chip,
                 outage: Mutex::new(None),
+                outages: AtomicUsize::new(0),
                 is_closing: AtomicBool::new(false),
             }),
             keeper: None,
@@ -124,7 +126,12 @@ impl OpenStick {
         reading?.map_err(|error| trouble::of(self.port(), error))
     }
 
+    pub(super) fn resets(&self) -> u64 {
+        self.shared.outages.load(Ordering::Relaxed) as u64
+    }
+
     fn begin_outage(&self, cause: Error) -> DeviceError {
+        self.shared.outages.fetch_add(1, Ordering::Relaxed);
         let error = self.site().explain(self.port(), Stage::Firmware, cause);
         tracing::warn!("{}; reopening it in the background", error.reason());
         *lock(&self.shared.outage) = Some(Outage {

@@ -1,10 +1,12 @@
 //! Tests of the binary, as a user runs it.
 
+mod answers;
 mod backends;
 mod bad_input;
 mod bench;
 mod coral;
 mod harness;
+mod inputs;
 mod inspect;
 mod parity;
 mod placement;

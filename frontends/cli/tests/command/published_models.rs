@@ -3,6 +3,7 @@
 use std::fs;
 
 use edgerun_test_support::shared;
+use serde_json::Value;
 
 use crate::harness::{Scratch, edgerun, text};
 
@@ -33,4 +34,53 @@ fn inputs_come_in_groups_and_state_is_kept_between_them() {
     let [a, b, c, d] = ["00_input_0", "00_input_1", "01_input_0", "01_input_1"].map(step);
     edgerun(&[&model, &a, &b, &c, &d, "--output-dir", &scratch.path("")]).succeeded();
     assert_eq!(fs::read(scratch.path("1/output_1.npy")).unwrap(), fs::read(step("01_expected_1")).unwrap());
+}
+
+/// The entries under `key` in the first result, with no flags but `--json`.
+fn answers(model: &str, file: &str, key: &str) -> Option<Vec<Value>> {
+    let corpus = corpus()?;
+    let report =
+        edgerun(&[&corpus(&format!("{model}/model.tflite")), &corpus(&format!("_media/{file}")), "--json"]).json();
+    Some(report["results"][0][key].as_array().unwrap().clone())
+}
+
+fn covers(found: &Value, [x, y]: [f64; 2]) -> bool {
+    let edge = |at: usize| found["box"][at].as_f64().unwrap();
+    (edge(0)..edge(2)).contains(&x) && (edge(1)..edge(3)).contains(&y)
+}
+
+#[test]
+fn ssd_and_yolo_find_grace_hopper() {
+    for model in ["ssd_mobilenet_v1_coco_u8", "yolov8n_224_i8"] {
+        let Some(found) = answers(model, "grace_hopper.bmp", "detections") else { return };
+        let person = found.iter().find(|found| found["label"] == "person").unwrap();
+        assert!(covers(person, [260.0, 100.0]) && covers(person, [420.0, 560.0]), "{model}: {person}");
+    }
+}
+
+#[test]
+fn ssd_finds_the_cars_in_a_street() {
+    let Some(found) = answers("ssd_mobilenet_v1_coco_u8", "street.bmp", "detections") else { return };
+    assert!(found.iter().filter(|found| found["label"] == "car").count() >= 2, "{found:?}");
+}
+
+#[test]
+fn movenet_finds_a_body_from_head_to_foot() {
+    let Some(poses) = answers("movenet_lightning_i8", "squat.bmp", "poses") else { return };
+    let points = poses[0]["keypoints"].as_array().unwrap();
+    let height = |name: &str| points.iter().find(|point| point["label"] == name).unwrap()["y"].as_f64().unwrap();
+    assert!(["nose", "left_shoulder", "left_hip", "left_ankle"].map(height).is_sorted(), "{points:?}");
+}
+
+#[test]
+fn deeplab_masks_the_bird() {
+    let Some(segments) = answers("deeplabv3_mnv2_dm05_u8", "bird.bmp", "segments") else { return };
+    // In PASCAL VOC, 0 is the background and 3 a bird.
+    assert_eq!([&segments[0]["index"], &segments[1]["index"]], [0, 3]);
+}
+
+#[test]
+fn yamnet_hears_speech() {
+    let Some(classes) = answers("yamnet_i8", "speech.wav", "classes") else { return };
+    assert_eq!(classes[0]["label"], "Speech");
 }

@@ -77,7 +77,7 @@ fn damaged_embedded_labels_are_a_warning() {
     let model = fs::read(sample("model.tflite")).unwrap();
     let outcome = edgerun(&[&scratch.file("cut.tflite", &model[..model.len() - 30])]).succeeded();
     assert!(outcome.stderr.contains("warning") && outcome.stderr.contains("labels.txt"), "{}", outcome.stderr);
-    assert!(outcome.stdout.contains("int8[1, 8], scale 0.00390625, zero point -128"), "{}", outcome.stdout);
+    assert!(outcome.stdout.lines().nth(1).unwrap().ends_with(" -"), "{}", outcome.stdout);
 }
 
 #[test]

@@ -29,7 +29,8 @@ fn a_shape_is_chosen_and_a_file_of_another_shape_says_so() {
 
     edgerun(&[&model, "--shape", "0=3,2", "--output-dir", &scratch.path("")]).succeeded();
     let batch = scratch.path("output_0.npy");
-    edgerun(&[&model, &batch]).assert_fails(3, &["float32[3, 2]", "--shape"]);
+    assert_eq!(edgerun(&[&model, &batch, "--json"]).json()["results"][2]["frame"], 2);
+    edgerun(&[&model, &batch, "--shape", "2x2"]).assert_fails(3, &["float32[3, 2]", "--shape"]);
     edgerun(&["bench", &model, &batch, "--shape", "3x2", "--runs", "1"]).succeeded();
     edgerun(&[&model, "--shape", "3x3"]).assert_fails(2, &["[-1, 2]"]);
     edgerun(&[&model, "--shape", "-1x2"]).assert_fails(2, &["\"-1\" is not a size"]);

@@ -42,6 +42,9 @@ pub trait Accelerator: CustomOperator + Send + Sync {
     /// The device's temperature in °C.
     fn temperature(&self) -> Result<f32, DeviceError>;
 
+    /// How often the device has failed and been reset since it was opened.
+    fn resets(&self) -> u64;
+
     /// Another session's use of it, for the same model.
     fn fork(&self) -> Arc<dyn Accelerator>;
 }

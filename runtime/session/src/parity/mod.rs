@@ -97,6 +97,11 @@ impl Parity {
         self.sessions[0].inputs()
     }
 
+    /// What the outputs hold.
+    pub fn outputs(&self) -> &[TensorInfo] {
+        self.sessions[0].outputs()
+    }
+
     /// Invokes the model once on every device, and adds up the differences. State is kept from one call to the next.
     pub fn compare(&mut self, inputs: &[impl AsRef<[u8]>]) -> Result<(), Error> {
         let found = Vec::from_iter(inputs.iter().map(|input| input.as_ref().len()));

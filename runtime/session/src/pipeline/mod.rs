@@ -11,7 +11,8 @@ use std::thread::{self, JoinHandle};
 use wiring::Wiring;
 use worker::Worker;
 
-use crate::{Device, Error, Isa, Model, Session, TensorInfo};
+use crate::driver::Accelerator;
+use crate::{Device, DeviceError, Error, Isa, Model, Session, TensorInfo};
 
 /// Frames in, answers out in the same order, with several being worked on at once.
 ///
@@ -25,6 +26,7 @@ pub struct Pipeline {
     workers: Vec<JoinHandle<()>>,
     wiring: Arc<Wiring>,
     devices: Vec<Device>,
+    accelerators: Vec<Arc<dyn Accelerator>>,
     /// The first stage's instruction set and threads.
     cpu: (Isa, usize),
     arena_bytes: usize,
@@ -84,6 +86,18 @@ pub struct StageReport {
     pub fallback: Option<Arc<str>>,
 }
 
+/// How one accelerator is doing.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Health {
+    /// The device.
+    pub device: Device,
+    /// How often it has failed and been reset.
+    pub resets: u64,
+    /// Its temperature in °C, or why it cannot be used now.
+    pub temperature: Result<f32, DeviceError>,
+}
+
 /// The result of one frame.
 pub struct Answer<'a> {
     frame: &'a Frame,
@@ -125,6 +139,7 @@ impl Pipeline {
             }),
             workers: Vec::new(),
             devices: Vec::new(),
+            accelerators: Vec::new(),
             cpu: (stages[0][0].isa(), stages[0][0].threads()),
             arena_bytes: stages.iter().flatten().map(Session::arena_bytes).sum(),
             spare: (0..=capacity).map(frame).collect(),
@@ -140,6 +155,7 @@ impl Pipeline {
             for session in sessions {
                 if !pipeline.devices.contains(&session.device()) {
                     pipeline.devices.push(session.device());
+                    pipeline.accelerators.extend(session.accelerator().map(|own| own.fork()));
                 }
                 let worker = Worker {
                     session,
@@ -174,6 +190,16 @@ impl Pipeline {
     /// The devices that it was opened on.
     pub fn devices(&self) -> &[Device] {
         &self.devices
+    }
+
+    /// Asks each accelerator how it is, after the inference that it is busy with.
+    pub fn health(&self) -> Vec<Health> {
+        let ask = |own: &Arc<dyn Accelerator>| Health {
+            device: own.device(),
+            temperature: own.temperature(),
+            resets: own.resets(),
+        };
+        self.accelerators.iter().map(ask).collect()
     }
 
     /// The instruction set of the CPU kernels.

@@ -2,9 +2,8 @@
 
 use std::io::Cursor;
 
-use edgerun_model::Model;
-use edgerun_session::{Quantization, TensorInfo, TensorType};
-use edgerun_tasks::{Error, npy, read_input};
+use edgerun_session::{Model, Quantization, TensorInfo, TensorType};
+use edgerun_tasks::{Error, Reader, npy};
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageEncoder, ImageFormat};
 
@@ -19,7 +18,8 @@ fn input() -> TensorInfo {
 }
 
 fn read(file: &[u8]) -> Result<Vec<u8>, Error> {
-    Ok(read_input(file, &Model::parse(MODEL)?, 0, &input())?.bytes)
+    let reader = Reader::new(&Model::from_bytes(MODEL).unwrap(), &[input()], Default::default());
+    Ok(reader.read(file, 0)?.tensors(0).next().unwrap().to_vec())
 }
 
 fn photo() -> DynamicImage {
@@ -47,6 +47,7 @@ fn lossless_forms_give_the_same_tensor() {
     let forms = [
         (photo(), ImageFormat::Bmp),
         (photo(), ImageFormat::Png),
+        (photo(), ImageFormat::WebP),
         (photo().to_rgba8().into(), ImageFormat::Png),
         (photo().to_rgb16().into(), ImageFormat::Png),
     ];
@@ -69,7 +70,12 @@ fn exif_orientation_is_applied() {
 
 #[test]
 fn a_truncated_photo_is_refused() {
-    for file in [PHOTO.to_vec(), saved(&photo(), ImageFormat::Png), saved(&photo(), ImageFormat::Bmp)] {
+    for file in [
+        PHOTO.to_vec(),
+        saved(&photo(), ImageFormat::WebP),
+        saved(&photo(), ImageFormat::Png),
+        saved(&photo(), ImageFormat::Bmp),
+    ] {
         for length in [20, file.len() / 2, file.len() - 100] {
             assert!(matches!(read(&file[..length]), Err(Error::PhotoDamaged(_))), "{length} of {}", file.len());
         }
@@ -94,10 +100,12 @@ fn raw_bytes_of_the_exact_length_are_used_whatever_they_begin_with() {
 
 #[test]
 fn other_files_are_refused_by_name() {
-    let cases: [(&[u8], &str); 3] = [
+    let cases: [(&[u8], &str); 5] = [
         (b"", "the file is empty"),
-        (b"1,2,3", "it has 5 bytes where int8[1, 64, 64, 3] takes 12288"),
-        (b"RIFF\0\0\0\0WEBPVP8 ", "the photo is in the WEBP format"),
+        (b"\x01\x02\x03\x04\x05", "it has 5 bytes where int8[1, 64, 64, 3] takes 12288"),
+        (b"GIF89a\0\0", "the photo is in the GIF format"),
+        (b"\0\0\0\x18ftypheic", "the photo is in the HEIC format"),
+        (b"fLaC\0\0\0\0\0\0\0\0", "does not look like samples"),
     ];
     for (file, expected) in cases {
         let message = read(file).unwrap_err().to_string();

@@ -1,0 +1,94 @@
+//! `edgerun serve`: a detector for Frigate.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use clap::Args;
+use edgerun::{Device, Model};
+use edgerun_serve::{Address, Error, Server, Settings};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::arguments::{device, finite_number, positive_seconds};
+use crate::coral::CoralArguments;
+use crate::engine_arguments::EngineArguments;
+use crate::failure::Failure;
+
+/// An uploaded model must not hold the server up for good.
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Args)]
+pub struct ServeArguments {
+    /// The detector to start with [default: the one that Frigate uploads]
+    #[arg(required_if_eq("no_uploads", "true"))]
+    model: Option<PathBuf>,
+    /// Where to listen: ipc://PATH, tcp://HOST:PORT, or a port on loopback. It can be given more than once
+    #[arg(long, value_name = "ENDPOINT", default_value = "tcp://127.0.0.1:5555")]
+    zmq: Vec<Address>,
+    /// Serve MODEL alone, and refuse uploads
+    #[arg(long, conflicts_with = "max_upload_mb")]
+    no_uploads: bool,
+    /// The largest model that may be uploaded, in megabytes
+    #[arg(long, value_name = "N", default_value = "64", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    max_upload_mb: u16,
+    /// Keep the last upload here, to serve it after a restart
+    #[arg(long, value_name = "DIR", env = "STATE_DIRECTORY")]
+    state_dir: Option<PathBuf>,
+    /// The lowest score to send [default: 0.4 for SSD, 0.25 for YOLO]
+    #[arg(long, value_name = "SCORE", value_parser = finite_number)]
+    threshold: Option<f32>,
+    /// The seconds between the lines with latency, resets and temperature
+    #[arg(long, value_name = "S", default_value = "60", value_parser = positive_seconds)]
+    log_interval: Duration,
+    /// Where to run, as for `run`. With auto or edgetpu, all sticks share the work
+    #[arg(long, env = "EDGERUN_DEVICE", default_value = "auto", value_delimiter = ',', value_parser = device)]
+    device: Vec<Device>,
+    #[command(flatten)]
+    pub engine: EngineArguments,
+    /// The uncompiled twin that answers while no stick can [default: MODEL without _edgetpu]
+    #[arg(long, value_name = "FILE", help_heading = "Coral USB Accelerator")]
+    cpu_model: Option<PathBuf>,
+    #[command(flatten)]
+    coral: CoralArguments,
+}
+
+pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
+    let is_stopping = Arc::new(AtomicBool::new(false));
+    for signal in [SIGTERM, SIGINT] {
+        // A second signal does not wait.
+        signal_hook::flag::register_conditional_default(signal, Arc::clone(&is_stopping))
+            .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&is_stopping)))
+            .map_err(|error| Failure::usage(format!("cannot handle signals: {error}")))?;
+    }
+    Server::start(settings(arguments)?).and_then(|server| server.run(&is_stopping)).map_err(|error| match error {
+        Error::Runtime(error) => error.into(),
+        Error::NotADetector(_) => Failure::bad_file(arguments.model.as_deref().unwrap_or("the model".as_ref()), error),
+        other => Failure::usage(other.to_string()),
+    })
+}
+
+fn settings(arguments: &ServeArguments) -> Result<Settings, Failure> {
+    let ServeArguments { engine, device, .. } = arguments;
+    engine.check_delegate(device)?;
+    let driver = arguments.coral.driver()?;
+    let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+    let options = engine.options().devices(device.clone()).driver(driver.clone());
+    let options = options
+        .time_limit(engine.model.time_limit.unwrap_or(DEFAULT_TIME_LIMIT))
+        .threads(engine.threads.map_or_else(cores, NonZeroUsize::get));
+
+    let mut settings = Settings::new(arguments.zmq.clone());
+    settings.options = arguments
+        .cpu_model
+        .iter()
+        .try_fold(options, |options, path| Model::open(path).map(|twin| options.cpu_model(twin)))?;
+    settings.model = arguments.model.as_deref().map(|path| engine.model.open(path)).transpose()?;
+    settings.max_upload_bytes = (!arguments.no_uploads).then_some(usize::from(arguments.max_upload_mb) * 1_000_000);
+    settings.watched_sticks =
+        device.iter().any(|device| *device == Device::Auto || device.is_accelerator()).then_some(driver);
+    (settings.state_folder, settings.threshold, settings.log_interval) =
+        (arguments.state_dir.clone(), arguments.threshold, arguments.log_interval);
+    Ok(settings)
+}

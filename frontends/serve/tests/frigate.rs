@@ -1,0 +1,280 @@
+//! A server in this process, and clients that behave like Frigate or worse.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use edgerun::edgetpu::EdgeTpu;
+use edgerun::{Model, Options};
+use edgerun_edgetpu::Link;
+use edgerun_serve::{Server, Settings};
+use edgerun_simulated_stick::{SimulatedBus, SimulatedStick};
+use edgerun_test_support::{detector, sample};
+use omq_tokio::blocking::Socket;
+use omq_tokio::{Context, Message, SocketType};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// Only keeps a broken test from hanging.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+struct Running {
+    address: String,
+    is_stopping: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+    context: Context,
+}
+
+fn settings() -> Settings {
+    let mut settings = Settings::new(vec!["0".parse().unwrap()]);
+    settings.name_lifetime = PATIENCE;
+    settings
+}
+
+fn start(change: impl FnOnce(&mut Settings)) -> Running {
+    let mut settings = settings();
+    change(&mut settings);
+    let (server, is_stopping) = (Server::start(settings).unwrap(), Arc::new(AtomicBool::new(false)));
+    let (address, flag) = (server.addresses()[0].to_string(), Arc::clone(&is_stopping));
+    Running {
+        address,
+        is_stopping,
+        thread: Some(thread::spawn(move || server.run(&flag).unwrap())),
+        context: Context::new(),
+    }
+}
+
+impl Running {
+    fn client(&self) -> Client {
+        let socket = self.context.blocking_socket(SocketType::Req, Default::default());
+        socket.connect(self.address.as_str()).unwrap();
+        Client(socket)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+        self.thread.take().unwrap().join().unwrap();
+    }
+}
+
+struct Client(Socket);
+
+impl Client {
+    fn ask(&self, frames: &[&[u8]]) -> Vec<Vec<u8>> {
+        self.0.send(Message::multipart(frames.iter().map(|frame| frame.to_vec()))).unwrap();
+        self.0.recv_timeout(PATIENCE).unwrap().iter().map(|frame| frame.to_vec()).collect()
+    }
+
+    fn status(&self, header: Value, file: Option<&[u8]>) -> Value {
+        let header = header.to_string();
+        let [reply] = &self.ask(&Vec::from_iter([header.as_bytes()].into_iter().chain(file)))[..] else {
+            panic!("one frame")
+        };
+        serde_json::from_slice(reply).unwrap()
+    }
+
+    fn has(&self, name: &str) -> bool {
+        let status = self.status(json!({"model_request": true, "model_name": name}), None);
+        assert_eq!(status["model_available"], status["model_loaded"]);
+        status["model_loaded"].as_bool().unwrap()
+    }
+
+    fn upload(&self, name: &str, file: &[u8]) -> Result<(), String> {
+        let status = self.status(json!({"model_data": true, "model_name": name}), Some(file));
+        assert_eq!(status["model_saved"], status["model_loaded"]);
+        if status["model_loaded"] == true { Ok(()) } else { Err(status["error"].to_string()) }
+    }
+
+    /// The rows in use, with fractions in 255ths.
+    fn detect(&self, objects: &[[u8; 6]]) -> Result<Vec<[u8; 6]>, String> {
+        rows(self.ask(&[
+            br#"{"shape": [1, 32, 32, 3], "dtype": "uint8", "model_type": "yologeneric"}"#,
+            &detector::picture(objects),
+        ]))
+    }
+
+    #[track_caller]
+    fn assert_served(&self, score: u8) {
+        assert_eq!(self.detect(&[[100, 50, 40, 20, 0, score]]), Ok(vec![[1, score, 40, 80, 60, 120]]));
+    }
+}
+
+fn rows(frames: Vec<Vec<u8>>) -> Result<Vec<[u8; 6]>, String> {
+    let result = frames.last().unwrap();
+    assert_eq!(result.len(), 480);
+    if let [header, _] = &frames[..] {
+        assert_eq!(result, &[0; 480]);
+        return Err(serde_json::from_slice::<Value>(header).unwrap()["error"].to_string());
+    }
+    let values = Vec::from_iter(result.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)));
+    let row = |row: &[f32; 6]| std::array::from_fn(|at| (row[at] * if at == 0 { 1.0 } else { 255.0 }).round() as u8);
+    Ok(values.as_chunks().0.iter().map(row).filter(|row| *row != [0; 6]).collect())
+}
+
+fn given(folder: &Path) -> Option<Model> {
+    std::fs::write(folder.join("given.tflite"), detector::model(false)).unwrap();
+    Model::open(folder.join("given.tflite")).ok()
+}
+
+#[test]
+fn a_client_shakes_hands_uploads_and_gets_sorted_rows_inside_the_picture() {
+    let server = start(|_| {});
+    let client = server.client();
+    assert!(client.detect(&[]).unwrap_err().contains("no model is loaded"));
+    assert!(!client.has("tiny.tflite"));
+    client.upload("tiny.tflite", &detector::model(false)).unwrap();
+    assert!(server.client().has("tiny.tflite") && !client.has("other.tflite"));
+    let objects = [[100, 50, 40, 20, 120, 0], [250, 2, 20, 20, 0, 200]];
+    assert_eq!(client.detect(&objects).unwrap(), [[1, 200, 0, 240, 12, 255], [0, 120, 40, 80, 60, 120]]);
+    let crowd = Vec::from_iter((0..21).map(|at| [10 * at + 5, 50, 4, 4, 0, 100 + at]));
+    assert_eq!(
+        Vec::from_iter(client.detect(&crowd).unwrap().iter().map(|row| row[1])),
+        Vec::from_iter((101..=120).rev())
+    );
+}
+
+#[test]
+fn bad_requests_and_uploads_are_answered_and_leave_the_model_serving() {
+    let server = start(|settings| settings.max_upload_bytes = Some(1_000_000));
+    let (client, model) = (server.client(), detector::model(false));
+    client.upload("tiny", &model).unwrap();
+    let requests: [(&[&[u8]], &str); 9] = [
+        (&[b""], "not a JSON object"),
+        (&[b"[true]", b""], "not a JSON object"),
+        (&[b"{\xff"], "cannot be read"),
+        (&[b"{}"], "has neither"),
+        (&[b"{}", b"a", b"b"], "3 frames"),
+        (&[br#"{"shape": [-1], "dtype": "uint8"}"#], "cannot be read"),
+        (&[br#"{"shape": [1, 320, 320, 3], "dtype": "uint8"}"#, b"x"], "model.width to 32"),
+        (&[br#"{"shape": [1, 32, 32, 3], "dtype": "int64"}"#, b"x"], "dtype is neither"),
+        (&[br#"{"shape": [1, 32, 32, 3], "dtype": "uint8"}"#], "has 0 bytes"),
+    ];
+    for (frames, cause) in requests {
+        let message = rows(client.ask(frames)).unwrap_err();
+        assert!(message.contains(cause), "{message}");
+    }
+    let classifier = std::fs::read(sample("model.tflite")).unwrap();
+    let uploads: [(&[u8], &str); 5] = [
+        (b"", "empty"),
+        (&model[..model.len() / 2], "truncated"),
+        (&classifier, "not an SSD or YOLO detector"),
+        (&vec![0; 1_000_001], "the limit is 1000000"),
+        (b"certainly not a model", "not a TensorFlow Lite model"),
+    ];
+    for (file, cause) in uploads {
+        let message = client.upload("tiny", file).unwrap_err();
+        assert!(message.contains(cause), "{message}");
+    }
+    assert!(client.has("tiny"));
+    client.assert_served(200);
+}
+
+#[test]
+fn an_upload_is_kept_under_a_fixed_name_and_served_after_a_restart() {
+    let folder = TempDir::new().unwrap();
+    let restart = || start(|settings| settings.state_folder = Some(folder.path().join("state")));
+    restart().client().upload("../escaped.tflite", &detector::model(false)).unwrap();
+    let names = |folder: &Path| Vec::from_iter(folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name()));
+    assert_eq!([names(folder.path()), names(&folder.path().join("state"))], [["state"], ["last-upload.tflite"]]);
+    restart().client().assert_served(200);
+
+    std::fs::write(folder.path().join("state/last-upload.tflite"), "damaged").unwrap();
+    restart().client().upload("again", &detector::model(false)).unwrap();
+}
+
+#[test]
+fn after_a_pause_only_the_given_model_is_known_by_its_name() {
+    let folder = TempDir::new().unwrap();
+    let server = start(|settings| (settings.model, settings.name_lifetime) = (given(folder.path()), Duration::ZERO));
+    let client = server.client();
+    assert!(client.has("given.tflite"));
+    client.upload("given.tflite", &[detector::model(false), vec![0]].concat()).unwrap();
+    assert!(!client.has("given.tflite"));
+}
+
+#[test]
+fn uploads_can_be_turned_off() {
+    let folder = TempDir::new().unwrap();
+    let server = start(|settings| (settings.model, settings.max_upload_bytes) = (given(folder.path()), None));
+    let client = server.client();
+    assert!(client.has("given.tflite") && !client.has("other.tflite"));
+    assert!(client.upload("other.tflite", &detector::model(false)).unwrap_err().contains("turned off"));
+    client.assert_served(200);
+}
+
+#[test]
+fn only_a_dead_socket_is_replaced() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("socket");
+    let at_path =
+        |settings: &mut Settings| settings.addresses = vec![format!("ipc://{}", path.display()).parse().unwrap()];
+    let refusal = || {
+        let mut settings = settings();
+        at_path(&mut settings);
+        Server::start(settings).err().unwrap().to_string()
+    };
+    std::fs::write(&path, "precious").unwrap();
+    assert!(refusal().contains("is not a socket"));
+    assert_eq!(std::fs::read(&path).unwrap(), b"precious");
+
+    std::fs::remove_file(&path).unwrap();
+    drop(std::os::unix::net::UnixListener::bind(&path).unwrap());
+    let server = start(at_path);
+    assert!(refusal().contains("another server is listening"));
+    assert!(!server.client().has("x"));
+    drop(server);
+    assert!(!path.exists());
+}
+
+fn with_sticks<const N: usize>(plugged: usize) -> (Running, [SimulatedStick; N]) {
+    let (bus, model) = (SimulatedBus::new(), Model::from_bytes(detector::model(true)).unwrap());
+    bus.learn(&model).unwrap();
+    let sticks = std::array::from_fn(|at| bus.add(&format!("2-{}", at + 1), Link::Usb3));
+    sticks.iter().take(plugged).for_each(SimulatedStick::plug_running);
+    let driver = EdgeTpu::on_bus(bus, Default::default());
+    let options = Options::new().driver(driver.clone()).cpu_model(Model::from_bytes(detector::model(false)).unwrap());
+    let server = start(|settings| (settings.options, settings.watched_sticks) = (options, Some(driver)));
+    server.client().upload("tiny_edgetpu.tflite", model.bytes()).unwrap();
+    (server, sticks)
+}
+
+/// Four clients ask until each of `sticks` has done more work. Every answer must be the client's own.
+fn serve_until_used(server: &Running, sticks: &[SimulatedStick]) {
+    let (goals, start) = (Vec::from_iter(sticks.iter().map(|stick| stick.counters().inferences + 50)), Instant::now());
+    let is_done = || sticks.iter().zip(&goals).all(|(stick, goal)| stick.counters().inferences >= *goal);
+    thread::scope(|scope| {
+        for score in 200..204 {
+            let client = server.client();
+            scope.spawn(move || {
+                for _ in (0..).take_while(|&round| round < 20 || !is_done()) {
+                    client.assert_served(score);
+                    assert!(start.elapsed() < PATIENCE, "a stick is not used");
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn clients_share_the_sticks_and_the_twin_answers_while_they_are_lost() {
+    let (server, sticks) = with_sticks::<2>(2);
+    serve_until_used(&server, &sticks);
+    sticks.iter().for_each(SimulatedStick::unplug);
+    serve_until_used(&server, &[]);
+    assert!(server.client().has("tiny_edgetpu.tflite"));
+    sticks.iter().for_each(SimulatedStick::plug_running);
+    serve_until_used(&server, &sticks);
+    assert!(sticks.iter().all(|stick| stick.violations().is_empty()));
+}
+
+#[test]
+fn a_stick_that_comes_late_is_taken_on() {
+    let (server, sticks) = with_sticks::<1>(0);
+    serve_until_used(&server, &[]);
+    sticks[0].plug_running();
+    serve_until_used(&server, &sticks);
+}

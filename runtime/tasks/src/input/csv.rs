@@ -1,0 +1,163 @@
+//! Tables of real numbers, as spreadsheets and scripts save them, with a row for each invocation.
+
+use edgerun_session::TensorInfo;
+
+use super::{Input, Origin, Series, clamping_warning};
+use crate::Error;
+use crate::values::Quantizer;
+
+/// The file as text, unless it is binary. Headings may be in any encoding, since only numbers are used.
+pub(super) fn as_text(file: &[u8]) -> Option<String> {
+    let (text, _, _) = encoding_rs::UTF_8.decode(file);
+    // Old programs end a file with Ctrl-Z.
+    let text = text.trim_end_matches('\x1a');
+    let is_binary = text.contains(|character: char| character.is_ascii_control() && !character.is_ascii_whitespace());
+    (!is_binary).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Whether text that has the length of a raw tensor is too regular to be one by chance.
+pub(super) fn is_clearly_a_table(text: &str) -> bool {
+    let is_numeric = |line: &str| line.chars().all(|character| "0123456789+-.eE,;\t \"".contains(character));
+    text.len() > 2 && text.contains(['\n', ',', ';']) && text.trim_end().lines().last().is_some_and(is_numeric)
+}
+
+struct Row {
+    line: u64,
+    cells: Vec<String>,
+}
+
+impl Row {
+    fn fault(&self, cause: String) -> Error {
+        Error::Csv { line: self.line, cause }
+    }
+
+    fn numbers(&self) -> usize {
+        self.cells.iter().filter(|cell| number(cell).is_some()).count()
+    }
+
+    /// Whether it names its columns 0, 1, 2 and so on, as pandas does.
+    fn counts_columns(&self, from: usize) -> bool {
+        self.cells.len() > from && self.cells[from..].iter().enumerate().all(|(at, cell)| *cell == at.to_string())
+    }
+}
+
+/// Fills the first of `tensors`, or all of them if the rows are that wide. There is no table in text without numbers.
+pub(super) fn read(text: &str, tensors: &[TensorInfo]) -> Result<Option<Input>, Error> {
+    let widths = [tensors[0].element_count(), tensors.iter().map(TensorInfo::element_count).sum()];
+    let mut rows = rows(text, delimiter(text, widths))?;
+    // A first row with a slip in it must be reported, and not skipped as a heading.
+    let is_data = |row: &Row| {
+        let is_half_numbers = 2 * row.numbers() == row.cells.len() && row.cells.len() == widths[0];
+        row.cells.len() >= widths[0] && 2 * row.numbers() > row.cells.len()
+            || is_half_numbers && number(&row.cells[0]).is_some()
+    };
+    let first = rows.iter().position(is_data).or_else(|| rows.iter().position(|row| row.numbers() == row.cells.len()));
+    let Some(mut first) = first.or_else(|| rows.iter().rposition(|row| row.numbers() > 0)) else { return Ok(None) };
+
+    // Rows of numbers that are too short are no titles either.
+    first -=
+        rows[..first].iter().rev().take_while(|row| row.cells.len() > 1 && row.numbers() == row.cells.len()).count();
+
+    let mut warnings = Vec::new();
+    if rows[first].cells[0].is_empty() && rows[first].counts_columns(1) && first + 1 < rows.len() {
+        first += 1;
+    } else if rows[first].cells.len() > 2 && rows[first].counts_columns(0) && first == 0 && has_fractions(&rows[1..]) {
+        warnings.push(format!("line {} counts from 0, and is taken for headings", rows[first].line));
+        first += 1;
+    }
+    // pandas puts the number of each row under an empty heading.
+    let heading = first.checked_sub(1).map(|above| &rows[above].cells);
+    let width = rows[first].cells.len();
+    let skipped = usize::from(heading.is_some_and(|cells| cells[0].is_empty()) && !widths.contains(&width));
+    let rows = rows.split_off(first);
+
+    let tensors = if width - skipped == widths[0] { &tensors[..1] } else { tensors };
+    let needed: usize = tensors.iter().map(TensorInfo::element_count).sum();
+    let mut quantizers: Vec<_> = tensors.iter().map(Quantizer::new).collect();
+    let mut decimal_mark = None;
+    for row in &rows {
+        if row.cells.len() != needed + skipped {
+            let inputs = Vec::from_iter(tensors.iter().map(TensorInfo::to_string)).join(" and ");
+            let found = row.cells.len().saturating_sub(skipped);
+            return Err(
+                row.fault(format!("the row has {found} values, and each invocation takes {needed} for {inputs}"))
+            );
+        }
+        let mut cells = row.cells.iter().enumerate().skip(skipped);
+        for (tensor, quantizer) in tensors.iter().zip(&mut quantizers) {
+            for (column, cell) in cells.by_ref().take(tensor.element_count()) {
+                let fault = |cause: &str| row.fault(format!("column {}: {cause}", column + 1));
+                let shown = || String::from_iter(cell.chars().take(40));
+                let value = number(cell).ok_or_else(|| fault(&format!("{:?} is not a number", shown())))?;
+                let mark = cell.chars().find(|character| ['.', ','].contains(character));
+                if mark.is_some_and(|mark| *decimal_mark.get_or_insert(mark) != mark) {
+                    return Err(fault("numbers have both points and commas; save them without thousands separators"));
+                }
+                quantizer.push(value).map_err(|error| fault(&error.to_string()))?;
+            }
+        }
+    }
+    warnings
+        .extend(tensors.iter().zip(&quantizers).flat_map(|(tensor, quantizer)| clamping_warning(tensor, quantizer)));
+    let series = tensors.iter().zip(quantizers).map(|(tensor, quantizer)| Series::of(tensor, quantizer.bytes));
+    let lines = Origin::Rows(rows.iter().map(|row| row.line).collect());
+    Ok(Some(Input { warnings, ..Input::new(series.collect(), rows.len(), lines) }))
+}
+
+fn has_fractions(rows: &[Row]) -> bool {
+    rows.iter().flat_map(|row| &row.cells).any(|cell| cell.contains(['.', ',']))
+}
+
+fn number(cell: &str) -> Option<f64> {
+    cell.parse().ok().or_else(|| match cell.to_ascii_lowercase().as_str() {
+        "true" => Some(1.0),
+        "false" => Some(0.0),
+        _ => cell.replacen(',', ".", 1).replace('\u{2212}', "-").parse().ok(),
+    })
+}
+
+/// Told from the last line of numbers, since titles can hold anything.
+fn delimiter(text: &str, widths: [usize; 2]) -> u8 {
+    let has_digits = |line: &&str| line.contains(|character: char| character.is_ascii_digit());
+    let is_numeric = |line: &&str| !line.contains(|letter: char| letter.is_alphabetic() && !"eE".contains(letter));
+    let numeric = || text.lines().rev().filter(has_digits).filter(is_numeric);
+    let last = numeric().next().or_else(|| text.lines().rfind(has_digits)).unwrap_or_default().trim_matches(' ');
+    // One column with decimal commas has no delimiter. It differs from two by its heading, or by a whole number.
+    let is_one_column = || {
+        let heading = text.lines().rfind(|line| !is_numeric(line));
+        heading.is_some_and(|heading| !heading.contains(',')) || numeric().any(|line| !line.contains(','))
+    };
+    match [b';', b'\t', b',', b' '].into_iter().find(|&delimiter| last.contains(char::from(delimiter))) {
+        Some(b',') | None if widths[1] == 1 && is_one_column() => b';',
+        found => found.unwrap_or(b','),
+    }
+}
+
+/// The rows that are not empty or comments, without the empty cells at their ends.
+fn rows(text: &str, delimiter: u8) -> Result<Vec<Row>, Error> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.has_headers(false).flexible(true).delimiter(delimiter).trim(csv::Trim::All);
+    let (mut reader, mut record, mut rows) =
+        (builder.from_reader(text.as_bytes()), csv::StringRecord::new(), Vec::new());
+    let fault = |error: csv::Error| Error::Csv {
+        line: error.position().map_or(0, csv::Position::line),
+        cause: error.to_string(),
+    };
+    while reader.read_record(&mut record).map_err(fault)? {
+        // A record's own position is that of the empty lines before it.
+        let end = reader.position();
+        let line = end.line() - u64::from(text.as_bytes()[..end.byte() as usize].ends_with(b"\n"));
+        let mut cells =
+            Vec::from_iter(record.iter().filter(|cell| delimiter != b' ' || !cell.is_empty()).map(String::from));
+        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
+        let is_comment = cells.first().is_some_and(|cell| cell == "#" || cell.starts_with("# "));
+        if !cells.is_empty() && !is_comment {
+            rows.push(Row { line, cells });
+        }
+    }
+    // A table that starts in column B has an empty cell in front of each row of numbers.
+    let margin = |row: &Row| row.cells.iter().take_while(|cell| cell.is_empty()).count();
+    let margin = rows.iter().map(margin).min().unwrap_or(0);
+    rows.iter_mut().for_each(|row| drop(row.cells.drain(..margin)));
+    Ok(rows)
+}

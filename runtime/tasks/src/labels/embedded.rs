@@ -1,0 +1,51 @@
+//! What the ZIP archive at the end of a model holds.
+
+use std::io::Cursor;
+
+use edgerun_model::Model;
+use zip::ZipArchive;
+
+use super::{Listing, structured, text, text_of};
+use crate::Error;
+
+/// The names under which Ultralytics has stored its metadata.
+const EXPORT_FILES: [&str; 4] = ["metadata.json", "metadata.yaml", "temp_meta.txt", "meta.txt"];
+
+/// The file `name`, which has a label on each line and no indices.
+pub(crate) fn embedded_list(model: &Model<'_>, name: &str) -> Result<Listing, Error> {
+    let mut archive = ZipArchive::new(Cursor::new(model.bytes())).map_err(|error| unreadable(name, error))?;
+    let entry = archive.by_name(name).map_err(|error| unreadable(name, error))?;
+    let text = text_of(entry).map_err(|error| unreadable(name, error))?;
+    Ok(Listing::InOrder(text::lines(&text).into_iter().map(String::from).collect()))
+}
+
+fn unreadable(name: &str, cause: impl ToString) -> Error {
+    Error::EmbeddedLabels { name: name.to_owned(), cause: cause.to_string() }
+}
+
+/// What Ultralytics says about a model that it exported.
+#[derive(Default)]
+pub(crate) struct Export {
+    pub(crate) task: Option<String>,
+    pub(crate) names: Option<Listing>,
+    /// Whether the model suppresses overlapping boxes itself.
+    pub(crate) is_end_to_end: bool,
+}
+
+impl Export {
+    pub(crate) fn read(model: &Model<'_>) -> Result<Option<Self>, Error> {
+        let Ok(mut archive) = ZipArchive::new(Cursor::new(model.bytes())) else { return Ok(None) };
+        let Some(name) = EXPORT_FILES.into_iter().find(|name| archive.index_for_name(name).is_some()) else {
+            return Ok(None);
+        };
+        let entry = archive.by_name(name).map_err(|error| unreadable(name, error))?;
+        let document =
+            text_of(entry).and_then(|text| structured::document(&text)).map_err(|error| unreadable(name, error))?;
+        let is_set = |flag: &yaml_rust2::Yaml| flag.as_bool() == Some(true) || flag.as_str() == Some("True");
+        Ok(Some(Self {
+            task: document["task"].as_str().map(Into::into),
+            names: structured::names_in(&document["names"]),
+            is_end_to_end: is_set(&document["end2end"]) || is_set(&document["args"]["nms"]),
+        }))
+    }
+}

@@ -1,0 +1,107 @@
+//! The names of a model's classes.
+
+mod embedded;
+mod structured;
+mod text;
+
+use std::io::Read;
+
+pub(crate) use embedded::{Export, embedded_list};
+
+use crate::Error;
+use crate::file::{decode_text, read_limited};
+
+const MAX_FILE_BYTES: usize = 16 << 20;
+/// Bounds the memory of a list with gaps.
+const MAX_CLASSES: usize = 1 << 22;
+
+/// One name for each class. A name is empty where the list has a gap.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Labels(Vec<String>);
+
+/// One way to read a file.
+#[derive(Clone, Debug)]
+pub(crate) enum Listing {
+    InOrder(Vec<String>),
+    Indexed(Vec<(usize, String)>),
+}
+
+impl Labels {
+    /// Reads a list of names, a table, JSON, YAML or a `.pbtxt` label map. If the number of `classes` is known, a list
+    /// that does not fit is refused, since every name in it might be off by one.
+    pub fn read(file: impl Read, classes: Option<usize>) -> Result<Self, Error> {
+        Self::first_that_fits(listings(file)?, classes, false)
+    }
+
+    /// The name of class `index`.
+    pub fn get(&self, index: usize) -> Option<&str> {
+        self.0.get(index).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    /// If none fits, the error is about the first. A detector never reports the background that a list may begin with.
+    pub(crate) fn first_that_fits(
+        listings: Vec<Listing>,
+        classes: Option<usize>,
+        is_detector: bool,
+    ) -> Result<Self, Error> {
+        let mut first_error = None;
+        for listing in listings {
+            match listing.into_names(classes) {
+                Ok(mut names) => {
+                    let is_one_over = classes.is_none_or(|classes| names.len() == classes + 1);
+                    if is_detector && is_one_over && names.first().is_some_and(|name| is_background(name)) {
+                        names.remove(0);
+                    }
+                    match classes.filter(|&classes| classes != names.len()) {
+                        None => return Ok(Self(names)),
+                        Some(classes) => first_error.get_or_insert(Error::LabelCount { labels: names.len(), classes }),
+                    }
+                }
+                Err(error @ Error::LabelIndexRepeated(_)) => return Err(error),
+                Err(error) => first_error.get_or_insert(error),
+            };
+        }
+        Err(first_error.unwrap_or(Error::Empty))
+    }
+}
+
+impl Listing {
+    fn into_names(self, classes: Option<usize>) -> Result<Vec<String>, Error> {
+        let entries = match self {
+            Self::InOrder(names) => return Ok(names),
+            Self::Indexed(entries) => entries,
+        };
+        let indices = || entries.iter().map(|(index, _)| *index);
+        let last = indices().max().ok_or(Error::Empty)?;
+        if last >= MAX_CLASSES.min(classes.map_or(usize::MAX, |classes| classes + 1)) {
+            return Err(Error::LabelCount { labels: last.saturating_add(1), classes: classes.unwrap_or(MAX_CLASSES) });
+        }
+        // A list that lacks 0 and ends at the number of classes counts from 1.
+        let first = usize::from(Some(last) == classes && indices().all(|index| index > 0));
+        let mut names = vec![None; last + 1 - first];
+        for (index, name) in entries {
+            if names[index - first].replace(name).is_some() {
+                return Err(Error::LabelIndexRepeated(index));
+            }
+        }
+        Ok(names.into_iter().map(Option::unwrap_or_default).collect())
+    }
+}
+
+/// The ways to read `file`, the likeliest first.
+pub(crate) fn listings(file: impl Read) -> Result<Vec<Listing>, Error> {
+    let text = text_of(file)?;
+    match structured::listing(&text) {
+        Some(Ok(listing)) => Ok(vec![listing]),
+        Some(Err(error)) => Err(error),
+        None => Ok(text::listings(&text)),
+    }
+}
+
+fn text_of(file: impl Read) -> Result<String, Error> {
+    decode_text(&read_limited(file, MAX_FILE_BYTES)?)
+}
+
+fn is_background(name: &str) -> bool {
+    ["", "???", "background", "unlabeled", "bg"].contains(&name.trim_matches('_').to_lowercase().as_str())
+}

@@ -1,0 +1,157 @@
+//! Recognizes what a model is for, and decodes its outputs.
+
+mod boxes;
+mod classes;
+mod kind;
+mod pose;
+mod segmentation;
+mod ssd;
+mod subject;
+mod yolo;
+
+use std::io::Read;
+
+pub use boxes::Detection;
+pub use classes::Class;
+use edgerun_session::{Model, TensorInfo};
+pub use kind::{TaskKind, UnknownTask};
+pub use pose::{KEYPOINT_NAMES, Keypoint, Pose};
+pub use segmentation::{Mask, Segment};
+use subject::Subject;
+
+use crate::labels::{self, Export, embedded_list};
+use crate::{Error, Labels};
+
+/// What a model's outputs mean.
+#[derive(Clone, Debug)]
+pub struct Task {
+    kind: TaskKind,
+    decoder: Decoder,
+    outputs: Vec<TensorInfo>,
+    labels: Labels,
+}
+
+#[derive(Clone, Debug)]
+enum Decoder {
+    Classes,
+    Ssd(ssd::Ssd),
+    Yolo(yolo::Yolo),
+    Mask(segmentation::Segmentation),
+    Pose,
+}
+
+/// Which answers are wanted. What is left out is the task's default.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Selection {
+    /// At most this many classes, boxes or poses.
+    pub top: Option<usize>,
+    /// The lowest score of a class, box or keypoint.
+    pub threshold: Option<f32>,
+}
+
+/// The answer of one invocation, best first. Places are fractions of the input; a [`Frame`](crate::Frame) maps them to a photo.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each is documented by its content")]
+pub enum Findings {
+    Classes(Vec<Class>),
+    Detections(Vec<Detection>),
+    Mask(Mask),
+    Poses(Vec<Pose>),
+}
+
+impl Task {
+    /// The task that the graph and the metadata of `model` show, without labels yet. The tensors are those of its session.
+    pub fn recognize(model: &Model, inputs: &[TensorInfo], outputs: &[TensorInfo]) -> Option<Self> {
+        use TaskKind::*;
+        let subject = Subject::new(model, inputs, outputs, false).ok()?;
+        let listener = inputs.first().is_some_and(|input| crate::input::takes_sound(&subject.model, input));
+        [Ssd, Pose, Yolo, Segment, if listener { Audio } else { Classify }]
+            .into_iter()
+            .find_map(|kind| Self::of(kind, &subject))
+    }
+
+    /// Takes `model` to be of this `kind`, if its outputs have shapes that allow it.
+    pub fn of_kind(
+        kind: TaskKind,
+        model: &Model,
+        inputs: &[TensorInfo],
+        outputs: &[TensorInfo],
+    ) -> Result<Self, Error> {
+        Self::of(kind, &Subject::new(model, inputs, outputs, true)?).ok_or_else(|| Error::WrongTask {
+            task: kind,
+            outputs: Vec::from_iter(outputs.iter().map(TensorInfo::to_string)).join(", "),
+        })
+    }
+
+    fn of(kind: TaskKind, subject: &Subject) -> Option<Self> {
+        if !subject.outputs.iter().all(|output| crate::real_values(output, &[]).is_some() && output.element_count() > 0)
+        {
+            return None;
+        }
+        let decoder = match kind {
+            TaskKind::Classify | TaskKind::Audio => classes::fits(subject).then_some(Decoder::Classes),
+            TaskKind::Ssd => ssd::Ssd::recognize(subject).map(Decoder::Ssd),
+            TaskKind::Yolo => yolo::Yolo::recognize(subject).map(Decoder::Yolo),
+            TaskKind::Segment => segmentation::Segmentation::recognize(subject).map(Decoder::Mask),
+            TaskKind::Pose => pose::fits(subject).then_some(Decoder::Pose),
+        };
+        Some(Self { kind, decoder: decoder?, outputs: subject.outputs.to_vec(), labels: Labels::default() })
+    }
+
+    /// Which task it is.
+    pub fn kind(&self) -> TaskKind {
+        self.kind
+    }
+
+    /// The names of its classes, of which there are none until some are loaded.
+    pub fn labels(&self) -> &Labels {
+        &self.labels
+    }
+
+    /// Takes the labels that `model` carries, if any.
+    pub fn load_embedded_labels(&mut self, model: &Model) -> Result<(), Error> {
+        let model = crate::view(model)?;
+        let listing = match Export::read(&model)?.and_then(|export| export.names) {
+            Some(names) => Some(names),
+            None => {
+                subject::label_file(&model, self.outputs.len())?.map(|name| embedded_list(&model, name)).transpose()?
+            }
+        };
+        listing.filter(|_| self.kind != TaskKind::Pose).map_or(Ok(()), |listing| self.adopt(vec![listing]))
+    }
+
+    /// Takes the labels in `file`; see [`Labels::read`].
+    pub fn load_labels(&mut self, file: impl Read) -> Result<(), Error> {
+        self.adopt(labels::listings(file)?)
+    }
+
+    fn adopt(&mut self, listings: Vec<labels::Listing>) -> Result<(), Error> {
+        let classes = match &self.decoder {
+            Decoder::Classes => Some(self.outputs[0].element_count()),
+            Decoder::Ssd(ssd) => ssd.classes,
+            Decoder::Yolo(yolo) => yolo.classes(),
+            Decoder::Mask(segmentation) => segmentation.classes,
+            Decoder::Pose => return Err(Error::NoClasses(self.kind)),
+        };
+        self.labels = Labels::first_that_fits(listings, classes, self.kind == TaskKind::Ssd)?;
+        Ok(())
+    }
+
+    /// What `outputs` say. It panics unless they have the number and the lengths of the model's.
+    pub fn decode(&self, outputs: &[&[u8]], selection: Selection) -> Findings {
+        assert!(
+            outputs.iter().map(|bytes| bytes.len()).eq(self.outputs.iter().map(TensorInfo::byte_count)),
+            "the outputs are not those of the task's model"
+        );
+        let values = |position: usize| crate::values::floats(&self.outputs[position], outputs[position]);
+        match &self.decoder {
+            Decoder::Classes => Findings::Classes(classes::best(&self.outputs[0], outputs[0], selection)),
+            Decoder::Ssd(ssd) => Findings::Detections(ssd.decode(values, selection)),
+            Decoder::Yolo(yolo) => Findings::Detections(yolo.decode(values, selection)),
+            Decoder::Mask(segmentation) => Findings::Mask(segmentation.decode(&values(0), selection)),
+            Decoder::Pose => Findings::Poses(pose::decode(&values(0), selection)),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The evidence from which a task is recognized.
+
+use edgerun_model::{Builtin, Metadata, Model, OpCode, Operator};
+use edgerun_session::TensorInfo;
+
+use crate::labels::Export;
+use crate::{Error, ImageShape};
+
+pub(super) struct Subject<'a> {
+    pub(super) model: Model<'a>,
+    pub(super) outputs: &'a [TensorInfo],
+    /// The input, if that is one picture.
+    pub(super) image: Option<ImageShape>,
+    pub(super) export: Export,
+    /// Whether the user has named the task, so that fitting shapes are evidence enough.
+    pub(super) is_named: bool,
+}
+
+impl<'a> Subject<'a> {
+    pub(super) fn new(
+        model: &'a edgerun_session::Model,
+        inputs: &[TensorInfo],
+        outputs: &'a [TensorInfo],
+        is_named: bool,
+    ) -> Result<Self, Error> {
+        let model = crate::view(model)?;
+        // Damage is reported when the labels are loaded.
+        let export = Export::read(&model).ok().flatten().unwrap_or_default();
+        Ok(Self { model, outputs, image: inputs.first().and_then(ImageShape::of), export, is_named })
+    }
+
+    pub(super) fn has_labels(&self) -> bool {
+        label_file(&self.model, self.outputs.len()).is_ok_and(|name| name.is_some())
+    }
+
+    /// The operator behind an output, past those that only change its type or shape, and which of its outputs that is.
+    pub(super) fn producer(&self, output: usize) -> Option<(Operator<'a>, usize)> {
+        const PASSING: [Builtin; 5] =
+            [Builtin::QUANTIZE, Builtin::DEQUANTIZE, Builtin::RESHAPE, Builtin::SQUEEZE, Builtin::CAST];
+        let graph = self.model.subgraph(self.model.main()).ok()?;
+        let mut tensor = graph.outputs.get(output)?;
+        for operator in (0..graph.operator_count()).rev().flat_map(|index| graph.operator(index)) {
+            match (operator.outputs.iter().position(|output| output == tensor), operator.code) {
+                (None, _) => {}
+                (Some(_), OpCode::Builtin(code)) if PASSING.contains(&code) => tensor = operator.input(0)?,
+                (Some(position), _) => return Some((operator, position)),
+            }
+        }
+        None
+    }
+
+    /// Whether the first output comes from a softmax. In a compiled model only the scale shows it, which a sigmoid has too.
+    pub(super) fn ends_in_softmax(&self) -> bool {
+        match self.producer(0).map(|(operator, _)| operator.code) {
+            Some(OpCode::Builtin(code)) => [Builtin::SOFTMAX, Builtin::LOG_SOFTMAX].contains(&code),
+            Some(OpCode::Custom(_)) => self.outputs[0].quantization.is_some_and(|given| given.scale == 1.0 / 256.0),
+            None => false,
+        }
+    }
+}
+
+/// The first file that the metadata of any output names as its labels.
+pub(super) fn label_file<'a>(model: &Model<'a>, outputs: usize) -> Result<Option<&'a str>, Error> {
+    let metadata = Metadata::read(model)?;
+    for position in 0..outputs {
+        let output = metadata.output(position)?;
+        if let Some(name) = output.axis_label_file()?.or(output.value_label_file()?) {
+            return Ok(Some(name));
+        }
+    }
+    Ok(None)
+}

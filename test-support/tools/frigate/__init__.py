@@ -1,0 +1,1 @@
+"""Drives `edgerun serve` with libzmq, as Frigate does."""
