@@ -51,15 +51,33 @@ macro_rules! unrolled {
     )*}};
 }
 
-/// Evaluates `$body` with `$simd` bound to the implementation for `$cpu`, and enabled.
+/// Evaluates `$body` with `$simd` bound to the implementation for `$cpu` without dot products, and enabled.
 macro_rules! dispatch {
     ($cpu:expr, |$simd:ident| $body:expr) => {
-        choose!($cpu, |$simd| enabled!($simd, $body))
+        choose!(plain $cpu, |$simd| enabled!($simd, $body))
     };
 }
 
-/// The same, for a body that enables the instructions itself.
+/// Evaluates a body that enables the instructions itself, with all that `$cpu` has or with the `plain` ones.
 macro_rules! choose {
+    (plain $cpu:expr, |$simd:ident| $body:expr) => {
+        match $cpu {
+            #[cfg(target_arch = "x86_64")]
+            cpu if let Some($simd) = $crate::x86::Avx512::new(cpu) => $body,
+            #[cfg(target_arch = "x86_64")]
+            cpu if let Some($simd) = $crate::x86::Ymm::at_least(cpu) => $body,
+            #[cfg(target_arch = "x86_64")]
+            cpu if let Some($simd) = $crate::x86::Sse::new(cpu) => $body,
+            #[cfg(target_arch = "aarch64")]
+            cpu if let Some($simd) = $crate::aarch64::Neon::at_least(cpu) => $body,
+            #[cfg(target_arch = "arm")]
+            cpu if let Some($simd) = $crate::fast::portable::Portable::neon(cpu) => $body,
+            _ => {
+                let $simd = $crate::fast::portable::Portable::PLAIN;
+                $body
+            }
+        }
+    };
     ($cpu:expr, |$simd:ident| $body:expr) => {
         match $cpu {
             #[cfg(target_arch = "x86_64")]

@@ -22,6 +22,13 @@ impl<const DOT: usize> Neon<DOT> {
     }
 }
 
+impl Neon<0> {
+    /// For kernels that are the same with any dot products.
+    pub(crate) fn at_least(cpu: Cpu) -> Option<Self> {
+        matches!(cpu.isa(), Isa::Neon | Isa::NeonDot | Isa::NeonI8mm).then_some(Self(()))
+    }
+}
+
 type Ints = [int32x4_t; 4];
 type Floats = [float32x4_t; 4];
 
@@ -62,9 +69,15 @@ fn widen(bytes: [u8; LANES], decoding: Decoding) -> [int16x8_t; 2] {
 impl<const DOT: usize> Simd for Neon<DOT> {
     const LAYOUT: Layout = Layout::of(Self::ISA);
 
+    type Plain = Neon<0>;
     type Ints = Ints;
     type Floats = Floats;
     type Rescale = Rescale;
+
+    #[inline(always)]
+    fn plain(self) -> Neon<0> {
+        Neon(())
+    }
 
     #[inline(always)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {

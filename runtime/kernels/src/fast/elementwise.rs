@@ -95,7 +95,7 @@ impl Estimate {
 pub fn add(workers: Workers, walk: &Walk, bytes: ByteType, add: &Add, inputs: [&[u8]; 2], output: &mut [u8]) {
     let estimate = Estimate::new(add, bytes);
     in_runs::<1>(workers, walk, inputs, output, 4 << 10, &|inputs, output| {
-        choose!(workers.cpu, |simd| match estimate {
+        choose!(plain workers.cpu, |simd| match estimate {
             Some(estimate) => add_by_estimate(simd, (bytes, add), estimate, inputs, output),
             None => add_exactly(simd, (bytes, add), inputs, output),
         })
@@ -182,7 +182,7 @@ pub fn mul(workers: Workers, walk: &Walk, bytes: ByteType, mul: &Mul, inputs: [&
         },);
     }
     in_runs::<1>(workers, walk, inputs, output, 4 << 10, &|inputs, output| {
-        choose!(workers.cpu, |simd| match mul.multiplier.right_shift() {
+        choose!(plain workers.cpu, |simd| match mul.multiplier.right_shift() {
             1..=29 => with_mode::<_, SIGNED>(simd, (bytes, mul), inputs, output),
             _ => with_mode::<_, GENERAL>(simd, (bytes, mul), inputs, output),
         })

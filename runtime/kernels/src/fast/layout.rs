@@ -112,6 +112,11 @@ impl Layout {
         }
     }
 
+    /// Whether the products of 16-bit values gain nothing from dot products. On x86, VNNI has those too.
+    pub(crate) const fn has_plain_shorts(self) -> bool {
+        self.shorts.together == 1
+    }
+
     /// Whether there is a matrix tile of this shape.
     pub(crate) const fn has_tile(self, pixels: usize, width: usize) -> bool {
         width <= self.width && width.is_multiple_of(self.unit) && pixels == self.pixels[(width < self.width) as usize]

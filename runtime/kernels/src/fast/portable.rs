@@ -46,6 +46,7 @@ macro_rules! lane_by_lane {
 impl<const NEON: bool> Simd for Portable<NEON> {
     const LAYOUT: Layout = Layout::of(if NEON { Isa::Neon32 } else { Isa::Portable });
 
+    type Plain = Self;
     type Ints = [i32; LANES];
     type Floats = [f32; LANES];
     type Rescale = Multipliers;
@@ -75,6 +76,11 @@ impl<const NEON: bool> Simd for Portable<NEON> {
 
     fn any_below(self, values: Self::Ints, limits: Self::Ints) -> bool {
         values.iter().zip(&limits).any(|(value, limit)| value < limit)
+    }
+
+    #[inline(always)]
+    fn plain(self) -> Self {
+        self
     }
 
     #[inline(always)]

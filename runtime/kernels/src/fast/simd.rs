@@ -151,9 +151,13 @@ impl<const P: usize> Factors<'_, P> {
 pub(crate) trait Simd: Copy + Sync {
     const LAYOUT: Layout;
 
+    /// The same without its instructions for dot products. Kernels that have no use for those share its code.
+    type Plain: Simd;
     type Ints: Copy;
     type Floats: Copy;
     type Rescale: Copy;
+
+    fn plain(self) -> Self::Plain;
 
     /// Runs `body` where the instructions can be inlined. Everything that it calls must be `inline(always)`.
     #[inline(always)]

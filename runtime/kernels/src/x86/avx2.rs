@@ -121,9 +121,15 @@ impl<const VNNI: bool> Ymm<VNNI> {
 impl<const VNNI: bool> Simd for Ymm<VNNI> {
     const LAYOUT: Layout = Layout::of(Self::ISA);
 
+    type Plain = Ymm<false>;
     type Ints = Ints;
     type Floats = Floats;
     type Rescale = [Rescale<__m256i>; 2];
+
+    #[inline(always)]
+    fn plain(self) -> Ymm<false> {
+        Ymm(())
+    }
 
     #[inline(always)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {

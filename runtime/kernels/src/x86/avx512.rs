@@ -112,9 +112,15 @@ fn first_bytes(count: usize) -> u64 {
 impl Simd for Avx512 {
     const LAYOUT: Layout = Layout::of(Isa::Avx512);
 
+    type Plain = Self;
     type Ints = __m512i;
     type Floats = __m512;
     type Rescale = Rescale<__m512i>;
+
+    #[inline(always)]
+    fn plain(self) -> Self {
+        self
+    }
 
     #[inline(always)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {

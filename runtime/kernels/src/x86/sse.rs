@@ -67,9 +67,15 @@ impl Sse {
 impl Simd for Sse {
     const LAYOUT: Layout = Layout::of(Isa::Sse41);
 
+    type Plain = Self;
     type Ints = Ints;
     type Floats = Floats;
     type Rescale = Rescale;
+
+    #[inline(always)]
+    fn plain(self) -> Self {
+        self
+    }
 
     #[inline(always)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {

@@ -100,7 +100,7 @@ impl<S: Simd, const V: usize> Rescaler<S, V> {
         match self.mode {
             RECTIFIED => self.write_as::<RECTIFIED, P, WIDTH>(sums, [first, count], target),
             SIGNED => self.write_as::<SIGNED, P, WIDTH>(sums, [first, count], target),
-            _ => target.write_narrow(self.simd, spill(self.simd, sums)[..count].as_flattened(), V, first),
+            _ => target.write_narrow(self.simd.plain(), spill(self.simd, sums)[..count].as_flattened(), V, first),
         }
     }
 

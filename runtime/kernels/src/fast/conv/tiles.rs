@@ -95,7 +95,11 @@ impl<'a> Pass<'a> {
                 return unsafe {
                     match operands {
                         Operands::Floats => {
-                            with_burst!(Layout::FLOATS, burst, self.floats::<S, $pixels, $vectors, $lanes>(simd))
+                            with_burst!(
+                                Layout::FLOATS,
+                                burst,
+                                self.floats::<_, $pixels, $vectors, $lanes>(simd.plain())
+                            )
                         }
                         Operands::Bytes if const { S::LAYOUT.bytes.is_some() } => with_burst!(
                             S::LAYOUT.step(Operands::Bytes),
@@ -104,6 +108,13 @@ impl<'a> Pass<'a> {
                         ),
                         _ if const { !S::LAYOUT.has_dots } && is_bytes => {
                             with_burst!(S::LAYOUT.shorts, burst, self.bytes::<S, $pixels, $vectors, $lanes, true>(simd))
+                        }
+                        _ if const { S::LAYOUT.has_plain_shorts() } => {
+                            with_burst!(
+                                S::LAYOUT.shorts,
+                                burst,
+                                self.shorts::<_, $pixels, $vectors, $lanes>(simd.plain())
+                            )
                         }
                         _ => with_burst!(S::LAYOUT.shorts, burst, self.shorts::<S, $pixels, $vectors, $lanes>(simd)),
                     }
@@ -183,11 +194,11 @@ impl<'a> Pass<'a> {
                         factors.weights = factors.weights.wrapping_add(2 * WIDTH * products * offsets.len());
                         let sums = spill(simd, sums);
                         if !is_wide {
-                            return target.write_narrow(simd, sums[..count].as_flattened(), V, first);
+                            return target.write_narrow(simd.plain(), sums[..count].as_flattened(), V, first);
                         }
                         add_wide(&mut totals, &sums);
                     }
-                    target.write_wide(simd, totals[..count].as_flattened(), V, first);
+                    target.write_wide(simd.plain(), totals[..count].as_flattened(), V, first);
                 },
             );
         },);
@@ -220,7 +231,9 @@ impl<'a> Pass<'a> {
     pub(super) unsafe fn depthwise<S: Simd>(&mut self, simd: S, operands: Operands) {
         // SAFETY: the condition is the caller's, and `WIDTH` is the tile's.
         unsafe {
-            if const { S::LAYOUT.depthwise_width == LANES } {
+            if const { S::LAYOUT.depthwise_width == LANES && S::LAYOUT.has_plain_shorts() } {
+                self.depthwise_tiles::<_, 1, LANES>(simd.plain(), operands);
+            } else if const { S::LAYOUT.depthwise_width == LANES } {
                 self.depthwise_tiles::<S, 1, LANES>(simd, operands);
             } else {
                 self.depthwise_tiles::<S, 2, { 2 * LANES }>(simd, operands);
@@ -278,7 +291,7 @@ impl<'a> Pass<'a> {
                     if kind == Kind::WideShorts {
                         let mut totals = [[[0; LANES]; V]; P];
                         add_wide(&mut totals, &spill(simd, sums));
-                        target.write_wide(simd, totals[..count].as_flattened(), V, first);
+                        target.write_wide(simd.plain(), totals[..count].as_flattened(), V, first);
                     } else {
                         rescaler.write::<P, WIDTH>(sums, [first, count], target);
                     }
