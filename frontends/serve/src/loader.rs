@@ -45,21 +45,23 @@ pub(crate) struct Upload {
 }
 
 impl Loader {
-    /// Starts with the model in `settings`, or else with the one that was kept.
+    /// Starts with the upload that was kept, as clients may still be using it, or else with the model in `settings`.
     pub(crate) fn new(settings: Settings) -> Result<Self, Error> {
         let loader = Self { settings, current: Mutex::new(None), refusals: Arc::default() };
         let folder = loader.settings.state_folder.as_ref().filter(|_| loader.settings.max_upload_bytes.is_some());
         if let Some(folder) = folder {
             fs::create_dir_all(folder).map_err(|cause| Error::StateFolder { folder: folder.clone(), cause })?;
         }
-        if let Some(model) = &loader.settings.model {
+        if let Some(path) = folder.map(|folder| folder.join(KEPT_MODEL)).filter(|path| path.exists()) {
+            match Model::open(path).map_err(Error::from).and_then(|kept| loader.start(&loader.model_of(kept.bytes())?))
+            {
+                Ok(detector) => loader.serve(detector, None, false),
+                Err(error) => tracing::warn!("the last upload cannot be served: {error}"),
+            }
+        }
+        if let Some(model) = loader.settings.model.as_ref().filter(|_| lock(&loader.current).is_none()) {
             let name = model.path().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
             loader.serve(loader.start(model)?, name, true);
-        } else if let Some(path) = folder.map(|folder| folder.join(KEPT_MODEL)).filter(|path| path.exists()) {
-            match Model::open(path).map_err(Error::from).and_then(|model| loader.start(&model)) {
-                Ok(detector) => loader.serve(detector, None, false),
-                Err(error) => tracing::warn!("waiting for an upload, as the last one cannot be served: {error}"),
-            }
         }
         Ok(loader)
     }
@@ -78,6 +80,11 @@ impl Loader {
                 Err(RecvTimeoutError::Disconnected) => return,
             }
         }
+    }
+
+    /// The given model knows where its twin is.
+    fn model_of(&self, file: &[u8]) -> Result<Model, edgerun::Error> {
+        self.settings.model.clone().filter(|given| given.bytes() == file).map_or_else(|| Model::from_bytes(file), Ok)
     }
 
     fn start(&self, model: &Model) -> Result<Detector, Error> {
@@ -99,10 +106,7 @@ impl Loader {
             (current.name, current.used) = (Some(name.into()), Instant::now());
             return Ok(());
         }
-        // The given model knows where its twin is.
-        let given = self.settings.model.clone().filter(|given| given.bytes() == file);
-        let model = given.map_or_else(|| Model::from_bytes(file), Ok)?;
-        self.serve(self.start(&model)?, Some(name.into()), false);
+        self.serve(self.start(&self.model_of(file)?)?, Some(name.into()), false);
         if let Some(folder) = &self.settings.state_folder
             && let Err(cause) = keep(folder, file)
         {

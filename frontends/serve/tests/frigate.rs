@@ -181,6 +181,11 @@ fn an_upload_is_kept_under_a_fixed_name_and_served_after_a_restart() {
     let names = |folder: &Path| Vec::from_iter(folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name()));
     assert_eq!([names(folder.path()), names(&folder.path().join("state"))], [["state"], ["last-upload.tflite"]]);
     restart().client().assert_served(200);
+    let with_another = start(|settings| {
+        (settings.state_folder, settings.model) =
+            (Some(folder.path().join("state")), Model::open(sample("model.tflite")).ok())
+    });
+    with_another.client().assert_served(200);
 
     std::fs::write(folder.path().join("state/last-upload.tflite"), "damaged").unwrap();
     restart().client().upload("again", &detector::model(false)).unwrap();

@@ -138,7 +138,13 @@ fn a_fault_in_a_table_is_named_with_its_line() {
     for (file, cause) in cases {
         assert_refused(read(file, &[floats("", &[3])]), cause);
     }
-    assert_refused(read("1,2\n3,4\n", &[floats("", &[1])]), "the row has 2 values");
+    let single = [
+        ("1,2\n3,4\n", "has 2 values"),
+        ("# made\n0,5\n1,3", "has 2 values"),
+        ("x\n#N/A\n1.5", "line 2"),
+        ("x\n1\n\"\"\n2\n", "line 3"),
+    ];
+    single.into_iter().for_each(|(file, cause)| assert_refused(read(file, &[floats("", &[1])]), cause));
 }
 
 /// 440 Hz at half the full scale. Format 1 is integers, and 3 floats.
@@ -225,9 +231,13 @@ fn sound_that_cannot_be_used_is_refused_by_cause() {
             Err(message) => assert!(message.contains("WAV"), "{message}"),
         }
     }
-    let mut piped = file.clone();
-    [4, 52].into_iter().for_each(|at| piped[at..][..4].fill(0xff));
-    assert_eq!(read(piped, &tensors), read(&file, &tensors));
+    assert_refused(read(wav(16_000, 32, 1, 16, 0.1), &tensors), "more than 31 channels");
+    // As a pipe and an interrupted recorder leave the lengths.
+    for byte in [0xff, 0] {
+        let mut unfinished = file.clone();
+        [4, 52].into_iter().for_each(|at| unfinished[at..][..4].fill(byte));
+        assert_eq!(read(unfinished, &tensors), read(&file, &tensors));
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod group;
 
 use std::collections::{HashSet, VecDeque};
 use std::fs::File;
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
 pub use arguments::InputArguments;
@@ -145,6 +145,18 @@ fn is_stream(arguments: &InputArguments) -> Result<bool, BadFile> {
     }
 }
 
+/// Standard input as one file. Of a series of JPEG files, all but the first would be lost.
+fn piped_file() -> io::Result<impl Read> {
+    let mut start = Vec::new();
+    io::stdin().take(8 << 20).read_to_end(&mut start)?;
+    let has = |marker: &[u8]| start.windows(marker.len()).any(|bytes| bytes == marker);
+    // A camera's file with a preview says so.
+    if start.starts_with(b"\xff\xd8") && has(b"\xff\xd9\xff\xd8\xff") && !has(b"MPF\0") {
+        return Err(io::Error::other("it holds a series of JPEG files; have ffmpeg write -f rawvideo -pix_fmt rgb24"));
+    }
+    Ok(io::Cursor::new(start).chain(io::stdin()))
+}
+
 /// Reads files until every input is filled, again and again.
 struct Dealer {
     reader: Reader,
@@ -185,7 +197,7 @@ impl Dealer {
 
     fn read(&mut self, path: &Path, position: usize) -> Result<Input, edgerun_tasks::Error> {
         let mut input = match path == STANDARD_INPUT {
-            true => self.reader.read(io::stdin(), position)?,
+            true => self.reader.read(piped_file()?, position)?,
             false => self.reader.read(File::open(path)?, position)?,
         };
         self.announce(&input, position, path);

@@ -38,6 +38,7 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
         outputs: loaded.outputs().to_vec(),
         whole: Frame::whole(loaded.inputs().first().and_then(ImageShape::of).map_or([1, 1], |shape| shape.size)),
         is_single: kind == FeedKind::Single,
+        is_stream: kind == FeedKind::Stream,
         originals: files.iter().filter(|_| arguments.draw.is_some()).flat_map(|file| file.canonicalize()).collect(),
     };
 
@@ -135,6 +136,7 @@ struct Recorder<'a> {
     /// Stands in where the input was no photo.
     whole: Frame,
     is_single: bool,
+    is_stream: bool,
     /// The files that no drawing may replace.
     originals: HashSet<PathBuf>,
 }
@@ -164,11 +166,13 @@ impl Recorder<'_> {
     }
 
     fn draw(&self, path: &Path, number: usize, group: &Group, task: &Task, findings: &Findings) -> Result<(), Failure> {
-        let (photo, frame) = group
-            .photo
-            .as_ref()
-            .zip(group.frame)
-            .ok_or_else(|| Failure::usage("--draw needs a photo's file as the input"))?;
+        let Some((photo, frame)) = group.photo.as_ref().zip(group.frame) else {
+            if self.is_single || self.is_stream {
+                return Err(Failure::usage("--draw needs a photo's file as the input"));
+            }
+            note(&format!("warning: {}: there is no photo to draw on", group.source));
+            return Ok(());
+        };
         let [stem, extension] =
             [path.file_stem(), path.extension()].map(|part| part.unwrap_or_default().to_string_lossy());
         let path =

@@ -35,7 +35,15 @@ fn boxes_are_given_and_drawn_in_the_pixels_of_the_photo() {
 fn several_drawings_are_numbered_and_none_replaces_an_input() {
     let scratch = Scratch::new();
     let [model, photo] = detector_and_photo(&scratch);
-    edgerun(&[&model, &photo, &photo, "--draw", &scratch.path("out/a.jpg")]).succeeded();
+    edgerun(&[
+        &model,
+        &photo,
+        &photo,
+        &scratch.file("raw", detector::picture(&[])),
+        "--draw",
+        &scratch.path("out/a.jpg"),
+    ])
+    .succeeded();
     assert!(
         ["out/a_0.jpg", "out/a_1.jpg"]
             .iter()

@@ -67,6 +67,12 @@ fn a_piped_photo_is_a_photo() {
 }
 
 #[test]
+fn a_piped_series_of_photos_is_not_taken_for_its_first() {
+    let photos = fs::read(sample("cat.jpg")).unwrap().repeat(2);
+    piped(&Scratch::new(), &[&sample("model.tflite"), "-"], photos).assert_fails(3, &["a series of JPEG files"]);
+}
+
+#[test]
 fn the_options_for_photos_reach_the_tensor() {
     let outputs = |flags: &[&str]| {
         let report = edgerun(&[&[&*sample("model.tflite"), &sample("cat.jpg"), "--json"], flags].concat()).json();
@@ -94,6 +100,7 @@ fn each_row_of_a_table_is_an_invocation() {
         )
     };
     assert_eq!(sums(&[&scratch.file("both.csv", "a;b\r\n1,5;2\r\n\r\n3;4\r\n")]), json!([[2, 3.5], [4, 7.0]]));
+    assert_eq!(piped(&scratch, &[&model, "-", "--json"], "1,2\n").json()["results"][0]["outputs"][0]["values"][0], 3.0);
     let (two, three) = (scratch.file("two.csv", "x\n1\n2\n"), scratch.file("three.csv", "1\n2\n3\n"));
     assert_eq!(sums(&[&scratch.file("one.csv", "10"), &two]), json!([[2, 11.0], [3, 12.0]]));
     edgerun(&[&model, &two, &three])

@@ -19,6 +19,8 @@ const DEFAULT_RATE: u32 = 16_000;
 const RATES: std::ops::RangeInclusive<u32> = 1000..=768_000;
 /// A shorter list without metadata is more likely features than samples.
 const SHORTEST_UNDECLARED_WINDOW: usize = 4000;
+/// Floats may clip a little, but beyond this they are the numbers of an integer format.
+const MAX_PEAK: f32 = 64.0;
 /// After resampling, over all channels.
 const MAX_SAMPLES: f64 = (1 << 28) as f64;
 
@@ -52,12 +54,16 @@ fn essential_chunks(file: &[u8]) -> Result<[&[u8]; 2], String> {
     while let Some((&[a, b, c, d, length @ ..], body)) = rest.split_first_chunk::<8>() {
         let length = u32::from_le_bytes(length) as usize;
         match (&[a, b, c, d], body.get(..length)) {
-            (b"fmt ", Some(chunk @ [_, _, 1..=32, 0, ..])) if length <= 1024 => format = Some(chunk),
-            (b"fmt ", Some(_)) => return Err("its format is damaged, or has more than 32 channels".into()),
+            (b"fmt ", Some(chunk @ [_, _, 1..=31, 0, ..])) if length <= 1024 => format = Some(chunk),
+            (b"fmt ", Some(_)) => return Err("its format is damaged, or has more than 31 channels".into()),
             (b"data", None) if length < OPEN_ENDED => {
                 return Err(format!("it is cut short, after {} of {length} bytes of sound", body.len()));
             }
-            (b"data", chunk) => return Ok([format.ok_or("it does not state its format")?, chunk.unwrap_or(body)]),
+            (b"data", chunk) => {
+                // A recorder that is interrupted leaves the length 0.
+                let samples = chunk.filter(|chunk| !chunk.is_empty() || body.starts_with(b"LIST")).unwrap_or(body);
+                return Ok([format.ok_or("it does not state its format")?, samples]);
+            }
             _ => {}
         }
         rest = body.get(length.saturating_add(length % 2)..).unwrap_or_default();
@@ -100,6 +106,9 @@ fn decode_wav(file: &[u8]) -> Result<Sound, String> {
     match sound.samples.len() {
         0 => Err("it has no samples".into()),
         _ if !sound.samples.iter().all(|sample| sample.is_finite()) => Err("a sample is not a finite number".into()),
+        _ if sound.samples.iter().any(|sample| sample.abs() > MAX_PEAK) => {
+            Err("its floats reach far past 1; scale them to -1..1".into())
+        }
         _ => Ok(sound),
     }
 }

@@ -6,6 +6,9 @@ use super::{Input, Origin, Series, clamping_warning};
 use crate::Error;
 use crate::values::Quantizer;
 
+/// Cells take many times the memory of their text.
+const MAX_BYTES: usize = 128 << 20;
+
 /// The file as text, unless it is binary. Headings may be in any encoding, since only numbers are used.
 pub(super) fn as_text(file: &[u8]) -> Option<String> {
     let (text, _, _) = encoding_rs::UTF_8.decode(file);
@@ -18,7 +21,13 @@ pub(super) fn as_text(file: &[u8]) -> Option<String> {
 /// Whether text that has the length of a raw tensor is too regular to be one by chance.
 pub(super) fn is_clearly_a_table(text: &str) -> bool {
     let is_numeric = |line: &str| line.chars().all(|character| "0123456789+-.eE,;\t \"".contains(character));
-    text.len() > 2 && text.contains(['\n', ',', ';']) && text.trim_end().lines().last().is_some_and(is_numeric)
+    text.len() > 2
+        && text.contains(['\n', ',', ';'])
+        && text
+            .trim_end()
+            .lines()
+            .last()
+            .is_some_and(|last| is_numeric(last) && last.contains(|digit: char| digit.is_ascii_digit()))
 }
 
 struct Row {
@@ -34,16 +43,25 @@ impl Row {
     fn numbers(&self) -> usize {
         self.cells.iter().filter(|cell| number(cell).is_some()).count()
     }
+}
 
-    /// Whether it names its columns 0, 1, 2 and so on, as pandas does.
-    fn counts_columns(&self, from: usize) -> bool {
-        self.cells.len() > from && self.cells[from..].iter().enumerate().all(|(at, cell)| *cell == at.to_string())
-    }
+/// Whether `cells` count up from `first`, as the headings of pandas do.
+fn counts(cells: &[String], first: usize) -> bool {
+    !cells.is_empty() && cells.iter().zip(first..).all(|(cell, number)| *cell == number.to_string())
+}
+
+/// Whether a spreadsheet or a script has left a mark in place of a number.
+fn is_missing(cell: &str) -> bool {
+    let is_error = cell.starts_with('#') && cell.ends_with(['!', '?']);
+    is_error || ["", "#n/a", "#nv", "n/a", "na", "null", "none", "-", "?"].contains(&cell.to_lowercase().as_str())
 }
 
 /// Fills the first of `tensors`, or all of them if the rows are that wide. There is no table in text without numbers.
 pub(super) fn read(text: &str, tensors: &[TensorInfo]) -> Result<Option<Input>, Error> {
     let widths = [tensors[0].element_count(), tensors.iter().map(TensorInfo::element_count).sum()];
+    if text.len() > MAX_BYTES {
+        return Err(Error::TooLarge { limit_bytes: MAX_BYTES });
+    }
     let mut rows = rows(text, delimiter(text, widths))?;
     // A first row with a slip in it must be reported, and not skipped as a heading.
     let is_data = |row: &Row| {
@@ -54,16 +72,24 @@ pub(super) fn read(text: &str, tensors: &[TensorInfo]) -> Result<Option<Input>, 
     let first = rows.iter().position(is_data).or_else(|| rows.iter().position(|row| row.numbers() == row.cells.len()));
     let Some(mut first) = first.or_else(|| rows.iter().rposition(|row| row.numbers() > 0)) else { return Ok(None) };
 
-    // Rows of numbers that are too short are no titles either.
-    first -=
-        rows[..first].iter().rev().take_while(|row| row.cells.len() > 1 && row.numbers() == row.cells.len()).count();
+    // Rows that are too short, or that mark their values as missing, are no titles either.
+    let is_faulty = |row: &&Row| {
+        (row.cells.len() > 1 && row.numbers() == row.cells.len()) || row.cells.iter().all(|cell| is_missing(cell))
+    };
+    first -= rows[..first].iter().rev().take_while(is_faulty).count();
 
-    let mut warnings = Vec::new();
-    if rows[first].cells[0].is_empty() && rows[first].counts_columns(1) && first + 1 < rows.len() {
+    let (mut warnings, top, below) = (Vec::new(), &rows[first], &rows[first + 1..]);
+    let has_headings = first > 0 && rows[first - 1].cells.len() == top.cells.len();
+    let may_be_headings = top.cells.len() > 2 && !below.is_empty() && !has_headings;
+    if top.cells[0].is_empty() && counts(&top.cells[1..], 0) && !below.is_empty() {
         first += 1;
-    } else if rows[first].cells.len() > 2 && rows[first].counts_columns(0) && first == 0 && has_fractions(&rows[1..]) {
-        warnings.push(format!("line {} counts from 0, and is taken for headings", rows[first].line));
+    } else if may_be_headings && counts(&top.cells, 0) && has_fractions(below) {
+        warnings.push(format!("line {} counts from 0, and is taken for headings", top.line));
         first += 1;
+    } else if may_be_headings && (counts(&top.cells, 0) || counts(&top.cells, 1)) {
+        warnings.push(format!("line {} is taken for values; remove it if it only numbers the columns", top.line));
+    } else if first > 1 && widths[1] == 1 {
+        warnings.push(format!("all above line {} is taken for titles", top.line));
     }
     // pandas puts the number of each row under an empty heading.
     let heading = first.checked_sub(1).map(|above| &rows[above].cells);
@@ -124,7 +150,7 @@ fn delimiter(text: &str, widths: [usize; 2]) -> u8 {
     let last = numeric().next().or_else(|| text.lines().rfind(has_digits)).unwrap_or_default().trim_matches(' ');
     // One column with decimal commas has no delimiter. It differs from two by its heading, or by a whole number.
     let is_one_column = || {
-        let heading = text.lines().rfind(|line| !is_numeric(line));
+        let heading = text.lines().rfind(|line| !is_numeric(line) && !line.starts_with('#'));
         heading.is_some_and(|heading| !heading.contains(',')) || numeric().any(|line| !line.contains(','))
     };
     match [b';', b'\t', b',', b' '].into_iter().find(|&delimiter| last.contains(char::from(delimiter))) {
@@ -150,13 +176,17 @@ fn rows(text: &str, delimiter: u8) -> Result<Vec<Row>, Error> {
         let mut cells =
             Vec::from_iter(record.iter().filter(|cell| delimiter != b' ' || !cell.is_empty()).map(String::from));
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
+        // pandas writes a missing value in a single column as two quotes.
+        if record.len() == 1 && cells.is_empty() && text[..end.byte() as usize].trim_end_matches('\n').ends_with('"') {
+            cells.push(String::new());
+        }
         let is_comment = cells.first().is_some_and(|cell| cell == "#" || cell.starts_with("# "));
         if !cells.is_empty() && !is_comment {
             rows.push(Row { line, cells });
         }
     }
     // A table that starts in column B has an empty cell in front of each row of numbers.
-    let margin = |row: &Row| row.cells.iter().take_while(|cell| cell.is_empty()).count();
+    let margin = |row: &Row| row.cells.iter().position(|cell| !cell.is_empty()).unwrap_or(0);
     let margin = rows.iter().map(margin).min().unwrap_or(0);
     rows.iter_mut().for_each(|row| drop(row.cells.drain(..margin)));
     Ok(rows)

@@ -11,7 +11,7 @@ mod stream;
 use std::io::Read;
 
 use edgerun_model::Metadata;
-use edgerun_session::{Model, TensorInfo};
+use edgerun_session::{Model, Session, TensorInfo};
 pub use fit::{Fit, Frame};
 pub use photo::Photo;
 pub use pixels::ImageShape;
@@ -116,6 +116,11 @@ impl Input {
         self.invocations
     }
 
+    /// Copies the tensors of an `invocation` into `session`, from its first input on.
+    pub fn fill(&self, session: &mut Session, invocation: usize) -> Result<(), edgerun_session::Error> {
+        self.tensors(invocation).enumerate().try_for_each(|(index, bytes)| session.set_input_bytes(index, bytes))
+    }
+
     /// The bytes of each of the inputs that it fills, for an `invocation` below [`invocations`](Self::invocations).
     pub fn tensors(&self, invocation: usize) -> impl ExactSizeIterator<Item = &[u8]> {
         self.series.iter().map(move |series| &series.bytes[invocation * series.stride..][..series.length])
@@ -133,9 +138,14 @@ fn clamping_warning(tensor: &TensorInfo, quantizer: &Quantizer) -> Option<String
 pub fn has_signature(start: &[u8]) -> bool {
     let is_jpeg = matches!(start, [0xff, 0xd8, 0xff, 0xdb | 0xe0..=0xef | 0xfe, 0..=0xfd, ..]);
     let is_bmp = matches!(start, [b'B', b'M', _, _, _, _, 0, 0, 0, 0, _, _, 0, 0, ..]);
+    let others: [&[u8]; 8] = [b"\x89PNG", b"RIFF", b"GIF8", b"II*\0", b"MM\0*", b"fLaC", b"OggS", b"ID3\x04"];
+    let whole_lines = &start[..start.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1)];
+    let is_table =
+        csv::as_text(start).and(csv::as_text(whole_lines)).is_some_and(|text| csv::is_clearly_a_table(&text));
     is_jpeg
         || is_bmp
-        || [npy::MAGIC, arrays::ZIP_MAGIC, b"\x89PNG", b"RIFF"].iter().any(|magic| start.starts_with(magic))
+        || is_table
+        || others.iter().chain(&[npy::MAGIC, arrays::ZIP_MAGIC]).any(|magic| start.starts_with(magic))
 }
 
 impl Reader {

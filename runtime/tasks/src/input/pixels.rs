@@ -1,7 +1,7 @@
 //! Turns a picture into the tensor that a model takes.
 
 use edgerun_session::{TensorInfo, TensorType};
-use image::DynamicImage;
+use image::{DynamicImage, GenericImageView};
 
 use super::{Fit, Input, InputOptions, Origin, Photo, Series};
 use crate::values::{Quantizer, is_float};
@@ -122,7 +122,10 @@ impl PixelFormat {
         let colour = if channels == 1 { "grey" } else { "RGB" };
         let conversion = format!("photos are {} to {} x {} {colour}, {}", self.fit, size[0], size[1], self.scaling);
         let input = Input::new(vec![Series::of(&self.tensor, bytes)], 1, Origin::Picture { frame, photo });
-        Ok(Input { conversion: Some(conversion), ..input })
+        let is_see_through = picture.has_alpha() && picture.pixels().any(|(_, _, pixel)| pixel[3] < 128);
+        let warnings =
+            Vec::from_iter(is_see_through.then(|| "its transparent parts are taken as if they were opaque".into()));
+        Ok(Input { conversion: Some(conversion), warnings, ..input })
     }
 }
 

@@ -21,10 +21,11 @@ pub(super) fn listing(text: &str) -> Option<Result<Listing, Error>> {
     }
     let has_key =
         |line: &str| LIST_KEYS.iter().any(|key| line.strip_prefix(key).is_some_and(|rest| rest.starts_with(':')));
+    let is_dashed = first == "---" || first.starts_with("- ") && lines.clone().all(|line| line.starts_with("- "));
     // A plain list can begin with a name such as "[PAD]".
     let is_bracketed =
         first.starts_with('{') || first.starts_with('[') && !(first.ends_with(']') && lines.next().is_some());
-    (is_bracketed || text.lines().any(has_key)).then(|| {
+    (is_bracketed || is_dashed || text.lines().any(has_key)).then(|| {
         names_in(&document(text)?)
             .ok_or_else(|| Error::LabelSyntax("it has no list of names, or names by index".into()))
     })

@@ -2,6 +2,7 @@
 
 use super::Listing;
 
+const MAX_COLUMNS: usize = 64;
 const NAME_HEADINGS: [&str; 8] =
     ["displayname", "name", "classname", "labelname", "label", "class", "category", "description"];
 const INDEX_HEADINGS: [&str; 8] = ["index", "id", "classid", "labelid", "classindex", "idx", "number", ""];
@@ -13,11 +14,10 @@ pub(super) fn listings(text: &str) -> Vec<Listing> {
     let in_order = |lines: &[&str]| Listing::InOrder(lines.iter().map(|line| unquoted(line).to_owned()).collect());
     // Numbers that do not fit as indices belong to the names, as in "30 km/h", but not if they count from 0 or 1.
     if let Some(entries) = indexed(&filled) {
-        let is_counting = |from| entries.iter().enumerate().all(|(at, (index, _))| *index == at + from);
-        let as_names = (!is_counting(0) && !is_counting(1)).then(|| in_order(&filled));
+        let as_names = (!counts_from(&entries, 0) && !counts_from(&entries, 1)).then(|| in_order(&filled));
         return [Listing::Indexed(entries)].into_iter().chain(as_names).collect();
     }
-    if let Some(table) = table(text) {
+    if let Some(table) = table(text).or_else(|| index_last(&filled)) {
         return vec![table];
     }
     let mut listings = vec![in_order(&lines), in_order(&filled)];
@@ -57,6 +57,21 @@ fn indexed(lines: &[&str]) -> Option<Vec<(usize, String)>> {
     lines.iter().map(entry).collect()
 }
 
+/// Lines like `name,7` or `name: 7`, if their numbers are all the indices from 0 or 1.
+fn index_last(lines: &[&str]) -> Option<Listing> {
+    let entry = |line: &&str| {
+        let (name, index) = line.rsplit_once([':', ',', ';', '\t'])?;
+        Some((unquoted(index.trim()).parse().ok()?, unquoted(name.trim()).to_owned()))
+    };
+    let mut entries: Vec<(usize, String)> = lines.iter().map(entry).collect::<Option<_>>()?;
+    entries.sort();
+    (counts_from(&entries, 0) || counts_from(&entries, 1)).then_some(Listing::Indexed(entries))
+}
+
+fn counts_from(entries: &[(usize, String)], first: usize) -> bool {
+    entries.iter().zip(first..).all(|((index, _), expected)| *index == expected)
+}
+
 /// A table with a heading for its names and at least one more. Titles may stand above.
 fn table(text: &str) -> Option<Listing> {
     [b',', b';', b'\t'].into_iter().find_map(|delimiter| {
@@ -64,15 +79,28 @@ fn table(text: &str) -> Option<Listing> {
         let reader = builder.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(delimiter);
         let records = reader.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
         let mut rows = records.filter(|row| row.iter().any(|cell| !cell.is_empty()));
-        let (names, indices) = rows.by_ref().take(5).find_map(|row| {
-            let column =
-                |known: &[&str]| known.iter().find_map(|known| row.iter().position(|cell| heading(cell) == *known));
-            let names = column(&NAME_HEADINGS).filter(|_| row.len() > 1)?;
-            Some((names, column(&INDEX_HEADINGS).or((names > 0).then_some(0))))
-        })?;
+        let is_heading = |cell: &str| NAME_HEADINGS.contains(&&*heading(cell));
+        let is_headings = |row: &csv::StringRecord| {
+            row.len() > 1 && row.iter().any(is_heading) && !row.iter().any(|cell| cell.parse::<usize>().is_ok())
+        };
+        let headings = Vec::from_iter(rows.by_ref().take(5).find(is_headings)?.iter().take(MAX_COLUMNS).map(heading));
         let rows: Vec<_> = rows.collect();
-        let name = |row: &csv::StringRecord| row.get(names).unwrap_or_default().to_owned();
-        let entries = rows.iter().map(|row| Some((row.get(indices?)?.parse().ok()?, name(row)))).collect::<Option<_>>();
-        Some(entries.map_or_else(|| Listing::InOrder(rows.iter().map(name).collect()), Listing::Indexed))
+
+        // Words such as "label" head names in one file and numbers in the next, so the cells decide.
+        let indices =
+            |column: usize| rows.iter().map(|row| row.get(column)?.parse().ok()).collect::<Option<Vec<usize>>>();
+        let preferring = |known: &'static [&str]| {
+            let named = known.iter().flat_map(|known| headings.iter().position(|heading| heading == known));
+            named.chain(0..headings.len())
+        };
+        let names = preferring(&NAME_HEADINGS)
+            .find(|&column| indices(column).is_none())
+            .or(preferring(&NAME_HEADINGS).next())?;
+        let indices = preferring(&INDEX_HEADINGS).filter(|&column| column != names).find_map(indices);
+        let names = rows.iter().map(|row| row.get(names).unwrap_or_default().to_owned());
+        Some(match indices {
+            Some(indices) => Listing::Indexed(indices.into_iter().zip(names).collect()),
+            None => Listing::InOrder(names.collect()),
+        })
     })
 }

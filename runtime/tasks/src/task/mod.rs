@@ -13,7 +13,7 @@ use std::io::Read;
 
 pub use boxes::Detection;
 pub use classes::Class;
-use edgerun_session::{Model, TensorInfo};
+use edgerun_session::{Model, Session, TensorInfo};
 pub use kind::{TaskKind, UnknownTask};
 pub use pose::{KEYPOINT_NAMES, Keypoint, Pose};
 pub use segmentation::{Mask, Segment};
@@ -137,6 +137,12 @@ impl Task {
         };
         self.labels = Labels::first_that_fits(listings, classes, self.kind == TaskKind::Ssd)?;
         Ok(())
+    }
+
+    /// What the last invocation of `session` found. It panics if that runs another model.
+    pub fn findings(&self, session: &Session, selection: Selection) -> Result<Findings, edgerun_session::Error> {
+        let outputs = (0..session.outputs().len()).map(|index| session.output_bytes(index));
+        Ok(self.decode(&outputs.collect::<Result<Vec<_>, _>>()?, selection))
     }
 
     /// What `outputs` say. It panics unless they have the number and the lengths of the model's.
