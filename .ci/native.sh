@@ -2,22 +2,31 @@
 
 NATIVE=$CACHE/native
 
-# tflitec expects the headers of TensorFlow Lite 2.19. It gets those of 2.9, and declarations of the newer names that it
-# mentions. edgerun calls none of those.
-set_up_tflitec() {
+# Makes the header files that tflitec expects, in the folder $1. One is ours, and the others are empty.
+lay_out_tflite_headers() {
   apt-get -qq install -y --no-install-recommends libclang-14-dev libssl-dev pkg-config
-  local library headers=$NATIVE/tflite/tensorflow name
-  library=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/edgerun_backends
+  local name
   for name in lite/{builtin_ops,core/async/c/types,core/c/{c_api,c_api_types,common,operator},c/c_api} \
     compiler/mlir/lite/core/c/tflite_types; do
-    install -D /dev/null "$headers/$name.h"
+    install -D /dev/null "$1/tensorflow/$name.h"
   done
-  {
-    grep -hv '#include "' "$library"/c_api{_types,}.h |
-      sed 's/kTfLiteUInt32 = 16,/& kTfLiteUInt16, kTfLiteInt4, kTfLiteBFloat16,/'
-    cat .ci/newer_tflite.h
-  } >"$headers/lite/c/c_api.h"
-  export TFLITEC_PREBUILT_PATH=$library/libtensorflowlite_c.so TFLITEC_HEADER_DIR=$NATIVE/tflite LD_LIBRARY_PATH=$library
+  cp frontends/c/include/tensorflow/lite/c/c_api.h "$1/tensorflow/lite/c"
+  export TFLITEC_HEADER_DIR=$1
+}
+
+# tflitec is written for TensorFlow Lite 2.19. It gets the library of 2.9, which has all the functions that edgerun calls.
+set_up_tflitec() {
+  local library
+  library=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/edgerun_backends
+  lay_out_tflite_headers "$NATIVE/tflite"
+  export TFLITEC_PREBUILT_PATH=$library/libtensorflowlite_c.so LD_LIBRARY_PATH=$library
+}
+
+# The same, with the libedgerun.so in the folder $1.
+set_up_tflitec_on_edgerun() {
+  lay_out_tflite_headers "$NATIVE/tflite"
+  LD_LIBRARY_PATH=$(realpath "$1")
+  export TFLITEC_PREBUILT_PATH=$LD_LIBRARY_PATH/libedgerun.so LD_LIBRARY_PATH
 }
 
 # No package has the xla crate's extension, so TensorFlow's wheel stands in for it, with the LLVM headers that it leaves

@@ -9,4 +9,5 @@ step "Install"
 PATH=$CACHE/python/bin:$PATH
 pip install --quiet --requirement .ci/requirements.txt
 source .ci/cross.sh
+hash valgrind pkg-config c++ 2>/dev/null || { update_apt && apt-get "${APT[@]}" install -y valgrind pkg-config g++; }
 drivers/install

@@ -90,6 +90,14 @@ impl ModelBuilder {
         self.signatures.push(vec![(2, Field::Text(name.into())), (4, Field::Int(self.subgraphs.len() as i32))]);
     }
 
+    /// Names the inputs and the outputs of the last signature.
+    pub fn name_tensors(&mut self, inputs: &[(&str, i32)], outputs: &[(&str, i32)]) {
+        let entry = |&(name, tensor): &(&str, i32)| vec![(0, Field::Text(name.into())), (1, Field::Int(tensor))];
+        let lists =
+            [(0, inputs), (1, outputs)].map(|(field, names)| (field, Field::Tables(names.iter().map(entry).collect())));
+        self.signatures.last_mut().expect("a signature has been added").extend(lists);
+    }
+
     /// Adds a builtin operator.
     pub fn operator(&mut self, builtin: Builtin, inputs: &[i32], outputs: &[i32]) -> &mut Self {
         self.any_operator(OpCode::Builtin(builtin), inputs, outputs)

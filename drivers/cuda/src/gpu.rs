@@ -59,6 +59,7 @@ pub(crate) struct Cuda {
 
 impl Cuda {
     pub(crate) fn start() -> Result<Self, DeviceError> {
+        edgerun_session::driver::library::check_loading_works("libcuda")?;
         // SAFETY: it only loads a library, which the system vouches for.
         if !unsafe { sys::is_culib_present() } {
             let fix = "Install NVIDIA's driver, if this machine has a GPU. A container needs --gpus all.";

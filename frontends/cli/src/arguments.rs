@@ -13,10 +13,10 @@ use crate::dump::DumpArguments;
 use crate::engine_arguments::EngineArguments;
 use crate::failure::Failure;
 use crate::firmware::Microcontroller;
+use crate::generate::GenerateArguments;
 use crate::inputs::InputArguments;
 use crate::parity::ParityArguments;
 use crate::run::RunArguments;
-use crate::serve::ServeArguments;
 use crate::soak::SoakArguments;
 
 /// Runs TensorFlow Lite models
@@ -42,16 +42,28 @@ pub enum Command {
     /// Run a model for a long time, and watch for changed answers, resets, heat and growing memory
     Soak(SoakArguments),
     /// Detect objects for Frigate, over ZeroMQ
-    Serve(ServeArguments),
+    #[cfg(feature = "serve")]
+    Serve(crate::serve::ServeArguments),
     /// Print the code that a model becomes
     Dump(DumpArguments),
     /// List what can run here, and for the rest, why not and what to do
     Devices(DevicesArguments),
     /// Check each Coral stick step by step: bus, permission, firmware, owner, link and chip
     Doctor(DoctorArguments),
+    /// Print the manual page, or completions for a shell
+    Generate(GenerateArguments),
 }
 
 impl Command {
+    /// Whether it tells of its progress, and not only of trouble.
+    pub fn keeps_a_log(&self) -> bool {
+        #[cfg(feature = "serve")]
+        if let Self::Serve(_) = self {
+            return true;
+        }
+        false
+    }
+
     pub fn engine(&self) -> Option<&EngineArguments> {
         match self {
             Self::Run(RunArguments { common, .. })
@@ -60,16 +72,21 @@ impl Command {
             | Self::Soak(SoakArguments { common, .. })
             | Self::Dump(DumpArguments { common, .. }) => Some(&common.engine),
             Self::Parity(arguments) => Some(&arguments.engine),
+            #[cfg(feature = "serve")]
             Self::Serve(arguments) => Some(&arguments.engine),
-            Self::Devices(_) | Self::Doctor(_) => None,
+            Self::Devices(_) | Self::Doctor(_) | Self::Generate(_) => None,
         }
     }
+}
+
+pub fn definition() -> clap::Command {
+    CommandLine::command()
 }
 
 pub fn parse() -> Command {
     let line = CommandLine::parse();
     // After an option, clap takes a command's name for the model's.
-    let mut definition = CommandLine::command();
+    let mut definition = definition();
     if let Some(run) = &line.run
         && let Some(command) = definition.find_subcommand(&run.model).filter(|_| !run.model.exists())
     {

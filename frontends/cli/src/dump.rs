@@ -1,11 +1,8 @@
 //! `edgerun dump`: the code that a model becomes.
 
-use std::env;
 use std::path::PathBuf;
-use std::process::{self, Command};
 
 use clap::Args;
-use edgerun::backends::{OFFLINE_TPU_SETTINGS, XlaBackend};
 use edgerun::{Device, Ir, Xla};
 use serde::Serialize;
 
@@ -35,20 +32,29 @@ struct Dump {
 
 pub fn dump(arguments: &DumpArguments) -> Result<(), Failure> {
     let DumpArguments { model, ir, topology, common } = arguments;
-    if topology.is_some() {
-        if *ir != Ir::Hlo || common.device != [Device::Xla(Xla::Tpu)] {
-            return Err(Failure::usage("--topology goes with --ir hlo and --device xla:tpu"));
-        }
-        restart_unless_offline()?;
+    if topology.is_some() && (*ir != Ir::Hlo || common.device != [Device::Xla(Xla::Tpu)]) {
+        return Err(Failure::usage("--topology goes with --ir hlo and --device xla:tpu"));
     }
-    let mut xla = XlaBackend::default();
-    xla.topology.clone_from(topology);
-    let text = edgerun::dump(&common.engine.model.open(model)?, &common.options().backend(xla), *ir)?;
+    let options = common.options();
+    #[cfg(feature = "backends")]
+    let options = {
+        topology.iter().try_for_each(|_| restart_unless_offline())?;
+        let mut xla = edgerun::backends::XlaBackend::default();
+        xla.topology.clone_from(topology);
+        options.backend(xla)
+    };
+    let text = edgerun::dump(&common.engine.model.open(model)?, &options, *ir)?;
     terminal::print(&Dump { ir: ir.to_string(), text }, common.json)
 }
 
 /// libtpu reads its settings from the environment, which a process cannot safely change for itself.
+#[cfg(feature = "backends")]
 fn restart_unless_offline() -> Result<(), Failure> {
+    use std::env;
+    use std::process::{self, Command};
+
+    use edgerun::backends::OFFLINE_TPU_SETTINGS;
+
     if OFFLINE_TPU_SETTINGS.iter().all(|(name, value)| env::var_os(name).is_some_and(|found| found == *value)) {
         return Ok(());
     }

@@ -4,7 +4,6 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use edgerun::backends::TfliteBackend;
 use edgerun::{Device, Isa, Options, Pin};
 
 use crate::failure::Failure;
@@ -36,9 +35,13 @@ pub struct EngineArguments {
 
 impl EngineArguments {
     pub fn options(&self) -> Options {
-        let mut tflite = TfliteBackend::default();
-        tflite.delegate.clone_from(&self.delegate);
-        let options = self.model.apply(Options::new().strict(self.strict).backend(tflite));
+        let options = self.model.apply(Options::new().strict(self.strict));
+        #[cfg(feature = "backends")]
+        let options = {
+            let mut tflite = edgerun::backends::TfliteBackend::default();
+            tflite.delegate.clone_from(&self.delegate);
+            options.backend(tflite)
+        };
         let options = self.place.iter().cloned().fold(options, Options::place);
         let options = self.isa.into_iter().fold(options, Options::isa);
         self.threads.map(NonZeroUsize::get).into_iter().fold(options, Options::threads)

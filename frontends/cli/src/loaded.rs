@@ -177,7 +177,7 @@ impl Loaded {
 
 pub fn fill(session: &mut Session, inputs: &[Vec<u8>]) -> Result<(), Failure> {
     for (position, bytes) in inputs.iter().enumerate() {
-        session.input_bytes_mut(position)?.copy_from_slice(bytes);
+        session.set_input_bytes(position, bytes)?;
     }
     Ok(())
 }

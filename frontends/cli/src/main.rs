@@ -11,6 +11,7 @@ mod dump;
 mod engine_arguments;
 mod failure;
 mod firmware;
+mod generate;
 mod inputs;
 mod inspect;
 mod loaded;
@@ -18,6 +19,7 @@ mod model_arguments;
 mod output_files;
 mod parity;
 mod run;
+#[cfg(feature = "serve")]
 mod serve;
 mod share;
 mod soak;
@@ -32,16 +34,18 @@ use arguments::Command;
 
 fn main() -> ExitCode {
     let command = arguments::parse();
-    warnings::show(command.engine().is_some_and(|engine| engine.log_placement), matches!(command, Command::Serve(_)));
+    warnings::show(command.engine().is_some_and(|engine| engine.log_placement), command.keeps_a_log());
     let outcome = match command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
         Command::Parity(arguments) => parity::parity(&arguments),
         Command::Soak(arguments) => soak::soak(&arguments),
+        #[cfg(feature = "serve")]
         Command::Serve(arguments) => serve::serve(&arguments),
         Command::Dump(arguments) => dump::dump(&arguments),
         Command::Devices(arguments) => devices::devices(&arguments),
+        Command::Generate(arguments) => generate::generate(&arguments),
         Command::Doctor(arguments) => doctor::doctor(&arguments),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)

@@ -4,29 +4,86 @@
 //! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
 //! let model = edgerun::Model::open("examples/sample/model.tflite")?;
 //! let mut session = edgerun::Session::new(&model)?;
-//! session.input_mut::<i8>(0)?.fill(0);
+//! session.quantize_input(0, &[0.5; 64 * 64 * 3])?;
 //! session.invoke()?;
-//! let scores: &[i8] = session.output(0)?;
-//! # assert_eq!(scores.len(), session.outputs()[0].element_count());
+//! let scores: Vec<f32> = session.dequantize_output(0)?;
+//! # assert!((scores.iter().sum::<f32>() - 1.0).abs() < 0.05);
 //! # Ok::<(), edgerun::Error>(())
 //! ```
 //!
 //! [`Options`] chooses the device and the threads, and [`inspect`] tells what a model needs without running it.
 //! [`devices`] lists what can run here, and [`Parity`] compares two of those.
 //! Firmware, which has no `std` and no allocator, uses the `edgerun-core` crate instead.
+//!
+//! # Tensors
+//!
+//! Inputs and outputs go by position, and [`TensorInfo`] describes each. A [`Session`] shows them as slices of their own type, as
+//! bytes, or as real numbers.
+//!
+//! ```
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+//! # let mut session = edgerun::Session::new(&edgerun::Model::open("examples/sample/model.tflite")?)?;
+//! let quantization = session.inputs()[0].quantization.expect("the sample is quantized");
+//! session.input_mut::<i8>(0)?.fill(quantization.quantize(0.5));
+//! session.invoke()?;
+//! let stored: &[i8] = session.output(0)?;
+//! assert!(matches!(session.output::<f32>(0), Err(edgerun::Error::WrongType { .. })));
+//! # Ok::<(), edgerun::Error>(())
+//! ```
+//!
+//! # Threads
+//!
+//! A [`Model`] is cheap to clone, and a [`Session`] is `Send`. Forks share the packed weights, and nothing that changes.
+//!
+//! ```
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+//! # let model = edgerun::Model::open("examples/sample/model.tflite")?;
+//! let mut first = edgerun::Session::with_options(&model, &edgerun::Options::new().threads(1))?;
+//! let mut second = first.fork()?;
+//! let worker = std::thread::spawn(move || second.invoke());
+//! first.invoke()?;
+//! worker.join().expect("sessions do not panic")?;
+//! # Ok::<(), edgerun::Error>(())
+//! ```
+//!
+//! # Errors
+//!
+//! Match on an [`Error`]'s variant, or on its [`kind`](Error::kind). A change of device is no error: it is a `tracing` warning, and a
+//! session's `fallback` tells the reason.
+//!
+//! ```
+//! let error = edgerun::Model::from_bytes(*b"no model").unwrap_err();
+//! assert_eq!(error.kind(), edgerun::ErrorKind::Model);
+//! ```
+//!
+//! # Features
+//!
+//! With `default-features = false` the crate runs on the CPU, and compiles no C.
+//!
+//! | Feature | Default | Adds |
+//! | --- | --- | --- |
+//! | `edgetpu` | Yes | The Coral USB Accelerator, with a vendored libusb |
+//! | `cuda`, `xla`, `tflite` | Yes | Back ends for parity runs, which open their libraries at run time |
+//! | `tasks` | No | The module `tasks`: photos and sound to tensors, and tensors to classes, boxes, masks and poses |
+//! | `tflitec`, `xla-crate` | No | The same back ends through crates that link their libraries |
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "edgetpu")]
+pub mod edgetpu;
 mod wired;
 
 pub use edgerun_session::driver::Availability;
 pub use edgerun_session::{
     Answer, BadPin, Comparison, Device, DeviceError, Drift, Element, Error, ErrorKind, Health, InputKey, Inspection,
-    Interrupt, Ir, Isa, Layer, Limit, LiteRt, Model, Options, Pin, Placement, PortPath, Quantization, Share,
+    Interrupt, Ir, Isa, Layer, Limit, LiteRt, Model, Options, Pin, Placement, PortPath, Quantization, Quantized, Share,
     StageReport, Stick, TensorInfo, TensorType, Tolerance, Trouble, UnknownDevice, UnknownIr, UnknownIsa, Unsupported,
     Xla,
 };
-pub use wired::{Parity, Pipeline, Session, devices, dump, inspect};
+#[cfg(feature = "tasks")]
+#[doc(inline)]
+pub use edgerun_tasks as tasks;
+pub use wired::{Parity, Pipeline, Session, devices, devices_from_environment, dump, inspect};
 
 /// The back ends that have settings. Sessions use them by themselves; give one to [`Options::backend`] only to change those.
 pub mod backends {
@@ -34,21 +91,6 @@ pub mod backends {
     pub use edgerun_tflite::TfliteBackend;
     #[cfg(feature = "xla")]
     pub use edgerun_xla::{OFFLINE_TPU_SETTINGS, XlaBackend};
-}
-
-/// The Coral USB Accelerator. Sessions use it by themselves; make a driver here only to change its settings.
-///
-/// ```
-/// use edgerun::edgetpu::{Clock, EdgeTpu, EdgeTpuSettings};
-///
-/// let mut settings = EdgeTpuSettings::default();
-/// settings.clock = Clock::Medium;
-/// let options = edgerun::Options::new().driver(EdgeTpu::new(settings));
-/// ```
-#[cfg(feature = "edgetpu")]
-pub mod edgetpu {
-    pub use edgerun_edgetpu::host::{Check, Diagnosis, EdgeTpu, EdgeTpuSettings, UsbTrace, Verdict, segment_paths};
-    pub use edgerun_edgetpu::{Clock, UnknownClock};
 }
 
 /// The details inside an [`Error`].
@@ -60,3 +102,10 @@ pub mod engine {
 pub mod custom {
     pub use edgerun_core::{CustomCall, CustomNode, CustomOperator, CustomTensor, Quantization, Shape};
 }
+
+const _: () = {
+    const fn is_shareable<T: Send + Sync>() {}
+    const fn is_send<T: Send>() {}
+    is_shareable::<(Model, Options, Error, Interrupt)>();
+    is_send::<(Session, Pipeline, Parity)>();
+};

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use edgerun_session::driver::Backend;
 
-use crate::{Availability, Device, Error, Inspection, Ir, Isa, Model, Options};
+use crate::{Availability, Device, Error, Inspection, Ir, Isa, Model, Options, UnknownDevice};
 
 fn backends() -> Vec<Backend> {
     vec![
@@ -17,15 +17,11 @@ fn backends() -> Vec<Backend> {
     ]
 }
 
-#[cfg(feature = "edgetpu")]
-static EDGE_TPU: std::sync::LazyLock<crate::edgetpu::EdgeTpu> =
-    std::sync::LazyLock::new(|| crate::edgetpu::EdgeTpu::new(Default::default()));
-
 /// `options`, with the process's own driver for each kind of device that it names none for.
 fn with_drivers(options: &Options) -> Options {
     let options = backends().into_iter().fold(options.clone(), Options::backend);
     #[cfg(feature = "edgetpu")]
-    let options = options.driver(EDGE_TPU.clone());
+    let options = options.driver(crate::edgetpu::shared_driver(Default::default()));
     options
 }
 
@@ -39,11 +35,10 @@ pub fn devices() -> Vec<Availability> {
     ];
     #[cfg(feature = "edgetpu")]
     {
-        use edgerun_session::driver::Driver;
-        match EDGE_TPU.attached() {
+        match crate::edgetpu::attached() {
             Ok(sticks) => devices
                 .extend(sticks.into_iter().map(|stick| Availability::new(stick, Ok("a Coral USB Accelerator".into())))),
-            Err(trouble) => devices.push(Availability::new(EDGE_TPU.any_device(), Err(trouble))),
+            Err(trouble) => devices.push(Availability::new(Device::EdgeTpu(crate::Stick::Any), Err(trouble))),
         }
     }
     devices.extend(backends().iter().flat_map(Backend::devices));
@@ -143,3 +138,9 @@ macro_rules! dereference {
     )*};
 }
 dereference!(Session, Pipeline, Parity);
+
+/// Reads `EDGERUN_DEVICE`, a list of devices with commas, for [`Options::devices`]. Without it the list is empty, which means `auto`.
+pub fn devices_from_environment() -> Result<Vec<Device>, UnknownDevice> {
+    let names = std::env::var_os("EDGERUN_DEVICE").unwrap_or_default();
+    names.to_string_lossy().split(',').filter(|name| !name.is_empty()).map(str::parse).collect()
+}

@@ -135,7 +135,7 @@ pub enum Error {
     },
     /// A compiled model was to run on the CPU, and has no twin.
     #[error(
-        "a compiled model runs on a CPU only as the uncompiled one that it was made from; {}name it with --cpu-model",
+        "a compiled model runs on a CPU only as the uncompiled one that it was made from; {}name it with --cpu-model or `Options::cpu_model`",
         looked_for.as_ref().map(|path| format!("put that at {path:?}, or ")).unwrap_or_default()
     )]
     #[non_exhaustive]
@@ -170,6 +170,17 @@ pub enum Error {
         found: Vec<usize>,
         /// The bytes of each of the model's.
         needed: Vec<usize>,
+    },
+    /// An input was given too many values, or too few.
+    #[error("input {index} has {needed} elements, and {found} were given")]
+    #[non_exhaustive]
+    WrongCount {
+        /// The input.
+        index: usize,
+        /// How many were given.
+        found: usize,
+        /// How many it has.
+        needed: usize,
     },
     /// A frame was submitted to a pipeline that is full.
     #[error("the pipeline is full; receive a frame first")]
@@ -251,7 +262,9 @@ impl Error {
             | Self::NotCompiled { .. }
             | Self::Segments(_)
             | Self::WorkerPanicked => ErrorKind::Model,
-            Self::Invoke(_) | Self::WrongLengths { .. } | Self::WrongType { .. } => ErrorKind::Input,
+            Self::Invoke(_) | Self::WrongLengths { .. } | Self::WrongCount { .. } | Self::WrongType { .. } => {
+                ErrorKind::Input
+            }
             Self::Device(_) | Self::NoFallback { .. } | Self::ForeignIsa(_) | Self::Spawn(_) => ErrorKind::Device,
         }
     }

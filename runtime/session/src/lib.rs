@@ -25,6 +25,7 @@ mod session;
 mod shapes;
 mod stopwatch;
 mod tensor;
+mod views;
 
 pub use device::{Device, LiteRt, PortPath, Stick, UnknownDevice, Xla};
 pub use device_error::{DeviceError, Trouble};
@@ -43,4 +44,4 @@ pub use pipeline::{Answer, Health, Pipeline, StageReport};
 pub use placement::{Placement, Share};
 pub use session::Session;
 pub use shapes::InputKey;
-pub use tensor::{Quantization, TensorInfo};
+pub use tensor::{Quantization, Quantized, TensorInfo};

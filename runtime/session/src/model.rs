@@ -86,8 +86,8 @@ impl Model {
         Ok(model)
     }
 
-    /// The same model, with these tensors as its main graph's outputs.
-    pub(crate) fn with_outputs(&self, tensors: &[u32]) -> Result<Self, Error> {
+    /// A copy of the model whose outputs are these tensors, by their numbers in its graph. It shows what happens inside.
+    pub fn with_outputs(&self, tensors: &[u32]) -> Result<Self, Error> {
         let model = Self::new(Arc::new(self.rewritten(Some(tensors))?), self.path.clone())?;
         Ok(Self { signature: self.signature.clone(), ..model })
     }

@@ -25,6 +25,7 @@ pub struct Options {
     pub(crate) pins: Vec<Pin>,
     pub(crate) is_strict: bool,
     pub(crate) input_shapes: Vec<(InputKey, Vec<usize>)>,
+    pub(crate) frees_all_axes: bool,
     pub(crate) limits: Limits,
     time_limit: Option<Duration>,
 }
@@ -72,6 +73,12 @@ impl Options {
     pub fn input_shape(mut self, input: impl Into<InputKey>, shape: &[usize]) -> Self {
         self.input_shapes.push((input.into(), shape.to_vec()));
         self
+    }
+
+    /// Lets [`input_shape`](Self::input_shape) change any axis, as TensorFlow Lite does. Older models mark none as free, and
+    /// many of them still work on a batch.
+    pub fn free_all_axes(self) -> Self {
+        Self { frees_all_axes: true, ..self }
     }
 
     /// Lets a model ask for up to `value` of `limit`, as far as that [`Limit`] can be raised.

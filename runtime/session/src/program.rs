@@ -43,7 +43,7 @@ impl Program {
         let (parsed, blame) = (model.parse()?, |cause| model.blame(cause));
         let compiled = driver.map(Driver::operator);
         let custom = options.custom.and(compiled.clone());
-        let shapes = shapes::resolve(model, &options.input_shapes)?;
+        let shapes = shapes::resolve(model, options)?;
         let shapes: Vec<_> = shapes.iter().map(|(position, sizes)| (*position, &sizes[..])).collect();
         let mut settings = Settings::from(setup.target);
         (settings.input_shapes, settings.limits, settings.plain_operators) = (&shapes, options.limits, plain_operators);

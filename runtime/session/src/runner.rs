@@ -62,7 +62,7 @@ impl Runner {
         Ok(())
     }
 
-    fn inputs(&self) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &[u8]> {
         let plan = plan(&self.program, &self.operators);
         (0..).map_while(move |index| plan.input(&self.workspace, index))
     }

@@ -8,7 +8,7 @@ use crate::choice::{Choice, announce};
 use crate::interrupt::Watch;
 use crate::runner::Runner;
 use crate::stopwatch::Stopwatch;
-use crate::{Device, DeviceError, Element, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, placement};
+use crate::{Device, DeviceError, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, placement};
 
 /// A model that is ready to run, with its inputs, outputs and state.
 ///
@@ -73,21 +73,14 @@ impl Session {
         &self.main.program.outputs
     }
 
-    /// The elements of input `index`, to fill. `T` must be its type.
-    pub fn input_mut<T: Element>(&mut self, index: usize) -> Result<&mut [T], Error> {
-        check_type::<T>(self.inputs().get(index))?;
-        self.input_bytes_mut(index).map(bytemuck::cast_slice_mut)
+    /// The bytes of input `index`.
+    pub fn input_bytes(&self, index: usize) -> Result<&[u8], Error> {
+        self.main.inputs().nth(index).ok_or(Error::NoSuchTensor { side: "input", index, count: self.inputs().len() })
     }
 
     /// The bytes of input `index`, to fill.
     pub fn input_bytes_mut(&mut self, index: usize) -> Result<&mut [u8], Error> {
         self.main.input_mut(index)
-    }
-
-    /// The elements of output `index`. `T` must be its type.
-    pub fn output<T: Element>(&self, index: usize) -> Result<&[T], Error> {
-        check_type::<T>(self.outputs().get(index))?;
-        self.output_bytes(index).map(bytemuck::cast_slice)
     }
 
     /// The bytes of output `index`. After an invocation that failed, there are none.
@@ -231,12 +224,5 @@ impl fmt::Debug for Session {
             .field("device", &self.device())
             .field("cpu", &self.main.program.setup)
             .finish_non_exhaustive()
-    }
-}
-
-fn check_type<T: Element>(tensor: Option<&TensorInfo>) -> Result<(), Error> {
-    match tensor {
-        Some(tensor) if tensor.element != T::TYPE => Err(Error::WrongType { found: tensor.element, asked: T::TYPE }),
-        _ => Ok(()),
     }
 }

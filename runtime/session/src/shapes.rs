@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Error, Model, TensorInfo};
+use crate::{Error, Model, Options, TensorInfo};
 
 /// One of a model's inputs. A position or a name converts to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,8 +35,9 @@ impl fmt::Display for InputKey {
     }
 }
 
-/// The position and the sizes for each of the `chosen` shapes, which may differ from the declared ones only in free axes.
-pub(crate) fn resolve(model: &Model, chosen: &[(InputKey, Vec<usize>)]) -> Result<Vec<(usize, Vec<u32>)>, Error> {
+/// The position and the sizes for each of the chosen shapes, which may differ from the declared ones only in free axes.
+pub(crate) fn resolve(model: &Model, options: &Options) -> Result<Vec<(usize, Vec<u32>)>, Error> {
+    let chosen = &options.input_shapes;
     if chosen.is_empty() {
         return Ok(Vec::new());
     }
@@ -49,16 +50,16 @@ pub(crate) fn resolve(model: &Model, chosen: &[(InputKey, Vec<usize>)]) -> Resul
         };
         let names = || inputs.iter().map(|tensor| &tensor.name).collect::<Vec<_>>();
         let position = position.ok_or_else(|| refusal(format!("the model's inputs are {:?}", names())))?;
-        Ok((position, sizes_for(&inputs[position], shape).map_err(refusal)?))
+        Ok((position, sizes_for(&inputs[position], shape, options.frees_all_axes).map_err(refusal)?))
     };
     chosen.iter().map(resolve_one).collect()
 }
 
-fn sizes_for(declared: &TensorInfo, shape: &[usize]) -> Result<Vec<u32>, String> {
+fn sizes_for(declared: &TensorInfo, shape: &[usize], is_free: bool) -> Result<Vec<u32>, String> {
     let may_differ = |axis| declared.free_axes.contains(&axis);
     let fits = shape.len() == declared.shape.len()
         && (0..shape.len()).all(|axis| may_differ(axis) || shape[axis] == declared.shape[axis]);
-    if !fits {
+    if !fits && !is_free {
         let signature: Vec<_> = declared
             .shape
             .iter()

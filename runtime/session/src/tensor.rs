@@ -1,5 +1,6 @@
 use std::fmt;
 
+use edgerun_core::Element;
 use edgerun_model::TensorType;
 
 /// How a tensor's integers map to real values: `real = scale * (stored - zero_point)`.
@@ -10,6 +11,40 @@ pub struct Quantization {
     /// The stored value that stands for zero.
     pub zero_point: i32,
 }
+
+impl Quantization {
+    /// The stored value that is nearest to `real`, as the QUANTIZE operator finds it. NaN becomes 0.
+    pub fn quantize<T: Quantized>(self, real: f32) -> T {
+        T::saturating(f64::from((real / self.scale).round()) + f64::from(self.zero_point))
+    }
+
+    /// The real value that `stored` stands for.
+    pub fn dequantize<T: Quantized>(self, stored: T) -> f32 {
+        (f64::from(self.scale) * (stored.into() - f64::from(self.zero_point))) as f32
+    }
+}
+
+/// A type that holds quantized values: `u8`, `i8`, `i16` or `i32`.
+pub trait Quantized: Element + Into<f64> + sealed::Saturating {}
+
+mod sealed {
+    pub trait Saturating {
+        fn saturating(value: f64) -> Self;
+    }
+}
+
+macro_rules! quantized {
+    ($($type:ty),*) => {$(
+        impl Quantized for $type {}
+
+        impl sealed::Saturating for $type {
+            fn saturating(value: f64) -> Self {
+                value as Self
+            }
+        }
+    )*};
+}
+quantized!(u8, i8, i16, i32);
 
 /// What an input or an output of a model holds.
 #[derive(Clone, Debug, PartialEq)]

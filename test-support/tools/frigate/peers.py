@@ -60,7 +60,7 @@ def serving(edgerun: str, *flags: str) -> Iterator[Server]:
 
 class Client:
     def __init__(self, endpoint: str) -> None:
-        self.socket = zmq.Context.instance().socket(zmq.REQ)
+        self.socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.REQ)
         self.socket.setsockopt(zmq.RCVTIMEO, PATIENCE_S * 1000)
         self.socket.setsockopt(zmq.LINGER, 0)
         self.socket.connect(endpoint)

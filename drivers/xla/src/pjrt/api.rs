@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::path::Path;
 
 use edgerun_session::DeviceError;
-use edgerun_session::driver::library::Library;
+use edgerun_session::driver::library::{Library, check_loading_works};
 
 use crate::failure;
 
@@ -97,6 +97,7 @@ pub(crate) struct Plugin(&'static [Option<Entry>]);
 
 impl Plugin {
     pub(crate) fn load(library: &Library, path: &Path) -> Result<Self, DeviceError> {
+        check_loading_works(library.name)?;
         let unusable = |cause: &dyn std::error::Error| library.unusable(path, cause);
         let refused = |why| unusable(&std::io::Error::other(why));
         if size_of::<usize>() != 8 {

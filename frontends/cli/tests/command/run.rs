@@ -109,3 +109,11 @@ fn an_empty_device_variable_counts_as_unset() {
     let mut command = crate::harness::command(&[&sample("model.tflite"), "--json"]);
     assert_eq!(crate::harness::Outcome::of(command.env("EDGERUN_DEVICE", "")).json()["device"], "cpu");
 }
+
+#[test]
+fn the_manual_and_the_completions_know_every_command() {
+    for what in ["man", "bash", "fish", "zsh"] {
+        let text = edgerun(&["generate", what]).succeeded().stdout.replace("\\-", "-");
+        assert!(["output-dir", "no-uploads", "per-layer"].iter().all(|option| text.contains(option)), "{what}");
+    }
+}

@@ -22,6 +22,7 @@ impl Library {
     /// The file that the variable names, or else the first that pip has installed.
     pub fn find(&self) -> Result<PathBuf, DeviceError> {
         let Self { name, variable, .. } = self;
+        check_loading_works(name)?;
         if let Some(named) = env::var_os(variable).filter(|named| !named.is_empty()) {
             // A bare name would send the loader searching.
             let path = std::path::absolute(&named).ok().filter(|path| path.is_file());
@@ -45,6 +46,19 @@ impl Library {
         };
         DeviceError::new(Trouble::NoLibrary, reason, &fix)
     }
+}
+
+/// A static program has its own copy of glibc, and a library that brings another may crash it.
+pub fn check_loading_works(name: &str) -> Result<(), DeviceError> {
+    if cfg!(all(target_os = "linux", target_feature = "crt-static")) {
+        let reason = format!("this build is statically linked, and cannot open {name}");
+        return Err(DeviceError::new(
+            Trouble::NoLibrary,
+            &reason,
+            "Use the Python package, or build edgerun with cargo install.",
+        ));
+    }
+    Ok(())
 }
 
 /// The `site-packages` of the active environment, of every Python on the path, and of the user. No Python is run, and

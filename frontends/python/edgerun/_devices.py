@@ -1,0 +1,85 @@
+"""Listing devices, and comparing them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._graph import Graph, Settings
+
+
+def devices() -> list[dict[str, Any]]:
+    """Each device's `name`, whether it is `available`, what it is or the `reason` why not, and a `fix`."""
+    return [dict(zip(("name", "available", "reason", "fix"), entry)) for entry in _native.devices()]
+
+
+def parity(
+    model: str | os.PathLike[str] | bytes,
+    devices: Sequence[str] = ("cpu:reference", "cpu"),
+    inputs: Iterable[Sequence[ArrayLike] | NDArray[Any]] | None = None,
+    *,
+    runs: int = 10,
+    seed: int = 0,
+    per_layer: bool = False,
+    tolerance: int = 0,
+    float_tolerance: float | None = None,
+) -> dict[str, Any]:
+    """Runs the same inputs on several devices, and compares each with the first.
+
+    Each of `inputs` is one invocation: an array, or a list with one for each input. Without them there are `runs`
+    random ones. `tolerance` is in quantization steps, and `float_tolerance` a fraction of a tensor's largest magnitude.
+
+    The result has `passed`, `runs` and `comparisons`. Each of those has `device`, `passed`, `outputs` and
+    `layers`, in which a tensor has `name`, `operator`, `values`, `differing`, `largest` and `passed`.
+    """
+    loaded = _native.Model.from_bytes(model) if isinstance(model, bytes) else _native.Model.open(model)
+    names = devices.split(",") if isinstance(devices, str) else list(devices)
+    graph, comparer, count = Graph(loaded, 0, Settings()), _native.Parity(loaded, names, per_layer), 0
+    for group in random_inputs(graph, runs, seed) if inputs is None else inputs:
+        arrays = [group] if isinstance(group, np.ndarray) else list(group)
+        if len(arrays) != len(graph.inputs):
+            raise ValueError(f"the model takes {len(graph.inputs)} inputs at a time, and got {len(arrays)}")
+        comparer.compare(
+            [
+                graph.checked(index, array).astype(graph.dtype(index)).tobytes()
+                for index, array in zip(graph.inputs, arrays)
+            ]
+        )
+        count += 1
+    if count == 0:
+        raise ValueError("there are no inputs to compare")
+    comparisons = [
+        {
+            "device": name,
+            "passed": all(drift["passed"] for drift in outputs + layers),
+            "outputs": outputs,
+            "layers": layers,
+        }
+        for name, (outputs, layers) in zip(names[1:], comparer.drifts(tolerance, float_tolerance))
+    ]
+    return {
+        "passed": all(comparison["passed"] for comparison in comparisons),
+        "runs": count,
+        "comparisons": comparisons,
+    }
+
+
+def random_inputs(graph: Graph, runs: int, seed: int) -> Iterator[list[NDArray[Any]]]:
+    generator = np.random.default_rng(seed)
+
+    def draw(dtype: np.dtype[Any], shape: list[int]) -> NDArray[Any]:
+        if dtype.kind in "fc":
+            return generator.uniform(-1, 1, shape).astype(dtype)
+        # Wide integers are usually indices or counts.
+        least, most = (
+            (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind != "b" and dtype.itemsize <= 2 else (0, 1)
+        )
+        return generator.integers(least, most + 1, shape).astype(dtype)
+
+    for _ in range(runs):
+        yield [draw(graph.dtype(index), graph.shapes[index]) for index in graph.inputs]

@@ -1,0 +1,166 @@
+"""One subgraph of a model, through TensorFlow Lite's life cycle: resize, allocate, invoke."""
+
+from __future__ import annotations
+
+import math
+import operator
+import warnings
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+
+# Packed int4 weights are described as int8, and types that NumPy lacks as objects.
+SPECIAL_TYPES = {
+    "string": "S",
+    "int4": "int8",
+    "bool": "?",
+    "resource": "O",
+    "variant": "O",
+    "bfloat16": "O",
+    "unknown": "O",
+}
+
+
+class FallbackWarning(RuntimeWarning):
+    """A model has moved to another device than the one that was asked for, or back."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    devices: tuple[str, ...] = ()
+    stick: _native.Stick | None = None
+    threads: int = 1
+    keeps_all_tensors: bool = False
+
+
+class Graph:
+    def __init__(self, model: _native.Model, subgraph: int, settings: Settings) -> None:
+        self.model, self.subgraph, self.settings = model, subgraph, settings
+        self.tensors = model.tensors(subgraph)
+        self.inputs, self.outputs = model.inputs_and_outputs(subgraph)
+        self.shapes = [tensor.shape for tensor in self.tensors]
+        self.session: _native.Session | None = None
+        self.buffers: dict[int, bytearray] = {}
+        self.results = self.outputs
+        self.views: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
+        self.fallback: str | None = None
+
+    def number(self, index: int) -> int:
+        if not 0 <= operator.index(index) < len(self.tensors):
+            raise ValueError(f"there is no tensor {index}: the graph has {len(self.tensors)}")
+        return int(index)
+
+    def dtype(self, index: int) -> np.dtype[Any]:
+        name = self.tensors[index].dtype
+        return np.dtype(SPECIAL_TYPES.get(name, name))
+
+    def details(self, index: int) -> dict[str, Any]:
+        tensor, shape = self.tensors[self.number(index)], self.shapes[index]
+        scales, zero_points = tensor.scales, tensor.zero_points if tensor.scales else []
+        return {
+            "name": tensor.name,
+            "index": index,
+            "shape": np.array(shape, np.int32),
+            "shape_signature": np.array(tensor.shape_signature or shape, np.int32),
+            "dtype": self.dtype(index).type,
+            "quantization": (scales[0], zero_points[0] if zero_points else 0) if len(scales) == 1 else (0.0, 0),
+            "quantization_parameters": {
+                "scales": np.array(scales, np.float32),
+                "zero_points": np.array(zero_points).astype(np.int32),
+                "quantized_dimension": tensor.quantized_dimension if scales else 0,
+                "block_size": 0,
+            },
+            "sparsity_parameters": {},
+        }
+
+    def resize(self, index: int, shape: list[int], is_strict: bool = False) -> None:
+        self.require_no_views()
+        if index not in self.inputs:
+            raise RuntimeError(f"tensor {index} cannot be resized: the inputs are {self.inputs}")
+        allowed = self.tensors[index].shape_signature or self.shapes[index]
+        fits = len(shape) == len(allowed) and all(free in (-1, size) for free, size in zip(allowed, shape))
+        if shape != self.shapes[index]:
+            if min(shape, default=1) < 1 or (is_strict and not fits):
+                raise RuntimeError(f"tensor {index} has the shape {allowed}, and cannot be resized to {shape}")
+            self.shapes[index], self.session = shape, None
+            self.buffers.pop(index, None)
+
+    def allocate(self) -> None:
+        self.require_no_views()
+        if self.session is not None:
+            return
+        model, settings = self.model, self.settings
+        if settings.keeps_all_tensors:
+            computed = [index for _, _, outputs in model.operators(self.subgraph) for index in outputs]
+            self.results = [
+                index for index in dict.fromkeys(self.outputs + computed) if self.dtype(index).kind not in "OS"
+            ]
+            model = model.with_outputs(self.results)
+        shapes = [[max(size, 0) for size in self.shapes[index]] for index in self.inputs]
+        session = _native.Session(model, shapes, list(settings.devices), settings.stick, settings.threads)
+        for index, shape in zip(self.results, session.output_shapes()):
+            self.shapes[index] = shape
+        for index in self.inputs + self.results:
+            length = math.prod(self.shapes[index]) * self.dtype(index).itemsize
+            if index not in self.buffers or len(self.buffers[index]) != length:
+                self.buffers[index] = bytearray(length)
+        self.session = session
+        self.tell_of_fallback(session)
+
+    def invoke(self) -> None:
+        self.require_no_views()
+        session = self.session
+        if session is None:
+            raise RuntimeError("the model is not ready: call allocate_tensors() first")
+        for index, content in zip(self.results, session.invoke([self.buffers[index] for index in self.inputs])):
+            self.buffers[index][:] = content
+        self.tell_of_fallback(session)
+
+    def tell_of_fallback(self, session: _native.Session) -> None:
+        device, reason = session.whereabouts()
+        if reason != self.fallback:
+            self.fallback = reason
+            message = f"running on {device}, because {reason}" if reason else f"back on {device}"
+            warnings.warn(message, FallbackWarning, stacklevel=4)
+
+    def array(self, index: int) -> NDArray[Any]:
+        """The data of an input or an output, which can be written, or of a constant."""
+        index = self.number(index)
+        data = self.buffers[index] if index in self.buffers else self.model.constant(self.subgraph, index)
+        if not data and index not in self.buffers:
+            inside = self.session is not None and not self.settings.keeps_all_tensors
+            fix = "pass experimental_preserve_all_tensors=True" if inside else "call allocate_tensors() first"
+            raise ValueError(f"tensor {index} has no data: {fix}")
+        dtype, shape = self.dtype(index), self.shapes[index]
+        if dtype.hasobject or len(data) != math.prod(shape) * dtype.itemsize:
+            raise ValueError(f"tensor {index} is stored in a form that NumPy lacks")
+        return np.ndarray(shape, dtype, data)
+
+    def view(self, index: int) -> NDArray[Any]:
+        array = self.array(index)
+        self.views[id(array)] = array
+        return array
+
+    def require_no_views(self) -> None:
+        if self.views:
+            raise RuntimeError(
+                "an array from tensor() is still referred to; keep the function, and not what it returns"
+            )
+
+    def checked(self, index: int, value: ArrayLike) -> NDArray[Any]:
+        array, dtype, shape = np.asarray(value), self.dtype(self.number(index)), self.shapes[index]
+        if array.dtype.type is not dtype.type and array.dtype != dtype or list(array.shape) != shape:
+            name = self.tensors[index].name
+            raise ValueError(
+                f"cannot set tensor {index} ({name!r}): it is {dtype}{shape}, and got {array.dtype}{list(array.shape)}"
+            )
+        return array
+
+    def set(self, index: int, value: ArrayLike) -> None:
+        array = self.checked(index, value)
+        self.array(index)[...] = array

@@ -1,0 +1,111 @@
+//! A model that is ready to run.
+
+use std::sync::{Mutex, MutexGuard};
+
+use edgerun::Options;
+use edgerun::edgetpu::Delegate;
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes};
+
+use crate::model::Model;
+use crate::{parse_devices, runtime_error, value_error};
+
+/// A Coral stick that is attached.
+#[pyclass(frozen, module = "edgerun._native")]
+pub struct Stick(Delegate);
+
+#[pymethods]
+impl Stick {
+    #[new]
+    fn new(options: Vec<(String, String)>) -> PyResult<Self> {
+        Delegate::new(options.iter().map(|(name, value)| (&**name, &**value))).map(Self).map_err(value_error)
+    }
+}
+
+#[pyclass(frozen, module = "edgerun._native")]
+pub struct Session {
+    /// None only while it is dropped.
+    session: Option<Mutex<edgerun::Session>>,
+    /// The process that has its threads and its device, unless it has neither.
+    owner: Option<u32>,
+}
+
+impl Session {
+    fn is_forked(&self) -> bool {
+        self.owner.is_some_and(|owner| owner != std::process::id())
+    }
+
+    /// Waiting with the GIL held would block the thread that has the lock.
+    fn lock(&self) -> PyResult<MutexGuard<'_, edgerun::Session>> {
+        if self.is_forked() {
+            return Err(runtime_error(
+                "the interpreter's threads and device stayed in the parent process; make it after the fork",
+            ));
+        }
+        self.session
+            .as_ref()
+            .and_then(|session| session.try_lock().ok())
+            .ok_or_else(|| runtime_error("another thread is using the interpreter"))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if self.is_forked() {
+            // It would wait for threads that this process lacks, and put the parent's stick to sleep.
+            std::mem::forget(self.session.take());
+        }
+    }
+}
+
+#[pymethods]
+impl Session {
+    #[new]
+    fn new(
+        python: Python,
+        model: &Model,
+        shapes: Vec<Vec<usize>>,
+        devices: Vec<String>,
+        stick: Option<&Stick>,
+        threads: usize,
+    ) -> PyResult<Self> {
+        let devices = if devices.is_empty() {
+            edgerun::devices_from_environment().map_err(value_error)?
+        } else {
+            parse_devices(&devices)?
+        };
+        let mut options = Options::new().devices(devices).threads(threads).free_all_axes();
+        for (position, shape) in shapes.iter().enumerate().filter(|(_, shape)| !shape.contains(&0)) {
+            options = options.input_shape(position, shape);
+        }
+        let options = stick.into_iter().fold(options, |options, stick| stick.0.apply(options));
+        let session = python.detach(|| edgerun::Session::with_options(&model.0, &options)).map_err(runtime_error)?;
+        let owner = (session.threads() > 1 || !session.device().is_cpu()).then(std::process::id);
+        Ok(Self { session: Some(session.into()), owner })
+    }
+
+    fn output_shapes(&self) -> PyResult<Vec<Vec<usize>>> {
+        Ok(self.lock()?.outputs().iter().map(|output| output.shape.clone()).collect())
+    }
+
+    /// The stable ABI of Python 3.9 has no buffer protocol, so tensors come and go as copies.
+    fn invoke<'py>(&self, python: Python<'py>, inputs: Vec<Bound<PyByteArray>>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+        let session = &mut *self.lock()?;
+        for (index, input) in inputs.iter().enumerate() {
+            session.set_input_bytes(index, &input.to_vec()).map_err(runtime_error)?;
+        }
+        python.detach(|| session.invoke()).map_err(runtime_error)?;
+        (0..session.outputs().len())
+            .map(|index| Ok(PyBytes::new(python, session.output_bytes(index).map_err(runtime_error)?)))
+            .collect()
+    }
+
+    fn reset(&self) -> PyResult<()> {
+        self.lock().map(|mut session| session.reset())
+    }
+
+    /// The device, and why that is not the one that was asked for.
+    fn whereabouts(&self) -> PyResult<(String, Option<String>)> {
+        self.lock().map(|session| (session.device().to_string(), session.fallback().map(Into::into)))
+    }
+}

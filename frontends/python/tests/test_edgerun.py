@@ -1,0 +1,136 @@
+"""What LiteRT has no counterpart for: pycoral's interface, devices and parity."""
+
+import os
+import sys
+import threading
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import edgerun
+from edgerun import FallbackWarning, Interpreter
+from edgerun.adapters import classify, common, detect, segment
+from edgerun.utils.edgetpu import run_inference
+
+
+def ready(path, **options):
+    interpreter = Interpreter(path, **options)
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def test_classes_are_dequantized_and_ranked(sample):
+    interpreter = ready(sample / "model.tflite")
+    run_inference(interpreter, np.load(sample / "input.npy").tobytes())
+    expected = (np.load(sample / "expected.npy")[0].astype(int) + 128) / 256
+    assert classify.get_classes(interpreter, top_k=1) == [(1, expected[1])]
+    assert len(classify.get_classes(interpreter)) == classify.num_classes(interpreter) == 8
+    assert classify.get_classes_from_scores([0.1, 0.5, 0.3], score_threshold=0.3) == [(1, 0.5), (2, 0.3)]
+
+
+def test_objects_are_in_the_pixels_of_the_photo(corpus):
+    interpreter, photo = (
+        ready(corpus / "ssd_mobilenet_v1_coco_u8/model.tflite"),
+        Image.open(corpus / "_media/grace_hopper.bmp"),
+    )
+    resized, scale = common.set_resized_input(interpreter, photo.size, photo.resize)
+    assert (resized.size, scale, common.input_tensor(interpreter)[:, 256:].any()) == ((256, 300), (0.5, 0.5), False)
+    interpreter.invoke()
+    labels = edgerun.read_label_file(corpus / "_media/coco_labels.txt")
+    (tie,) = (found.bbox for found in detect.get_objects(interpreter, 0.45, scale) if labels[found.id] == "tie")
+    assert detect.BBox.iou(tie, detect.BBox(225, 424, 290, 538)) > 0.6
+
+
+def test_a_mask_has_the_bird(corpus):
+    interpreter = ready(corpus / "deeplabv3_mnv2_dm05_u8/model.tflite")
+    common.set_input(interpreter, Image.open(corpus / "_media/bird.bmp").resize(common.input_size(interpreter)))
+    interpreter.invoke()
+    mask = segment.get_output(interpreter)
+    assert (mask.dtype, mask.shape, mask[256, 230], mask[0, 500]) == (np.uint8, (513, 513), 3, 0)
+
+
+def test_boxes_can_be_measured_and_combined():
+    a, b = detect.BBox(0, 0, 4, 2), detect.BBox(1, 0, 3, 1).scale(1, 2).translate(2, 0)
+    assert (detect.BBox.intersect(a, b), detect.BBox.union(a, b), detect.BBox.iou(a, b)) == (
+        (3, 0, 4, 2),
+        (0, 0, 5, 2),
+        0.2,
+    )
+    assert detect.BBox.iou(a, a.translate(9, 9)) == 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_labels_are_indexed_by_number_or_by_line(tmp_path, encoding):
+    (tmp_path / "labels").write_bytes("café\r\n3  tabby, striped\r\n7: 30 km/h\r\n\r\n5\r\n\r\n".encode(encoding))
+    assert edgerun.read_label_file(tmp_path / "labels") == {0: "café", 3: "tabby, striped", 7: "30 km/h", 4: "5"}
+
+
+def test_an_absent_stick_is_an_error_and_a_fallback_a_warning(sample):
+    absent = f"usb:{len(edgerun.list_edge_tpus())}"
+    with pytest.raises(ValueError, match="Coral|not attached"):
+        edgerun.load_delegate("libedgetpu.so.1", {"device": absent})
+    with pytest.raises(ValueError, match="Coral|not attached"):
+        edgerun.make_interpreter(sample / "model.tflite", absent)
+    with pytest.warns(FallbackWarning, match="running on cpu, because the model is not compiled"):
+        assert ready(sample / "model.tflite", device="edgetpu,cpu").device == "cpu"
+
+
+def test_devices_are_listed_and_chosen(sample, monkeypatch):
+    assert {"name": "cpu:reference", "available": True}.items() <= edgerun.devices()[1].items()
+    monkeypatch.setenv("EDGERUN_DEVICE", "cpu:reference")
+    assert [ready(sample / "model.tflite", device=name).device for name in (None, "cpu")] == ["cpu:reference", "cpu"]
+
+
+def test_parity_passes_on_the_cpu(sample):
+    report = edgerun.parity(sample / "model.tflite", inputs=[np.load(sample / "input.npy")], per_layer=True)
+    (comparison,) = report["comparisons"]
+    assert (report["passed"], report["runs"], comparison["outputs"][0]["values"]) == (True, 1, 8)
+    assert comparison["layers"][0]["operator"] == 0
+    with pytest.raises(ValueError, match="no inputs"):
+        edgerun.parity(sample / "model.tflite", runs=0)
+
+
+def test_parity_catches_xnnpack(litert, corpus):
+    model = corpus / "mobilenet_v1_025_128_u8/model.tflite"
+    assert not edgerun.parity(model, ["cpu", "litert:xnnpack"], runs=3, per_layer=True)["passed"]
+
+
+def test_other_threads_run_during_an_invocation(sample):
+    interpreter, refusals, is_done = ready(sample / "model.tflite"), [], threading.Event()
+
+    def invoke_until_seen():
+        for _ in range(100_000):
+            if not refusals:
+                interpreter.invoke()
+        is_done.set()
+
+    # With so long an interval, threads change only where the GIL is released on purpose.
+    interval, worker = sys.getswitchinterval(), threading.Thread(target=invoke_until_seen)
+    sys.setswitchinterval(1000)
+    worker.start()
+    while not refusals and not is_done.wait(0.001):
+        try:
+            interpreter.reset_all_variables()
+        except RuntimeError as error:
+            refusals.append(str(error))
+    sys.setswitchinterval(interval)
+    worker.join()
+    assert refusals == ["another thread is using the interpreter"]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_forked_child_is_refused_the_threads_that_it_lacks(sample):
+    single, threaded = (ready(sample / "model.tflite", num_threads=count) for count in (1, 2))
+    child = os.fork()
+    if child == 0:
+        code = 1
+        try:
+            single.invoke()
+            threaded.invoke()
+        except RuntimeError as error:
+            del threaded
+            code = int("after the fork" not in str(error))
+        finally:
+            os._exit(code)
+    assert os.waitpid(child, 0)[1] == 0

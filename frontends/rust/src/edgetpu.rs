@@ -1,0 +1,122 @@
+//! The Coral USB Accelerator. Sessions use it by themselves; make a driver here only to change its settings.
+//!
+//! ```
+//! use edgerun::edgetpu::{Clock, EdgeTpu, EdgeTpuSettings};
+//!
+//! let mut settings = EdgeTpuSettings::default();
+//! settings.clock = Clock::Medium;
+//! let options = edgerun::Options::new().driver(EdgeTpu::new(settings));
+//! ```
+
+use std::sync::OnceLock;
+
+pub use edgerun_edgetpu::host::{Check, Diagnosis, EdgeTpu, EdgeTpuSettings, UsbTrace, Verdict, segment_paths};
+pub use edgerun_edgetpu::{Clock, UnknownClock};
+use edgerun_session::driver::Driver;
+
+use crate::{Device, DeviceError, Options, Stick, Trouble};
+
+/// libedgetpu's names for the clocks.
+const PERFORMANCE: [(&str, Clock); 4] =
+    [("Low", Clock::Low), ("Medium", Clock::Medium), ("High", Clock::Standard), ("Max", Clock::Max)];
+const SYSFS: &str = "/sys/bus/usb/devices/";
+
+/// The process's own driver for a clock. Only sessions with the same driver can share a stick.
+pub(crate) fn shared_driver(clock: Clock) -> EdgeTpu {
+    static DRIVERS: [OnceLock<EdgeTpu>; PERFORMANCE.len()] = [const { OnceLock::new() }; _];
+    let position = PERFORMANCE.iter().position(|(_, known)| *known == clock).unwrap_or_default();
+    let mut settings = EdgeTpuSettings::default();
+    settings.clock = clock;
+    DRIVERS[position].get_or_init(|| EdgeTpu::new(settings)).clone()
+}
+
+/// The sticks that are attached, which are not opened. It is an error if there are none.
+pub fn attached() -> Result<Vec<Device>, DeviceError> {
+    shared_driver(Clock::default()).attached()
+}
+
+/// The path by which libedgetpu knows an attached stick.
+pub fn sysfs_path(stick: &Device) -> Option<String> {
+    if let Device::EdgeTpu(Stick::Port(port)) = stick { Some(format!("{SYSFS}{port}")) } else { None }
+}
+
+/// A stick that is chosen with the options of libedgetpu's delegate, for programs that were written against that.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Delegate {
+    stick: Stick,
+    clock: Clock,
+}
+
+impl Delegate {
+    /// Takes `device` (`usb`, `usb:N`, `:N`, or a [`sysfs_path`]) and `Performance` (`Low`, `Medium`, `High` or `Max`), and ignores other
+    /// options. Like libedgetpu it fails if the stick is absent, which programs rely on to choose another model.
+    pub fn new<'a>(options: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, DeviceError> {
+        Self::parse(options)?.among(&attached()?)
+    }
+
+    /// `options`, on this stick. The CPU follows it, for a model that is not compiled and for a twin.
+    pub fn apply(&self, options: Options) -> Options {
+        options.driver(shared_driver(self.clock)).devices([Device::EdgeTpu(self.stick), Device::Cpu])
+    }
+
+    fn parse<'a>(options: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, DeviceError> {
+        let mut delegate = Self { stick: Stick::Any, clock: Clock::default() };
+        for (key, value) in options {
+            let refusal =
+                |fix| DeviceError::new(Trouble::Absent, &format!("no Coral stick has the {key} {value:?}"), fix);
+            if key == "device" {
+                delegate.stick = stick(value)
+                    .ok_or_else(|| refusal("Name it as usb, usb:N or :N. PCIe modules are not supported."))?;
+            } else if key == "Performance" {
+                let known = PERFORMANCE.iter().find(|(name, _)| *name == value);
+                delegate.clock = known.ok_or_else(|| refusal("Choose Low, Medium, High or Max."))?.1;
+            }
+        }
+        Ok(delegate)
+    }
+
+    fn among(self, attached: &[Device]) -> Result<Self, DeviceError> {
+        let device = Device::EdgeTpu(self.stick);
+        let is_there = match self.stick {
+            Stick::Index(index) => index < attached.len(),
+            Stick::Port(_) => attached.contains(&device),
+            _ => !attached.is_empty(),
+        };
+        let absent = || {
+            DeviceError::new(
+                Trouble::Absent,
+                &format!("{device} is not attached"),
+                "`edgerun devices` lists the sticks.",
+            )
+        };
+        is_there.then_some(self).ok_or_else(absent)
+    }
+}
+
+fn stick(name: &str) -> Option<Stick> {
+    let suffix = name
+        .strip_prefix(SYSFS)
+        .map_or_else(|| name.strip_prefix("usb").unwrap_or(name).into(), |port| format!(":{port}"));
+    if let Ok(Device::EdgeTpu(stick)) = format!("edgetpu{suffix}").parse() { Some(stick) } else { None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn libedgetpus_options_choose_among_the_attached_sticks() {
+        let attached = ["edgetpu:2-1.4".parse().unwrap()];
+        let choose = |device| Delegate::parse([("device", device), ("Usb.AlwaysDfu", "False")])?.among(&attached);
+        let chosen = |device| choose(device).ok().map(|delegate| Device::EdgeTpu(delegate.stick).to_string());
+        let path = sysfs_path(&attached[0]).unwrap();
+        for (name, device) in
+            [("", "edgetpu"), ("usb", "edgetpu"), ("usb:0", "edgetpu:0"), (":0", "edgetpu:0"), (&path, "edgetpu:2-1.4")]
+        {
+            assert_eq!(chosen(name).as_deref(), Some(device));
+        }
+        assert_eq!(["usb:1", "pci", "pci:0", "/sys/bus/usb/devices/2-2", "usb:x"].map(chosen), [const { None }; 5]);
+        assert_eq!(Delegate::parse([("Performance", "Max")]).unwrap().clock, Clock::Max);
+        assert!(Delegate::parse([("Performance", "Turbo")]).is_err());
+    }
+}
