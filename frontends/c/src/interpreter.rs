@@ -15,7 +15,6 @@ pub static INTERPRETERS: Registry<Interpreter> = Registry::new("interpreter");
 
 pub struct Interpreter {
     pub main: Arc<Graph>,
-    /// In the order of their keys.
     pub signatures: Vec<Arc<Signature>>,
 }
 

@@ -40,7 +40,6 @@ impl Signature {
             let (inputs, outputs) = (names(declared.inputs()?)?, names(declared.outputs()?)?);
             all.push(Arc::new(Self { key: c_string(declared.name), graph, inputs, outputs }));
         }
-        all.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(all)
     }
 }

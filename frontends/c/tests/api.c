@@ -78,7 +78,7 @@ static void *cancel_until_stopped(void *runner) {
 
 static void signatures_run_by_name_and_can_be_cancelled(const char *path) {
   TfLiteInterpreter *interpreter = load(path);
-  CHECK(TfLiteInterpreterGetSignatureCount(interpreter) == 3 && !strcmp(TfLiteInterpreterGetSignatureKey(interpreter, 0), "add"));
+  CHECK(TfLiteInterpreterGetSignatureCount(interpreter) == 3 && !strcmp(TfLiteInterpreterGetSignatureKey(interpreter, 1), "add"));
   CHECK(!TfLiteInterpreterGetSignatureRunner(interpreter, "%s%n") && strstr(said, "%s%n"));
   TfLiteSignatureRunner *add = TfLiteInterpreterGetSignatureRunner(interpreter, "add");
   CHECK(TfLiteSignatureRunnerGetInputCount(add) == 2 && !strcmp(TfLiteSignatureRunnerGetInputName(add, 1), "y"));

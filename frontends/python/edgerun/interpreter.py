@@ -85,7 +85,7 @@ class Interpreter:
         self._graphs = {0: self._main}
         self._signatures = {
             key: (graph, dict(sorted(inputs)), dict(sorted(outputs)))
-            for key, graph, inputs, outputs in sorted(self._model.signatures())
+            for key, graph, inputs, outputs in self._model.signatures()
         }
 
     @property

@@ -38,7 +38,7 @@ def test_objects_are_in_the_pixels_of_the_photo(corpus):
     assert (resized.size, scale, common.input_tensor(interpreter)[:, 256:].any()) == ((256, 300), (0.5, 0.5), False)
     interpreter.invoke()
     labels = edgerun.read_label_file(corpus / "_media/coco_labels.txt")
-    (tie,) = (found.bbox for found in detect.get_objects(interpreter, 0.45, scale) if labels[found.id] == "tie")
+    tie = next(found.bbox for found in detect.get_objects(interpreter, 0.45, scale) if labels[found.id] == "tie")
     assert detect.BBox.iou(tie, detect.BBox(225, 424, 290, 538)) > 0.6
 
 

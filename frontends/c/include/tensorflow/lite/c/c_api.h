@@ -97,7 +97,8 @@ int32_t TfLiteInterpreterGetOutputTensorIndex(const TfLiteInterpreter *, int32_t
 /* Only inputs, outputs and constants have data, and a constant's is a copy. */
 TfLiteTensor *TfLiteInterpreterGetTensor(const TfLiteInterpreter *, int number);
 
-/* Signatures, with keys and names in alphabetical order. A runner works for as long as its interpreter lives. */
+/* Signatures, in the file's order, with their tensors by name in alphabetical order.
+ * A runner works for as long as its interpreter lives. */
 
 int32_t TfLiteInterpreterGetSignatureCount(const TfLiteInterpreter *);
 const char *TfLiteInterpreterGetSignatureKey(const TfLiteInterpreter *, int32_t position);
