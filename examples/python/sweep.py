@@ -21,8 +21,8 @@ from edgerun import Interpreter, classify, common
 class Judge:
     """Each of Ray's workers makes one, and so loads the model once."""
 
-    def __init__(self, model: bytes, device: str) -> None:
-        self.interpreters = [Interpreter(model_content=model, device=name) for name in (device, "cpu:reference")]
+    def __init__(self, model: Path, device: str) -> None:
+        self.interpreters = [Interpreter(model, device=name) for name in (device, "cpu:reference")]
         for interpreter in self.interpreters:
             interpreter.allocate_tensors()
 
@@ -43,7 +43,7 @@ class Judge:
         }
 
 
-def on_ray(paths: list[Path], model: bytes, device: str, address: str | None) -> list[dict[str, Any]]:
+def on_ray(paths: list[Path], model: Path, device: str, address: str | None) -> list[dict[str, Any]]:
     # Ray reads these as it is imported. Without a cluster, it stays on loopback.
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address is None:
@@ -69,7 +69,7 @@ def main() -> None:
     parser.add_argument("--in-process", action="store_true")
     arguments = parser.parse_args()
     paths = [path for path in arguments.folder.iterdir() if path.suffix.lower() in Image.registered_extensions()]
-    model = arguments.model.read_bytes()
+    model = arguments.model.resolve()
     if arguments.in_process:
         judge = Judge(model, arguments.device)
         rows = [judge({"path": path, "bytes": path.read_bytes()}) for path in paths]

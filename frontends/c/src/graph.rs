@@ -21,6 +21,8 @@ pub struct Graph {
     tensors: Mutex<BTreeMap<c_int, Arc<Tensor>>>,
     /// None until the tensors are allocated, and again after a resize.
     session: Mutex<Option<Session>>,
+    /// The process that made it. A child of `fork` has neither its threads nor its device.
+    owner: u32,
     /// The fallback that was last reported.
     told: Mutex<Option<String>>,
     /// Ends the invocation that is under way, if cancellation is enabled.
@@ -39,7 +41,19 @@ impl Graph {
         let [inputs, outputs] = [graph.inputs, graph.outputs].map(|list| list.iter().map(u32::cast_signed).collect());
         let (tensors, session, told, interrupt) =
             (Mutex::default(), Mutex::default(), Mutex::default(), is_cancellable.then(Mutex::default));
-        Ok(Self { model, options, subgraph, reporter, inputs, outputs, tensors, session, told, interrupt })
+        Ok(Self {
+            model,
+            options,
+            subgraph,
+            reporter,
+            inputs,
+            outputs,
+            tensors,
+            session,
+            owner: std::process::id(),
+            told,
+            interrupt,
+        })
     }
 
     /// The same model and settings, from one of its signatures.
@@ -111,6 +125,11 @@ impl Graph {
     pub fn invoke(&self) -> Result<(), Fault> {
         let mut slot = lock(&self.session);
         let session = slot.as_mut().ok_or("the tensors must be allocated first")?;
+        if (session.threads() > 1 || !session.device().is_cpu()) && self.owner != std::process::id() {
+            return Err(
+                "the interpreter's threads and device stayed in the parent process; make it after the fork".into()
+            );
+        }
         for (position, &number) in self.inputs.iter().enumerate() {
             self.tensor(number)?.copy_to(session.input_bytes_mut(position)?)?;
         }
@@ -153,6 +172,10 @@ impl Graph {
 
 impl Drop for Graph {
     fn drop(&mut self) {
+        if self.owner != std::process::id() {
+            // It would wait for threads that this process lacks, and put the parent's stick to sleep.
+            std::mem::forget(lock(&self.session).take());
+        }
         lock(&self.tensors).values().for_each(|tensor| tensor.retire());
     }
 }

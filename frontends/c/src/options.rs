@@ -27,8 +27,7 @@ impl Settings {
 
     pub fn options(&self) -> Result<Options, Fault> {
         let devices = edgerun::devices_from_environment().map_err(|error| format!("EDGERUN_DEVICE: {error}"))?;
-        // TensorFlow Lite's default is one thread.
-        let options = Options::new().devices(devices).threads(self.threads.max(1) as usize).free_all_axes();
+        let options = Options::like_tensorflow_lite().devices(devices).threads(self.threads.max(1) as usize);
         match self.delegates[..] {
             [] => Ok(options),
             [delegate] => Ok(DELEGATES.get(std::ptr::without_provenance_mut(delegate))?.apply(options)),

@@ -34,6 +34,7 @@ class FallbackWarning(RuntimeWarning):
 class Settings:
     devices: tuple[str, ...] = ()
     stick: _native.Stick | None = None
+    twin: _native.Model | None = None
     threads: int = 1
     keeps_all_tensors: bool = False
 
@@ -102,7 +103,9 @@ class Graph:
             ]
             model = model.with_outputs(self.results)
         shapes = [[max(size, 0) for size in self.shapes[index]] for index in self.inputs]
-        session = _native.Session(model, shapes, list(settings.devices), settings.stick, settings.threads)
+        session = _native.Session(
+            model, shapes, list(settings.devices), settings.stick, settings.twin, settings.threads
+        )
         for index, shape in zip(self.results, session.output_shapes()):
             self.shapes[index] = shape
         for index in self.inputs + self.results:
@@ -133,9 +136,12 @@ class Graph:
         index = self.number(index)
         data = self.buffers[index] if index in self.buffers else self.model.constant(self.subgraph, index)
         if not data and index not in self.buffers:
-            inside = self.session is not None and not self.settings.keeps_all_tensors
-            fix = "pass experimental_preserve_all_tensors=True" if inside else "call allocate_tensors() first"
-            raise ValueError(f"tensor {index} has no data: {fix}")
+            if self.session is None:
+                raise ValueError(f"tensor {index} has no data: call allocate_tensors() first")
+            raise ValueError(
+                f"tensor {index} has no data: experimental_preserve_all_tensors=True shows what operators compute, "
+                "and nothing shows a model's state"
+            )
         dtype, shape = self.dtype(index), self.shapes[index]
         if dtype.hasobject or len(data) != math.prod(shape) * dtype.itemsize:
             raise ValueError(f"tensor {index} is stored in a form that NumPy lacks")

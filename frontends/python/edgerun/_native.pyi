@@ -34,7 +34,13 @@ class Stick:
 
 class Session:
     def __init__(
-        self, model: Model, shapes: list[list[int]], devices: list[str], stick: Stick | None, threads: int
+        self,
+        model: Model,
+        shapes: list[list[int]],
+        devices: list[str],
+        stick: Stick | None,
+        twin: Model | None,
+        threads: int,
     ) -> None: ...
     def output_shapes(self) -> list[list[int]]: ...
     def invoke(self, inputs: list[bytearray]) -> list[bytes]: ...

@@ -43,7 +43,8 @@ class Interpreter:
     """Runs a model.
 
     `device` is edgerun's own: a name as `devices()` lists them, or several with commas in order of preference. Without
-    it, EDGERUN_DEVICE decides. The last five `experimental_` arguments are accepted, and have no effect.
+    it, EDGERUN_DEVICE decides. `cpu_model` names the twin of a compiled model.
+    The last five `experimental_` arguments are accepted, and have no effect.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Interpreter:
         experimental_force_delegate_node_profiling: bool = False,
         *,
         device: str | None = None,
+        cpu_model: str | os.PathLike[str] | None = None,
     ) -> None:
         delegates = list(experimental_delegates or [])
         if not isinstance(experimental_op_resolver_type, OpResolverType):
@@ -78,8 +80,9 @@ class Interpreter:
         if device is None and experimental_op_resolver_type is OpResolverType.BUILTIN_REF:
             device = "cpu:reference"
         stick = delegates[0]._stick if delegates else None
+        twin = _native.Model.open(cpu_model) if cpu_model else None
         settings = Settings(
-            tuple(device.split(",")) if device else (), stick, num_threads or 1, experimental_preserve_all_tensors
+            tuple(device.split(",")) if device else (), stick, twin, num_threads or 1, experimental_preserve_all_tensors
         )
         self._main = Graph(self._model, 0, settings)
         self._graphs = {0: self._main}
@@ -165,6 +168,9 @@ class Interpreter:
 
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> dict[str, Any]:
         return self._graph(subgraph_index).details(tensor_index)
+
+    def _get_op_details(self, op_index: int) -> dict[str, Any]:
+        return self._get_ops_details()[op_index]
 
     def _get_ops_details(self) -> list[dict[str, Any]]:
         return [

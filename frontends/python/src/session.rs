@@ -67,6 +67,7 @@ impl Session {
         shapes: Vec<Vec<usize>>,
         devices: Vec<String>,
         stick: Option<&Stick>,
+        twin: Option<&Model>,
         threads: usize,
     ) -> PyResult<Self> {
         let devices = if devices.is_empty() {
@@ -74,10 +75,11 @@ impl Session {
         } else {
             parse_devices(&devices)?
         };
-        let mut options = Options::new().devices(devices).threads(threads).free_all_axes();
+        let mut options = Options::like_tensorflow_lite().devices(devices).threads(threads);
         for (position, shape) in shapes.iter().enumerate().filter(|(_, shape)| !shape.contains(&0)) {
             options = options.input_shape(position, shape);
         }
+        let options = twin.into_iter().fold(options, |options, twin| options.cpu_model(twin.0.clone()));
         let options = stick.into_iter().fold(options, |options, stick| stick.0.apply(options));
         let session = python.detach(|| edgerun::Session::with_options(&model.0, &options)).map_err(runtime_error)?;
         let owner = (session.threads() > 1 || !session.device().is_cpu()).then(std::process::id);

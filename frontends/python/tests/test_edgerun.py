@@ -1,5 +1,6 @@
 """What LiteRT has no counterpart for: pycoral's interface, devices and parity."""
 
+import ctypes
 import os
 import sys
 import threading
@@ -27,6 +28,21 @@ def test_classes_are_dequantized_and_ranked(sample):
     assert classify.get_classes(interpreter, top_k=1) == [(1, expected[1])]
     assert len(classify.get_classes(interpreter)) == classify.num_classes(interpreter) == 8
     assert classify.get_classes_from_scores([0.1, 0.5, 0.3], score_threshold=0.3) == [(1, 0.5), (2, 0.3)]
+
+
+def test_raw_bytes_fill_a_whole_batch(sample):
+    interpreter, pixels = Interpreter(sample / "model.tflite"), np.load(sample / "input.npy").repeat(2, axis=0)
+    interpreter.resize_tensor_input(0, pixels.shape)
+    interpreter.allocate_tensors()
+    run_inference(interpreter, (ctypes.c_void_p(pixels.ctypes.data), pixels.nbytes))
+    assert (common.output_tensor(interpreter, 0) == np.load(sample / "expected.npy")).all()
+
+
+def test_a_compiled_model_from_bytes_falls_back_to_the_twin_that_is_named(corpus):
+    models = corpus / "../edgetpu/models"
+    compiled, twin = (models / f"mobilenet_v1_0.25_128_quant{ending}.tflite" for ending in ("_edgetpu", ""))
+    with pytest.warns(FallbackWarning):
+        ready(None, model_content=compiled.read_bytes(), cpu_model=twin, device="cpu").invoke()
 
 
 def test_objects_are_in_the_pixels_of_the_photo(corpus):

@@ -48,5 +48,8 @@ fn a_wrong_type_length_or_position_is_an_error() {
 fn a_fixed_axis_changes_only_on_request() {
     let options = Options::new().input_shape(0, &[4, 3]);
     assert!(matches!(copier(TensorType::Int8, &options), Err(Error::InputShape { .. })));
-    assert_eq!(copier(TensorType::Int8, &options.free_all_axes()).unwrap().outputs()[0].shape, [4, 3]);
+    assert_eq!(
+        copier(TensorType::Int8, &Options::like_tensorflow_lite().input_shape(0, &[4, 3])).unwrap().outputs()[0].shape,
+        [4, 3]
+    );
 }

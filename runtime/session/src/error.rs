@@ -135,7 +135,7 @@ pub enum Error {
     },
     /// A compiled model was to run on the CPU, and has no twin.
     #[error(
-        "a compiled model runs on a CPU only as the uncompiled one that it was made from; {}name it with --cpu-model or `Options::cpu_model`",
+        "a compiled model runs on a CPU only as the uncompiled one that it was made from; {}name it with --cpu-model, or as cpu_model in Rust and Python",
         looked_for.as_ref().map(|path| format!("put that at {path:?}, or ")).unwrap_or_default()
     )]
     #[non_exhaustive]

@@ -36,6 +36,13 @@ impl Options {
         Self::default()
     }
 
+    /// What programs written against TensorFlow Lite expect: one thread, no limit on memory or work beyond the engine's own, and an
+    /// [`input_shape`](Self::input_shape) that may change any axis. Older models mark none as free, and many still work on a batch.
+    pub fn like_tensorflow_lite() -> Self {
+        let options = Self { frees_all_axes: true, ..Self::default() }.threads(1);
+        options.limit(Limit::ArenaBytes, u64::MAX).limit(Limit::MultiplyAdds, u64::MAX)
+    }
+
     /// Runs on `device`, and on no other.
     pub fn device(self, device: Device) -> Self {
         self.devices([device])
@@ -73,12 +80,6 @@ impl Options {
     pub fn input_shape(mut self, input: impl Into<InputKey>, shape: &[usize]) -> Self {
         self.input_shapes.push((input.into(), shape.to_vec()));
         self
-    }
-
-    /// Lets [`input_shape`](Self::input_shape) change any axis, as TensorFlow Lite does. Older models mark none as free, and
-    /// many of them still work on a batch.
-    pub fn free_all_axes(self) -> Self {
-        Self { frees_all_axes: true, ..self }
     }
 
     /// Lets a model ask for up to `value` of `limit`, as far as that [`Limit`] can be raised.

@@ -79,12 +79,15 @@ def get_objects(
 
 
 def _roles(interpreter: Interpreter) -> list[int]:
-    """The tensors with boxes, classes and scores: by the graph, or else by the order of TensorFlow 1 or 2."""
+    """The tensors with boxes, classes and scores: by the graph, the signature, or the order of TensorFlow 1 or 2."""
     details = interpreter.get_output_details()
     outputs = [output["index"] for output in details]
     for name, _, written in reversed(interpreter._model.operators(0)):
         if name == "TFLite_Detection_PostProcess" and set(written) <= set(outputs):
             return written[:3]
+    for signature in interpreter._get_full_signature_list().values():
+        if {"output_1", "output_2", "output_3"} <= signature["outputs"].keys():
+            return [signature["outputs"][f"output_{number}"] for number in (3, 2, 1)]
     if len(outputs) != 4:
         raise ValueError(f"an SSD detector has 4 outputs, and this model has {len(outputs)}")
     return [outputs[position] for position in ((0, 1, 2) if details[3]["shape"].prod() == 1 else (1, 3, 0))]

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import _native
-from ..adapters.common import input_tensor
 from ..interpreter import Delegate, Interpreter, load_delegate
 
 
@@ -39,10 +38,18 @@ def make_interpreter(
     return Interpreter(model_path_or_content, experimental_delegates=delegates)
 
 
-def run_inference(interpreter: Interpreter, input_data: bytes | NDArray[Any]) -> None:
-    """Fills the first input with the start of `input_data`, as raw bytes, and invokes the model."""
-    raw = input_data.tobytes() if isinstance(input_data, np.ndarray) else input_data
-    tensor = input_tensor(interpreter)
-    tensor[...] = np.frombuffer(raw, tensor.dtype, tensor.size).reshape(tensor.shape)
-    del tensor
+def run_inference(interpreter: Interpreter, input_data: Any) -> None:
+    """Fills the first input with the start of `input_data`, and invokes the model.
+
+    It takes bytes, an array as its raw bytes, a Gst.Buffer, or a ctypes.c_void_p with a length.
+    """
+    if isinstance(input_data, tuple):
+        raw = ctypes.string_at(*input_data)
+    elif hasattr(input_data, "extract_dup"):
+        raw = input_data.extract_dup(0, input_data.get_size())
+    else:
+        raw = input_data.tobytes() if isinstance(input_data, np.ndarray) else input_data
+    details = interpreter.get_input_details()[0]
+    values = np.frombuffer(raw, details["dtype"], int(details["shape"].prod()))
+    interpreter.set_tensor(details["index"], values.reshape(details["shape"]))
     interpreter.invoke()
