@@ -8,14 +8,21 @@ use crate::values::Quantizer;
 
 /// Cells take many times the memory of their text.
 const MAX_BYTES: usize = 128 << 20;
+/// Ctrl-Z, with which old programs end a file.
+const END_OF_FILE: u8 = 0x1a;
 
 /// The file as text, unless it is binary. Headings may be in any encoding, since only numbers are used.
 pub(super) fn as_text(file: &[u8]) -> Option<String> {
+    let is_control = |byte: u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    // Decoding a raw tensor can take longer than running the model. Only UTF-16 has control bytes within its characters.
+    if encoding_rs::Encoding::for_bom(file).is_none()
+        && file.iter().any(|&byte| is_control(byte) && byte != END_OF_FILE)
+    {
+        return None;
+    }
     let (text, _, _) = encoding_rs::UTF_8.decode(file);
-    // Old programs end a file with Ctrl-Z.
-    let text = text.trim_end_matches('\x1a');
-    let is_binary = text.contains(|character: char| character.is_ascii_control() && !character.is_ascii_whitespace());
-    (!is_binary).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
+    let text = text.trim_end_matches(char::from(END_OF_FILE));
+    (!text.bytes().any(is_control)).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Whether text that has the length of a raw tensor is too regular to be one by chance.
