@@ -92,8 +92,9 @@ fn an_archive_fills_the_inputs_by_name() {
 
 #[test]
 fn tables_as_spreadsheets_and_scripts_save_them_give_the_same_rows() {
-    let forms: [&[u8]; 13] = [
+    let forms: [&[u8]; 14] = [
         b"1.5,-2,3\n4,5,6\n",
+        b"1.5,-2,3\r\n4,5,6\r\n\x1a",
         b"1.5,-2,3\n4,5,6",
         b"\xef\xbb\xbfBMI,b,c\r\n1.5,-2,3\r\n,,\r\n\r\n4,5,6\r\n",
         b"Run 7, in the lab;;\nExported;2026\n\nT \xb0C;b;c\n1,5;-2;3\n4;5;6;\n;;\n",
