@@ -17,6 +17,7 @@ from .soak import soak
 
 SSD = "ssd_mobilenet_v1_coco_u8/model.tflite"
 MAX_OVERHEAD = 0.10
+ROUNDS = 100
 
 
 def portrait(corpus: Path, side: int) -> NDArray[np.uint8]:
@@ -42,8 +43,8 @@ def check(edgerun: str, corpus: Path) -> None:
 
 
 def overhead(edgerun: str, corpus: Path) -> None:
-    """A client's round trip beside a bare invocation on the same picture, in alternating rounds."""
-    picture, runs, flags = portrait(corpus, 300), 100, ["--threads", "1"]
+    """A client's round trip beside a bare invocation. Rounds are short, as a shared machine's speed drifts."""
+    picture, runs, flags = portrait(corpus, 300), 7, ["--threads", "1"]
     with serving(edgerun, str(corpus / SSD), *flags) as server, NamedTemporaryFile(suffix=".npy") as file:
         np.save(file.name, picture)
 
@@ -57,12 +58,14 @@ def overhead(edgerun: str, corpus: Path) -> None:
             return (time.perf_counter() - start) * 1e6
 
         clients = [Client(endpoint) for endpoint in server.endpoints]
-        rounds = [[bare(), *(median(round_trip(client) for _ in range(runs)) for client in clients)] for _ in range(9)]
-        invocation, *trips = (median(column) for column in zip(*rounds, strict=True))
-        for endpoint, trip in zip(server.endpoints, trips, strict=True):
-            added = trip / invocation - 1
-            print(f"{endpoint.split(':')[0]}: {trip:.0f} us beside {invocation:.0f} us bare, {added:+.1%}")
-        require(max(trips) / invocation - 1 < MAX_OVERHEAD, f"serving adds {MAX_OVERHEAD:.0%} or more")
+        rounds = [
+            [bare(), *(median(round_trip(client) for _ in range(runs)) for client in clients)] for _ in range(ROUNDS)
+        ]
+        invocations, *trips = np.array(rounds).T
+        added = [np.median(times / invocations) - 1 for times in trips]
+        for endpoint, times, share in zip(server.endpoints, trips, added, strict=True):
+            print(f"{endpoint.split(':')[0]}: {median(times):.0f} us beside {median(invocations):.0f} us, {share:+.1%}")
+        require(max(added) < MAX_OVERHEAD, f"serving adds {MAX_OVERHEAD:.0%} or more")
 
 
 parser = argparse.ArgumentParser(usage=__doc__)
