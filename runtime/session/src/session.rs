@@ -109,7 +109,7 @@ impl Session {
         Ok(stopwatch.times)
     }
 
-    /// For each operator that multiplies and adds on the CPU, the most multiply-adds a second that this session's threads
+    /// For each operator that multiplies and adds on the CPU, the most multiply-adds a second that the threads in use
     /// reach in its number type. It is measured now, in about a tenth of a second, on a bare loop within the cache.
     pub fn peaks(&self) -> Result<Vec<Option<f64>>, Error> {
         crate::peak::of_operators(self.answering())
