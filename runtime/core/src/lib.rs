@@ -32,7 +32,7 @@ mod shape;
 mod target;
 
 pub use custom::{CustomCall, CustomNode, CustomOperator, CustomOperators, CustomTensor};
-pub use edgerun_kernels::{Cpu, Isa, OneThread, Threads};
+pub use edgerun_kernels::{Cpu, Isa, OneThread, Stop, Threads};
 pub use edgerun_model::{Builtin, Model, OpCode, Quantization, TensorType};
 pub use element::Element;
 pub use error::{Error, OperatorError, Problem};

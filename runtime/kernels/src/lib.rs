@@ -30,6 +30,7 @@ pub mod fast;
 mod fixed_point;
 pub mod reference;
 pub mod small;
+mod stop;
 #[cfg(feature = "std")]
 mod thread_pool;
 mod threads;
@@ -41,6 +42,7 @@ mod x86;
 pub use cpu::{Cpu, Isa, UnknownIsa};
 pub use element::{Affine, Input, OutputRange, Quantized, Unaligned, input};
 pub use fixed_point::Multiplier;
+pub use stop::Stop;
 #[cfg(feature = "std")]
 pub use thread_pool::ThreadPool;
 pub use threads::{OneThread, Threads};

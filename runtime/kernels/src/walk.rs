@@ -96,6 +96,21 @@ impl Walk {
             }
         }
     }
+
+    /// Calls `visit` with the positions of each step until it returns true, and tells whether it did.
+    #[inline(always)]
+    pub fn until(&self, mut visit: impl FnMut([usize; 2]) -> bool) -> bool {
+        let strides = self.row_strides();
+        for mut at in self.rows() {
+            for _ in 0..self.row_length() {
+                if visit(at) {
+                    return true;
+                }
+                at = [at[0].wrapping_add_signed(strides[0]), at[1].wrapping_add_signed(strides[1])];
+            }
+        }
+        false
+    }
 }
 
 #[cfg(test)]

@@ -1,12 +1,15 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use edgerun_kernels::{Stop, ThreadPool, Threads};
 
 use crate::Error;
 
 /// Ends invocations early: at a deadline, or when a clone of it is cancelled, from any thread.
 ///
-/// It is looked at before each operator and each turn of a loop. An operator that has begun is finished first.
+/// It is polled before each operator and after the last, so an invocation that ends too late is an error too. On the CPU,
+/// products, recurrent layers and pools also poll it as they go. Other devices finish what they have begun.
 #[derive(Clone, Debug, Default)]
 pub struct Interrupt {
     is_cancelled: Arc<AtomicBool>,
@@ -38,12 +41,17 @@ pub(crate) struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub(crate) fn new(interrupt: Option<&'a Interrupt>, time_limit: Option<std::time::Duration>) -> Self {
+    pub(crate) fn new(interrupt: Option<&'a Interrupt>, time_limit: Option<Duration>) -> Self {
         let limit = time_limit.and_then(|limit| Instant::now().checked_add(limit));
         Self {
             is_cancelled: interrupt.map(|interrupt| &*interrupt.is_cancelled),
             deadline: interrupt.and_then(|interrupt| interrupt.deadline).into_iter().chain(limit).min(),
         }
+    }
+
+    /// Whether anything can end the invocation.
+    pub(crate) fn is_set(&self) -> bool {
+        self.is_cancelled.is_some() || self.deadline.is_some()
     }
 
     /// Why the invocation must end now, if it must.
@@ -52,5 +60,25 @@ impl<'a> Watch<'a> {
             return Some(Error::Cancelled);
         }
         self.deadline.filter(|&deadline| Instant::now() >= deadline).map(|_| Error::DeadlinePassed)
+    }
+}
+
+/// A session's threads for one invocation, with what ends their kernels early.
+pub(crate) struct StoppableThreads<'a> {
+    pub(crate) pool: &'a ThreadPool,
+    pub(crate) stop: Stop<'a>,
+}
+
+impl Threads for StoppableThreads<'_> {
+    fn count(&self) -> usize {
+        self.pool.count()
+    }
+
+    fn broadcast(&self, job: &(dyn Fn() + Sync)) {
+        self.pool.broadcast(job);
+    }
+
+    fn stop(&self) -> Stop<'_> {
+        self.stop
     }
 }

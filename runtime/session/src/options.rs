@@ -87,8 +87,8 @@ impl Options {
         Self { limits: self.limits.with(limit, value), ..self }
     }
 
-    /// Gives each invocation a deadline, this long after its start; see
-    /// [`Session::invoke_until`](crate::Session::invoke_until).
+    /// Gives each invocation a deadline, this long after its start; see [`Interrupt`](crate::Interrupt). In a
+    /// [`Pipeline`](crate::Pipeline), a frame has this long for all its stages together, not counting its waits between them.
     pub fn time_limit(self, duration: Duration) -> Self {
         Self { time_limit: Some(duration), ..self }
     }

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use edgerun_core::{Host, Monitor, Plan};
-use edgerun_kernels::ThreadPool;
+use edgerun_kernels::{Stop, ThreadPool};
 
 use crate::buffer::Buffer;
 use crate::driver::Accelerator;
-use crate::interrupt::Watch;
+use crate::interrupt::{StoppableThreads, Watch};
 use crate::offload::{Guest, Offload};
 use crate::options::Customs;
 use crate::program::Program;
@@ -110,10 +110,11 @@ impl Runner {
             return ran.and_then(|()| watch.verdict().map_or(Ok(()), Err));
         }
         let should_stop = || watch.verdict().is_some();
+        let stop = if watch.is_set() { Stop::when(&should_stop) } else { Stop::never() };
+        let threads = StoppableThreads { pool: threads, stop };
         let mut host = Host::default();
-        host.threads = threads;
+        host.threads = &threads;
         host.monitor = monitor.map(|monitor| monitor as _);
-        host.should_stop = Some(&should_stop);
         host.deputy = self.offload.as_mut().map(|offload| offload as _);
         let ran = plan(&self.program, &self.operators).invoke(&mut self.workspace, host);
         if let Some(offload) = &mut self.offload {

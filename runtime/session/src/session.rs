@@ -96,7 +96,7 @@ impl Session {
         self.run(None, None)
     }
 
-    /// The same, unless `interrupt` ends it early. A model's state is then half updated: [`reset`](Self::reset) it.
+    /// Runs the model once, unless `interrupt` ends it early. A model's state is then half updated: [`reset`](Self::reset) it.
     pub fn invoke_until(&mut self, interrupt: &Interrupt) -> Result<(), Error> {
         self.run(Some(interrupt), None)
     }
@@ -115,13 +115,12 @@ impl Session {
         crate::peak::of_operators(self.answering())
     }
 
-    /// What may end an invocation that starts now.
-    pub(crate) fn watch<'a>(&self, interrupt: Option<&'a Interrupt>) -> Watch<'a> {
-        Watch::new(interrupt, self.main.program.setup.time_limit)
+    pub(crate) fn time_limit(&self) -> Option<Duration> {
+        self.main.program.setup.time_limit
     }
 
     fn run(&mut self, interrupt: Option<&Interrupt>, mut stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
-        let watch = self.watch(interrupt);
+        let watch = Watch::new(interrupt, self.time_limit());
         match self.run_main(watch, stopwatch.as_deref_mut()) {
             Err(Error::Device(trouble)) => self.run_twin(trouble, watch, stopwatch),
             other => other,

@@ -9,6 +9,7 @@ mod limits;
 mod refusals;
 mod session;
 mod shapes;
+mod stopping;
 
 use edgerun::{Error, Model, Session};
 

@@ -94,7 +94,7 @@ mod prelude {
     pub(super) use bytemuck::bytes_of;
     #[cfg(feature = "fast")]
     pub(super) use edgerun_kernels::fast::{self, ByteType};
-    pub(super) use edgerun_kernels::{Affine, OutputRange, Quantized};
+    pub(super) use edgerun_kernels::{Affine, OutputRange, Quantized, Stop};
     pub(super) use edgerun_model::{TensorType, options};
 
     pub(super) use super::{DONE, Flag, REFERENCE, SCALES_TOO_FAR_APART, fast_if, implementation};

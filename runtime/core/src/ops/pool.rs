@@ -60,27 +60,28 @@ fn lower_float(node: &mut Node) -> Result<()> {
     pool.emit(node, REFERENCE, bytes_of(&pool.bounds))
 }
 
-fn run_float(mut call: Call, kernel: fn(&PoolShape, Bounds, Input<f32>, &mut [f32])) -> Outcome {
+fn run_float(mut call: Call, kernel: fn(&PoolShape, Bounds, Input<f32>, &mut [f32], &mut Stop)) -> Outcome {
     let (shape, bounds) = (call.parameter(), *call.parameter());
+    let mut stop = call.stop();
     let (reads, [output]) = call.open();
-    kernel(shape, bounds, reads.get(0), typed(output));
+    kernel(shape, bounds, reads.get(0), typed(output), &mut stop);
     DONE
 }
 
 pub(super) const AVERAGE_FLOAT: Implementation =
-    implementation!(lower_float; "average pool" => |call| run_float(call, pool::average_float));
+    implementation!(lower_float; "average pool" => |call| run_float(call, pool::average_float_until));
 pub(super) const L2_FLOAT: Implementation =
-    implementation!(lower_float; "l2 pool" => |call| run_float(call, pool::root_mean_square));
+    implementation!(lower_float; "l2 pool" => |call| run_float(call, pool::root_mean_square_until));
 
 pub(super) const MAXIMUM_FLOAT: Implementation = implementation!(|node| {
     let pool = Pool::lower(node)?;
     pool.emit(node, fast_if(node, pool.has_fast_maximum()), bytes_of(&pool.bounds))
-}; "max pool" => |call| run_float(call, pool::maximum_float); fast "simd pool" => |call| {
+}; "max pool" => |call| run_float(call, pool::maximum_float_until); fast "simd pool" => |call| {
     run_fast_maximum(call, |bounds: Bounds| [bounds.min.max(f32::MIN), bounds.max])
 });
 
 pub(super) const fn average<T: Quantized>() -> Implementation {
-    implementation!(|node| lower::<T>(node, |pool| size_of::<T>() == 1 && pool.has_fast_average()); "average pool" => |call| run(call, pool::average::<T>) => Form::Average; fast "simd pool" => |mut call| {
+    implementation!(|node| lower::<T>(node, |pool| size_of::<T>() == 1 && pool.has_fast_average()); "average pool" => |call| run(call, pool::average_until::<T>) => Form::Average; fast "simd pool" => |mut call| {
         let (shape, range, workers) = (call.parameter(), *call.parameter(), call.workers());
         let (reads, [output]) = call.open();
         fast::pool::average(workers, shape, ByteType::of::<T>(), range, reads.bytes(0), output);
@@ -89,7 +90,7 @@ pub(super) const fn average<T: Quantized>() -> Implementation {
 }
 
 pub(super) const fn maximum<T: Quantized>() -> Implementation {
-    implementation!(|node| lower::<T>(node, |pool| pool.has_fast_maximum()); "max pool" => |call| run(call, pool::maximum::<T>) => Form::Maximum; fast "simd pool" => |call| {
+    implementation!(|node| lower::<T>(node, |pool| pool.has_fast_maximum()); "max pool" => |call| run(call, pool::maximum_until::<T>) => Form::Maximum; fast "simd pool" => |call| {
         run_fast_maximum(call, |range: OutputRange| [range.min, range.max].map(T::saturate))
     })
 }
@@ -101,10 +102,11 @@ fn lower<T: Quantized>(node: &mut Node, has_fast: fn(&Pool) -> bool) -> Result<(
     pool.emit(node, fast_if(node, has_fast(&pool)), bytes_of(&range))
 }
 
-fn run<T: Quantized>(mut call: Call, kernel: fn(&PoolShape, OutputRange, Input<T>, &mut [T])) -> Outcome {
+fn run<T: Quantized>(mut call: Call, kernel: fn(&PoolShape, OutputRange, Input<T>, &mut [T], &mut Stop)) -> Outcome {
     let (shape, range) = (call.parameter(), *call.parameter());
+    let mut stop = call.stop();
     let (reads, [output]) = call.open();
-    kernel(shape, range, reads.get(0), typed(output));
+    kernel(shape, range, reads.get(0), typed(output), &mut stop);
     DONE
 }
 

@@ -1,7 +1,7 @@
 //! What a kernel is handed: its parameters, and its operands as slices.
 
 use bytemuck::Pod;
-use edgerun_kernels::{Cpu, Input, Threads};
+use edgerun_kernels::{Cpu, Input, Stop, Threads};
 
 use super::record::{Operand, Space};
 use crate::error::Result;
@@ -79,7 +79,6 @@ pub(crate) struct Call<'a> {
     pub(crate) memory: &'a mut [u8],
     #[cfg_attr(not(feature = "fast"), expect(dead_code))]
     pub(crate) cpu: Cpu,
-    #[cfg_attr(not(feature = "fast"), expect(dead_code))]
     pub(crate) threads: &'a dyn Threads,
 }
 
@@ -94,6 +93,11 @@ impl<'a> Call<'a> {
     #[cfg(feature = "fast")]
     pub(crate) fn workers(&self) -> edgerun_kernels::fast::Workers<'a> {
         edgerun_kernels::fast::Workers { cpu: self.cpu, threads: self.threads }
+    }
+
+    /// What a long kernel polls. One that gives up just returns, and the plan's loop reports it.
+    pub(crate) fn stop(&self) -> Stop<'a> {
+        self.threads.stop()
     }
 
     pub(crate) fn write_count(&self) -> usize {

@@ -42,6 +42,9 @@ pub trait Monitor {
 #[non_exhaustive]
 pub struct Host<'a> {
     /// The threads. Any number works, but no more are used than the plan was made for.
+    ///
+    /// Their [`stop`](Threads::stop) is polled before each step, within long ones, and after the last. Once it is due, the
+    /// invocation ends with [`Error::Stopped`].
     pub threads: &'a dyn Threads,
     /// Who is told of progress.
     pub monitor: Option<&'a mut dyn Monitor>,
@@ -184,8 +187,9 @@ impl<'a> Plan<'a> {
         check_buffer(workspace, self.workspace_length())?;
         let steps = self.step_bytes();
         let (mut rest, mut iterations, mut work) = (steps, 0, self.header.work);
+        let stop = host.threads.stop();
         while !rest.is_empty() {
-            if host.should_stop.is_some_and(|should_stop| should_stop()) {
+            if stop.is_due() || host.should_stop.is_some_and(|should_stop| should_stop()) {
                 return Err(Error::Stopped);
             }
             let offset = (steps.len() - rest.len()) as u32;
@@ -256,7 +260,8 @@ impl<'a> Plan<'a> {
                 monitor.step_done(step);
             }
         }
-        Ok(())
+        // The last step may have given up, or have finished too late.
+        if stop.is_due() { Err(Error::Stopped) } else { Ok(()) }
     }
 }
 

@@ -6,16 +6,21 @@ use super::bytes::load;
 use super::simd::{LANES, Simd};
 use super::{ByteType, Workers};
 use crate::reference::pool::PoolShape;
-use crate::{Input, OutputRange};
+use crate::{Input, OutputRange, Stop};
 
 /// The most taps that [`average`] takes: up to here, a float32 division truncates to the exact quotient.
 pub const MAX_AVERAGED: usize = 1 << 15;
 
-/// Calls `work` on whole output rows, with the number of the first.
-fn in_rows<T: Send>(workers: Workers, shape: &PoolShape, output: &mut [T], work: &(dyn Fn(usize, &mut [T]) + Sync)) {
+/// Work on whole output rows, given the number of the first.
+type RowWork<'a, T> = &'a (dyn Fn(usize, &mut [T], Stop) + Sync);
+
+fn in_rows<T: Send>(workers: Workers, shape: &PoolShape, output: &mut [T], work: RowWork<T>) {
+    let stop = workers.threads.stop().for_job(output.len().saturating_mul(shape.window.size()));
     let line = (shape.window.columns.output * shape.channels) as usize;
     workers.split(output, line, (48 << 10) / size_of::<T>() / shape.window.size(), &|start, output| {
-        work(start / line, output)
+        if !stop.is_due() {
+            work(start / line, output, stop);
+        }
     });
 }
 
@@ -29,7 +34,7 @@ pub fn average(
     output: &mut [u8],
 ) {
     let channels = shape.channels as usize;
-    in_rows(workers, shape, output, &|first, output| {
+    in_rows(workers, shape, output, &|first, output, mut stop| {
         dispatch!(workers.cpu, |simd| {
             for (patch, results) in shape.window.patches_from(first).zip(output.chunks_exact_mut(channels)) {
                 let (count, unsigned) = (patch.count().max(1) as i32, bytes.unsigned());
@@ -51,6 +56,9 @@ pub fn average(
                         simd.truncate(simd.div_floats(simd.to_floats(biased), simd.floats([count as f32; LANES])))
                     },);
                     simd.store::<2>(means, range.into(), results);
+                }
+                if stop.is_due_after(count as usize * channels) {
+                    return;
                 }
             }
         })
@@ -75,8 +83,10 @@ pub fn maximum<T: Pod + PartialOrd + Send + Sync>(
         [min, max]: [T; 2],
         input: Input<T>,
         output: &mut [T],
+        mut stop: Stop,
     ) {
         let channels = shape.channels as usize;
+        let patch_work = shape.window.size().saturating_mul(channels);
         for (patch, results) in shape.window.patches_from(first).zip(output.chunks_exact_mut(channels)) {
             // The last block steps back to be whole.
             for start in (0..channels).step_by(N).map(|start| start.min(channels - N)) {
@@ -94,14 +104,17 @@ pub fn maximum<T: Pod + PartialOrd + Send + Sync>(
                     *result = if largest > max { max } else { largest };
                 }
             }
+            if stop.is_due_after(patch_work) {
+                return;
+            }
         }
     }
-    in_rows(workers, shape, output, &|first, output| {
+    in_rows(workers, shape, output, &|first, output, stop| {
         vectorized!(
             workers.cpu,
             match size_of::<T>() == 1 && shape.channels >= 64 {
-                true => in_blocks::<64, T>(shape, first, bounds, input, output),
-                false => in_blocks::<MIN_CHANNELS, T>(shape, first, bounds, input, output),
+                true => in_blocks::<64, T>(shape, first, bounds, input, output, stop),
+                false => in_blocks::<MIN_CHANNELS, T>(shape, first, bounds, input, output, stop),
             }
         )
     });

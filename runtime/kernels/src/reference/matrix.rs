@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::arithmetic::{Arithmetic, Bounds, Dynamic, Float, quantize_dynamically};
-use crate::{Affine, ConvShape, Input, Walk, Window};
+use crate::{Affine, ConvShape, Input, Stop, Walk, Window};
 
 #[inline(always)]
 fn dot<A: Arithmetic>(arithmetic: &A, sum: A::Sum, values: Input<A::Value>, weights: Input<A::Weight>) -> A::Sum {
@@ -18,6 +18,18 @@ pub fn conv<A: Arithmetic>(
     filter: Input<A::Weight>,
     output: &mut [A::Output],
 ) {
+    conv_until(shape, arithmetic, input, filter, output, &mut Stop::never());
+}
+
+/// [`conv`], which gives up once `stop` is due.
+pub fn conv_until<A: Arithmetic>(
+    shape: &ConvShape,
+    arithmetic: &A,
+    input: Input<A::Value>,
+    filter: Input<A::Weight>,
+    output: &mut [A::Output],
+    stop: &mut Stop,
+) {
     let channels = shape.input_channels as usize;
     let depth = channels / shape.groups as usize;
     let group_outputs = (shape.output_channels / shape.groups) as usize;
@@ -30,6 +42,9 @@ pub fn conv<A: Arithmetic>(
             });
             *result = arithmetic.finish(sum, channel);
         }
+        if stop.is_due_after(filter.len()) {
+            return;
+        }
     }
 }
 
@@ -41,6 +56,18 @@ pub fn depthwise<A: Arithmetic>(
     filter: Input<A::Weight>,
     output: &mut [A::Output],
 ) {
+    depthwise_until(shape, arithmetic, input, filter, output, &mut Stop::never());
+}
+
+/// [`depthwise`], which gives up once `stop` is due.
+pub fn depthwise_until<A: Arithmetic>(
+    shape: &ConvShape,
+    arithmetic: &A,
+    input: Input<A::Value>,
+    filter: Input<A::Weight>,
+    output: &mut [A::Output],
+    stop: &mut Stop,
+) {
     let (inputs, outputs) = (shape.input_channels as usize, shape.output_channels as usize);
     let multiplier = outputs / inputs;
     for (patch, results) in shape.window.patches().zip(output.chunks_exact_mut(outputs)) {
@@ -50,6 +77,9 @@ pub fn depthwise<A: Arithmetic>(
                 arithmetic.accumulate(sum, input[pixel * inputs + source].get(), filter[tap * outputs + channel].get())
             });
             *result = arithmetic.finish(sum, channel);
+        }
+        if stop.is_due_after(filter.len()) {
+            return;
         }
     }
 }
@@ -61,6 +91,18 @@ pub fn transposed_conv<A: Arithmetic>(
     input: Input<A::Value>,
     filter: Input<A::Weight>,
     output: &mut [A::Output],
+) {
+    transposed_conv_until(shape, arithmetic, input, filter, output, &mut Stop::never());
+}
+
+/// [`transposed_conv`], which gives up once `stop` is due.
+pub fn transposed_conv_until<A: Arithmetic>(
+    shape: &ConvShape,
+    arithmetic: &A,
+    input: Input<A::Value>,
+    filter: Input<A::Weight>,
+    output: &mut [A::Output],
+    stop: &mut Stop,
 ) {
     let (Window { rows, columns, .. }, depth) = (shape.window, shape.input_channels as usize);
     for (pixel, results) in output.chunks_exact_mut(shape.output_channels as usize).enumerate() {
@@ -78,6 +120,9 @@ pub fn transposed_conv<A: Arithmetic>(
             }
             *result = arithmetic.finish(sum, channel);
         }
+        if stop.is_due_after(filter.len()) {
+            return;
+        }
     }
 }
 
@@ -89,9 +134,24 @@ pub fn fully_connected<A: Arithmetic>(
     weights: Input<A::Weight>,
     output: &mut [A::Output],
 ) {
+    fully_connected_until(depth, arithmetic, input, weights, output, &mut Stop::never());
+}
+
+/// [`fully_connected`], which gives up once `stop` is due.
+pub fn fully_connected_until<A: Arithmetic>(
+    depth: usize,
+    arithmetic: &A,
+    input: Input<A::Value>,
+    weights: Input<A::Weight>,
+    output: &mut [A::Output],
+    stop: &mut Stop,
+) {
     for (values, results) in input.chunks_exact(depth).zip(output.chunks_exact_mut(weights.len() / depth)) {
         for (channel, (result, weights)) in results.iter_mut().zip(weights.chunks_exact(depth)).enumerate() {
             *result = arithmetic.finish(dot(arithmetic, A::Sum::default(), values, weights), channel);
+        }
+        if stop.is_due_after(weights.len()) {
+            return;
         }
     }
 }
@@ -118,18 +178,31 @@ pub fn batch_matmul<A: Arithmetic>(
     right: Input<A::Weight>,
     output: &mut [A::Output],
 ) {
+    batch_matmul_until(shape, arithmetic, left, right, output, &mut Stop::never());
+}
+
+/// [`batch_matmul`], which gives up once `stop` is due.
+pub fn batch_matmul_until<A: Arithmetic>(
+    shape: &MatMulShape,
+    arithmetic: &A,
+    left: Input<A::Value>,
+    right: Input<A::Weight>,
+    output: &mut [A::Output],
+    stop: &mut Stop,
+) {
     let (depth, [left_step, right_step]) =
         (shape.products.count(), shape.products.row_strides().map(|step| step as usize));
     let mut next = 0;
-    shape.batches.for_each(|pair| {
-        shape.results.for_each(|start| {
+    shape.batches.until(|pair| {
+        shape.results.until(|start| {
             let (left, right) = (&left[pair[0] + start[0]..], &right[pair[1] + start[1]..]);
             let sum = (0..depth).fold(A::Sum::default(), |sum, at| {
                 arithmetic.accumulate(sum, left[at * left_step].get(), right[at * right_step].get())
             });
             output[next] = arithmetic.finish(sum, next % shape.columns as usize);
             next += 1;
-        });
+            stop.is_due_after(depth)
+        })
     });
 }
 
@@ -138,16 +211,29 @@ pub fn batch_matmul_dynamic(
     shape: &MatMulShape,
     asymmetric: bool,
     left: Input<f32>,
+    right: (Input<i8>, Input<f32>),
+    output: &mut [f32],
+    scratch: &mut [i8],
+) {
+    batch_matmul_dynamic_until(shape, asymmetric, left, right, output, scratch, &mut Stop::never());
+}
+
+/// [`batch_matmul_dynamic`], which gives up once `stop` is due.
+pub fn batch_matmul_dynamic_until(
+    shape: &MatMulShape,
+    asymmetric: bool,
+    left: Input<f32>,
     (right, weight_scales): (Input<i8>, Input<f32>),
     output: &mut [f32],
     scratch: &mut [i8],
+    stop: &mut Stop,
 ) {
     let [left_step, right_step] = shape.products.row_strides().map(|step| step as usize);
     let mut arithmetic =
         Dynamic { input: Affine::zeroed(), weight_scales, float: Float { bias: &[], bounds: Bounds::NONE } };
     let mut next = 0;
-    shape.batches.for_each(|pair| {
-        shape.results.for_each(|start| {
+    shape.batches.until(|pair| {
+        shape.results.until(|start| {
             let column = next % shape.columns as usize;
             if column == 0 {
                 let row = left[pair[0] + start[0]..].iter().step_by(left_step).take(scratch.len());
@@ -157,6 +243,7 @@ pub fn batch_matmul_dynamic(
             let sum = products.fold(0, |sum, (&value, weight)| arithmetic.accumulate(sum, value, weight.get()));
             output[next] = arithmetic.finish(sum, column);
             next += 1;
-        });
+            stop.is_due_after(scratch.len())
+        })
     });
 }

@@ -7,6 +7,7 @@ mod worker;
 use std::collections::VecDeque;
 use std::sync::{Arc, Barrier, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use wiring::Wiring;
 use worker::Worker;
@@ -46,6 +47,8 @@ struct Frame {
     stages: Vec<StageReport>,
     /// How many devices have failed it in its present stage.
     failures: usize,
+    /// How long it has been worked on, which the time limit applies to.
+    time_used: Duration,
     error: Option<Error>,
 }
 
@@ -130,6 +133,7 @@ impl Pipeline {
             tensors: wiring.new_tensors(),
             stages: Vec::with_capacity(stages.len()),
             failures: 0,
+            time_used: Duration::ZERO,
             error: None,
         };
         let mut pipeline = Self {
@@ -243,6 +247,7 @@ impl Pipeline {
         }
         frame.number = self.submitted;
         frame.stages.clear();
+        frame.time_used = Duration::ZERO;
         self.submitted += 1;
         self.shared.put(0, frame);
         Ok(())

@@ -2,10 +2,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Frame, Shared, StageReport, Wiring};
 use crate::driver::Accelerator;
+use crate::interrupt::Watch;
 use crate::{Error, Session};
 
 /// How often a worker that stands aside looks whether its device is back, or the others' have gone too.
@@ -26,8 +27,10 @@ impl Worker {
         // stage has this worker alone, and every frame passes it, even one that has failed.
         let mut turn = self.session.has_state().then_some(0);
         while let Some(mut frame) = self.next_frame(turn) {
+            let start = Instant::now();
             // A caller's own operator can panic, and the frame must still come out.
             let outcome = catch_unwind(AssertUnwindSafe(|| self.run(&mut frame))).unwrap_or(Err(Error::WorkerPanicked));
+            frame.time_used += start.elapsed();
             let next = match outcome {
                 Ok(false) => self.stage,
                 Ok(true) => self.stage + 1,
@@ -74,7 +77,8 @@ impl Worker {
         for (index, &slot) in reads.iter().enumerate() {
             self.session.input_bytes_mut(index)?.copy_from_slice(&frame.tensors[slot]);
         }
-        let watch = self.session.watch(None);
+        let time_left = self.session.time_limit().map(|limit| limit.saturating_sub(frame.time_used));
+        let watch = Watch::new(None, time_left);
         match self.session.run_main(watch, None) {
             Err(Error::Device(_)) if frame.failures < self.peers.len() && self.another_device_is_well() => {
                 return Ok(false);

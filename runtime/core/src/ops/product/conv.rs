@@ -95,11 +95,12 @@ impl<const DEPTHWISE: bool> Loop for Convolution<DEPTHWISE> {
         input: Input<A::Value>,
         filter: Input<A::Weight>,
         output: &mut [A::Output],
+        stop: &mut Stop,
     ) {
         if DEPTHWISE {
-            matrix::depthwise(shape, arithmetic, input, filter, output);
+            matrix::depthwise_until(shape, arithmetic, input, filter, output, stop);
         } else {
-            matrix::conv(shape, arithmetic, input, filter, output);
+            matrix::conv_until(shape, arithmetic, input, filter, output, stop);
         }
     }
 }

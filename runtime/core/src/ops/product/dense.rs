@@ -74,8 +74,9 @@ impl Loop for FullyConnected {
         input: Input<A::Value>,
         weights: Input<A::Weight>,
         output: &mut [A::Output],
+        stop: &mut Stop,
     ) {
-        matrix::fully_connected(*depth as usize, arithmetic, input, weights, output);
+        matrix::fully_connected_until(*depth as usize, arithmetic, input, weights, output, stop);
     }
 }
 

@@ -57,8 +57,9 @@ impl Loop for BatchMatMul {
         left: Input<A::Value>,
         right: Input<A::Weight>,
         output: &mut [A::Output],
+        stop: &mut Stop,
     ) {
-        matrix::batch_matmul(shape, arithmetic, left, right, output);
+        matrix::batch_matmul_until(shape, arithmetic, left, right, output, stop);
     }
 }
 
@@ -73,8 +74,10 @@ impl BatchMatMul {
         )
     }; "dynamic range" => |mut call| {
         let (shape, asymmetric) = (call.parameter(), *call.parameter::<u32>() == 1);
+        let mut stop = call.stop();
         let (reads, [output, scratch]) = call.open();
-        matrix::batch_matmul_dynamic(shape, asymmetric, reads.get(0), (reads.get(1), reads.get(2)), typed(output), typed(scratch));
+        let right = (reads.get(1), reads.get(2));
+        matrix::batch_matmul_dynamic_until(shape, asymmetric, reads.get(0), right, typed(output), typed(scratch), &mut stop);
         DONE
     });
 }

@@ -81,6 +81,7 @@ pub(super) trait Loop {
         input: Input<A::Value>,
         weights: Input<A::Weight>,
         output: &mut [A::Output],
+        stop: &mut Stop,
     );
 }
 
@@ -117,8 +118,9 @@ pub(super) const fn float<L: Loop>() -> Implementation {
 
 fn run_float<L: Loop>(mut call: Call) -> Outcome {
     let (shape, bounds) = (call.parameter(), *call.parameter());
+    let mut stop = call.stop();
     let (reads, [output]) = call.open();
-    L::run(shape, &Float { bias: reads.get(2), bounds }, reads.get(0), reads.get(1), typed(output));
+    L::run(shape, &Float { bias: reads.get(2), bounds }, reads.get(0), reads.get(1), typed(output), &mut stop);
     DONE
 }
 
@@ -197,9 +199,10 @@ pub(super) const fn int16<L: Loop, W: Quantized>() -> Implementation {
 
 fn run_integer<L: Loop, T: Quantized, W: Quantized, S: Accumulator>(mut call: Call) -> Outcome {
     let (shape, zero_points) = (call.parameter(), *call.parameter());
+    let mut stop = call.stop();
     let (reads, [output]) = call.open();
     let arithmetic = Integer::<T, W, S, L::Factor>::new(zero_points, reads.get(2), reads.get(3));
-    L::run(shape, &arithmetic, reads.get(0), reads.get(1), typed(output));
+    L::run(shape, &arithmetic, reads.get(0), reads.get(1), typed(output), &mut stop);
     DONE
 }
 
@@ -221,6 +224,7 @@ fn lower_dynamic<L: RowLoop>(node: &mut Node) -> Result<()> {
 
 fn run_dynamic<L: Loop>(mut call: Call) -> Outcome {
     let (shape, bounds, [count, asymmetric]) = (call.parameter(), *call.parameter(), *call.parameter::<[u32; 2]>());
+    let mut stop = call.stop();
     let (reads, [output, scratch]) = call.open();
     let (output, quantized) = (typed::<f32>(output), typed::<i8>(scratch));
     let row_length = output.len() / count as usize;
@@ -228,7 +232,10 @@ fn run_dynamic<L: Loop>(mut call: Call) -> Outcome {
     {
         let input = quantize_dynamically(values.iter().map(|value| value.get()), asymmetric == 1, quantized);
         let arithmetic = Dynamic { input, weight_scales: reads.get(3), float: Float { bias: reads.get(2), bounds } };
-        L::run(shape, &arithmetic, edgerun_kernels::input(quantized), reads.get(1), results);
+        L::run(shape, &arithmetic, edgerun_kernels::input(quantized), reads.get(1), results, &mut stop);
+        if stop.is_due_after(values.len()) {
+            break;
+        }
     }
     DONE
 }

@@ -126,8 +126,9 @@ impl Loop for TransposedConv {
         input: Input<A::Value>,
         filter: Input<A::Weight>,
         output: &mut [A::Output],
+        stop: &mut Stop,
     ) {
-        matrix::transposed_conv(shape, arithmetic, input, filter, output);
+        matrix::transposed_conv_until(shape, arithmetic, input, filter, output, stop);
     }
 }
 

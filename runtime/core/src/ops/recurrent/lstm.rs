@@ -127,6 +127,7 @@ fn lower_float(node: &mut Node) -> Result<()> {
 fn run_float(mut call: Call) -> Outcome {
     let settings = call.parameter::<float_lstm::Lstm>();
     let (gate_scales, projection_scale) = (call.parameter::<[[f32; 3]; 4]>(), *call.parameter());
+    let mut stop = call.stop();
     let (reads, [hidden, cell, output, sums, quantized]) = call.open();
     let gates = core::array::from_fn(|gate| {
         let [input_weights, hidden_weights, peephole] =
@@ -144,12 +145,13 @@ fn run_float(mut call: Call) -> Outcome {
         projection: weights(&reads, PROJECTION, projection_scale),
         projection_bias: reads.get(PROJECTION_BIAS),
     };
-    settings.run(
+    settings.run_until(
         &constants,
         reads.get(0),
         (typed(hidden), typed(cell)),
         typed(output),
         (typed(sums), typed(quantized)),
+        &mut stop,
     );
     DONE
 }
@@ -198,6 +200,7 @@ fn lower_int8(node: &mut Node) -> Result<()> {
 
 fn run_int8(mut call: Call) -> Outcome {
     let layer = call.parameter();
+    let mut stop = call.stop();
     let (reads, [hidden, cell, output]) = call.open();
     let gates = GATES.map(|[input_weights, hidden_weights, peephole, bias, _]| lstm::Gate {
         input_weights: reads.get(input_weights),
@@ -205,6 +208,6 @@ fn run_int8(mut call: Call) -> Outcome {
         peephole: reads.get(peephole),
         bias: reads.get(bias),
     });
-    lstm::lstm(layer, &gates, reads.get(0), (typed(hidden), typed(cell)), typed(output));
+    lstm::lstm_until(layer, &gates, reads.get(0), (typed(hidden), typed(cell)), typed(output), &mut stop);
     DONE
 }

@@ -52,9 +52,10 @@ pub(in crate::ops) const FLOAT: Implementation = implementation!(|node| {
 }; "svdf" => |mut call| {
     let (shape, settings) = (call.parameter::<Svdf>(), (*call.parameter(), *call.parameter::<u32>() == 1));
     let [features, times] = *call.parameter::<[f32; 2]>();
+    let mut stop = call.stop();
     let (reads, [state, output, scratch]) = call.open();
     let constants = (weights(&reads, 1, features), weights(&reads, 2, times), reads.get(3));
-    shape.float(settings, constants, reads.get(0), [typed(state), typed(output)], typed(scratch));
+    shape.float_until(settings, constants, reads.get(0), [typed(state), typed(output)], typed(scratch), &mut stop);
     DONE
 });
 
@@ -79,7 +80,9 @@ pub(in crate::ops) const INT8: Implementation = implementation!(|node| {
     )
 }; "svdf" => |mut call| {
     let (shape, scales) = (call.parameter::<Svdf>(), call.parameter());
+    let mut stop = call.stop();
     let (reads, [state, output]) = call.open();
-    shape.int8(scales, (reads.get(1), reads.get(2), reads.get(3)), reads.get(0), typed(state), typed(output));
+    let constants = (reads.get(1), reads.get(2), reads.get(3));
+    shape.int8_until(scales, constants, reads.get(0), typed(state), typed(output), &mut stop);
     DONE
 });

@@ -160,13 +160,25 @@ impl Conv {
         self.numbers.operands(self.layout())
     }
 
+    /// The multiply-adds that go into one result, padding included.
+    fn depth(&self) -> usize {
+        self.sizes.offsets as usize * self.sizes.burst_depth as usize
+    }
+
+    /// The multiply-adds for one image, padding included.
+    pub fn image_work(&self) -> usize {
+        let Window { rows, columns, .. } = self.band.window;
+        let results = rows.output as usize * columns.output as usize * self.channels as usize;
+        results.saturating_mul(self.depth())
+    }
+
     /// The bytes of scratch that [`Conv::run`] needs.
     pub fn scratch_length(&self) -> u64 {
         u64::from(self.sizes.scratch) * u64::from(self.threads)
     }
 
     /// Runs on what [`Conv::pack`] wrote. The CPU must have the instruction set that it was laid out for. `scale` is the
-    /// input's in dynamic range, and is not used otherwise.
+    /// input's in dynamic range, and is not used otherwise. It gives up once the threads' [`Stop`](crate::Stop) is due.
     pub fn run(
         &self,
         workers: Workers,
@@ -181,11 +193,18 @@ impl Conv {
             ((columns.output * self.channels) as usize * self.numbers.sizes()[1], self.band.rows as usize);
         let (packed, conversion) = (self.unpack(packed), self.numbers.conversion(self.layout()));
         let images = input.chunks_exact(self.band.image_length());
+        let image_work = self.image_work();
+        let mut stop = workers.threads.stop();
+        // No count of work passes from one band to the next, so each starts with a poll.
+        let band_stop = stop.for_job(image_work);
         for (image, results) in images.zip(output.chunks_exact_mut(rows.output as usize * line)) {
             workers.share(
                 (results, band_rows * line),
                 (scratch, self.sizes.scratch as usize),
                 &|index, results, buffer| {
+                    if band_stop.is_due() {
+                        return;
+                    }
                     let rows = index * band_rows..index * band_rows + results.len() / line;
                     if self.sizes.reads_in_place == 1 {
                         return self.sweep(
@@ -193,16 +212,20 @@ impl Conv {
                             &packed,
                             (&image[rows.start * self.band.line_length()..], scale),
                             results,
+                            band_stop,
                         );
                     }
                     let (band, rest) = buffer.split_at_mut(self.band.length());
                     dispatch!(cpu, |simd| self.band.fill(simd, conversion, image, rows, band));
                     match self.method() {
                         Method::Strips => self.sweep_strips(cpu, &packed, band, rest, results),
-                        _ => self.sweep(cpu, &packed, (band, scale), results),
+                        _ => self.sweep(cpu, &packed, (band, scale), results, band_stop),
                     }
                 },
             );
+            if stop.is_due_after(image_work) {
+                return;
+            }
         }
     }
 }

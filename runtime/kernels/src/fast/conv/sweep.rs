@@ -4,12 +4,19 @@ use super::finish::Target;
 use super::pack::Packed;
 use super::tiles::{GROUP, Pass};
 use super::{Conv, Method, Sizes};
-use crate::Cpu;
 use crate::fast::layout::Operands;
 use crate::fast::simd::Simd;
+use crate::{Cpu, Stop};
 
 impl Conv {
-    pub(super) fn sweep(&self, cpu: Cpu, packed: &Packed, (band, scale): (&[u8], f32), results: &mut [u8]) {
+    pub(super) fn sweep(
+        &self,
+        cpu: Cpu,
+        packed: &Packed,
+        (band, scale): (&[u8], f32),
+        results: &mut [u8],
+        mut stop: Stop,
+    ) {
         let (method, operands, result_size) = (self.method(), self.operands(), self.numbers.sizes()[1]);
         let Sizes { value, width, room, burst, tap_depth, panels, .. } = self.sizes;
         let [size, width, room, burst, covered] = [value, width, room, burst, self.covered].map(|count| count as usize);
@@ -29,6 +36,7 @@ impl Conv {
             if method == Method::Matrix { 0 } else { (panels as usize - 1).saturating_mul(width).saturating_mul(size) };
         let reach = packed.furthest_offset.saturating_add(last_panel).saturating_add(tile);
         let (mut origins, mut starts) = ([0; GROUP], [0; GROUP]);
+        let panel_work = (group_size * width).saturating_mul(self.depth());
 
         for (results, places) in results.chunks_mut(group_size * pitch).zip(packed.origins.chunks(group_size)) {
             let pixels = if results.len() == places.len() * pitch { places.len() } else { results.len() / pitch };
@@ -78,6 +86,9 @@ impl Conv {
                             _ => pass.depthwise(simd, operands),
                         }
                     });
+                    if stop.is_due_after(panel_work) {
+                        return;
+                    }
                 }
             }
         }

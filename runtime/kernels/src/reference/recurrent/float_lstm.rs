@@ -3,9 +3,9 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{Activation, Sequences, Weights};
-use crate::Input;
 use crate::reference::arithmetic::Bounds;
 use crate::reference::real::logistic;
+use crate::{Input, Stop};
 
 /// The shape and the settings of a layer.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -85,11 +85,24 @@ impl Lstm {
         input: Input<f32>,
         state: (&mut [f32], &mut [f32]),
         output: &mut [f32],
+        scratch: (&mut [f32], &mut [i8]),
+    ) {
+        self.run_until(constants, input, state, output, scratch, &mut Stop::never());
+    }
+
+    /// [`run`](Self::run), which gives up once `stop` is due.
+    pub fn run_until(
+        &self,
+        constants: &Constants,
+        input: Input<f32>,
+        state: (&mut [f32], &mut [f32]),
+        output: &mut [f32],
         (sums, quantized): (&mut [f32], &mut [i8]),
+        stop: &mut Stop,
     ) {
         let (Constants { gates, projection, projection_bias }, asymmetric) = (constants, self.asymmetric == 1);
         let (cells, is_coupled) = (self.shape.cells as usize, gates[0].input_weights.is_empty());
-        self.shape.run(input, state, output, |values, hidden, cell, results| {
+        self.shape.run(input, state, output, stop, |values, hidden, cell, results| {
             for (gate, sums) in gates.iter().zip(sums.chunks_exact_mut(cells)).skip(is_coupled.into()) {
                 gate.sum([values, crate::input(hidden), crate::input(cell)], asymmetric, quantized, sums);
             }

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::Sequences;
 use crate::fixed_point::round_shift;
 use crate::reference::transcendental::Fixed;
-use crate::{Input, Multiplier, OutputRange, Quantized};
+use crate::{Input, Multiplier, OutputRange, Quantized, Stop};
 
 type Short = Fixed<15>;
 
@@ -64,8 +64,20 @@ pub(super) fn dot(values: Input<i8>, zero_point: i32, weights: Input<i8>) -> i32
 
 /// Runs the sequences in `input`, continuing from the hidden and the cell `state`.
 pub fn lstm(layer: &Lstm, gates: &[Gate; 4], input: Input<i8>, state: (&mut [i8], &mut [i16]), output: &mut [i8]) {
+    lstm_until(layer, gates, input, state, output, &mut Stop::never());
+}
+
+/// [`lstm`], which gives up once `stop` is due.
+pub fn lstm_until(
+    layer: &Lstm,
+    gates: &[Gate; 4],
+    input: Input<i8>,
+    state: (&mut [i8], &mut [i16]),
+    output: &mut [i8],
+    stop: &mut Stop,
+) {
     let is_coupled = gates[0].input_weights.is_empty();
-    layer.shape.run(input, state, output, |values, hidden, cell, results| {
+    layer.shape.run(input, state, output, stop, |values, hidden, cell, results| {
         for (index, (result, cell)) in results.iter_mut().zip(cell).enumerate() {
             let gate = |number: usize, cell: i16| {
                 let ([from_input, from_hidden, from_cell], gate) = (layer.gate_multipliers[number], &gates[number]);

@@ -8,6 +8,8 @@ mod weights;
 use bytemuck::{Pod, Zeroable};
 pub use weights::{Activation, Weights};
 
+use crate::Stop;
+
 /// The shape of an LSTM layer.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -35,16 +37,22 @@ impl Sequences {
         input: &[I],
         (hidden, cell): (&mut [H], &mut [C]),
         output: &mut [H],
+        stop: &mut Stop,
         mut step: impl FnMut(&[I], &[H], &mut [C], &mut [H]),
     ) {
         let [batches, steps, inputs, cells, outputs] =
             [self.batches, self.steps, self.inputs, self.cells, self.outputs].map(|count| count as usize);
+        // Each of the four gates has a row of weights for each cell.
+        let step_work = cells.saturating_mul(inputs + outputs).saturating_mul(4);
         for (batch, (hidden, cell)) in hidden.chunks_exact_mut(outputs).zip(cell.chunks_exact_mut(cells)).enumerate() {
             for time in 0..steps {
                 let row = if self.time_major == 1 { time * batches + batch } else { batch * steps + time };
                 let results = &mut output[row * outputs..][..outputs];
                 step(&input[row * inputs..][..inputs], hidden, cell, results);
                 hidden.copy_from_slice(results);
+                if stop.is_due_after(step_work) {
+                    return;
+                }
             }
         }
     }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{Activation, Weights};
-use crate::{Input, Multiplier, OutputRange, Quantized};
+use crate::{Input, Multiplier, OutputRange, Quantized, Stop};
 
 /// The shape of a layer. Its state is batch, filter, memory, with the newest value last.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -34,6 +34,12 @@ pub struct Scales {
 }
 
 impl Svdf {
+    /// The multiply-adds for one entry of the batch.
+    fn work(&self) -> usize {
+        let filters = (self.units * self.rank) as usize;
+        filters.saturating_mul(self.inputs as usize + self.memory as usize)
+    }
+
     /// For each entry of the batch: forgets the oldest responses, and yields its input, its state and its output.
     fn advance<'a, I, S: Copy, O>(
         &self,
@@ -49,11 +55,24 @@ impl Svdf {
     /// On float32 values. `scratch` is as long as one input.
     pub fn float(
         &self,
+        settings: (Activation, bool),
+        constants: (Weights, Weights, Input<f32>),
+        input: Input<f32>,
+        written: [&mut [f32]; 2],
+        scratch: &mut [i8],
+    ) {
+        self.float_until(settings, constants, input, written, scratch, &mut Stop::never());
+    }
+
+    /// [`float`](Self::float), which gives up once `stop` is due.
+    pub fn float_until(
+        &self,
         (activation, asymmetric): (Activation, bool),
         (features, times, bias): (Weights, Weights, Input<f32>),
         input: Input<f32>,
         [state, output]: [&mut [f32]; 2],
         scratch: &mut [i8],
+        stop: &mut Stop,
     ) {
         let (rank, memory) = (self.rank as usize, self.memory as usize);
         for ((values, state), results) in self.advance(input, state, output) {
@@ -69,6 +88,9 @@ impl Svdf {
                 let sum = (unit * rank..(unit + 1) * rank).fold(0.0, |sum, filter| sum + response(filter));
                 *result = activation.apply(sum + bias.get(unit).map_or(0.0, |bias| bias.get()));
             }
+            if stop.is_due_after(self.work()) {
+                return;
+            }
         }
     }
 
@@ -76,10 +98,23 @@ impl Svdf {
     pub fn int8(
         &self,
         scales: &Scales,
+        constants: (Input<i8>, Input<i16>, Input<i32>),
+        input: Input<i8>,
+        state: &mut [i16],
+        output: &mut [i8],
+    ) {
+        self.int8_until(scales, constants, input, state, output, &mut Stop::never());
+    }
+
+    /// [`int8`](Self::int8), which gives up once `stop` is due.
+    pub fn int8_until(
+        &self,
+        scales: &Scales,
         (features, times, bias): (Input<i8>, Input<i16>, Input<i32>),
         input: Input<i8>,
         state: &mut [i16],
         output: &mut [i8],
+        stop: &mut Stop,
     ) {
         let (memory, span) = (self.memory as usize, (self.rank * self.memory) as usize);
         for ((values, state), results) in self.advance(input, state, output) {
@@ -93,6 +128,9 @@ impl Svdf {
                     remembered.iter().zip(weights).map(|(&value, weight)| i32::from(value) * i32::from(weight.get()));
                 let sum = products.fold(bias.get(unit).map_or(0, |bias| bias.get()), i32::wrapping_add);
                 *result = scales.output.store(scales.to_output.apply(sum));
+            }
+            if stop.is_due_after(self.work()) {
+                return;
             }
         }
     }

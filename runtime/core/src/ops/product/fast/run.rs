@@ -17,6 +17,12 @@ pub(in crate::ops) fn run_conv(mut call: Call) -> Outcome {
     DONE
 }
 
+/// Yields `items`, each of which takes `work` multiply-adds, until the invocation must stop.
+fn until_stopped<I: Iterator>(workers: Workers, work: usize, items: I) -> impl Iterator<Item = I::Item> {
+    let mut stop = workers.threads.stop();
+    items.take_while(move |_| !stop.is_due_after(work))
+}
+
 /// Quantizes `values` through `stored`, and writes their distances from the zero point to `row`.
 fn quantize_row(workers: Workers, values: Input<f32>, asymmetric: bool, stored: &mut [u8], row: &mut [i16]) -> Affine {
     let mapping = quantize_dynamically(values.iter().map(|value| value.get()), asymmetric, typed(stored));
@@ -29,7 +35,8 @@ pub(in crate::ops) fn run_dynamic_conv(mut call: Call) -> Outcome {
     let (reads, [output, scratch, stored, image]) = call.open();
     let images = reads.get(0).chunks_exact(stored.len());
     let length = output.len() / images.len();
-    for (values, results) in images.zip(output.chunks_exact_mut(length)) {
+    let image_work = conv.image_work().saturating_add(stored.len());
+    for (values, results) in until_stopped(workers, image_work, images.zip(output.chunks_exact_mut(length))) {
         let scale = quantize_row(workers, values, asymmetric, stored, typed(image)).scale;
         conv.run(workers, reads.bytes(1), (image, scale), results, scratch);
     }
@@ -57,7 +64,8 @@ pub(in crate::ops) fn run_matrices(mut call: Call) -> Outcome {
     let (workers, mut last_packed) = (call.workers(), None);
     let (reads, [output, scratch, packed]) = call.open();
     let mut results = output.chunks_exact_mut((shape.rows * shape.columns) as usize * width);
-    shape.batches.for_each(|[left, right]| {
+    let mut stop = workers.threads.stop();
+    shape.batches.until(|[left, right]| {
         if last_packed.replace(right) != Some(right) {
             let locate = |column, _| Some(right + column * shape.column_step as usize);
             let filter = Filter { bytes: reads.bytes(1), locate: &locate, step: shape.step as usize };
@@ -66,35 +74,42 @@ pub(in crate::ops) fn run_matrices(mut call: Call) -> Outcome {
         }
         let values = &reads.bytes(0)[left * width..][..(shape.rows * shape.depth) as usize * width];
         conv.run(workers, packed, (values, 0.0), results.next().unwrap_or_default(), scratch);
+        stop.is_due_after(conv.image_work().saturating_add(packed.len()))
     });
     DONE
 }
 
 pub(in crate::ops) fn run_short_matrices(mut call: Call) -> Outcome {
     let (shape, zero_points, cpu) = (call.parameter::<Matrices>(), *call.parameter(), call.cpu);
+    let mut stop = call.stop();
     let (reads, [output]) = call.open();
     let multiplier = [Multiplier::new(bytemuck::cast(shape.factor)).unwrap_or(Multiplier::zeroed())];
     let arithmetic = Integer::<i16, i16, i64, _>::new(zero_points, &[], edgerun_kernels::input(&multiplier));
     let mut results = typed(output).chunks_exact_mut(shape.columns as usize);
-    shape.batches.for_each(|[left, right]| {
+    shape.batches.until(|[left, right]| {
         for (row, results) in
             reads.get(0)[left..].chunks_exact(shape.depth as usize).take(shape.rows as usize).zip(&mut results)
         {
             dense::columns(cpu, row, &reads.get(1)[right..], results, &|sum, column| arithmetic.finish(sum, column));
+            if stop.is_due_after(row.len() * results.len()) {
+                return true;
+            }
         }
+        false
     });
     DONE
 }
 
-/// Each row of FULLY_CONNECTED's input, with its results.
+/// Each row of FULLY_CONNECTED's input, with its results, until the invocation must stop.
 fn rows<'a, I, O: Pod>(
+    workers: Workers,
     input: &'a [I],
     depth: u32,
     output: &'a mut [u8],
 ) -> impl Iterator<Item = (&'a [I], &'a mut [O])> {
     let (rows, output) = (input.chunks_exact(depth as usize), typed(output));
     let channels = output.len() / rows.len();
-    rows.zip(output.chunks_exact_mut(channels))
+    until_stopped(workers, depth as usize * channels, rows.zip(output.chunks_exact_mut(channels)))
 }
 
 /// Scratch for a row, with the zeros that it must end in.
@@ -107,7 +122,7 @@ fn padded_row(scratch: &mut [u8], depth: u32) -> &mut [i16] {
 pub(in crate::ops) fn run_float_rows(mut call: Call) -> Outcome {
     let (depth, bounds, workers) = (*call.parameter(), *call.parameter(), call.workers());
     let (reads, [output]) = call.open();
-    for (values, results) in rows(reads.get(0), depth, output) {
+    for (values, results) in rows(workers, reads.get(0), depth, output) {
         dense::float(workers, &Float { bias: reads.get(2), bounds }, values, reads.get(1), results);
     }
     DONE
@@ -118,7 +133,7 @@ pub(in crate::ops) fn run_dynamic_rows(mut call: Call) -> Outcome {
         (*call.parameter(), *call.parameter(), *call.parameter::<u32>() == 1, call.workers());
     let (reads, [output, row, stored]) = call.open();
     let (row, weights) = (padded_row(row, depth), (reads.bytes(1), ByteType::of::<i8>(), 0));
-    for (values, results) in rows(reads.get(0), depth, output) {
+    for (values, results) in rows(workers, reads.get(0), depth, output) {
         let input = quantize_row(workers, values, asymmetric, stored, row);
         let arithmetic = Dynamic { input, weight_scales: reads.get(3), float: Float { bias: reads.get(2), bounds } };
         dense::integers(workers, row, weights, results, &|sum, channel| arithmetic.finish(sum as i32, channel));
@@ -131,7 +146,7 @@ pub(in crate::ops) fn run_byte_rows<T: Quantized, F: Factor + Sync>(mut call: Ca
     let (reads, [output, row]) = call.open();
     let (row, weights) = (padded_row(row, depth), (reads.bytes(1), ByteType::of::<T>(), zero_points.weights));
     let arithmetic = Integer::<T, T, i32, F>::new(zero_points, reads.get(2), reads.get(3));
-    for (values, results) in rows(reads.bytes(0), depth, output) {
+    for (values, results) in rows(workers, reads.bytes(0), depth, output) {
         dense::widen(workers.cpu, (ByteType::of::<T>(), zero_points.input), values, row);
         dense::integers(workers, row, weights, results, &|sum, channel| arithmetic.finish(sum as i32, channel));
     }
@@ -143,7 +158,7 @@ pub(in crate::ops) fn run_short_rows<S: Accumulator + Sync>(mut call: Call) -> O
     let (reads, [output, row]) = call.open();
     let (row, weights) = (padded_row(row, depth), (reads.bytes(1), ByteType::of::<i8>(), zero_points.weights));
     let arithmetic = Integer::<i16, i8, S, f64>::new(zero_points, reads.get(2), reads.get(3));
-    for (values, results) in rows(reads.get::<i16>(0), depth, output) {
+    for (values, results) in rows(workers, reads.get::<i16>(0), depth, output) {
         bytemuck::cast_slice_mut(&mut row[..values.len()]).copy_from_slice(cast_slice::<_, u8>(values));
         dense::integers(workers, row, weights, results, &|sum, channel| arithmetic.finish(S::wrapped(sum), channel));
     }
