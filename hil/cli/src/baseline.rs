@@ -63,6 +63,6 @@ impl Baseline {
             self.entries.push(new);
         }
         self.entries.sort_by(|a, b| (&a.target, &a.model).cmp(&(&b.target, &b.model)));
-        files::write_whole(path, (serde_json::to_string_pretty(&self).expect("it is plain data") + "\n").as_bytes())
+        files::write(path, (serde_json::to_string_pretty(&self).expect("it is plain data") + "\n").as_bytes())
     }
 }

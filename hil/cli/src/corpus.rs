@@ -11,10 +11,15 @@ use sha2::{Digest, Sha256};
 
 use crate::{Failure, files};
 
+const MANIFEST: &str = "manifest.json";
+const MODEL_FILES: [&str; 2] = ["model.tflite", "model_edgetpu.tflite"];
+
 pub(crate) struct Model {
     pub(crate) name: String,
     pub(crate) path: PathBuf,
     pub(crate) sha256: String,
+    /// None if the file is no model, which the suites will report.
+    input_count: Option<usize>,
     /// Each starts from a freshly loaded model.
     pub(crate) runs: Vec<Vec<Step>>,
     /// For each output. The default is 0.
@@ -22,6 +27,8 @@ pub(crate) struct Model {
 }
 
 pub(crate) struct Step {
+    /// How the paths of its files start, within the model's folder: `case0/` or `sequence/step00_`.
+    prefix: String,
     pub(crate) inputs: Vec<PathBuf>,
     pub(crate) expected: Vec<PathBuf>,
 }
@@ -38,21 +45,47 @@ struct Tolerance {
     atol: Vec<f64>,
 }
 
-fn step(folder: &Path, prefix: &str) -> Option<Step> {
+/// A case counts from its folder on, even an empty one, and a step of the sequence from its first file.
+fn step(folder: &Path, prefix: String) -> Option<Step> {
     let numbered = |stem| {
-        Vec::from_iter(
-            (0..).map(|index| folder.join(format!("{prefix}{stem}_{index}.npy"))).take_while(|path| path.exists()),
-        )
+        let paths = (0..).map(|index| folder.join(format!("{prefix}{stem}_{index}.npy")));
+        Vec::from_iter(paths.take_while(|path| path.exists()))
     };
-    Some(Step { inputs: numbered("input"), expected: numbered("expected") })
-        .filter(|step| step.inputs.len() + step.expected.len() > 0)
+    let inputs = numbered("input");
+    let expected = numbered("expected");
+    let exists = folder.join(&prefix).is_dir() || !inputs.is_empty() || !expected.is_empty();
+    exists.then_some(Step { prefix, inputs, expected })
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// Every file in a model's folder that is named like a golden.
 fn goldens_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let children = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let pattern = Regex::new(r"/(case\d+/|sequence/step\d+_)(input|expected)_\d+\.npy$").expect("it is valid");
-    children(folder).flat_map(move |run| children(&run)).filter(move |path| pattern.is_match(&path.to_string_lossy()))
+    children(folder).flat_map(|run| children(&run)).filter(move |path| pattern.is_match(&path.to_string_lossy()))
+}
+
+/// The manifest, and the models and goldens of every folder, whether or not they are tested this time.
+pub(crate) fn files(corpus: &Path) -> Vec<PathBuf> {
+    let mut files = vec![corpus.join(MANIFEST)];
+    for folder in children(corpus) {
+        files.extend(MODEL_FILES.map(|name| folder.join(name)));
+        files.extend(goldens_in(&folder));
+    }
+    files
+}
+
+/// The uncompiled model, if the one at `path` is compiled.
+pub(crate) fn twin_of(path: &Path) -> Option<PathBuf> {
+    let stem = path.file_name()?.to_str()?.strip_suffix("_edgetpu.tflite")?;
+    Some(path.with_file_name(format!("{stem}.tflite")))
+}
+
+fn input_count(bytes: &[u8]) -> Option<usize> {
+    let model = edgerun_model::Model::parse(bytes).ok()?;
+    Some(model.subgraph(model.main()).ok()?.inputs.len())
 }
 
 impl Model {
@@ -63,7 +96,8 @@ impl Model {
         Ok(Self {
             name,
             path: path.into(),
-            sha256: hex::encode(Sha256::digest(bytes)),
+            sha256: hex::encode(Sha256::digest(&bytes)),
+            input_count: input_count(&bytes),
             runs: Vec::new(),
             atol: Vec::new(),
         })
@@ -71,8 +105,19 @@ impl Model {
 
     /// The uncompiled model, if this one is compiled.
     pub(crate) fn twin(&self) -> Option<PathBuf> {
-        let stem = self.path.file_name()?.to_str()?.strip_suffix("_edgetpu.tflite")?;
-        Some(self.path.with_file_name(format!("{stem}.tflite")))
+        twin_of(&self.path)
+    }
+
+    /// Fails unless every case and step has one file for each input. `edgerun` would make up those that are missing.
+    pub(crate) fn check_inputs(&self) -> Result<(), String> {
+        let Some(needed) = self.input_count else { return Ok(()) };
+        match self.runs.iter().flatten().find(|step| step.inputs.len() != needed) {
+            None => Ok(()),
+            Some(Step { prefix, inputs, .. }) if inputs.len() < needed => {
+                Err(format!("it lacks an input: {prefix}input_{}.npy is missing", inputs.len()))
+            }
+            Some(Step { prefix, .. }) => Err(format!("the model has no input for {prefix}input_{needed}.npy")),
+        }
     }
 
     pub(crate) fn outputs(&self) -> Result<Vec<TensorInfo>, String> {
@@ -88,7 +133,7 @@ impl Model {
 pub(crate) fn read(corpus: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Model>, Failure> {
     let bad = |cause| Failure::bad_file(corpus, cause);
     let corpus = corpus.canonicalize().map_err(bad)?;
-    let manifest = corpus.join("manifest.json");
+    let manifest = corpus.join(MANIFEST);
     let entries: Vec<Entry> = match manifest.exists() {
         true => {
             serde_json::from_str(&files::read_text(&manifest)?).map_err(|cause| Failure::bad_file(&manifest, cause))?
@@ -100,7 +145,7 @@ pub(crate) fn read(corpus: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Ve
     let mut models = Vec::new();
     for folder in folders {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        let has_model = ["model.tflite", "model_edgetpu.tflite"].iter().any(|file| folder.join(file).exists());
+        let has_model = MODEL_FILES.iter().any(|file| folder.join(file).exists());
         if !has_model && is_wanted(&name) && goldens_in(&folder).next().is_some() {
             return Err(Failure::bad_file(&folder, "it has goldens, and no model.tflite"));
         }
@@ -109,16 +154,18 @@ pub(crate) fn read(corpus: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Ve
             if !path.exists() || !is_wanted(&full_name) {
                 continue;
             }
-            let cases = (0..).map_while(|index| step(&folder.join(format!("case{index}")), ""));
-            let sequence =
-                Vec::from_iter((0..).map_while(|index| step(&folder.join("sequence"), &format!("step{index:02}_"))));
+            let cases = (0..).map_while(|index| step(&folder, format!("case{index}/")));
+            let sequence = Vec::from_iter((0..).map_while(|index| step(&folder, format!("sequence/step{index:02}_"))));
             let runs =
                 Vec::from_iter(cases.map(|case| vec![case]).chain(Some(sequence).filter(|steps| !steps.is_empty())));
             let is_used = |golden: &PathBuf| {
                 runs.iter().flatten().any(|step| step.inputs.contains(golden) || step.expected.contains(golden))
             };
             if let Some(stray) = goldens_in(&folder).find(|golden| !is_used(golden)) {
-                return Err(Failure::bad_file(&stray, "it would not be used, as the numbers before it have a gap"));
+                return Err(Failure::bad_file(
+                    &stray,
+                    "it would not be used, as the numbers before it have a gap: a case, an input or a golden is missing",
+                ));
             }
             let atol = entries.iter().find(|entry| entry.name == name).map(|entry| entry.tolerance.atol.clone());
             models.push(Model { name: full_name, runs, atol: atol.unwrap_or_default(), ..Model::of_file(&path)? });

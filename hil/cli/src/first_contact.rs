@@ -14,6 +14,7 @@ use crate::report::{self, Row, Stop, note};
 use crate::{Failure, files, run};
 
 const STEP_LIMIT: Duration = Duration::from_secs(120);
+const DEFAULT_DELEGATE: &str = "libedgetpu.so.1";
 
 /// What [`first_contact`] is asked.
 #[derive(Args)]
@@ -31,7 +32,7 @@ pub struct FirstContactArguments {
     #[arg(long, value_name = "STEPS", default_value = "8")]
     tolerance: u32,
     /// Google's driver
-    #[arg(long, value_name = "LIBRARY", default_value = "libedgetpu.so.1")]
+    #[arg(long, value_name = "LIBRARY", default_value = DEFAULT_DELEGATE)]
     delegate: String,
     /// The command to test [default: the edgerun beside this program]
     #[arg(long, value_name = "FILE")]
@@ -66,15 +67,14 @@ impl Visit<'_> {
 pub fn first_contact(arguments: &FirstContactArguments) -> Result<(), Failure> {
     let bad = |cause| Failure::bad_file(&arguments.model, cause);
     let model = Model::of_file(&std::path::absolute(&arguments.model).map_err(bad)?)?;
-    if !model.twin().is_some_and(|twin| twin.exists()) {
+    let Some(twin) = model.twin().filter(|twin| twin.exists()) else {
         return Err(Failure::bad_file(&arguments.model, "NAME_edgetpu.tflite is needed, with NAME.tflite beside it"));
-    }
-    files::check_all_writable([arguments.archive.as_path()])?;
+    };
     let beside = || Ok(std::env::current_exe()?.with_file_name("edgerun"));
-    let (edgerun, folder) = (
-        arguments.edgerun.as_ref().map_or_else(beside, std::path::absolute).map_err(bad)?,
-        tempfile::tempdir().map_err(bad)?,
-    );
+    let edgerun = arguments.edgerun.as_ref().map_or_else(beside, std::path::absolute).map_err(bad)?;
+    let read = [&model.path, &twin, &edgerun, Path::new(&arguments.delegate)];
+    files::check_destinations(&[&arguments.archive], &read)?;
+    let folder = tempfile::tempdir().map_err(bad)?;
     let blank = Row::new("first-contact", arguments.device.clone(), false);
     let blank = Row { model: model.name.clone(), model_sha256: model.sha256.clone(), ..blank };
     let mut visit = Visit { edgerun, folder: folder.path(), blank, rows: Vec::new() };
@@ -88,7 +88,7 @@ pub fn first_contact(arguments: &FirstContactArguments) -> Result<(), Failure> {
         archive.append_dir_all("edgerun-first-contact", folder.path())?;
         archive.into_inner()?.finish()
     };
-    files::write_whole(
+    files::write(
         &arguments.archive,
         &pack().map_err(|cause| Failure::Failed(format!("cannot make the archive: {cause}")))?,
     )?;
@@ -133,11 +133,18 @@ fn run_checks(visit: &mut Visit, model: &Model, arguments: &FirstContactArgument
     }
     // Two drivers cannot share a stick, so they take turns on the same seeded input.
     visit.check("libedgetpu", |visit| {
-        let command = ["run", path, "--device", "tflite", "--delegate", &arguments.delegate, "--output-dir", "theirs"];
+        // The command runs in another folder. A bare name is for the loader to find.
+        let delegate = match &*arguments.delegate {
+            path if path.contains('/') => std::path::absolute(path)?.to_string_lossy().into_owned(),
+            name => name.to_owned(),
+        };
+        let command = ["run", path, "--device", "tflite", "--delegate", &delegate, "--output-dir", "theirs"];
         let ended = visit.edgerun("libedgetpu", &command)?;
         if ended.code == Some(4) && ["does not load", "was not found"].iter().any(|words| ended.stderr.contains(words))
         {
-            return Err(Stop::Skipped(ended.complaint()));
+            // Whoever names a library wants this comparison, and must not be told that all has passed without it.
+            let stop = if arguments.delegate == DEFAULT_DELEGATE { Stop::Skipped } else { Stop::NoDevice };
+            return Err(stop(ended.complaint()));
         }
         ended.succeeded()?;
         for (index, tensor) in model.outputs()?.iter().enumerate() {

@@ -77,18 +77,25 @@ pub(crate) struct Row {
     pub(crate) figures: Figures,
 }
 
-/// Names and messages come from other people's files and machines.
+/// Escapes what would steer a terminal, or is not allowed in XML. Names and messages come from other people's files and machines.
 pub(crate) fn printable(text: &str) -> String {
-    let is_steering = |character: char| {
-        character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    let needs_escape = |character: char| {
+        character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
     };
     text.chars()
-        .map(|character| if is_steering(character) { character.escape_default().to_string() } else { character.into() })
+        .map(
+            |character| if needs_escape(character) { character.escape_default().to_string() } else { character.into() },
+        )
         .collect()
 }
 
 pub(crate) fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+pub(crate) fn warn(message: &str) {
+    note(&format!("warning: {message}"));
 }
 
 impl Row {
@@ -156,9 +163,9 @@ pub(crate) fn junit(rows: &[Row]) -> String {
             let mut case = TestCase::new(printable(&format!("{} {}", row.model, row.suite)), status);
             case.set_classname(printable(&row.target)).set_time(Duration::from_secs_f64(row.seconds));
             case.add_property(("model_sha256", row.model_sha256.as_str()));
-            row.figures
-                .iter()
-                .for_each(|(name, value)| _ = case.add_property((name.as_str(), value.to_string().as_str())));
+            for (name, value) in &row.figures {
+                case.add_property((printable(name).as_str(), printable(&value.to_string()).as_str()));
+            }
             suite.add_test_case(case);
         }
         report.add_test_suite(suite);

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::script::Script;
-use crate::trace::{ControlTransfer, Hash, Record, generate};
+use crate::trace::{ControlTransfer, Hash, Record, Trace, generate};
 use crate::{Difference, Failure};
 
 /// Far more than the bootloader's memory.
@@ -18,6 +18,10 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, Failure> {
         1..MAX_LENGTH => Ok(bytes),
         _ => Err(Failure::bad_file(path, "the file is empty, or too long to be firmware")),
     }
+}
+
+pub(super) fn is_loaded_in(trace: &Trace) -> bool {
+    trace.sticks.values().flatten().any(|step| matches!(&step.record, Record::Control(block) if block.is_download()))
 }
 
 fn recorded_length(script: &Script) -> usize {

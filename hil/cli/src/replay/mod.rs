@@ -15,6 +15,7 @@ use connection::Director;
 use models::Models;
 
 use crate::Failure;
+use crate::report::warn;
 use crate::trace::Trace;
 
 const CHIP_DRIVEN: &str = "In this trace the chip asks for its transfers (USB_ENABLE_BULK_DESCRIPTORS_FROM_DEVICE), as \
@@ -76,6 +77,9 @@ pub fn replay(path: &Path, models: &Path, firmware: Option<&Path>) -> Result<Sum
     let trace = Trace::read(path)?;
     let models = Models::load(&trace, path, models)?;
     let firmware = firmware.map(firmware::read).transpose()?;
+    if firmware.is_some() && !firmware::is_loaded_in(&trace) {
+        warn("--firmware has no effect, as the trace loads none");
+    }
     let mut director = Director {
         libedgetpu: trace.libedgetpu.as_ref(),
         models: &models,

@@ -5,15 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::{Kind, Suite, Target, TargetDevice, VERSION};
+use super::{Kind, Suite, Target, TargetDevice, VERSION, unused};
 
-type Mistake = (usize, String);
-type Keys = BTreeMap<String, Spanned<Value>>;
+/// An offset in the file, and what there is to say about it.
+pub(super) type Remark = (usize, String);
+pub(super) type Keys = BTreeMap<String, Spanned<Value>>;
 
 /// Where a file's keys are, whatever they say.
 #[derive(Deserialize)]
 pub(super) struct Layout {
     version: Option<Spanned<Value>>,
+    baseline: Option<Spanned<Value>>,
     #[serde(default)]
     target: Vec<Keys>,
 }
@@ -39,7 +41,7 @@ const RULES: &[(&[&str], &[Kind], &[Kind])] = &[
 
 impl Layout {
     /// First, as a later version may have keys that would be called unknown.
-    pub(super) fn check_version(&self) -> Result<(), Mistake> {
+    pub(super) fn check_version(&self) -> Result<(), Remark> {
         match &self.version {
             None => Err((0, format!("a rig file starts with `version = {VERSION}`"))),
             Some(version) if version.get_ref().as_integer() == Some(VERSION.into()) => Ok(()),
@@ -50,7 +52,7 @@ impl Layout {
         }
     }
 
-    pub(super) fn check(&self, targets: &Spanned<Vec<Spanned<Target>>>) -> Result<(), Mistake> {
+    pub(super) fn check(&self, targets: &Spanned<Vec<Spanned<Target>>>) -> Result<(), Remark> {
         if self.target.is_empty() {
             return Err((targets.span().start, "there is no target".into()));
         }
@@ -70,6 +72,19 @@ impl Layout {
             }
         }
         Ok(())
+    }
+
+    /// The keys that have no effect, in the order of the file.
+    pub(super) fn warnings(&self, targets: &[Target]) -> Vec<Remark> {
+        let tables = self.target.iter().zip(targets);
+        let mut warnings = Vec::from_iter(tables.flat_map(|(keys, target)| unused::warnings(keys, target)));
+        if let Some(baseline) = &self.baseline
+            && !targets.iter().any(|target| target.suites().contains(&Suite::Latency))
+        {
+            warnings.push((baseline.span().start, "`baseline` has no effect without the suite latency".into()));
+        }
+        warnings.sort();
+        warnings
     }
 }
 

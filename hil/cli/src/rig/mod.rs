@@ -1,7 +1,9 @@
 //! Rig files, as they are written. `check` finds the mistakes that types cannot.
 
 mod check;
+mod unused;
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,8 +13,9 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use toml::Spanned;
 
+use crate::report::{printable, warn};
 use crate::run::Machine;
-use crate::{Failure, files};
+use crate::{Failure, corpus, files};
 
 const VERSION: u32 = 1;
 
@@ -52,6 +55,12 @@ pub(crate) enum Suite {
     Latency,
     Soak,
     Recovery,
+}
+
+impl Suite {
+    pub(crate) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
 }
 
 #[derive(Deserialize)]
@@ -207,31 +216,55 @@ impl Target {
             _ => &[Suite::Goldens],
         })
     }
-}
 
-impl Rig {
-    pub(crate) fn read(path: &Path) -> Result<Self, Failure> {
-        let text = files::read_text(path)?;
-        let mistake = |(at, cause): (usize, String)| {
-            let line = 1 + text.bytes().take(at).filter(|&byte| byte == b'\n').count();
-            Failure::bad_file(path, format!("line {line}: {}", crate::report::printable(cause.trim())))
-        };
-        let (baseline, targets) = parse(&text).map_err(mistake)?;
-        let folder = std::path::absolute(files::folder_of(path)).map_err(|cause| Failure::bad_file(path, cause))?;
-        Ok(Self {
-            baseline: baseline.map_or(path.with_extension("baseline.json"), |name| folder.join(name)),
-            folder,
-            targets,
-        })
+    /// The command to test, in a rig whose paths start at `folder`.
+    pub(crate) fn edgerun(&self, folder: &Path) -> io::Result<PathBuf> {
+        match &self.edgerun {
+            Some(path) => Ok(folder.join(path)),
+            None => Ok(std::env::current_exe()?.with_file_name("edgerun")),
+        }
+    }
+
+    /// Every path that it may read or run. Some are only words of an option, and name no file.
+    pub(crate) fn paths(&self, folder: &Path) -> Vec<PathBuf> {
+        let mut paths = self.files.clone();
+        paths.extend(self.files.iter().filter_map(|model| corpus::twin_of(model)));
+        paths.extend(self.simulator.clone());
+        paths.extend(self.firmware.iter().map(|firmware| firmware.join("build")));
+        // The arguments of these commands may well be reports: a set-up can delete the last one.
+        let commands = self.setup.iter().chain(&self.teardown).chain(&self.power_cycle);
+        paths.extend(commands.map(|words| PathBuf::from(&words.0[0])));
+        let emulator = self.emulator.iter().flat_map(|words| &words.0);
+        let options = self.flags.iter().chain(&self.ssh_options).chain(emulator);
+        paths.extend(options.map(|word| word.split_once('=').map_or(&**word, |(_, value)| value).into()));
+        paths.iter().map(|path| folder.join(path)).chain(self.edgerun(folder)).collect()
     }
 }
 
-/// The error has the offset of the mistake.
-fn parse(text: &str) -> Result<(Option<PathBuf>, Vec<Target>), (usize, String)> {
+impl Rig {
+    /// Reads a rig file, and warns of the keys that have no effect.
+    pub(crate) fn read(path: &Path) -> Result<Self, Failure> {
+        let text = files::read_text(path)?;
+        let with_line = |(offset, remark): check::Remark| {
+            let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+            format!("line {line}: {}", printable(remark.trim()))
+        };
+        let (layout, file) = parse(&text).map_err(|mistake| Failure::bad_file(path, with_line(mistake)))?;
+        let targets = Vec::from_iter(file.targets.into_inner().into_iter().map(Spanned::into_inner));
+        for warning in layout.warnings(&targets) {
+            warn(&format!("{path:?}: {}", with_line(warning)));
+        }
+        let folder = std::path::absolute(files::folder_of(path)).map_err(|cause| Failure::bad_file(path, cause))?;
+        let baseline = file.baseline.map_or(path.with_extension("baseline.json"), |name| folder.join(name));
+        Ok(Self { folder, baseline, targets })
+    }
+}
+
+fn parse(text: &str) -> Result<(check::Layout, RigFile), check::Remark> {
     let located = |error: toml::de::Error| (error.span().map_or(0, |span| span.start), error.message().to_owned());
     let layout: check::Layout = toml::from_str(text).map_err(located)?;
     layout.check_version()?;
-    let RigFile { baseline, targets, .. } = toml::from_str(text).map_err(located)?;
-    layout.check(&targets)?;
-    Ok((baseline, targets.into_inner().into_iter().map(Spanned::into_inner).collect()))
+    let file: RigFile = toml::from_str(text).map_err(located)?;
+    layout.check(&file.targets)?;
+    Ok((layout, file))
 }

@@ -1,6 +1,8 @@
 //! The suites on a Linux target, as scripts around the `edgerun` command. Files are deployed under numbers, so that no
 //! name reaches a shell.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
@@ -10,14 +12,12 @@ use edgerun_session::{Device, Xla};
 use serde_json::Value;
 
 use super::shell::Shell;
-use super::{Bench, Job};
+use super::{Bench, Job, verdicts};
 use crate::corpus::{self, Step};
 use crate::process::{self, Ended};
-use crate::report::{Figures, Stop};
+use crate::report::{Figures, Stop, warn};
 use crate::rig::{Kind, Suite, TargetDevice};
 
-const DEFAULT_MAX_CELSIUS: f64 = 85.0;
-const DEFAULT_MAX_GROWTH_KIB: u32 = 1024;
 /// What `edgerun soak` says once it has its first answers.
 const SOAKING: &str = "soaking ";
 /// The simulated stick takes any firmware.
@@ -27,6 +27,8 @@ pub(super) struct Host<'a> {
     job: &'a Job<'a>,
     shell: Shell<'a>,
     link: Option<String>,
+    /// The warnings that have been passed on.
+    warnings: RefCell<HashSet<String>>,
 }
 
 /// The speed in a stick's entry of `edgerun doctor --json`.
@@ -41,7 +43,7 @@ fn take(figures: &mut Figures, report: &Value, names: &[&str]) {
 
 impl<'a> Host<'a> {
     pub(super) fn deploy(job: &'a Job) -> Result<Self, Stop> {
-        let mut host = Self { job, shell: Shell::new(job)?, link: None };
+        let mut host = Self { job, shell: Shell::new(job)?, link: None, warnings: RefCell::default() };
         host.stage().and_then(|()| host.shell.upload()).map_err(|stop| stop.during("deploying"))?;
         host.find_device()?;
         Ok(host)
@@ -54,8 +56,7 @@ impl<'a> Host<'a> {
             Ok(from) => Ok(std::os::unix::fs::symlink(from, staging.join(to))?),
             Err(cause) => Err(Stop::Failed(format!("{from:?}: {cause}"))),
         };
-        let own = std::env::current_exe()?.with_file_name("edgerun");
-        link(&target.edgerun.as_ref().map_or(own, |path| rig.folder.join(path)), "edgerun")?;
+        link(&target.edgerun(&rig.folder)?, "edgerun")?;
         if let Some(simulator) = &target.simulator {
             link(&rig.folder.join(simulator), "simulated-stick")?;
             fs::write(staging.join("firmware"), STAND_IN_FIRMWARE)?;
@@ -123,7 +124,19 @@ impl<'a> Host<'a> {
     }
 
     fn run_script(&self, script: &str, extra: Duration) -> Result<Ended, Stop> {
-        self.shell.run(&self.with_device(script), extra)
+        self.shell.run(&self.with_device(script), extra).inspect(|ended| self.pass_on_warnings(ended))
+    }
+
+    /// Shows, once each, what `edgerun` says of the rig's `flags`. Only it knows which have no effect.
+    fn pass_on_warnings(&self, ended: &Ended) {
+        let target = self.job.target;
+        let options = target.flags.iter().filter(|word| word.starts_with("--")).flat_map(|word| word.split('=').next());
+        for warning in ended.stderr.lines().filter_map(|line| line.strip_prefix("warning: ")) {
+            let names_a_flag = options.clone().any(|option| warning.contains(option));
+            if names_a_flag && self.warnings.borrow_mut().insert(warning.into()) {
+                warn(&format!("{}: {warning}", target.name));
+            }
+        }
     }
 
     fn find_device(&mut self) -> Result<(), Stop> {
@@ -140,7 +153,10 @@ impl<'a> Host<'a> {
         let mut entries = listed.iter().flatten().filter(|entry| device.is_stick() || entry["name"] == name);
         match (entries.clone().find(|entry| entry["available"] == true), ended.code) {
             (Some(entry), _) => self.link = link_of(entry),
-            (None, Some(0)) if listed.is_none() => {}
+            (None, Some(0)) if question == ["--version"] => {}
+            (None, Some(0)) if listed.is_none() => {
+                return Err(Stop::Failed("edgerun printed no list of devices".into()));
+            }
             // 127 is the shell's code for a program that it cannot find, which is the emulator if there is one.
             (None, Some(code @ (0 | 4 | 127))) if code != 127 || self.job.target.emulator.is_some() => {
                 let entry = entries.next().unwrap_or(&Value::Null);
@@ -202,10 +218,9 @@ impl<'a> Host<'a> {
         let line = self.line("parity", [position, 0], &["--devices", &devices, "--tolerance", &tolerance, "--json"]);
         let ended = self.run_script(&line, Duration::ZERO)?;
         let report = ended.json()?;
-        let outputs = report["comparisons"][0]["outputs"].as_array().into_iter().flatten();
-        let largest = outputs.flat_map(|output| output["max_difference"].as_f64()).reduce(f64::max);
-        figures.insert("max_difference".into(), largest.into());
-        ended.succeeded().map(drop)
+        let largest = verdicts::max_difference(&report);
+        figures.insert("max_difference".into(), largest.clone().ok().into());
+        ended.succeeded().and(largest).map(drop)
     }
 
     fn timed(&self, command: &str, position: usize, time: Duration, flags: &[&str]) -> String {
@@ -217,7 +232,7 @@ impl<'a> Host<'a> {
         let time = self.job.target.latency_s.0;
         let report = self.run_script(&self.timed("bench", position, time, &[]), time)?.succeeded()?.json()?;
         take(figures, &report, &["median_us", "p99_us"]);
-        Ok(())
+        verdicts::latency(&report)
     }
 
     fn soak(&self, position: usize, figures: &mut Figures) -> Result<(), Stop> {
@@ -238,24 +253,7 @@ impl<'a> Host<'a> {
             ],
         );
         ended.succeeded()?;
-        if target.max_celsius.is_some() && report["max_celsius"].is_null() {
-            return Err(Stop::Failed("the rig limits the temperature, and the target reports none".into()));
-        }
-        let number = |name: &str| report[name].as_f64().unwrap_or(0.0);
-        let limits = [
-            ("the number of resets", number("losses"), 0.0),
-            ("the temperature in °C", number("max_celsius"), target.max_celsius.unwrap_or(DEFAULT_MAX_CELSIUS)),
-            (
-                "the memory's growth in KiB",
-                number("memory_growth_bytes") / 1024.0,
-                target.max_growth_kib.unwrap_or(DEFAULT_MAX_GROWTH_KIB).into(),
-            ),
-            ("the slowdown", number("last_median_us") / number("first_median_us"), self.job.max_slowdown()),
-        ];
-        match limits.into_iter().find(|(_, found, limit)| found > limit) {
-            Some((what, found, limit)) => Err(Stop::Failed(format!("{what} is {found:.2}, and the limit is {limit}"))),
-            None => Ok(()),
-        }
+        verdicts::soak(self.job, &report)
     }
 
     /// One process runs through the loss of its stick.
@@ -277,8 +275,10 @@ impl<'a> Host<'a> {
             let mut soak = self.shell.start(&line, time)?;
             soak.wait_for(Some(SOAKING))?.map_or_else(|| self.job.cycle_power().and_then(|()| soak.wait()), Ok)?
         };
-        take(figures, &ended.json()?, &["losses", "recoveries", "wrong_answers"]);
-        ended.succeeded().map(drop)
+        let report = ended.json()?;
+        take(figures, &report, &["losses", "recoveries", "wrong_answers"]);
+        ended.succeeded()?;
+        verdicts::recovery(&report)
     }
 
     /// The board starts again, and gives the answer that it gave before.
@@ -287,9 +287,7 @@ impl<'a> Host<'a> {
         let boot = |host: &Self| {
             Ok::<_, Stop>(host.shell.run("cat /proc/sys/kernel/random/boot_id", Duration::ZERO)?.succeeded()?.stdout)
         };
-        let answer = |host: &Self| {
-            Ok::<_, Stop>(host.run_script(&line, Duration::ZERO)?.succeeded()?.json()?["answer_sha256"].take())
-        };
+        let answer = |host: &Self| verdicts::answer(&host.run_script(&line, Duration::ZERO)?.succeeded()?.json()?);
         let (first_boot, first_answer) = (boot(self)?, answer(self)?);
         job.cycle_power()?;
         let has_restarted = process::retry(job.target.step_limit_s.0, || {

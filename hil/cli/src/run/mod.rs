@@ -4,6 +4,7 @@ mod linux;
 mod microcontroller;
 mod qemu;
 mod shell;
+mod verdicts;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -16,7 +17,7 @@ use regex_lite::Regex;
 use crate::baseline::{Baseline, Entry};
 use crate::corpus::{self, Model};
 use crate::process::{self, Running, command_in};
-use crate::report::{self, Figures, Row, Stop, note};
+use crate::report::{self, Figures, Row, Stop, note, warn};
 use crate::rig::{Rig, Suite, Target, TargetDevice};
 use crate::{Failure, files};
 
@@ -46,6 +47,22 @@ pub struct RunArguments {
     /// Store what the latency suite measures, in place of comparing it
     #[arg(long)]
     update_baseline: bool,
+}
+
+impl RunArguments {
+    /// Fails if a report cannot be written, or would replace a file of the rig or the corpus.
+    fn check_destinations(&self, rig: &Rig) -> Result<(), Failure> {
+        let mut written = Vec::from_iter([&self.json, &self.junit].into_iter().flatten().map(PathBuf::as_path));
+        let mut read = corpus::files(&self.corpus);
+        read.push(self.rig.clone());
+        read.extend(rig.targets.iter().flat_map(|target| target.paths(&rig.folder)));
+        if self.update_baseline {
+            written.push(&rig.baseline);
+        } else {
+            read.push(rig.baseline.clone());
+        }
+        files::check_destinations(&written, &read)
+    }
 }
 
 /// A target that has been deployed to.
@@ -87,19 +104,18 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     if jobs.iter().all(|job| job.models.is_empty()) {
         return Err(Failure::Usage("no target has a model to test".into()));
     }
-    let written = [&arguments.json, &arguments.junit]
-        .into_iter()
-        .flatten()
-        .chain(arguments.update_baseline.then_some(&rig.baseline));
-    files::check_all_writable(written.map(PathBuf::as_path))?;
+    warn_of_unused_choices(arguments, &jobs, &corpus);
+    arguments.check_destinations(&rig)?;
 
     let (stored, is_filtered) = (Some(&baseline).filter(|_| !arguments.update_baseline), arguments.only.is_some());
     let rows = std::thread::scope(|scope| {
         let threads = Vec::from_iter(jobs.iter().map(|job| scope.spawn(move || job.run(stored, is_filtered))));
         Vec::from_iter(threads.into_iter().flat_map(|thread| thread.join().expect("a target's thread does not panic")))
     });
-    arguments.json.iter().try_for_each(|path| files::write_whole(path, report::json(&rows).as_bytes()))?;
-    arguments.junit.iter().try_for_each(|path| files::write_whole(path, report::junit(&rows).as_bytes()))?;
+    // A set-up may have made an input since.
+    arguments.check_destinations(&rig)?;
+    arguments.json.iter().try_for_each(|path| files::write(path, report::json(&rows).as_bytes()))?;
+    arguments.junit.iter().try_for_each(|path| files::write(path, report::junit(&rows).as_bytes()))?;
     if arguments.update_baseline {
         baseline.update(
             rows.iter().filter(|row| row.passed && row.suite == "latency").flat_map(latency_of),
@@ -107,6 +123,19 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
         )?;
     }
     report::verdict(&rows)
+}
+
+/// Warns of what has no effect with these targets and this corpus.
+fn warn_of_unused_choices(arguments: &RunArguments, jobs: &[Job], corpus: &[Model]) {
+    if arguments.update_baseline && !jobs.iter().any(|job| job.target.suites().contains(&Suite::Latency)) {
+        warn("--update-baseline has no effect, as no target has the suite latency");
+    }
+    // A target without any model gets a row that says so.
+    for Job { target, .. } in jobs.iter().filter(|job| arguments.only.is_none() && !job.models.is_empty()) {
+        if target.models.is_some() && !corpus.iter().any(|model| takes(target, model)) {
+            warn(&format!("{}: `models` matches nothing in the corpus, and has no effect on `files`", target.name));
+        }
+    }
 }
 
 /// Sticks take compiled models, other devices the rest, and microcontrollers those that fit. One that the rig
@@ -180,18 +209,22 @@ impl Job<'_> {
         blank.link = bench.as_ref().ok().and_then(|bench| bench.link());
         for (position, model) in self.models.iter().enumerate() {
             for &suite in self.target.suites() {
-                let (model, model_sha256, name) =
-                    (model.name.clone(), model.sha256.clone(), format!("{suite:?}").to_lowercase());
-                let (mut row, start) = (Row { model, model_sha256, suite: name, ..blank.clone() }, Instant::now());
+                let mut row = Row {
+                    model: model.name.clone(),
+                    model_sha256: model.sha256.clone(),
+                    suite: suite.name(),
+                    ..blank.clone()
+                };
+                let start = Instant::now();
                 let mut outcome = match &mut bench {
-                    Ok(bench) => bench.run(position, suite, &mut row.figures),
+                    Ok(bench) => model
+                        .check_inputs()
+                        .map_err(Stop::Failed)
+                        .and_then(|()| bench.run(position, suite, &mut row.figures)),
                     Err(stop) => Err(stop.clone()),
                 };
-                if let (Ok(()), Suite::Latency, Some(baseline)) = (&outcome, suite, baseline) {
-                    let measured = latency_of(&row).ok_or("it reported no time".to_owned());
-                    outcome = measured
-                        .and_then(|measured| baseline.check(&measured, self.max_slowdown()))
-                        .map_err(Stop::Failed);
+                if outcome.is_ok() && suite == Suite::Latency {
+                    outcome = self.check_latency(&row, baseline).map_err(Stop::Failed);
                 }
                 if let (Err(Stop::Hung(_)), _) | (Err(Stop::Failed(_)), Err(_)) = (&outcome, &bench) {
                     bench = Err(Stop::Skipped("the target has failed".into()));
@@ -200,6 +233,12 @@ impl Job<'_> {
             }
         }
         rows
+    }
+
+    /// Without a `baseline`, the time is about to be stored, and must only be there.
+    fn check_latency(&self, row: &Row, baseline: Option<&Baseline>) -> Result<(), String> {
+        let measured = latency_of(row).filter(|entry| entry.value > 0.0).ok_or("it reported no time")?;
+        baseline.map_or(Ok(()), |baseline| baseline.check(&measured, self.max_slowdown()))
     }
 
     /// Runs the rig's command here.

@@ -5,8 +5,10 @@ use edgerun_test_support::sample;
 
 use crate::{Lab, Outcome, PASSED};
 
+const COMMAND: &[&str] = &["first-contact", "net_edgetpu.tflite", "--edgerun", "mock"];
+
 /// With a script that answers for a stick, as `theirs` says that libedgetpu does.
-fn visit(doctor: &str, theirs: &str) -> (Outcome, Vec<String>) {
+fn lab(doctor: &str, theirs: &str) -> Lab {
     let lab = Lab::new();
     for (from, to) in
         [("model.tflite", "net.tflite"), ("model.tflite", "net_edgetpu.tflite"), ("expected.npy", "answer")]
@@ -18,7 +20,12 @@ fn visit(doctor: &str, theirs: &str) -> (Outcome, Vec<String>) {
         "mock",
         &format!("{answer}\ncase $* in doctor*) {doctor};; *ours*) answer ours;; *theirs) {theirs};; esac"),
     );
-    let mut outcome = lab.hil(&["first-contact", "net_edgetpu.tflite", "--edgerun", "mock"]);
+    lab
+}
+
+/// The outcome, and the names in the archive.
+fn visit(lab: &Lab, flags: &[&str]) -> (Outcome, Vec<String>) {
+    let mut outcome = lab.hil(&[COMMAND, flags].concat());
     let file = fs::File::open(lab.path("edgerun-first-contact.tar.gz")).unwrap();
     let (mut archive, mut names) = (tar::Archive::new(flate2::read::GzDecoder::new(file)), Vec::new());
     for mut entry in archive.entries().unwrap().map(Result::unwrap) {
@@ -34,7 +41,8 @@ fn visit(doctor: &str, theirs: &str) -> (Outcome, Vec<String>) {
 
 #[test]
 fn there_is_an_archive_whatever_the_stick_and_libedgetpu_do() {
-    let (outcome, names) = visit(r#"echo '[{"checks": [{"trouble": "absent", "finding": "no stick"}]}]'; exit 4"#, ":");
+    let (outcome, names) =
+        visit(&lab(r#"echo '[{"checks": [{"trouble": "absent", "finding": "no stick"}]}]'; exit 4"#, ":"), &[]);
     outcome.expect(4, &[("no-device", "no stick")]);
     assert!(names.contains(&"doctor.out".into()), "{names:?}");
     for (theirs, code, row) in [
@@ -46,6 +54,26 @@ fn there_is_an_archive_whatever_the_stick_and_libedgetpu_do() {
             ("failed", "1 of 8 values"),
         ),
     ] {
-        visit("echo '[{}]'", theirs).0.expect(code, &[PASSED, PASSED, PASSED, PASSED, PASSED, row]);
+        visit(&lab("echo '[{}]'", theirs), &[]).0.expect(code, &[PASSED, PASSED, PASSED, PASSED, PASSED, row]);
+    }
+}
+
+#[test]
+fn a_delegate_that_is_named_is_found_from_here_and_must_load() {
+    let lab = lab("echo '[{}]'", r#"[ -e "$6" ] || { echo 'error: it does not load' >&2; exit 4; }; answer theirs"#);
+    let flags = ["--delegate", "lib/edgetpu.so"];
+    visit(&lab, &flags).0.expect(4, &[PASSED, PASSED, PASSED, PASSED, PASSED, ("no-device", "does not load")]);
+    lab.write("lib/edgetpu.so", "");
+    visit(&lab, &flags).0.expect(0, &[PASSED; 6]);
+}
+
+#[test]
+fn the_archive_never_replaces_an_input() {
+    let lab = lab("echo '[{}]'", "answer theirs");
+    for input in ["net_edgetpu.tflite", "net.tflite", "mock"] {
+        let original = fs::read(lab.path(input)).unwrap();
+        let outcome = lab.hil(&[COMMAND, &["--archive", input]].concat());
+        assert!(outcome.code == 2 && outcome.stderr.contains("it is one of the inputs"), "{}", outcome.stderr);
+        assert_eq!(fs::read(lab.path(input)).unwrap(), original);
     }
 }

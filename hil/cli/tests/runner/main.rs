@@ -3,6 +3,7 @@
 mod first_contact;
 mod mistakes;
 mod remote;
+mod reports;
 mod suites;
 
 use std::fs;

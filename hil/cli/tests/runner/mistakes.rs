@@ -1,6 +1,9 @@
+use std::fs;
 use std::path::Path;
 
-use crate::{Lab, ODD};
+use edgerun_test_support::sample;
+
+use crate::{Lab, ODD, PASSED};
 
 #[test]
 fn each_mistake_has_its_line_and_its_cause() {
@@ -43,7 +46,7 @@ fn the_shipped_rigs_have_none() {
     for name in ["cortex-m4-qemu", "emulated", "pi-coral-nucleo"] {
         let rig = rigs.join(name).with_extension("toml");
         let outcome = lab.hil(&["run", rig.to_str().unwrap(), "--corpus", "corpus", "--targets", "^$"]);
-        assert!(outcome.stderr.contains("no target has a model"), "{}", outcome.stderr);
+        assert!(outcome.stderr.starts_with("error: no target has a model"), "{}", outcome.stderr);
     }
 }
 
@@ -71,4 +74,57 @@ fn a_fault_of_the_rig_is_no_missing_device() {
     ];
     lab.run(&targets, &[]).expect(1, &[("failed", "set-up"), ("failed", "denied"), ("failed", "does not start")]);
     lab.run(&targets, &["--junit", "./rows.json"]).expect(2, &[]);
+}
+
+#[test]
+fn a_case_with_too_few_inputs_or_too_many_fails_every_suite() {
+    for (file, cause) in [
+        ("case1/expected_0.npy", "it lacks an input: case1/input_0.npy is missing"),
+        ("case1/input.npy", "it lacks an input: case1/input_0.npy is missing"),
+        ("sequence/step00_expected_0.npy", "it lacks an input: sequence/step00_input_0.npy is missing"),
+        ("case0/input_1.npy", "the model has no input for case0/input_1.npy"),
+    ] {
+        let lab = Lab::new();
+        lab.write(&format!("corpus/{ODD}/{file}"), fs::read(sample("expected.npy")).unwrap());
+        lab.script("mock", ":");
+        let target = "kind = 'local'\nedgerun = 'mock'\nsuites = ['goldens', 'parity', 'latency', 'soak']";
+        lab.run(&[target], &[]).expect(1, &[("failed", cause); 4]);
+    }
+}
+
+#[test]
+fn a_key_or_an_option_without_effect_gets_a_warning() {
+    let lab = Lab::new();
+    lab.write("net.tflite", "a model");
+    lab.script(
+        "mock",
+        r#"echo 'warning: --top has no effect' >&2; echo '{"comparisons": [{"outputs": [{"max_difference": 0}]}]}'"#,
+    );
+    let parity = "kind = 'local'\nedgerun = 'mock'\nsuites = ['parity']";
+    assert_eq!(lab.run(&[&format!("{parity}\ntolerance = 1")], &[]).stderr, "");
+    for (keys, flags, warning) in [
+        ("soak_s = 1", &[][..], "line 7: target \"t0\": `soak_s` has no effect without the suite soak"),
+        ("max_celsius = 70", &[], "`max_celsius` has no effect"),
+        ("max_growth_kib = 1", &[], "`max_growth_kib` has no effect"),
+        ("latency_s = 1", &[], "`latency_s` has no effect"),
+        ("max_slowdown = 2", &[], "`max_slowdown` has no effect without the suite latency or soak"),
+        ("power_cycle = ['true']", &[], "`power_cycle` has no effect"),
+        ("build_limit_s = 5", &[], "`build_limit_s` has no effect"),
+        ("files = ['net.tflite']\nmodels = 'net'", &[], "`models` matches nothing"),
+        ("flags = ['--top=3']", &[], "t0: --top has no effect"),
+        ("", &["--update-baseline"], "--update-baseline has no effect"),
+    ] {
+        let outcome = lab.run(&[&format!("{parity}\n{keys}")], flags);
+        outcome.expect(0, &[PASSED]);
+        assert!(outcome.stderr.starts_with("warning: ") && outcome.stderr.contains(warning), "{}", outcome.stderr);
+        assert_eq!(outcome.stderr.lines().count(), 1);
+    }
+
+    let emulated = "kind = 'qemu-user'\nemulator = ['absent']\nedgerun = 'mock'\nemulated = false";
+    let target = format!("[[target]]\nname = 't'\n{emulated}\nsuites = ['soak']\ntolerance = 1");
+    lab.write("rig.toml", format!("version = 1\nbaseline = 'times.json'\n{target}"));
+    let stderr = lab.hil(&["run", "rig.toml", "--corpus", "corpus"]).stderr;
+    for key in ["baseline", "emulated", "tolerance"] {
+        assert!(stderr.contains(&format!("`{key}` has no effect")), "{stderr}");
+    }
 }

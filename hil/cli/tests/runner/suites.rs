@@ -1,6 +1,8 @@
 use std::fs;
 
-use crate::{Lab, ODD, PASSED, edgerun};
+use serde_json::{Value, json};
+
+use crate::{Lab, ODD, Outcome, PASSED, edgerun};
 
 #[test]
 fn right_goldens_pass_and_a_wrong_one_fails_the_run() {
@@ -80,23 +82,76 @@ fn latency_needs_a_baseline_of_the_same_file_and_keeps_to_it() {
     lab.run(&[target], &["--update-baseline"]).expect(3, &[]);
 }
 
+fn good_soak() -> Value {
+    json!({
+        "runs": 9, "wrong_answers": 0, "losses": 0, "first_median_us": 10, "last_median_us": 12,
+        "max_celsius": 85, "memory_growth_bytes": -4096,
+    })
+}
+
+/// Runs a target with these `keys`, whose `edgerun` prints `report` and exits with `code`.
+fn reporting(report: &Value, code: i32, keys: &str, flags: &[&str]) -> Outcome {
+    let lab = Lab::new();
+    lab.script("mock", &format!(r#"[ "$1" = --version ] && exit; echo '{report}'; exit {code}"#));
+    lab.run(&[&format!("kind = 'local'\nedgerun = 'mock'\n{keys}")], flags)
+}
+
+fn soak_with(name: &str, value: Value, keys: &str) -> Outcome {
+    let mut report = good_soak();
+    report[name] = value;
+    reporting(&report, 0, &format!("suites = ['soak']\n{keys}"), &[])
+}
+
 #[test]
 fn a_soak_fails_on_resets_heat_growth_drift_and_wrong_answers() {
-    let lab = Lab::new();
-    for (figures, code, row) in [
-        (r#""losses": 0, "max_celsius": 85"#, 0, PASSED),
-        (r#""losses": 1"#, 0, ("failed", "resets")),
-        (r#""max_celsius": 85.5"#, 0, ("failed", "temperature")),
-        (r#""memory_growth_bytes": 2000000"#, 0, ("failed", "growth")),
-        (r#""first_median_us": 10, "last_median_us": 13"#, 0, ("failed", "slowdown is 1.30")),
-        (r#""wrong_answers": 1"#, 1, ("failed", "exit 1")),
+    reporting(&good_soak(), 0, "suites = ['soak']", &[]).expect(0, &[PASSED]);
+    reporting(&good_soak(), 1, "suites = ['soak']", &[]).expect(1, &[("failed", "exit 1")]);
+    for (name, value, cause) in [
+        ("losses", json!(1), "resets"),
+        ("max_celsius", json!(85.5), "temperature"),
+        ("memory_growth_bytes", json!(2_000_000), "growth"),
+        ("last_median_us", json!(13), "slowdown is 1.30"),
+        ("wrong_answers", json!(1), "wrong answers"),
+        ("runs", json!(0), "`runs`"),
+        ("first_median_us", json!(0), "`first_median_us`"),
     ] {
-        lab.script("mock", &format!(r#"[ "$1" = soak ] || exit 0; echo '{{{figures}}}'; exit {code}"#));
-        lab.run(&["kind = 'local'\nedgerun = 'mock'\nsuites = ['soak']"], &[]).expect(i32::from(row != PASSED), &[row]);
+        soak_with(name, value, "").expect(1, &[("failed", cause)]);
     }
-    lab.script("mock", "echo {}");
-    lab.run(&["kind = 'local'\nedgerun = 'mock'\nsuites = ['soak']\nmax_celsius = 70"], &[])
-        .expect(1, &[("failed", "reports none")]);
+}
+
+#[test]
+fn a_soak_fails_on_any_field_that_is_missing_or_no_number() {
+    for name in good_soak().as_object().unwrap().keys() {
+        let mut report = good_soak();
+        report.as_object_mut().unwrap().remove(name);
+        let cause = format!("`{name}` is missing");
+        reporting(&report, 0, "suites = ['soak']", &[]).expect(1, &[("failed", &cause)]);
+        soak_with(name, json!("0"), "").expect(1, &[("failed", &cause)]);
+    }
+    soak_with("losses", Value::Null, "").expect(1, &[("failed", "`losses`")]);
+}
+
+#[test]
+fn what_a_target_cannot_measure_fails_a_soak_only_if_the_rig_limits_it() {
+    for (name, limit) in [("max_celsius", "max_celsius = 70"), ("memory_growth_bytes", "max_growth_kib = 64")] {
+        soak_with(name, Value::Null, limit).expect(1, &[("failed", "reports none")]);
+        let outcome = soak_with(name, Value::Null, "");
+        outcome.expect(0, &[PASSED]);
+        assert_eq!(outcome.stderr.contains("is not checked"), name == "memory_growth_bytes");
+    }
+}
+
+#[test]
+fn no_other_suite_passes_on_an_empty_report() {
+    for (keys, flags, cause) in [
+        ("suites = ['parity']", &[][..], "`max_difference` is missing"),
+        ("suites = ['latency']", &["--update-baseline"], "`median_us` is missing"),
+        ("device = 'cuda'", &[], "no list of devices"),
+    ] {
+        reporting(&json!({}), 0, keys, flags).expect(1, &[("failed", cause)]);
+    }
+    let keys = "suites = ['recovery']\npower_cycle = ['true']\nstep_limit_s = 1";
+    reporting(&json!({}), 0, keys, &[]).expect(1, &[("failed", "`answer_sha256` is missing")]);
 }
 
 #[test]
@@ -107,7 +162,7 @@ fn a_stick_is_switched_while_it_is_in_use() {
         "mock",
         r#"[ "$1" = doctor ] && echo '[{"available": true, "checks": [{"name": "link", "finding": "the link is USB 2"}]}]' && exit
         touch "$LAB/in-use"; echo soaking it >&2; until [ -e "$LAB/switched" ]; do sleep 0.01; done
-        rm "$LAB/in-use" "$LAB/switched"; echo '{"recoveries": 1}'"#,
+        rm "$LAB/in-use" "$LAB/switched"; cat "$LAB/report""#,
     );
     lab.script("bin/switch", r#"[ -e "$LAB/in-use" ] && [ "$1" = 'a b;c' ] && touch "$LAB/switched""#);
     for is_on_target in [false, true] {
@@ -115,6 +170,14 @@ fn a_stick_is_switched_while_it_is_in_use() {
             "kind = 'local'\nedgerun = 'mock'\ndevice = 'edgetpu:2-1'\nfiles = ['net_edgetpu.tflite']\nsuites = ['recovery']\n\
              power_cycle = ['switch', 'a b;c']\npower_cycle_on_target = {is_on_target}"
         );
+        for (report, cause) in [
+            (json!({"losses": 1, "wrong_answers": 0}), "`recoveries` is missing"),
+            (json!({"losses": 0, "recoveries": 0, "wrong_answers": 0}), "never lost"),
+        ] {
+            lab.write("report", report.to_string());
+            lab.run(&[&target], &[]).expect(1, &[("failed", cause)]);
+        }
+        lab.write("report", json!({"losses": 1, "recoveries": 1, "wrong_answers": 0}).to_string());
         let outcome = lab.run(&[&target], &[]);
         outcome.expect(0, &[PASSED]);
         assert!(outcome.rows[0]["link"] == "USB 2" && outcome.rows[0]["recoveries"] == 1);
