@@ -49,8 +49,8 @@ pub enum Error {
     #[error("line {line}: {cause}")]
     Csv { line: u64, cause: String },
     #[error(
-        "not a photo, a WAV, .npy or .npz file or a table of numbers, and as raw data it has {found_bytes} bytes where \
-         {needed} takes {}",
+        "not a photo, a sound, a .npy or .npz file or a table of numbers, and as raw data it has {found_bytes} bytes \
+         where {needed} takes {}",
         needed.byte_count()
     )]
     RawLength { found_bytes: usize, needed: TensorInfo },
@@ -75,11 +75,11 @@ pub enum Error {
     #[error("the picture cannot be written: {0}")]
     Picture(String),
 
-    #[error("the sound is in the {0} format; convert it to WAV")]
+    #[error("the sound is in the {0} format; convert it to WAV, FLAC, MP3 or Ogg Vorbis")]
     SoundFormat(&'static str),
-    #[error("the WAV file cannot be decoded: {0}")]
+    #[error("the sound cannot be decoded: {0}")]
     SoundDamaged(String),
-    #[error("the sound lasts {minutes:.0} minutes, and the limit is {most:.0}; stream it through standard input")]
+    #[error("the sound lasts over {minutes:.0} minutes, and {most:.0} can be held at once; read it in parts")]
     SoundTooLong { minutes: f64, most: f64 },
     #[error(
         "the file is sound, and the input is {0}, which does not look like samples; a model that takes features, such \
@@ -101,6 +101,17 @@ pub enum Error {
     WrongTask { task: TaskKind, outputs: String },
     #[error("the task {0} has no classes to label")]
     NoClasses(TaskKind),
+
+    #[error("it is text, but has no row of numbers")]
+    NoRows,
+    #[error("it holds a series of {0} files; give a folder of them, or have ffmpeg write -f rawvideo -pix_fmt rgb24")]
+    PhotoSeries(String),
+    #[error("it is a video or its container ({0}); have ffmpeg write -f rawvideo -pix_fmt rgb24, or for sound -f wav")]
+    Video(&'static str),
+    #[error("it is in the {0} format; unpack it, or export its content as CSV or .npy")]
+    Packed(&'static str),
+    #[error("it holds a file with a header, and not raw frames; leave out --stream")]
+    NotRawFrames,
 }
 
 fn shape_hint(tensor: &TensorInfo) -> &'static str {

@@ -9,6 +9,7 @@
 mod draw;
 mod error;
 mod file;
+mod graph;
 mod input;
 mod labels;
 pub mod npy;
@@ -20,7 +21,8 @@ pub use draw::draw;
 pub use error::Error;
 pub use file::decode_text;
 pub use input::{
-    Fit, Frame, ImageShape, Input, InputOptions, Origin, Photo, Reader, Stream, StreamFormat, has_signature,
+    Columns, DecimalMark, Fit, Frame, ImageShape, Input, InputOptions, Inputs, Origin, Photo, Reader, Scaling,
+    ScalingSource, Stream, StreamFormat, has_signature,
 };
 pub use labels::Labels;
 pub use random::RandomTensors;

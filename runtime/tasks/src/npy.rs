@@ -1,10 +1,16 @@
 //! NumPy's `.npy` files.
 
+use std::ops::Range;
+
 use edgerun_session::{TensorInfo, TensorType};
 
 use crate::Error;
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
+/// The signature, the version and the length of the header.
+pub(crate) const PREFIX_BYTES: usize = 12;
+/// NumPy itself reads no more than 10,000.
+const MAX_HEADER_BYTES: usize = 1 << 20;
 const DATA_ALIGNMENT: usize = 64;
 
 /// NumPy's code for each type: its kind, and its size in bytes.
@@ -27,32 +33,75 @@ const TYPE_CODES: [(TensorType, &str); 14] = [
 
 /// The data of a file that has the type and shape of `tensor`, as little-endian bytes in row-major order.
 pub fn decode(file: &[u8], tensor: &TensorInfo) -> Result<Vec<u8>, Error> {
-    let (found, data) = read(file, tensor)?;
+    let layout = Layout::parse(file, tensor)?;
+    let found = &layout.array;
+    let data = &file[header_length(file)?..];
+    if data.len() != found.byte_count() {
+        return Err(Error::NpyLength { found_bytes: data.len(), needed: found.clone() });
+    }
     if (found.element, &found.shape) != (tensor.element, &tensor.shape) {
         return Err(Error::NpyMismatch { found: found.to_string(), needed: tensor.clone() });
     }
-    Ok(data)
+    Ok(layout.in_native_order(data.to_vec()))
 }
 
-/// The type, shape and data of any array of numbers. `needed` only serves the message about another kind of array.
-pub(crate) fn read(file: &[u8], needed: &TensorInfo) -> Result<(TensorInfo, Vec<u8>), Error> {
-    let (header, data) = Header::split_off(file)?;
-    let code = header.descriptor.trim_start_matches(['<', '>', '|', '=']);
-    let Some(&(element, _)) = TYPE_CODES.iter().find(|(_, known)| *known == code) else {
-        let found = format!("{:?}{:?}", header.descriptor, header.shape);
-        return Err(Error::NpyMismatch { found, needed: needed.clone() });
+/// How any array of numbers lies in its file.
+pub(crate) struct Layout {
+    /// Its type and shape.
+    pub(crate) array: TensorInfo,
+    pub(crate) is_column_major: bool,
+    /// The length of the numbers whose bytes must be reversed, if the file is big-endian.
+    swapped_bytes: Option<usize>,
+}
+
+impl Layout {
+    /// From the start of a file. `needed` only serves the message about another kind of array.
+    pub(crate) fn parse(start: &[u8], needed: &TensorInfo) -> Result<Self, Error> {
+        let text = start.get(header_range(start)?).ok_or(CUT_SHORT)?;
+        let header = str::from_utf8(text).ok().and_then(Header::parse);
+        let header = header.ok_or(Error::NpyDamaged("its header does not describe a plain array"))?;
+        let code = header.descriptor.trim_start_matches(['<', '>', '|', '=']);
+        let Some(&(element, _)) = TYPE_CODES.iter().find(|(_, known)| *known == code) else {
+            let found = format!("{:?}{:?}", header.descriptor, header.shape);
+            return Err(Error::NpyMismatch { found, needed: needed.clone() });
+        };
+        let number_bytes = element.bits() / 8 / if code.starts_with('c') { 2 } else { 1 };
+        Ok(Self {
+            array: TensorInfo::new("", element, &header.shape, None),
+            is_column_major: header.is_column_major,
+            swapped_bytes: header.descriptor.starts_with('>').then_some(number_bytes),
+        })
+    }
+
+    /// `data` as little-endian bytes in row-major order. In column-major order, it must be the whole array.
+    pub(crate) fn in_native_order(&self, mut data: Vec<u8>) -> Vec<u8> {
+        if self.is_column_major {
+            data = row_major(&data, &self.array.shape, self.array.element.bits() / 8);
+        }
+        if let Some(number_bytes) = self.swapped_bytes {
+            data.chunks_exact_mut(number_bytes).for_each(<[u8]>::reverse);
+        }
+        data
+    }
+}
+
+const CUT_SHORT: Error = Error::NpyDamaged("it ends within its header");
+
+/// Where the data begins, in a file that begins with `start`.
+pub(crate) fn header_length(start: &[u8]) -> Result<usize, Error> {
+    Ok(header_range(start)?.end)
+}
+
+/// Where the dictionary lies.
+fn header_range(start: &[u8]) -> Result<Range<usize>, Error> {
+    let (length, rest) = match start.strip_prefix(MAGIC).ok_or(Error::NpyDamaged("it lacks the signature"))? {
+        [1, _, a, b, rest @ ..] => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
+        [2 | 3, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
+        [] | [1..=3, ..] => return Err(CUT_SHORT),
+        [version, ..] => return Err(Error::NpyVersion(*version)),
     };
-    let found = TensorInfo::new("", element, &header.shape, None);
-    if data.len() != found.byte_count() {
-        return Err(Error::NpyLength { found_bytes: data.len(), needed: found });
-    }
-    let element_bytes = element.bits() / 8;
-    let mut data = if header.is_column_major { row_major(data, &found.shape, element_bytes) } else { data.to_vec() };
-    if header.descriptor.starts_with('>') {
-        let number_bytes = if code.starts_with('c') { element_bytes / 2 } else { element_bytes };
-        data.chunks_exact_mut(number_bytes).for_each(<[u8]>::reverse);
-    }
-    Ok((found, data))
+    let first = start.len() - rest.len();
+    Ok(first..first + Some(length as usize).filter(|&length| length <= MAX_HEADER_BYTES).ok_or(CUT_SHORT)?)
 }
 
 /// A file that holds `data`, the bytes of `tensor`.
@@ -89,19 +138,6 @@ struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
-    fn split_off(file: &'a [u8]) -> Result<(Self, &'a [u8]), Error> {
-        let cut_short = || Error::NpyDamaged("it ends within its header");
-        let (length, rest) = match file.strip_prefix(MAGIC).ok_or(Error::NpyDamaged("it lacks the signature"))? {
-            [1, _, a, b, rest @ ..] => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
-            [2 | 3, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
-            [] | [1..=3, ..] => return Err(cut_short()),
-            [version, ..] => return Err(Error::NpyVersion(*version)),
-        };
-        let (text, data) = rest.split_at_checked(length as usize).ok_or_else(cut_short)?;
-        let header = str::from_utf8(text).ok().and_then(Self::parse);
-        Ok((header.ok_or(Error::NpyDamaged("its header does not describe a plain array"))?, data))
-    }
-
     fn parse(text: &'a str) -> Option<Self> {
         const QUOTES: [char; 2] = ['\'', '"'];
         let value = |key: &str| {

@@ -134,7 +134,7 @@ fn a_fault_in_a_table_is_named_with_its_line() {
         ("a,b,c\n1,,3\n4,5,6\n", "line 2: column 2: \"\" is not a number"),
         ("1,2,3\n4,#N/A,6", "line 2: column 2: \"#N/A\" is not a number"),
         ("1,5;2;3\n1.234;5;6\n", "line 2: column 1: numbers have both points and commas"),
-        ("a,b,c\n", "as raw data it has 6 bytes"),
+        ("a,b,c\n", "it is text, but has no row of numbers"),
     ];
     for (file, cause) in cases {
         assert_refused(read(file, &[floats("", &[3])]), cause);

@@ -1,25 +1,90 @@
 //! `.npy` and `.npz` files as inputs.
 
-use std::io::Cursor;
+use std::io::{self, Cursor, Read};
 
 use edgerun_session::TensorInfo;
 use zip::ZipArchive;
 
+use super::lookahead::{Lookahead, Source};
+use super::stream::up_to;
 use super::{Input, MAX_EXCESS_BYTES, Origin, Series, clamping_warning};
 use crate::file::read_limited;
 use crate::values::{Quantizer, is_float};
 use crate::{Error, npy, real_values};
 
-pub(super) const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
+/// A batch is read in parts of about this size.
+const PART_BYTES: usize = 1 << 20;
 
-pub(super) fn read_npy(file: &[u8], tensor: &TensorInfo) -> Result<Input, Error> {
-    let (found, data) = npy::read(file, tensor)?;
+/// The entries of a `.npy` file, some at a time.
+pub(super) struct Batch<'a> {
+    source: Source<'a>,
+    layout: npy::Layout,
+    tensor: TensorInfo,
+    pub(super) invocations: usize,
+    done: usize,
+    has_warned: bool,
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn open(mut start: Lookahead<'a>, tensor: &TensorInfo) -> Result<Self, Error> {
+        start.fill(npy::PREFIX_BYTES)?;
+        let header_bytes = npy::header_length(start.bytes())?;
+        let mut source = start.rewound();
+        let layout = npy::Layout::parse(&up_to(&mut source, header_bytes)?, tensor)?;
+        let found = &layout.array;
+        let mismatch = || Error::NpyMismatch { found: found.to_string(), needed: tensor.clone() };
+        let invocations = invocations(&found.shape, &tensor.shape).ok_or_else(mismatch)?;
+        Ok(Self { source, layout, tensor: tensor.clone(), invocations, done: 0, has_warned: false })
+    }
+
+    pub(super) fn next(&mut self) -> Result<Option<Input>, Error> {
+        let entry_bytes = self.layout.array.byte_count() / self.invocations;
+        // In Fortran's order, each entry is spread over the whole file.
+        let most = if self.layout.is_column_major { usize::MAX } else { (PART_BYTES / entry_bytes.max(1)).max(1) };
+        self.read(most)
+    }
+
+    /// Up to `most` entries.
+    pub(super) fn read(&mut self, most: usize) -> Result<Option<Input>, Error> {
+        let count = most.min(self.invocations - self.done);
+        if count == 0 {
+            return Ok(None);
+        }
+        let whole = &self.layout.array;
+        let entry_bytes = whole.byte_count() / self.invocations;
+        let limit_bytes = entry_bytes.saturating_add(MAX_EXCESS_BYTES);
+        if count * entry_bytes > limit_bytes {
+            return Err(Error::TooLarge { limit_bytes });
+        }
+        let data = up_to(&mut self.source, count * entry_bytes)?;
+        let mut found_bytes = self.done * entry_bytes + data.len();
+        self.done += count;
+        if self.done == self.invocations {
+            found_bytes += io::copy(&mut self.source.by_ref().take(PART_BYTES as u64), &mut io::sink())? as usize;
+        }
+        if found_bytes != self.done * entry_bytes {
+            return Err(Error::NpyLength { found_bytes, needed: whole.clone() });
+        }
+        let mut input = converted(whole, self.layout.in_native_order(data), count, &self.tensor)?;
+        if self.has_warned {
+            input.warnings.clear();
+        }
+        self.has_warned |= !input.warnings.is_empty();
+        Ok(Some(input))
+    }
+}
+
+fn read_npy(file: &[u8], tensor: &TensorInfo) -> Result<Input, Error> {
+    Batch::open(Lookahead::new(Box::new(file)), tensor)?.read(usize::MAX)?.ok_or(Error::Empty)
+}
+
+/// The input from `data`, which holds so many `invocations` of the array `found`.
+fn converted(found: &TensorInfo, data: Vec<u8>, invocations: usize, tensor: &TensorInfo) -> Result<Input, Error> {
     let mismatch = || Error::NpyMismatch { found: found.to_string(), needed: tensor.clone() };
-    let invocations = invocations(&found.shape, &tensor.shape).ok_or_else(mismatch)?;
     if found.element == tensor.element {
         return Ok(Input::new(vec![Series::of(tensor, data)], invocations, Origin::Numbers));
     }
-    let values = real_values(&found, &data).ok_or_else(mismatch)?;
+    let values = real_values(found, &data).ok_or_else(mismatch)?;
     // They might be real values, stored values or pixels.
     if !is_float(found.element) && !is_float(tensor.element) && tensor.quantization.is_some() {
         return Err(Error::NpyIntegers { found: found.element, needed: tensor.clone() });

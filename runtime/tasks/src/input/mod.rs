@@ -1,32 +1,38 @@
-//! Tells what kind of file an input is, by its content, and turns it into tensors.
+//! Turns files into a model's inputs.
 
 mod arrays;
-mod audio;
-mod csv;
+mod content;
 mod fit;
+mod inputs;
+mod lookahead;
 mod photo;
 mod pixels;
+mod reader;
+mod scaling;
+mod signature;
+mod sound;
 mod stream;
-
-use std::io::Read;
+mod table;
 
 use edgerun_model::Metadata;
-use edgerun_session::{Model, Session, TensorInfo};
+use edgerun_session::{Session, TensorInfo};
 pub use fit::{Fit, Frame};
+pub use inputs::Inputs;
 pub use photo::Photo;
 pub use pixels::ImageShape;
+pub use reader::{Reader, has_signature};
+pub use scaling::{Scaling, ScalingSource};
+use sound::SoundFormat;
 pub use stream::{Stream, StreamFormat};
+pub use table::{Columns, DecimalMark};
 
-use crate::file::read_limited;
+use crate::TaskKind;
 use crate::values::Quantizer;
-use crate::{Error, TaskKind, npy, view};
-use audio::SoundFormat;
-use pixels::PixelFormat;
 
-/// By how much a file may exceed its tensor: room for a large, uncompressed photo.
+/// By how much a file that is held whole may exceed its tensor: room for a large, uncompressed photo.
 const MAX_EXCESS_BYTES: usize = 512 << 20;
 
-/// How files are converted. What is left out comes from the model's metadata, or else is the task's default.
+/// How files are converted. What is left out comes from the model, or else is the task's default.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct InputOptions {
@@ -42,17 +48,13 @@ pub struct InputOptions {
     pub sample_rate: Option<u32>,
     /// The seconds from one window of sound to the next.
     pub hop_seconds: Option<f64>,
+    /// The columns of a table that hold the values.
+    pub columns: Option<Columns>,
+    /// What marks the decimals in a table, for numbers such as 1,200 that could be read in two ways.
+    pub decimal_mark: Option<DecimalMark>,
 }
 
-/// Reads the inputs of one model.
-#[derive(Clone, Debug)]
-pub struct Reader {
-    model: Model,
-    tensors: Vec<TensorInfo>,
-    options: InputOptions,
-}
-
-/// What one file holds: one or more of the model's inputs, for one or more invocations.
+/// What a file or a part of it holds: one or more of the model's inputs, for one or more invocations.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Input {
@@ -62,8 +64,12 @@ pub struct Input {
     pub origin: Origin,
     /// How it was converted, for the user. It is the same for every file of its kind.
     pub conversion: Option<String>,
+    /// What is guessed or lost in that conversion. Other files of its kind repeat these, so show each once.
+    pub conversion_warnings: Vec<String>,
     /// What the user should know about this file.
     pub warnings: Vec<String>,
+    /// How its pixels were scaled, if it is a picture.
+    pub scaling: Option<Scaling>,
 }
 
 /// What an [`Input`] was made from.
@@ -102,7 +108,15 @@ impl Series {
 
 impl Input {
     fn new(series: Vec<Series>, invocations: usize, origin: Origin) -> Self {
-        Self { series, invocations, origin, conversion: None, warnings: Vec::new() }
+        Self {
+            series,
+            invocations,
+            origin,
+            conversion: None,
+            conversion_warnings: Vec::new(),
+            warnings: Vec::new(),
+            scaling: None,
+        }
     }
 
     /// One invocation on these `tensors`.
@@ -132,91 +146,6 @@ fn clamping_warning(tensor: &TensorInfo, quantizer: &Quantizer) -> Option<String
     (quantizer.clamped > 0).then(|| {
         format!("{} of {count} values lie outside the range of {tensor:#}, and are clamped", quantizer.clamped)
     })
-}
-
-/// Whether a stream that begins with `start` is clearly a file, and not raw data.
-pub fn has_signature(start: &[u8]) -> bool {
-    let is_jpeg = matches!(start, [0xff, 0xd8, 0xff, 0xdb | 0xe0..=0xef | 0xfe, 0..=0xfd, ..]);
-    let is_bmp = matches!(start, [b'B', b'M', _, _, _, _, 0, 0, 0, 0, _, _, 0, 0, ..]);
-    let others: [&[u8]; 8] = [b"\x89PNG", b"RIFF", b"GIF8", b"II*\0", b"MM\0*", b"fLaC", b"OggS", b"ID3\x04"];
-    let whole_lines = &start[..start.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1)];
-    let is_table =
-        csv::as_text(start).and(csv::as_text(whole_lines)).is_some_and(|text| csv::is_clearly_a_table(&text));
-    is_jpeg
-        || is_bmp
-        || is_table
-        || others.iter().chain(&[npy::MAGIC, arrays::ZIP_MAGIC]).any(|magic| start.starts_with(magic))
-}
-
-impl Reader {
-    /// For `model`, whose inputs are `tensors`.
-    pub fn new(model: &Model, tensors: &[TensorInfo], options: InputOptions) -> Self {
-        Self { model: model.clone(), tensors: tensors.to_vec(), options }
-    }
-
-    /// Reads a file for the input at `position`. A `.npz` file, or a table that is wide enough, at position 0 fills all
-    /// inputs. It panics if the model has no such input.
-    pub fn read(&self, file: impl Read, position: usize) -> Result<Input, Error> {
-        let tensor = &self.tensors[position];
-        let bytes = read_limited(file, tensor.byte_count().saturating_add(MAX_EXCESS_BYTES))?;
-        let candidates = if position == 0 { &self.tensors[..] } else { std::slice::from_ref(tensor) };
-        let fits_as_raw = bytes.len() == tensor.byte_count();
-        if bytes.starts_with(npy::MAGIC) {
-            return arrays::read_npy(&bytes, tensor);
-        }
-        let converted = if bytes.starts_with(arrays::ZIP_MAGIC) {
-            arrays::read_npz(&bytes, candidates, &self.signature_names(candidates.len()))
-        } else if let Some(sound) = audio::decode(&bytes) {
-            self.sound_format(position).and_then(|format| format.windows(sound?))
-        } else if let Some(picture) = photo::decode(&bytes) {
-            picture.and_then(|picture| self.pixel_format(position)?.input_of(&picture, Some(Photo::new(&bytes))))
-        } else if let Some(text) = csv::as_text(&bytes).filter(|text| !fits_as_raw || csv::is_clearly_a_table(text)) {
-            csv::read(&text, candidates).and_then(|table| table.ok_or_else(|| raw_length(&bytes, tensor)))
-        } else {
-            Err(raw_length(&bytes, tensor))
-        };
-        match converted {
-            // Raw data can begin with a signature by chance: that of BMP has only two bytes.
-            Err(Error::RawLength { .. } | Error::Empty | Error::PhotoDamaged(_) | Error::PhotoFormat(_))
-            | Err(Error::PhotoTooLarge { .. } | Error::SoundFormat(_) | Error::NpzDamaged(_))
-                if fits_as_raw =>
-            {
-                Ok(Input::of_tensors(vec![bytes]))
-            }
-            other => other,
-        }
-    }
-
-    /// The names that the inputs have in the model's signature, if it has one and `count` is all of them.
-    fn signature_names(&self, count: usize) -> Vec<Option<String>> {
-        let names = || -> Option<Vec<Option<String>>> {
-            let model = view(&self.model).ok()?;
-            let signature = model.signatures().ok()?.flatten().find(|signature| signature.subgraph == model.main())?;
-            let named: Vec<_> = signature.inputs().ok()?.flatten().collect();
-            let name = |tensor| named.iter().find(|(_, index)| *index == tensor).map(|(name, _)| (*name).to_owned());
-            Some(model.subgraph(model.main()).ok()?.inputs.iter().map(name).collect())
-        };
-        names().filter(|names| names.len() == count).unwrap_or_else(|| vec![None; count])
-    }
-
-    fn pixel_format(&self, position: usize) -> Result<PixelFormat, Error> {
-        // With both given, metadata that is damaged does not stand in the way.
-        let declared = match (&self.options.means, &self.options.deviations) {
-            (Some(_), Some(_)) => None,
-            _ => Metadata::read(&view(&self.model)?)?.input(position)?.normalization()?,
-        };
-        let declared = declared.map(|found| (found.means.iter().collect(), found.deviations.iter().collect()));
-        PixelFormat::new(&self.tensors[position], declared, &self.options)
-    }
-
-    fn sound_format(&self, position: usize) -> Result<SoundFormat, Error> {
-        let declared = Metadata::read(&view(&self.model)?)?.input(position)?.audio()?;
-        SoundFormat::new(&self.tensors[position], declared, &self.options)
-    }
-}
-
-fn raw_length(bytes: &[u8], tensor: &TensorInfo) -> Error {
-    if bytes.is_empty() { Error::Empty } else { Error::RawLength { found_bytes: bytes.len(), needed: tensor.clone() } }
 }
 
 /// Whether `tensor` looks like a window of sound.

@@ -1,8 +1,9 @@
 //! Turns a picture into the tensor that a model takes.
 
 use edgerun_session::{TensorInfo, TensorType};
-use image::{DynamicImage, GenericImageView};
+use image::{DynamicImage, GenericImageView, GrayImage, Luma, RgbImage};
 
+use super::scaling::{Evidence, Scaling, ScalingSource, Ultralytics};
 use super::{Fit, Input, InputOptions, Origin, Photo, Series};
 use crate::values::{Quantizer, is_float};
 use crate::{Error, TaskKind};
@@ -50,55 +51,33 @@ pub(super) struct PixelFormat {
     pub(super) shape: ImageShape,
     fit: Fit,
     fill: u8,
-    /// For each channel, the elements that its 256 levels become.
-    levels: Vec<Vec<u8>>,
-    scaling: String,
+    /// For each channel.
+    levels: Vec<Levels>,
+    scaling: Scaling,
+}
+
+/// What the 256 levels of one channel become.
+#[derive(Clone, Debug)]
+struct Levels {
+    /// An element of the tensor for each.
+    elements: Vec<u8>,
+    is_clamped: [bool; 256],
 }
 
 impl PixelFormat {
-    pub(super) fn new(
-        tensor: &TensorInfo,
-        declared: Option<(Vec<f32>, Vec<f32>)>,
-        options: &InputOptions,
-    ) -> Result<Self, Error> {
+    pub(super) fn new(tensor: &TensorInfo, evidence: Evidence, options: &InputOptions) -> Result<Self, Error> {
         use TensorType::{Int8, Int16, Int32, Uint8};
         let is_usable = is_float(tensor.element) || [Uint8, Int8, Int16, Int32].contains(&tensor.element);
         let shape =
             ImageShape::of(tensor).filter(|_| is_usable).ok_or_else(|| Error::NotAnImageInput(tensor.clone()))?;
-        // Integers without a scale cannot hold normalized values: such a model normalizes them itself.
-        let holds_reals = is_float(tensor.element) || tensor.quantization.is_some();
-        let declared = declared.filter(|_| holds_reals);
-        let is_byte = [Uint8, Int8].contains(&tensor.element);
-        let default = |mean: f32, deviation: f32| Some((vec![mean], vec![deviation], "the default"));
-        let normalization = match (options.means.clone(), options.deviations.clone(), declared) {
-            (None, None, Some((means, deviations))) => Some((means, deviations, "from the model's metadata")),
-            (None, None, None) => match options.task {
-                Some(TaskKind::Yolo) if holds_reals && !is_byte => default(0.0, 255.0),
-                _ if is_byte => None,
-                Some(TaskKind::Pose) => default(0.0, 1.0),
-                _ if holds_reals => default(127.5, 127.5),
-                _ => default(0.0, 1.0),
-            },
-            (means, deviations, declared) => {
-                let (other_means, other_deviations) = declared.unwrap_or((vec![0.0], vec![1.0]));
-                Some((means.unwrap_or(other_means), deviations.unwrap_or(other_deviations), "as given"))
-            }
-        };
-        let (levels, scaling) = match normalization {
-            Some((means, deviations, origin)) => {
-                let scaling = format!("with mean {means:?} and std {deviations:?} ({origin})");
-                (normalized_levels(tensor, shape.channels, means, deviations, origin)?, scaling)
-            }
-            None => {
-                let black = if tensor.element == Int8 { 128 } else { 0 };
-                let levels = Vec::from_iter((0..=u8::MAX).map(|level| level ^ black));
-                (vec![levels; shape.channels], format!("over the full range of {} (the default)", tensor.element))
-            }
-        };
-        let (fit, fill) = match options.task {
-            Some(TaskKind::Yolo) => (Fit::Letterbox, YOLO_FILL),
-            Some(TaskKind::Pose) => (Fit::Letterbox, 0),
-            _ => (Fit::Stretch, 0),
+        let scaling = Scaling::choose(tensor, shape.channels, &evidence, options)?;
+        let levels = (0..shape.channels).map(|channel| Levels::new(tensor, &scaling, channel, &evidence));
+        let levels = levels.collect::<Result<_, _>>()?;
+        let (fit, fill) = match (evidence.ultralytics, options.task) {
+            (Some(Ultralytics::Classifier), _) => (Fit::Crop, YOLO_FILL),
+            (Some(Ultralytics::Detector), _) | (None, Some(TaskKind::Yolo)) => (Fit::Letterbox, YOLO_FILL),
+            (None, Some(TaskKind::Pose)) => (Fit::Letterbox, 0),
+            (None, _) => (Fit::Stretch, 0),
         };
         Ok(Self { tensor: tensor.clone(), shape, fit: options.fit.unwrap_or(fit), fill, levels, scaling })
     }
@@ -107,59 +86,92 @@ impl PixelFormat {
     pub(super) fn input_of(&self, picture: &DynamicImage, photo: Option<Photo>) -> Result<Input, Error> {
         let ImageShape { size, channels, is_channels_first } = self.shape;
         let (pixels, frame) = match (channels, picture.as_rgb8()) {
-            (1, _) => self.fit.apply(&picture.to_luma8(), size, self.fill),
+            (1, _) => self.fit.apply(&grey(picture), size, self.fill),
             (_, Some(rgb)) => self.fit.apply(rgb, size, self.fill),
             (_, None) => self.fit.apply(&picture.to_rgb8(), size, self.fill),
         };
-        let (word, area) = (self.tensor.element.bits() / 8, pixels.len() / channels);
+        let word = self.tensor.element.bits() / 8;
+        let area = pixels.len() / channels;
         let mut bytes = vec![0; self.tensor.byte_count()];
+        let mut is_clamped = false;
         for (place, pixel) in pixels.chunks_exact(channels).enumerate() {
             for (channel, (&level, levels)) in pixel.iter().zip(&self.levels).enumerate() {
                 let at = if is_channels_first { channel * area + place } else { place * channels + channel };
-                bytes[at * word..][..word].copy_from_slice(&levels[usize::from(level) * word..][..word]);
+                bytes[at * word..][..word].copy_from_slice(&levels.elements[usize::from(level) * word..][..word]);
+                is_clamped |= levels.is_clamped[usize::from(level)];
             }
         }
         let colour = if channels == 1 { "grey" } else { "RGB" };
         let conversion = format!("photos are {} to {} x {} {colour}, {}", self.fit, size[0], size[1], self.scaling);
-        let input = Input::new(vec![Series::of(&self.tensor, bytes)], 1, Origin::Picture { frame, photo });
         let is_see_through = picture.has_alpha() && picture.pixels().any(|(_, _, pixel)| pixel[3] < 128);
-        let warnings =
-            Vec::from_iter(is_see_through.then(|| "its transparent parts are taken as if they were opaque".into()));
-        Ok(Input { conversion: Some(conversion), warnings, ..input })
+        let transparency = is_see_through.then(|| "its transparent parts are taken as if they were opaque".into());
+        let clamping = is_clamped.then(|| self.clamping_warning());
+        Ok(Input {
+            conversion: Some(conversion),
+            conversion_warnings: self.scaling.doubt(channels).into_iter().chain(clamping).collect(),
+            warnings: Vec::from_iter(transparency),
+            scaling: Some(self.scaling.clone()),
+            ..Input::new(vec![Series::of(&self.tensor, bytes)], 1, Origin::Picture { frame, photo })
+        })
+    }
+
+    fn clamping_warning(&self) -> String {
+        let fits = |level: &usize| self.levels.iter().all(|levels| !levels.is_clamped[*level]);
+        let kept = match (0..256).find(fits).zip((0..256).rfind(fits)) {
+            Some((darkest, brightest)) => format!("only the levels {darkest} to {brightest} fit"),
+            None => "no level fits".into(),
+        };
+        format!("pixels are clamped, as {kept} the model's range with this mean and std; check --mean and --std")
     }
 }
 
-fn normalized_levels(
-    tensor: &TensorInfo,
-    channels: usize,
-    means: Vec<f32>,
-    deviations: Vec<f32>,
-    origin: &'static str,
-) -> Result<Vec<Vec<u8>>, Error> {
-    let fits = |list: &[f32]| [1, channels].contains(&list.len()) && list.iter().all(|value| value.is_finite());
-    if !fits(&means) || !fits(&deviations) || deviations.contains(&0.0) {
-        return Err(Error::Normalization { means, deviations, origin, channels });
-    }
-    let levels = |(mean, deviation): (&f32, &f32)| {
+impl Levels {
+    fn new(tensor: &TensorInfo, scaling: &Scaling, channel: usize, evidence: &Evidence) -> Result<Self, Error> {
+        if scaling.source == ScalingSource::InputType && tensor.element.bits() == 8 {
+            let black = if tensor.element == TensorType::Int8 { 0x80 } else { 0 };
+            return Ok(Self { elements: (0..=u8::MAX).map(|level| level ^ black).collect(), is_clamped: [false; 256] });
+        }
         let mut quantizer = Quantizer::rounding(tensor);
-        quantizer.extend((0..=u8::MAX).map(|level| f64::from((f32::from(level) - mean) / deviation)))?;
-        Ok(quantizer.bytes)
+        let mut is_clamped = [false; 256];
+        for level in 0..=u8::MAX {
+            let value = scaling.apply(level, channel);
+            let clamped_before = quantizer.clamped;
+            quantizer.push(value.into())?;
+            is_clamped[usize::from(level)] = quantizer.clamped > clamped_before || evidence.graph.clamps(value);
+        }
+        Ok(Self { elements: quantizer.bytes, is_clamped })
+    }
+}
+
+/// With the weights of ITU-R BT.601, as in Pillow, OpenCV and TensorFlow. The image crate's are those of BT.709.
+fn grey(picture: &DynamicImage) -> GrayImage {
+    /// 0.299, 0.587 and 0.114, times 65,536.
+    const WEIGHTS: [u32; 3] = [19_595, 38_470, 7471];
+    let luma = |[red, green, blue]: [u8; 3]| {
+        let sum = WEIGHTS[0] * u32::from(red) + WEIGHTS[1] * u32::from(green) + WEIGHTS[2] * u32::from(blue);
+        Luma([((sum + (1 << 15)) >> 16) as u8])
     };
-    means.iter().cycle().zip(deviations.iter().cycle()).take(channels).map(levels).collect()
+    let of_colours = |rgb: &RgbImage| GrayImage::from_fn(rgb.width(), rgb.height(), |x, y| luma(rgb[(x, y)].0));
+    match picture.as_rgb8() {
+        Some(rgb) => of_colours(rgb),
+        None if picture.color().has_color() => of_colours(&picture.to_rgb8()),
+        None => picture.to_luma8(),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use TensorType::{Bool, Float32, Int8, Int16, Int32, Uint8};
     use edgerun_session::Quantization;
-    use image::{Rgb, RgbImage};
+    use image::Rgb;
 
     use super::*;
 
     type Normalization<'a> = Option<(&'a [f32], &'a [f32])>;
 
     fn convert_with(tensor: &TensorInfo, declared: Normalization, options: &InputOptions) -> Result<Vec<u8>, Error> {
-        let format = PixelFormat::new(tensor, declared.map(|(means, stds)| (means.to_vec(), stds.to_vec())), options)?;
+        let declared = declared.map(|(means, stds)| (means.to_vec(), stds.to_vec()));
+        let format = PixelFormat::new(tensor, Evidence { declared, ..Evidence::default() }, options)?;
         let input = format.input_of(&RgbImage::from_pixel(4, 4, Rgb([0, 51, 255])).into(), None)?;
         Ok(input.tensors(0).next().unwrap().to_vec())
     }

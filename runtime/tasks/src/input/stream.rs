@@ -2,13 +2,17 @@
 
 use std::io::{self, Read};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use image::{DynamicImage, GrayImage, RgbImage};
 
-use super::audio::SoundFormat;
 use super::pixels::PixelFormat;
-use super::{Input, Reader, photo};
+use super::sound::Windows;
+use super::{ImageShape, Input, Reader, photo};
 use crate::Error;
+
+/// The gap between two windows can be hours long.
+const MAX_SAMPLES_A_READ: usize = 1 << 16;
 
 /// What a stream's frames are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,29 +54,19 @@ pub struct Stream<R> {
 }
 
 enum Frames {
-    Pixels(PixelFormat, [u32; 2]),
-    Samples { format: SoundFormat, window: Vec<f32>, before: u64 },
+    Pixels(Arc<PixelFormat>, [u32; 2]),
+    Samples(Windows),
     Tensors(Vec<usize>),
 }
 
 impl Reader {
     /// Reads frames from `source`. Without a `format` they are pixels or samples if the model takes those.
     pub fn stream<R: Read>(&self, source: R, format: Option<StreamFormat>) -> Result<Stream<R>, Error> {
-        let format = format.unwrap_or_else(|| match &self.tensors[..] {
-            // `[1, rows, columns]` could be a grey picture, but is more often a series of features.
-            [tensor]
-                if self.pixel_format(0).is_ok_and(|format| format.shape.channels == 3 || tensor.shape.len() == 4) =>
-            {
-                StreamFormat::Pixels(None)
-            }
-            [_] if self.sound_format(0).is_ok() => StreamFormat::Samples,
-            _ => StreamFormat::Tensors,
-        });
-        let frames = match format {
+        let frames = match format.unwrap_or_else(|| self.stream_format()) {
             StreamFormat::Tensors => Frames::Tensors(self.tensors.iter().map(|tensor| tensor.byte_count()).collect()),
             StreamFormat::Pixels(_) if self.tensors.len() != 1 => return Err(Error::StreamInputs("pixels")),
             StreamFormat::Samples if self.tensors.len() != 1 => return Err(Error::StreamInputs("samples")),
-            StreamFormat::Samples => Frames::Samples { format: self.sound_format(0)?, window: Vec::new(), before: 0 },
+            StreamFormat::Samples => Frames::Samples(Windows::new(self.sound_format(0)?)),
             StreamFormat::Pixels(size) => {
                 let format = self.pixel_format(0)?;
                 let size = size.unwrap_or(format.shape.size);
@@ -81,6 +75,20 @@ impl Reader {
             }
         };
         Ok(Stream { source, frames, has_ended: false })
+    }
+
+    /// What raw frames are, unless the user says otherwise.
+    pub(super) fn stream_format(&self) -> StreamFormat {
+        let [tensor] = &self.tensors[..] else { return StreamFormat::Tensors };
+        // `[1, rows, columns]` could be a grey picture, but is more often a series of features.
+        let is_picture = ImageShape::of(tensor).is_some_and(|shape| shape.channels == 3 || tensor.shape.len() == 4);
+        if is_picture && !matches!(self.pixel_format(0), Err(Error::NotAnImageInput(_))) {
+            StreamFormat::Pixels(None)
+        } else if self.sound_format(0).is_ok() {
+            StreamFormat::Samples
+        } else {
+            StreamFormat::Tensors
+        }
     }
 }
 
@@ -91,7 +99,7 @@ impl<R: Read> Stream<R> {
             Frames::Pixels(format, [width, height]) => {
                 format!("{} frames of {width} x {height}", if format.shape.channels == 1 { "gray" } else { "rgb24" })
             }
-            Frames::Samples { .. } => "s16le samples".into(),
+            Frames::Samples(_) => "s16le samples".into(),
             Frames::Tensors(lengths) => format!("tensors of {} bytes", lengths.iter().sum::<usize>()),
         }
     }
@@ -114,21 +122,20 @@ impl<R: Read> Stream<R> {
                 };
                 format.input_of(&picture.expect("the frame is whole"), None).map(Some)
             }
-            Frames::Samples { format, window, before } => {
-                if !window.is_empty() {
-                    let kept = window.len().saturating_sub(format.hop);
-                    let gap = 2 * format.hop.saturating_sub(window.len()) as u64;
-                    io::copy(&mut self.source.by_ref().take(gap), &mut io::sink())?;
-                    window.drain(..window.len() - kept);
-                    *before += format.hop as u64;
+            Frames::Samples(windows) => {
+                while let wanted @ 1.. = windows.missing().min(MAX_SAMPLES_A_READ) {
+                    let bytes = up_to(&mut self.source, 2 * wanted)?;
+                    let (words, odd) = bytes.as_chunks();
+                    if !odd.is_empty() {
+                        return Err(Error::PartialFrame { found_bytes: 1, frame_bytes: 2 });
+                    }
+                    windows
+                        .push(&Vec::from_iter(words.iter().map(|&word| f32::from(i16::from_le_bytes(word)) / 32768.0)));
+                    if words.len() < wanted {
+                        break;
+                    }
                 }
-                let bytes = up_to(&mut self.source, 2 * (format.window() - window.len()))?;
-                let (words, odd) = bytes.as_chunks();
-                if !odd.is_empty() {
-                    return Err(Error::PartialFrame { found_bytes: 1, frame_bytes: 2 });
-                }
-                window.extend(words.iter().map(|&word| f32::from(i16::from_le_bytes(word)) / 32768.0));
-                (!words.is_empty()).then(|| format.input_of(window, *before)).transpose()
+                windows.take()
             }
         }
     }
@@ -144,7 +151,7 @@ impl<R: Read> Iterator for Stream<R> {
     }
 }
 
-fn up_to(source: impl Read, length: usize) -> io::Result<Vec<u8>> {
+pub(super) fn up_to(source: impl Read, length: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(length as u64).read_to_end(&mut bytes)?;
     Ok(bytes)

@@ -10,6 +10,7 @@ use crate::Error;
 
 /// The names under which Ultralytics has stored its metadata.
 const EXPORT_FILES: [&str; 4] = ["metadata.json", "metadata.yaml", "temp_meta.txt", "meta.txt"];
+const TASKS: [&str; 5] = ["detect", "classify", "segment", "pose", "obb"];
 
 /// The file `name`, which has a label on each line and no indices.
 pub(crate) fn embedded_list(model: &Model<'_>, name: &str) -> Result<Listing, Error> {
@@ -30,6 +31,8 @@ pub(crate) struct Export {
     pub(crate) names: Option<Listing>,
     /// Whether the model suppresses overlapping boxes itself.
     pub(crate) is_end_to_end: bool,
+    /// Others use the same file names, so the content must show it too.
+    pub(crate) is_from_ultralytics: bool,
 }
 
 impl Export {
@@ -42,7 +45,14 @@ impl Export {
         let document =
             text_of(entry).and_then(|text| structured::document(&text)).map_err(|error| unreadable(name, error))?;
         let is_set = |flag: &yaml_rust2::Yaml| flag.as_bool() == Some(true) || flag.as_str() == Some("True");
+        let has = |key: &str| !document[key].is_badvalue();
+        let names_its_maker = |key: &str| document[key].as_str().is_some_and(|text| text.contains("Ultralytics"));
+        let has_known_task = document["task"].as_str().is_some_and(|task| TASKS.contains(&task));
         Ok(Some(Self {
+            is_from_ultralytics: names_its_maker("author")
+                || names_its_maker("description")
+                || has("names") && (has_known_task || has("stride"))
+                || has_known_task && has("imgsz"),
             task: document["task"].as_str().map(Into::into),
             names: structured::names_in(&document["names"]),
             is_end_to_end: is_set(&document["end2end"]) || is_set(&document["args"]["nms"]),

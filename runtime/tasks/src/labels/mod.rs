@@ -16,26 +16,48 @@ const MAX_FILE_BYTES: usize = 16 << 20;
 const MAX_CLASSES: usize = 1 << 22;
 
 /// One name for each class. A name is empty where the list has a gap.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Labels(Vec<String>);
+#[derive(Clone, Debug, Default, Eq)]
+pub struct Labels {
+    names: Vec<String>,
+    warnings: Vec<String>,
+}
+
+/// Two lists are equal if their names are, however their files were read.
+impl PartialEq for Labels {
+    fn eq(&self, other: &Self) -> bool {
+        self.names == other.names
+    }
+}
 
 /// One way to read a file.
 #[derive(Clone, Debug)]
 pub(crate) enum Listing {
     InOrder(Vec<String>),
     Indexed(Vec<(usize, String)>),
+    /// A list, without the text from that line on.
+    AboveFootnote(Box<Listing>, usize),
 }
 
 impl Labels {
     /// Reads a list of names, a table, JSON, YAML or a `.pbtxt` label map. If the number of `classes` is known, a list
-    /// that does not fit is refused, since every name in it might be off by one.
+    /// that does not fit is refused, since every name in it might be off by one. A leading "background" or a
+    /// footnote is left out if the rest then fits, with a [warning](Self::warnings).
     pub fn read(file: impl Read, classes: Option<usize>) -> Result<Self, Error> {
         Self::first_that_fits(listings(file)?, classes, false)
     }
 
     /// The name of class `index`.
     pub fn get(&self, index: usize) -> Option<&str> {
-        self.0.get(index).map(String::as_str).filter(|name| !name.is_empty())
+        self.names.get(index).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    /// What was left out of the file to make it fit, for the user.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub(crate) fn without_warnings(self) -> Self {
+        Self { warnings: Vec::new(), ..self }
     }
 
     /// If none fits, the error is about the first. A detector never reports the background that a list may begin with.
@@ -46,15 +68,16 @@ impl Labels {
     ) -> Result<Self, Error> {
         let mut first_error = None;
         for listing in listings {
-            match listing.into_names(classes) {
-                Ok(mut names) => {
-                    let is_one_over = classes.is_none_or(|classes| names.len() == classes + 1);
-                    if is_detector && is_one_over && names.first().is_some_and(|name| is_background(name)) {
-                        names.remove(0);
+            match listing.into_labels(classes) {
+                Ok(mut labels) => {
+                    if classes.map_or(is_detector, |classes| labels.names.len() == classes + 1) {
+                        labels.drop_background(is_detector);
                     }
-                    match classes.filter(|&classes| classes != names.len()) {
-                        None => return Ok(Self(names)),
-                        Some(classes) => first_error.get_or_insert(Error::LabelCount { labels: names.len(), classes }),
+                    match classes.filter(|&classes| classes != labels.names.len()) {
+                        None => return Ok(labels),
+                        Some(classes) => {
+                            first_error.get_or_insert(Error::LabelCount { labels: labels.names.len(), classes })
+                        }
                     }
                 }
                 Err(error @ Error::LabelIndexRepeated(_)) => return Err(error),
@@ -63,13 +86,29 @@ impl Labels {
         }
         Err(first_error.unwrap_or(Error::Empty))
     }
+
+    /// A detector's list may also leave the background's place empty.
+    fn drop_background(&mut self, is_detector: bool) {
+        match self.names.first() {
+            Some(name) if is_background(name) => {
+                self.warnings.push(format!("the first label, {name:?}, is left out, as the model has no class for it"));
+            }
+            Some(name) if name.is_empty() && is_detector => {}
+            _ => return,
+        }
+        self.names.remove(0);
+    }
 }
 
 impl Listing {
-    fn into_names(self, classes: Option<usize>) -> Result<Vec<String>, Error> {
+    fn into_labels(self, classes: Option<usize>) -> Result<Labels, Error> {
         let entries = match self {
-            Self::InOrder(names) => return Ok(names),
+            Self::InOrder(names) => return Ok(Labels { names, warnings: Vec::new() }),
             Self::Indexed(entries) => entries,
+            Self::AboveFootnote(listing, line) => {
+                let warnings = vec![format!("the text from line {line} on is taken for a footnote, and left out")];
+                return Ok(Labels { warnings, ..listing.into_labels(classes)? });
+            }
         };
         let indices = || entries.iter().map(|(index, _)| *index);
         let last = indices().max().ok_or(Error::Empty)?;
@@ -84,7 +123,7 @@ impl Listing {
                 return Err(Error::LabelIndexRepeated(index));
             }
         }
-        Ok(names.into_iter().map(Option::unwrap_or_default).collect())
+        Ok(Labels { names: names.into_iter().map(Option::unwrap_or_default).collect(), warnings: Vec::new() })
     }
 }
 
@@ -103,5 +142,6 @@ fn text_of(file: impl Read) -> Result<String, Error> {
 }
 
 fn is_background(name: &str) -> bool {
-    ["", "???", "background", "unlabeled", "bg"].contains(&name.trim_matches('_').to_lowercase().as_str())
+    ["???", "background", "unlabeled", "unlabelled", "bg", "void"]
+        .contains(&name.trim_matches(['_', '<', '>']).to_lowercase().as_str())
 }

@@ -1,13 +1,56 @@
 //! Label files with a name on each line, which may start with its index, or be a row of a spreadsheet.
 
+use std::borrow::Cow;
+
 use super::Listing;
 
 const MAX_COLUMNS: usize = 64;
 const NAME_HEADINGS: [&str; 8] =
     ["displayname", "name", "classname", "labelname", "label", "class", "category", "description"];
 const INDEX_HEADINGS: [&str; 8] = ["index", "id", "classid", "labelid", "classindex", "idx", "number", ""];
+/// A line of this many words, below shorter names, is a sentence.
+const MIN_SENTENCE_WORDS: usize = 6;
+/// How many empty lines are tried as the end of the list.
+const MAX_FOOTNOTE_PARAGRAPHS: usize = 8;
 
+/// The ways to read `text`, the likeliest first.
 pub(super) fn listings(text: &str) -> Vec<Listing> {
+    let text = &*without_line_numbers(text);
+    let lines = lines(text);
+    let mut listings = listings_of_all(text);
+    let starts_paragraph = |&at: &usize| lines[at - 1].is_empty() && !lines[at].is_empty();
+    for start in (1..lines.len()).rev().filter(starts_paragraph).take(MAX_FOOTNOTE_PARAGRAPHS) {
+        let (above, footnote) = lines.split_at(start);
+        let shorter = listings_of_all(&above.join("\n"));
+        // Otherwise the last paragraph is more of the list, behind a gap, if the model has that many classes.
+        let lacks_indices = matches!(shorter.first(), Some(Listing::Indexed(_))) && indexed(&footnote[..1]).is_none();
+        let is_prose =
+            words(footnote[0]) >= MIN_SENTENCE_WORDS && above.iter().all(|line| words(line) < MIN_SENTENCE_WORDS);
+        let place = if lacks_indices || is_prose { 0 } else { listings.len() };
+        listings.splice(place..place, shorter.into_iter().map(|list| Listing::AboveFootnote(list.into(), start + 1)));
+    }
+    listings
+}
+
+fn words(line: &str) -> usize {
+    line.split_whitespace().count()
+}
+
+/// Removes the numbers from a file in which every line begins with its own, as in `0background`, with nothing between.
+fn without_line_numbers(text: &str) -> Cow<'_, str> {
+    let rests = lines(text).into_iter().enumerate().map(|(index, line)| {
+        line.strip_prefix(&index.to_string()).filter(|rest| rest.chars().next().is_none_or(char::is_alphabetic))
+    });
+    match rests.collect::<Option<Vec<_>>>() {
+        // Names such as 0V and 1V differ only by their numbers.
+        Some(rests) if rests.len() > 2 && rests[..3].iter().all(|rest| rest.len() > 2) && rests[0] != rests[1] => {
+            rests.join("\n").into()
+        }
+        _ => text.into(),
+    }
+}
+
+fn listings_of_all(text: &str) -> Vec<Listing> {
     let lines = lines(text);
     let filled = Vec::from_iter(lines.iter().copied().filter(|line| !line.chars().all(is_separator)));
     let Some((first, rest)) = filled.split_first() else { return Vec::new() };

@@ -33,7 +33,7 @@ pub struct Task {
 
 #[derive(Clone, Debug)]
 enum Decoder {
-    Classes,
+    Classes(classes::Classifier),
     Ssd(ssd::Ssd),
     Yolo(yolo::Yolo),
     Mask(segmentation::Segmentation),
@@ -91,7 +91,7 @@ impl Task {
             return None;
         }
         let decoder = match kind {
-            TaskKind::Classify | TaskKind::Audio => classes::fits(subject).then_some(Decoder::Classes),
+            TaskKind::Classify | TaskKind::Audio => classes::Classifier::recognize(subject).map(Decoder::Classes),
             TaskKind::Ssd => ssd::Ssd::recognize(subject).map(Decoder::Ssd),
             TaskKind::Yolo => yolo::Yolo::recognize(subject).map(Decoder::Yolo),
             TaskKind::Segment => segmentation::Segmentation::recognize(subject).map(Decoder::Mask),
@@ -103,6 +103,11 @@ impl Task {
     /// Which task it is.
     pub fn kind(&self) -> TaskKind {
         self.kind
+    }
+
+    /// Whether only the last layer suggests this task, so that the user should be told. Labels that fit confirm it.
+    pub fn is_guess(&self) -> bool {
+        matches!(&self.decoder, Decoder::Classes(classifier) if classifier.is_guess) && self.labels == Labels::default()
     }
 
     /// The names of its classes, of which there are none until some are loaded.
@@ -119,7 +124,12 @@ impl Task {
                 subject::label_file(&model, self.outputs.len())?.map(|name| embedded_list(&model, name)).transpose()?
             }
         };
-        listing.filter(|_| self.kind != TaskKind::Pose).map_or(Ok(()), |listing| self.adopt(vec![listing]))
+        listing.filter(|_| self.kind != TaskKind::Pose).map_or(Ok(()), |listing| self.adopt(vec![listing]))?;
+        if self.kind == TaskKind::Ssd {
+            // The list inside such a model begins with a background by convention.
+            self.labels = std::mem::take(&mut self.labels).without_warnings();
+        }
+        Ok(())
     }
 
     /// Takes the labels in `file`; see [`Labels::read`].
@@ -128,14 +138,25 @@ impl Task {
     }
 
     fn adopt(&mut self, listings: Vec<labels::Listing>) -> Result<(), Error> {
+        if let Decoder::Classes(classifier) = &mut self.decoder
+            && let Some(binary) = classifier.as_binary(&self.outputs[0])
+            && let Ok(labels) = Labels::first_that_fits(listings.clone(), Some(2), false)
+        {
+            *classifier = binary;
+            self.labels = labels;
+            return Ok(());
+        }
         let classes = match &self.decoder {
-            Decoder::Classes => Some(self.outputs[0].element_count()),
+            Decoder::Classes(_) => Some(self.outputs[0].element_count()),
             Decoder::Ssd(ssd) => ssd.classes,
             Decoder::Yolo(yolo) => yolo.classes(),
             Decoder::Mask(segmentation) => segmentation.classes,
             Decoder::Pose => return Err(Error::NoClasses(self.kind)),
         };
         self.labels = Labels::first_that_fits(listings, classes, self.kind == TaskKind::Ssd)?;
+        if let Decoder::Classes(classifier) = &mut self.decoder {
+            *classifier = classifier.as_list();
+        }
         Ok(())
     }
 
@@ -153,7 +174,9 @@ impl Task {
         );
         let values = |position: usize| crate::values::floats(&self.outputs[position], outputs[position]);
         match &self.decoder {
-            Decoder::Classes => Findings::Classes(classes::best(&self.outputs[0], outputs[0], selection)),
+            Decoder::Classes(classifier) => {
+                Findings::Classes(classifier.decode(&self.outputs[0], outputs[0], selection))
+            }
             Decoder::Ssd(ssd) => Findings::Detections(ssd.decode(values, selection)),
             Decoder::Yolo(yolo) => Findings::Detections(yolo.decode(values, selection)),
             Decoder::Mask(segmentation) => Findings::Mask(segmentation.decode(&values(0), selection)),

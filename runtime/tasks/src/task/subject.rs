@@ -3,11 +3,14 @@
 use edgerun_model::{Builtin, Metadata, Model, OpCode, Operator};
 use edgerun_session::TensorInfo;
 
+use crate::graph::Graph;
 use crate::labels::Export;
 use crate::{Error, ImageShape};
 
 pub(super) struct Subject<'a> {
     pub(super) model: Model<'a>,
+    /// How many values the first input has.
+    pub(super) input_values: usize,
     pub(super) outputs: &'a [TensorInfo],
     /// The input, if that is one picture.
     pub(super) image: Option<ImageShape>,
@@ -26,7 +29,8 @@ impl<'a> Subject<'a> {
         let model = crate::view(model)?;
         // Damage is reported when the labels are loaded.
         let export = Export::read(&model).ok().flatten().unwrap_or_default();
-        Ok(Self { model, outputs, image: inputs.first().and_then(ImageShape::of), export, is_named })
+        let input_values = inputs.first().map_or(0, TensorInfo::element_count);
+        Ok(Self { model, input_values, outputs, image: inputs.first().and_then(ImageShape::of), export, is_named })
     }
 
     pub(super) fn has_labels(&self) -> bool {
@@ -35,18 +39,8 @@ impl<'a> Subject<'a> {
 
     /// The operator behind an output, past those that only change its type or shape, and which of its outputs that is.
     pub(super) fn producer(&self, output: usize) -> Option<(Operator<'a>, usize)> {
-        const PASSING: [Builtin; 5] =
-            [Builtin::QUANTIZE, Builtin::DEQUANTIZE, Builtin::RESHAPE, Builtin::SQUEEZE, Builtin::CAST];
-        let graph = self.model.subgraph(self.model.main()).ok()?;
-        let mut tensor = graph.outputs.get(output)?;
-        for operator in (0..graph.operator_count()).rev().flat_map(|index| graph.operator(index)) {
-            match (operator.outputs.iter().position(|output| output == tensor), operator.code) {
-                (None, _) => {}
-                (Some(_), OpCode::Builtin(code)) if PASSING.contains(&code) => tensor = operator.input(0)?,
-                (Some(position), _) => return Some((operator, position)),
-            }
-        }
-        None
+        let graph = Graph::of(&self.model)?;
+        graph.producer(graph.0.outputs.get(output)?)
     }
 
     /// Whether the first output comes from a softmax. In a compiled model only the scale shows it, which a sigmoid has too.

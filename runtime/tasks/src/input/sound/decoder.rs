@@ -1,0 +1,201 @@
+//! Decodes WAV, FLAC, MP3 and Ogg Vorbis, a packet at a time.
+
+use std::io::{Cursor, ErrorKind, Read};
+use std::ops::RangeInclusive;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use symphonia::core::codecs::audio::well_known::*;
+use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder};
+use symphonia::core::errors::Error as DecodingError;
+use symphonia::core::formats::probe::Hint;
+use symphonia::core::formats::{FormatReader, TrackType};
+use symphonia::core::io::{MediaSourceStream, ReadOnlySource};
+use symphonia::core::packet::Packet;
+use symphonia::core::units::{Duration, Timestamp};
+use symphonia::default::{get_codecs, get_probe};
+
+use super::RATES;
+use crate::Error;
+use crate::input::lookahead::Source;
+
+/// Floats may clip a little, but beyond this they are the numbers of an integer format.
+const MAX_PEAK: f32 = 64.0;
+/// A recorder that writes to a pipe cannot know the length. It claims nearly 2 GiB (arecord, SoX, GStreamer) or 4 GiB.
+const OPEN_ENDED_BYTES: [RangeInclusive<u64>; 2] = [0x7f00_0000..=0x8000_0000, 0xff00_0000..=0xffff_ffff];
+/// How far behind its samples a WAV file is searched for another. Tags take far less.
+const MAX_TRAILER_BYTES: u64 = 1 << 20;
+
+/// Interleaved samples from -1 to 1.
+pub(super) struct Decoder<'a> {
+    packets: Packets<'a>,
+    codec: Box<dyn AudioDecoder>,
+    pub(super) rate: u32,
+    pub(super) channels: usize,
+    /// The samples of each channel so far, and how many the file says that it has.
+    pub(super) frames: u64,
+    stated_frames: Option<u64>,
+    samples: Vec<f32>,
+}
+
+enum Packets<'a> {
+    Compressed {
+        reader: Box<dyn FormatReader + 'a>,
+        track: u32,
+    },
+    /// The samples behind a WAV header. Symphonia would wait for packets of a fixed size, and stop at a false length.
+    Pcm {
+        stream: MediaSourceStream<'a>,
+        frame_bytes: u64,
+        max_frames: u64,
+    },
+}
+
+impl<'a> Decoder<'a> {
+    pub(super) fn open(source: Source<'a>, is_wav: bool) -> Result<Self, Error> {
+        guarded(|| Self::read_header(source, is_wav))
+    }
+
+    fn read_header(mut source: Source<'a>, is_wav: bool) -> Result<Self, Error> {
+        if is_wav {
+            // The length of the whole file is not needed, and a recorder that is interrupted leaves a wrong one.
+            source.read_exact(&mut [0; 8])?;
+            source = Box::new(Cursor::new(b"RIFF\xff\xff\xff\xff").chain(source));
+        }
+        let stream = MediaSourceStream::new(Box::new(ReadOnlySource::new(source)), Default::default());
+        let reader =
+            get_probe().probe(&Hint::new(), stream, Default::default(), Default::default()).map_err(damaged)?;
+        let track = reader.default_track(TrackType::Audio).ok_or_else(|| fault("it has no sound that is known"))?;
+        let parameters = track.codec_params.as_ref().and_then(|codec| codec.audio());
+        let parameters = parameters.ok_or_else(|| fault("it has no sound that is known"))?;
+        if parameters.codec == CODEC_ID_OPUS {
+            return Err(Error::SoundFormat("Opus"));
+        }
+        let rate = parameters.sample_rate.unwrap_or(0);
+        if !RATES.contains(&rate) {
+            return Err(fault(format!("it has {rate} samples a second, and {RATES:?} are supported")));
+        }
+        let channels = parameters.channels.as_ref().map(|channels| channels.count()).filter(|&count| count > 0);
+        let channels = channels.ok_or_else(|| fault("it has no channels"))?;
+        let codec = get_codecs().make_audio_decoder(parameters, &Default::default()).map_err(damaged)?;
+
+        let mut stated_frames = track.num_frames.filter(|&frames| frames > 0);
+        let packets = match sample_bytes(parameters).filter(|_| is_wav) {
+            Some(sample_bytes) => {
+                let frame_bytes = sample_bytes * channels as u64;
+                let is_real =
+                    |frames: &u64| !OPEN_ENDED_BYTES.iter().any(|bytes| bytes.contains(&(frames * frame_bytes)));
+                stated_frames = stated_frames.filter(is_real);
+                let max_frames = parameters.max_frames_per_packet.unwrap_or(1);
+                Packets::Pcm { stream: reader.into_inner(), frame_bytes, max_frames }
+            }
+            None => Packets::Compressed { track: track.id, reader },
+        };
+        Ok(Self { packets, codec, rate, channels, frames: 0, stated_frames, samples: Vec::new() })
+    }
+
+    /// The next samples, or `None` at the end. Of a WAV file, no more than `wanted_frames` are waited for.
+    pub(super) fn next(&mut self, wanted_frames: usize) -> Result<Option<&[f32]>, Error> {
+        let has_samples = guarded(|| {
+            let Some(packet) = self.next_packet(wanted_frames as u64)? else { return Ok(false) };
+            let decoded = self.codec.decode(&packet).map_err(damaged)?;
+            if decoded.num_planes() != self.channels || decoded.spec().rate() != self.rate {
+                return Err(fault("its rate or its channels change on the way"));
+            }
+            decoded.copy_to_vec_interleaved(&mut self.samples);
+            Ok(true)
+        })?;
+        if !has_samples {
+            return self.check_end().map(|()| None);
+        }
+        if !self.samples.iter().all(|sample| sample.is_finite()) {
+            return Err(fault("a sample is not a finite number"));
+        }
+        if self.samples.iter().any(|sample| sample.abs() > MAX_PEAK) {
+            return Err(fault("its floats reach far past 1; scale them to -1..1"));
+        }
+        self.frames += (self.samples.len() / self.channels) as u64;
+        Ok(Some(&self.samples))
+    }
+
+    fn next_packet(&mut self, wanted_frames: u64) -> Result<Option<Packet>, Error> {
+        match &mut self.packets {
+            Packets::Compressed { reader, track } => loop {
+                match reader.next_packet().map_err(damaged)? {
+                    Some(packet) if packet.track_id != *track => {}
+                    // A decoder would drop all that lies past the stated length as padding.
+                    Some(packet)
+                        if packet.trim_end.get() > 0 && is_far_past(&packet, self.stated_frames, self.rate) =>
+                    {
+                        return Err(fault(JOINED));
+                    }
+                    other => return Ok(other),
+                }
+            },
+            Packets::Pcm { stream, frame_bytes, max_frames } => {
+                let left = self.stated_frames.map_or(u64::MAX, |stated| stated - self.frames);
+                let mut bytes = Vec::new();
+                stream.take(wanted_frames.clamp(1, *max_frames).min(left) * *frame_bytes).read_to_end(&mut bytes)?;
+                let frames = bytes.len() as u64 / *frame_bytes;
+                bytes.truncate((frames * *frame_bytes) as usize);
+                Ok((frames > 0).then(|| Packet::new(0, Timestamp::ZERO, Duration::from(frames), bytes)))
+            }
+        }
+    }
+
+    fn check_end(&mut self) -> Result<(), Error> {
+        let seconds = |frames: u64| frames as f64 / f64::from(self.rate);
+        // The length that an MP3 file states is exact only to a frame or two.
+        let slack = match self.codec.codec_params().codec {
+            CODEC_ID_MP3 => 2 * 1152,
+            _ => 0,
+        };
+        if let Some(stated) = self.stated_frames.filter(|&stated| self.frames + slack < stated) {
+            let [found, stated] = [self.frames, stated].map(seconds);
+            return Err(fault(format!("it is cut short or damaged, and has {found:.2} of {stated:.2} s")));
+        }
+        if let (Packets::Pcm { stream, .. }, Some(_)) = (&mut self.packets, self.stated_frames) {
+            let mut trailer = Vec::new();
+            stream.take(MAX_TRAILER_BYTES).read_to_end(&mut trailer)?;
+            if trailer.windows(12).any(|bytes| bytes.starts_with(b"RIFF") && bytes.ends_with(b"WAVE")) {
+                return Err(fault(JOINED));
+            }
+        }
+        if self.frames == 0 { Err(fault("it has no samples")) } else { Ok(()) }
+    }
+}
+
+const JOINED: &str = "it holds several recordings, one after another; give each as a file of its own";
+
+fn is_far_past(packet: &Packet, stated_frames: Option<u64>, rate: u32) -> bool {
+    let start = u64::try_from(packet.pts.get()).unwrap_or(0);
+    stated_frames.is_some_and(|stated| start > stated + u64::from(rate) / 2)
+}
+
+/// The bytes that one sample takes, if the sound is not compressed.
+fn sample_bytes(parameters: &AudioCodecParameters) -> Option<u64> {
+    match parameters.codec {
+        CODEC_ID_PCM_U8 | CODEC_ID_PCM_ALAW | CODEC_ID_PCM_MULAW => Some(1),
+        CODEC_ID_PCM_S16LE => Some(2),
+        CODEC_ID_PCM_S24LE => Some(3),
+        CODEC_ID_PCM_S32LE | CODEC_ID_PCM_F32LE => Some(4),
+        CODEC_ID_PCM_F64LE => Some(8),
+        _ => None,
+    }
+}
+
+/// Symphonia panics on some damaged headers, which must not end the caller's program.
+fn guarded<T>(decode: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(fault("it is damaged")))
+}
+
+fn fault(cause: impl Into<String>) -> Error {
+    Error::SoundDamaged(cause.into())
+}
+
+fn damaged(error: DecodingError) -> Error {
+    match error {
+        DecodingError::IoError(cause) if cause.kind() == ErrorKind::UnexpectedEof => fault("it is cut short"),
+        DecodingError::ResetRequired => fault(JOINED),
+        other => fault(other.to_string()),
+    }
+}

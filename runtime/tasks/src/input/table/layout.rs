@@ -1,0 +1,138 @@
+//! Which cells of a row are the model's values.
+
+use edgerun_session::TensorInfo;
+
+use super::cells::have_fractions;
+use super::fault;
+use super::lines::filled;
+use super::preamble::{Hints, Preamble};
+use crate::Error;
+
+/// What pandas and R write above the names or numbers of the rows, and what pandas makes of that when it reads it back.
+const INDEX_HEADINGS: [&str; 2] = ["", "unnamed: 0"];
+/// What people call such a column. One of these could also be a feature.
+const LIKELY_INDEX_HEADINGS: [&str; 9] = ["index", "idx", "id", "row", "#", "no", "no.", "nr", "nr."];
+/// A first column that has counted this many rows without a heading is worth a warning.
+const COUNTED_ROWS: u64 = 3;
+
+pub(super) struct Layout {
+    /// The positions of the values in a row, from 0.
+    pub(super) positions: Vec<usize>,
+    /// The inputs that they fill.
+    pub(super) tensors: Vec<TensorInfo>,
+    shape: RowShape,
+    /// While the first column has counted the rows, and nothing else explains it: its next number, and how many so far.
+    counter: Option<(Option<u64>, u64)>,
+}
+
+/// What a row must look like for its positions to hold.
+enum RowShape {
+    /// `margin` empty cells, then as many of an `index`, and then only values.
+    Values { margin: usize, index: usize },
+    /// With chosen columns: between so many cells, if the empty ones at the end are left out or counted.
+    Cells { least: usize, most: usize },
+}
+
+impl Layout {
+    /// Rows fill the first of `tensors`, or all of them if they are that wide.
+    pub(super) fn new(preamble: &mut Preamble, tensors: &[TensorInfo], hints: Hints) -> Result<Self, Error> {
+        let filling = |width: usize| if width == hints.widths[0] { &tensors[..1] } else { tensors }.to_vec();
+        let (top_line, top) = preamble.headings.as_ref().unwrap_or(&preamble.sample);
+        if let Some(columns) = hints.columns {
+            let positions = columns.positions(top).map_err(|cause| fault(*top_line, cause))?;
+            let tensors = filling(positions.len());
+            if !hints.widths.contains(&positions.len()) {
+                return Err(fault(
+                    *top_line,
+                    format!("{} columns are chosen, and {}", positions.len(), needs(&tensors)),
+                ));
+            }
+            let shape = RowShape::Cells { least: filled(top).len(), most: top.len() };
+            return Ok(Self { positions, tensors, shape, counter: None });
+        }
+
+        let sample = filled(&preamble.sample.1);
+        let leading_gaps = |cells: &[String]| cells.iter().take_while(|cell| cell.is_empty()).count();
+        // A table that starts in column B has an empty cell in front of each line. In a row that is wide enough as it
+        // is, such a cell is a missing value.
+        let gaps = leading_gaps(sample).min(leading_gaps(top));
+        let margin = if hints.widths.contains(&(sample.len() - gaps)) { gaps } else { 0 };
+        let width = sample.len() - margin;
+
+        let heading =
+            preamble.headings.as_ref().and_then(|(_, cells)| cells.get(margin)).map(|cell| cell.to_lowercase());
+        let is_among = |known: &[&str]| heading.as_deref().is_some_and(|heading| known.contains(&heading));
+        let fits_without_first = hints.widths.contains(&width.saturating_sub(1));
+        let fits_whole = hints.widths.contains(&width);
+        let mut index = 0;
+        if is_among(&INDEX_HEADINGS) {
+            if fits_whole && !fits_without_first {
+                let cause = format!(
+                    "column {} has no name, so it is an index and leaves {} values, but {}; --columns {}- takes it too",
+                    margin + 1,
+                    width - 1,
+                    needs(&filling(width)),
+                    margin + 1
+                );
+                return Err(fault(*top_line, cause));
+            }
+            index = 1;
+        } else if is_among(&LIKELY_INDEX_HEADINGS) && (fits_whole || fits_without_first) {
+            index = usize::from(!fits_whole);
+            let verdict =
+                if fits_whole { "is taken for values, but may be an index" } else { "is left out as an index" };
+            let warning = format!("line {top_line}: column {} {verdict}; --columns chooses the columns", margin + 1);
+            preamble.warnings.push(warning);
+        }
+
+        let tensors = filling(width.saturating_sub(index));
+        let count: usize = tensors.iter().map(TensorInfo::element_count).sum();
+        let first = margin + index;
+        let counter = (preamble.headings.is_none() && first == 0).then_some((None, 0));
+        let positions = Vec::from_iter(first..first + count);
+        Ok(Self { positions, tensors, shape: RowShape::Values { margin, index }, counter })
+    }
+
+    /// Why the positions do not hold for a row of these `cells`, if they do not.
+    pub(super) fn check(&self, cells: &[String]) -> Result<(), String> {
+        let count = filled(cells).len();
+        match self.shape {
+            RowShape::Cells { least, most } if cells.len() < least || count > most => {
+                Err(format!("the row has {} cells, and the table has {least} columns", cells.len()))
+            }
+            RowShape::Cells { .. } => Ok(()),
+            RowShape::Values { margin, index } => {
+                let needed: usize = self.tensors.iter().map(TensorInfo::element_count).sum();
+                let has_margin = cells.iter().take(margin).all(String::is_empty);
+                let skipped = index + if has_margin { margin } else { 0 };
+                // Empty cells at the end are missing values, as far as values are needed.
+                let found = count.max(cells.len().min(skipped + needed)).saturating_sub(skipped);
+                if found == needed && has_margin {
+                    return Ok(());
+                }
+                if found == needed {
+                    return Err(format!(
+                        "the row begins in another column than the first row, which has {margin} empty"
+                    ));
+                }
+                let advice = if found > needed { "; --columns chooses among them" } else { "" };
+                Err(format!("the row has {found} values, and {}{advice}", needs(&self.tensors)))
+            }
+        }
+    }
+
+    /// Whether this row completes the signs of an index without a heading: whole numbers that count beside fractions.
+    pub(super) fn reveals_index(&mut self, cells: &[String]) -> bool {
+        let Some((expected, rows)) = self.counter.take() else { return false };
+        let counts = |number: &u64| expected.map_or(*number <= 1, |expected| expected == *number);
+        let Some(number) = cells[0].parse().ok().filter(counts).filter(|_| have_fractions(cells)) else { return false };
+        self.counter = (rows + 1 < COUNTED_ROWS).then_some((Some(number + 1), rows + 1));
+        self.counter.is_none()
+    }
+}
+
+fn needs(tensors: &[TensorInfo]) -> String {
+    let count: usize = tensors.iter().map(TensorInfo::element_count).sum();
+    let inputs = Vec::from_iter(tensors.iter().map(TensorInfo::to_string)).join(" and ");
+    format!("each invocation takes {count} for {inputs}")
+}
