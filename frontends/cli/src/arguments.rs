@@ -7,7 +7,6 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use edgerun::{Device, Model, Options, UnknownDevice};
 
-use crate::bench::MAX_RUNS;
 use crate::coral::CoralArguments;
 use crate::dump::DumpArguments;
 use crate::engine_arguments::EngineArguments;
@@ -118,7 +117,7 @@ pub struct BenchArguments {
     pub seconds: Duration,
     /// Time exactly N invocations
     #[arg(long, value_name = "N", conflicts_with = "seconds")]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_RUNS))]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     pub runs: Option<u64>,
     /// Also time each operator
     #[arg(long, conflicts_with_all = ["pool", "pipeline"])]
@@ -156,7 +155,7 @@ pub struct DoctorArguments {
 pub struct SpreadArguments {
     /// The uncompiled twin that the CPU runs in its place [default: MODEL without _edgetpu]
     #[arg(long, value_name = "FILE")]
-    cpu_model: Option<PathBuf>,
+    pub cpu_model: Option<PathBuf>,
     /// Use every stick that --device names, and overlap CPU work with inference
     #[arg(long)]
     pub pool: bool,
@@ -164,7 +163,7 @@ pub struct SpreadArguments {
     #[arg(long, conflicts_with_all = ["pool", "cpu_model"])]
     pub pipeline: bool,
     #[command(flatten)]
-    coral: CoralArguments,
+    pub coral: CoralArguments,
 }
 
 impl SpreadArguments {

@@ -1,5 +1,7 @@
 //! `edgerun bench`: times whole invocations, and single operators.
 
+use std::ops::ControlFlow;
+use std::task::Poll;
 use std::time::Instant;
 
 use edgerun::Session;
@@ -7,14 +9,14 @@ use serde::Serialize;
 
 use crate::arguments::BenchArguments;
 use crate::failure::Failure;
-use crate::inputs::{Group, read_groups};
+use crate::inputs::{Feed, Group, MAX_HELD_BYTES, recognized_task};
+use crate::interrupt;
 use crate::loaded::{Loaded, Setup, fill, microseconds};
 use crate::table::Align::{Left, Right};
 use crate::table::table;
 use crate::terminal::{self, Report, counted, note, readable_time};
+use crate::times::Times;
 
-/// Every time is kept for the percentiles, so their number is bounded.
-pub const MAX_RUNS: u64 = 10_000_000;
 const MAX_PROFILED_RUNS: usize = 100;
 
 #[derive(Serialize)]
@@ -28,6 +30,7 @@ struct BenchReport {
     median_us: f64,
     p99_us: f64,
     arena_bytes: usize,
+    interrupted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     profile: Option<Vec<OperatorTime>>,
 }
@@ -46,17 +49,21 @@ struct OperatorTime {
 
 pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
     let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.common)?;
-    let groups = read_groups(&arguments.inputs, loaded.first(), loaded.inputs(), loaded.outputs())?;
+    let groups = held_groups(arguments, &loaded)?;
     let mut inputs = groups.iter().map(|group| &group.tensors[..]).cycle();
 
     // The first invocation meets cold caches and untouched pages, so it is reported apart.
-    let first_us = time_each(&mut loaded, inputs.by_ref().take(1))?[0];
+    let first_us = time_each(&mut loaded, inputs.by_ref().take(1))?.min_us();
+    interrupt::watch()?;
     let start = Instant::now();
-    let wanted = (0..arguments.runs.unwrap_or(MAX_RUNS))
-        .take_while(|&run| run == 0 || arguments.runs.is_some() || start.elapsed() < arguments.seconds);
-    let mut times_us = time_each(&mut loaded, wanted.zip(inputs).map(|(_, inputs)| inputs))?;
-    let (elapsed, runs) = (start.elapsed(), times_us.len());
-    let session = loaded.session().filter(|_| arguments.profile);
+    let is_wanted =
+        |&run: &u64| arguments.runs.map_or_else(|| run == 0 || start.elapsed() < arguments.seconds, |runs| run < runs);
+    let wanted = (0..).take_while(is_wanted).take_while(|_| !interrupt::has_come());
+    let times = time_each(&mut loaded, wanted.zip(inputs).map(|(_, inputs)| inputs))?;
+    let elapsed = start.elapsed();
+    let runs = times.count();
+    let interrupted = interrupt::has_come();
+    let session = loaded.session().filter(|_| arguments.profile && !interrupted);
     let profile = session.map(|session| profile(session, &groups, runs.min(MAX_PROFILED_RUNS))).transpose()?;
 
     let report = BenchReport {
@@ -65,9 +72,10 @@ pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
         runs,
         runs_per_s: runs as f64 / elapsed.as_secs_f64(),
         first_us,
-        min_us: percentile(&mut times_us, 0),
-        median_us: percentile(&mut times_us, 50),
-        p99_us: percentile(&mut times_us, 99),
+        min_us: times.min_us(),
+        median_us: times.percentile_us(50),
+        p99_us: times.percentile_us(99),
+        interrupted,
         profile,
     };
     terminal::print(&report, arguments.common.json)?;
@@ -75,21 +83,51 @@ pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
     Ok(())
 }
 
-fn time_each<'a>(loaded: &mut Loaded, inputs: impl Iterator<Item = &'a [Vec<u8>]>) -> Result<Vec<f64>, Failure> {
-    let mut times_us = Vec::new();
-    loaded.invoke_all(inputs, |_, answer| {
-        times_us.push(answer.microseconds);
-        Ok(())
-    })?;
-    Ok(times_us)
+/// The first groups, as many as can be held. Reading more between the runs would disturb them.
+fn held_groups(arguments: &BenchArguments, loaded: &Loaded) -> Result<Vec<Group>, Failure> {
+    let task = recognized_task(loaded.last(), loaded.inputs(), loaded.outputs());
+    let feed = Feed::open(&arguments.inputs, loaded.first(), loaded.inputs(), task, false)?;
+    let progress = feed.progress.clone();
+    let mut groups = Vec::new();
+    let mut bytes = 0;
+    for group in feed {
+        let group = group?;
+        bytes += group.bytes();
+        if bytes > MAX_HELD_BYTES && !groups.is_empty() {
+            progress.finish_and_clear();
+            note(&format!(
+                "warning: only the first {} take turns, as no more are held",
+                counted(groups.len(), "input")
+            ));
+            break;
+        }
+        groups.push(group);
+    }
+    Ok(groups)
+}
+
+fn time_each<'a>(loaded: &mut Loaded, mut inputs: impl Iterator<Item = &'a [Vec<u8>]>) -> Result<Times, Failure> {
+    let mut times = Times::default();
+    loaded.invoke_all(
+        |_| Poll::Ready(inputs.next()),
+        |_, answer| {
+            times.add(answer.microseconds);
+            Ok(ControlFlow::Continue(()))
+        },
+    )?;
+    Ok(times)
 }
 
 /// Takes invocations of its own, so that reading the clock between operators stays out of the other figures.
 fn profile(session: &mut Session, groups: &[Group], runs: usize) -> Result<Vec<OperatorTime>, Failure> {
-    let (device, mut times_us) = (session.device(), vec![Vec::new(); session.placement().len()]);
+    let device = session.device();
+    let mut times = vec![Times::default(); session.placement().len()];
     for group in groups.iter().cycle().take(runs) {
         fill(session, &group.tensors)?;
-        times_us.iter_mut().zip(session.profile()?).for_each(|(times, time)| times.push(microseconds(time)));
+        times.iter_mut().zip(session.profile()?).for_each(|(times, time)| times.add(microseconds(time)));
+        if interrupt::has_come() {
+            break;
+        }
         if session.device() != device {
             return Err(Failure::device(format!(
                 "the model moved from {device} to {} while it was profiled",
@@ -97,7 +135,7 @@ fn profile(session: &mut Session, groups: &[Group], runs: usize) -> Result<Vec<O
             )));
         }
     }
-    let medians_us: Vec<_> = times_us.iter_mut().map(|times| percentile(times, 50)).collect();
+    let medians_us: Vec<_> = times.iter().map(|times| times.percentile_us(50)).collect();
     let total_us: f64 = medians_us.iter().sum();
     let operators =
         session.placement().iter().zip(medians_us).zip(session.peaks()?).map(|((placed, median_us), peak)| {
@@ -115,12 +153,6 @@ fn profile(session: &mut Session, groups: &[Group], runs: usize) -> Result<Vec<O
     Ok(operators.collect())
 }
 
-/// The least sample that `percent` of the samples do not exceed. There is at least one.
-fn percentile(samples: &mut [f64], percent: usize) -> f64 {
-    let rank = (samples.len() * percent).div_ceil(100).max(1);
-    *samples.select_nth_unstable_by(rank - 1, f64::total_cmp).1
-}
-
 impl Report for BenchReport {
     fn lines(&self) -> Vec<String> {
         let times = [
@@ -134,6 +166,7 @@ impl Report for BenchReport {
             vec![format!("device  {}", self.setup), format!("runs    {} ({:.1} a second)", self.runs, self.runs_per_s)];
         lines.extend(times.map(|(name, time_us)| format!("{name:8}{}", readable_time(time_us))));
         lines.push(format!("arena   {} bytes", self.arena_bytes));
+        lines.extend(self.interrupted.then(|| "ended   early, by a signal".into()));
         if let Some(profile) = &self.profile {
             let columns = [
                 ("#", Right),
@@ -165,17 +198,5 @@ impl OperatorTime {
             self.peak_gmacs_per_s.map(|rate| format!("{rate:.1}")).unwrap_or_default(),
             of_peak.map(|percent| format!("{percent:.0}%")).unwrap_or_default(),
         ]
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::percentile;
-
-    #[test]
-    fn percentiles_go_by_nearest_rank() {
-        let mut samples: Vec<_> = (1..=200).rev().map(f64::from).collect();
-        assert_eq!([0, 50, 99].map(|percent| percentile(&mut samples, percent)), [1.0, 100.0, 198.0]);
-        assert_eq!([0, 50, 99].map(|percent| percentile(&mut [7.0], percent)), [7.0; 3]);
     }
 }

@@ -7,9 +7,13 @@ use std::time::Duration;
 
 use clap::Args;
 use edgerun::edgetpu::{Clock, EdgeTpu, EdgeTpuSettings, UsbTrace};
+use edgerun::{Device, Model};
+use edgerun_core::OpCode;
+use edgerun_session::driver::Driver;
 
 use crate::arguments::positive_seconds;
 use crate::failure::Failure;
+use crate::unused;
 
 #[derive(Args)]
 #[command(next_help_heading = "Coral USB Accelerator")]
@@ -17,9 +21,9 @@ pub struct CoralArguments {
     /// The stick's firmware, or a libedgetpu that holds it [default: EDGERUN_FIRMWARE, then the usual places]
     #[arg(long, value_name = "FILE")]
     firmware: Option<PathBuf>,
-    /// The chip's clock: max (which makes the case hot enough to burn), standard, medium or low
-    #[arg(long, value_name = "NAME", default_value_t)]
-    clock: Clock,
+    /// The chip's clock: max (which makes the case hot enough to burn), standard, medium or low [default: standard]
+    #[arg(long, value_name = "NAME")]
+    clock: Option<Clock>,
     /// How long one inference may take before the stick counts as stalled [default: 5]
     #[arg(long, value_name = "S", value_parser = positive_seconds)]
     usb_timeout: Option<Duration>,
@@ -31,12 +35,57 @@ pub struct CoralArguments {
 impl CoralArguments {
     pub fn driver(&self) -> Result<EdgeTpu, Failure> {
         let mut settings = EdgeTpuSettings::default();
-        settings.clock = self.clock;
+        settings.clock = self.clock.unwrap_or_default();
         settings.firmware = self.firmware.clone();
         settings.timeout = self.usb_timeout.unwrap_or(settings.timeout);
         settings.trace = self.usb_trace.as_deref().map(start_trace).transpose()?;
         Ok(EdgeTpu::new(settings))
     }
+
+    /// Warns of the options that were given, if `model` will not run on a stick through this driver.
+    pub fn warn_of_unused(&self, model: &Model, devices: &[Device]) {
+        let options = [
+            ("--firmware", self.firmware.is_some()),
+            ("--clock", self.clock.is_some()),
+            ("--usb-timeout", self.usb_timeout.is_some()),
+            ("--usb-trace", self.usb_trace.is_some()),
+        ];
+        if !is_compiled(model) {
+            unused::warn(&options, NOT_COMPILED);
+        } else if !devices.iter().any(|device| *device == Device::Auto || device.is_accelerator()) {
+            unused::warn(&options, "no stick is among the devices");
+        }
+    }
+
+    /// The files that a run of `model` may read besides, given the twin that is `named`.
+    pub fn files_read(&self, model: &Path, named: Option<&Path>) -> impl Iterator<Item = PathBuf> + use<> {
+        let twin = named.map(Into::into).or_else(|| plain_driver().twin_path(model));
+        twin.into_iter().chain(self.firmware.clone())
+    }
+}
+
+const NOT_COMPILED: &str = "the model is not compiled for an Edge TPU";
+
+/// Why no twin will stand in for `model` on these `devices`, if none will.
+pub fn why_no_twin_runs(model: &Model, devices: &[Device]) -> Option<&'static str> {
+    if !is_compiled(model) {
+        return Some(NOT_COMPILED);
+    }
+    let has_cpu = devices.iter().any(|device| *device == Device::Auto || device.is_cpu());
+    (!has_cpu).then_some("the CPU is not among the devices")
+}
+
+fn plain_driver() -> EdgeTpu {
+    EdgeTpu::new(EdgeTpuSettings::default())
+}
+
+fn is_compiled(model: &Model) -> bool {
+    let Ok(parsed) = edgerun_core::Model::parse(model.bytes()) else { return false };
+    let compiled = plain_driver().operator();
+    (0..parsed.subgraph_count()).flat_map(|number| parsed.subgraph(number)).any(|graph| {
+        let mut operators = (0..graph.operator_count()).flat_map(|index| graph.operator(index));
+        operators.any(|operator| operator.code == OpCode::Custom(compiled.name()))
+    })
 }
 
 /// Replaces an earlier trace, but nothing else: with the file's name forgotten, the model's is next on the line.

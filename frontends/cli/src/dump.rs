@@ -35,6 +35,7 @@ pub fn dump(arguments: &DumpArguments) -> Result<(), Failure> {
     if topology.is_some() && (*ir != Ir::Hlo || common.device != [Device::Xla(Xla::Tpu)]) {
         return Err(Failure::usage("--topology goes with --ir hlo and --device xla:tpu"));
     }
+    common.engine.warn_of_unused_without_running(&common.device);
     let options = common.options();
     #[cfg(feature = "backends")]
     let options = {

@@ -1,13 +1,14 @@
 //! The options that say how a model is run, on whichever device.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use edgerun::{Device, Isa, Options, Pin};
 
 use crate::failure::Failure;
 use crate::model_arguments::ModelArguments;
+use crate::unused;
 
 #[derive(Args)]
 pub struct EngineArguments {
@@ -47,11 +48,31 @@ impl EngineArguments {
         self.threads.map(NonZeroUsize::get).into_iter().fold(options, Options::threads)
     }
 
-    /// Refuses a delegate that none of `devices` would load.
-    pub fn check_delegate(&self, devices: &[Device]) -> Result<(), Failure> {
-        match self.delegate.is_some() && !devices.contains(&Device::Tflite) {
-            true => Err(Failure::usage("--delegate is only loaded by the device tflite, which is not named")),
-            false => Ok(()),
+    /// Refuses a delegate that none of `devices` would load, and warns of other options that they have no use for.
+    pub fn check(&self, devices: &[Device]) -> Result<(), Failure> {
+        if self.delegate.is_some() && !devices.contains(&Device::Tflite) {
+            return Err(Failure::usage("--delegate is only loaded by the device tflite, which is not named"));
         }
+        if self.place.is_empty() && devices.iter().all(|device| *device == Device::CpuReference) {
+            let options =
+                [("--isa", self.isa.is_some()), ("--threads", self.threads.is_some_and(|count| count.get() > 1))];
+            unused::warn(&options, "cpu:reference runs plain kernels on one thread");
+        } else if devices.iter().all(|device| matches!(device, Device::Tflite | Device::LiteRt(_))) {
+            unused::warn(&[("--isa", self.isa.is_some())], "another runtime chooses the kernels");
+        }
+        Ok(())
+    }
+
+    /// For a command that only looks at a model.
+    pub fn warn_of_unused_without_running(&self, devices: &[Device]) {
+        unused::warn(&[("--time-limit", self.model.time_limit.is_some())], "the model is not run");
+        unused::warn(
+            &[("--delegate", self.delegate.is_some() && !devices.contains(&Device::Tflite))],
+            "tflite is not named",
+        );
+    }
+
+    pub fn delegate(&self) -> Option<&Path> {
+        self.delegate.as_deref()
     }
 }

@@ -46,6 +46,10 @@ impl Failure {
         Self { code: WRONG_USAGE, message: format!("cannot write {destination}: {cause}") }
     }
 
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn report(self) -> ExitCode {
         format!("error: {}", self.message).lines().for_each(terminal::note);
         ExitCode::from(self.code)

@@ -10,6 +10,7 @@ use crate::table::Align::{Left, Right};
 use crate::table::table;
 use crate::tensors::Description;
 use crate::terminal::{self, Report, counted};
+use crate::unused;
 
 #[derive(Serialize)]
 struct InspectReport {
@@ -43,6 +44,10 @@ struct Placement {
 
 pub fn inspect(arguments: &InspectArguments) -> Result<(), Failure> {
     let model = arguments.common.engine.model.open(&arguments.model)?;
+    arguments.common.engine.warn_of_unused_without_running(&arguments.common.device);
+    if arguments.target.is_some() {
+        unused::warn(&[("--device", arguments.common.device != [Device::Auto])], "--target plans for firmware");
+    }
     let options = arguments.common.options();
     let options = if arguments.target.is_some() { options.device(Device::CpuReference) } else { options };
     let mut inspection = edgerun::inspect(&model, &options)?;

@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::path::Path;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use edgerun::edgetpu::segment_paths;
@@ -10,14 +12,18 @@ use edgerun::{Device, Model, Pipeline, Session, TensorInfo};
 use serde::Serialize;
 
 use crate::arguments::{CommonArguments, SpreadArguments};
+use crate::coral::why_no_twin_runs;
 use crate::failure::Failure;
 use crate::share::DeviceShare;
 use crate::terminal::{counted, note};
+use crate::{interrupt, unused};
 
 pub struct Loaded {
     /// The model, or its segments in order.
     models: Vec<Model>,
     engine: Engine,
+    /// The files that it reads.
+    pub files: Vec<PathBuf>,
     pub setup: Setup,
 }
 
@@ -86,7 +92,7 @@ pub fn path_of(model: &Model) -> &Path {
 impl Loaded {
     pub fn open(path: &Path, spread: &SpreadArguments, common: &CommonArguments) -> Result<Self, Failure> {
         let options = &spread.options(common)?;
-        common.engine.check_delegate(&common.device)?;
+        common.engine.check(&common.device)?;
         let start = Instant::now();
         let not_a_segment = || Failure::usage("--pipeline needs a file named <name>_segment_<i>_of_<n>_edgetpu.tflite");
         let paths = if spread.pipeline { segment_paths(path).ok_or_else(not_a_segment)? } else { vec![path.into()] };
@@ -101,6 +107,12 @@ impl Loaded {
             Engine::Pipeline(pipeline) => (pipeline.isa(), pipeline.threads()),
         };
         let load_us = microseconds(start.elapsed());
+        spread.coral.warn_of_unused(&models[0], &common.device);
+        if let Some(reason) = why_no_twin_runs(&models[0], &common.device) {
+            unused::warn(&[("--cpu-model", spread.cpu_model.is_some())], reason);
+        }
+        let beside = paths.iter().flat_map(|path| spread.coral.files_read(path, spread.cpu_model.as_deref()));
+        let files = beside.chain(paths.clone()).chain(common.engine.delegate().map(Into::into)).collect();
         let shares = if let Engine::Session(session) = &engine {
             DeviceShare::beside_the_cpu(&session.device(), session.placement())
         } else {
@@ -111,7 +123,7 @@ impl Loaded {
             .filter(|share| share.operators == 0)
             .for_each(|share| note(&format!("warning: {} runs none of this model", share.device)));
         let setup = Setup { ran: Ran::default(), isa: isa.to_string(), threads, load_us, shares };
-        Ok(Self { models, engine, setup })
+        Ok(Self { models, engine, files, setup })
     }
 
     pub fn inputs(&self) -> &[TensorInfo] {
@@ -153,11 +165,13 @@ impl Loaded {
         &self.models[self.models.len() - 1]
     }
 
-    /// Invokes the model on each group of inputs, and hands them back in order with their answers.
+    /// Invokes the model on each group of inputs, and hands them back in order with their answers, until Ctrl-C.
+    ///
+    /// `supply` is told whether it may wait for a group. It may not while an answer is due, and is pending then.
     pub fn invoke_all<G: AsRef<[Vec<u8>]>>(
         &mut self,
-        groups: impl IntoIterator<Item = G>,
-        mut answered: impl FnMut(G, Answer) -> Result<(), Failure>,
+        supply: impl FnMut(bool) -> Poll<Option<G>>,
+        mut answered: impl FnMut(G, Answer) -> Result<ControlFlow<()>, Failure>,
     ) -> Result<(), Failure> {
         let deliver = |group, answer: Answer| {
             self.setup.ran.merge(&answer.ran);
@@ -165,12 +179,12 @@ impl Loaded {
         };
         match &mut self.engine {
             Engine::Session(session) => {
-                one_by_one(session, groups.into_iter(), deliver)?;
+                one_by_one(session, supply, deliver)?;
                 // The twin may have taken over.
                 self.setup.shares = DeviceShare::beside_the_cpu(&session.device(), session.placement());
                 Ok(())
             }
-            Engine::Pipeline(pipeline) => overlapping(pipeline, groups.into_iter(), deliver),
+            Engine::Pipeline(pipeline) => overlapping(pipeline, supply, deliver),
         }
     }
 }
@@ -184,36 +198,45 @@ pub fn fill(session: &mut Session, inputs: &[Vec<u8>]) -> Result<(), Failure> {
 
 fn one_by_one<G: AsRef<[Vec<u8>]>>(
     session: &mut Session,
-    groups: impl Iterator<Item = G>,
-    mut answered: impl FnMut(G, Answer) -> Result<(), Failure>,
+    mut supply: impl FnMut(bool) -> Poll<Option<G>>,
+    mut answered: impl FnMut(G, Answer) -> Result<ControlFlow<()>, Failure>,
 ) -> Result<(), Failure> {
-    for inputs in groups {
+    while let Poll::Ready(Some(inputs)) = supply(true) {
         fill(session, inputs.as_ref())?;
         let start = Instant::now();
-        session.invoke()?;
+        match session.invoke_until(&interrupt::INVOCATIONS) {
+            Err(edgerun::Error::Cancelled) => break,
+            other => other?,
+        }
         let microseconds = microseconds(start.elapsed());
         let outputs =
             (0..session.outputs().len()).map(|index| session.output_bytes(index)).collect::<Result<_, _>>()?;
-        answered(
-            inputs,
-            Answer { outputs, microseconds, ran: Ran::of(session.model(), &session.device(), session.fallback()) },
-        )?;
+        let ran = Ran::of(session.model(), &session.device(), session.fallback());
+        if answered(inputs, Answer { outputs, microseconds, ran })?.is_break() {
+            break;
+        }
     }
     Ok(())
 }
 
 fn overlapping<G: AsRef<[Vec<u8>]>>(
     pipeline: &mut Pipeline,
-    groups: impl Iterator<Item = G>,
-    mut answered: impl FnMut(G, Answer) -> Result<(), Failure>,
+    mut supply: impl FnMut(bool) -> Poll<Option<G>>,
+    mut answered: impl FnMut(G, Answer) -> Result<ControlFlow<()>, Failure>,
 ) -> Result<(), Failure> {
-    let (mut groups, mut starts, output_count) = (groups.fuse(), VecDeque::new(), pipeline.outputs().len());
+    let output_count = pipeline.outputs().len();
+    let mut starts = VecDeque::new();
+    let mut has_ended = false;
     loop {
-        while !pipeline.is_full()
-            && let Some(inputs) = groups.next()
-        {
-            pipeline.submit(inputs.as_ref())?;
-            starts.push_back((inputs, Instant::now()));
+        while !pipeline.is_full() && !has_ended {
+            match supply(starts.is_empty()) {
+                Poll::Ready(Some(inputs)) => {
+                    pipeline.submit(inputs.as_ref())?;
+                    starts.push_back((inputs, Instant::now()));
+                }
+                Poll::Ready(None) => has_ended = true,
+                Poll::Pending => break,
+            }
         }
         let Some((answer, (inputs, start))) = pipeline.receive().zip(starts.pop_front()) else { return Ok(()) };
         let (answer, mut ran) = (answer?, Ran::default());
@@ -222,7 +245,9 @@ fn overlapping<G: AsRef<[Vec<u8>]>>(
             .iter()
             .for_each(|stage| ran.merge(&Ran::of(&stage.model, &stage.device, stage.fallback.as_deref())));
         let outputs = (0..output_count).map(|index| answer.output_bytes(index)).collect::<Result<_, _>>()?;
-        answered(inputs, Answer { outputs, microseconds: microseconds(start.elapsed()), ran })?;
+        if answered(inputs, Answer { outputs, microseconds: microseconds(start.elapsed()), ran })?.is_break() {
+            return Ok(());
+        }
     }
 }
 

@@ -14,6 +14,7 @@ mod firmware;
 mod generate;
 mod inputs;
 mod inspect;
+mod interrupt;
 mod loaded;
 mod model_arguments;
 mod output_files;
@@ -26,6 +27,8 @@ mod soak;
 mod table;
 mod tensors;
 mod terminal;
+mod times;
+mod unused;
 mod warnings;
 
 use std::process::ExitCode;
@@ -48,5 +51,7 @@ fn main() -> ExitCode {
         Command::Generate(arguments) => generate::generate(&arguments),
         Command::Doctor(arguments) => doctor::doctor(&arguments),
     };
-    outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    let code = outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS);
+    interrupt::pass_on();
+    code
 }

@@ -1,36 +1,40 @@
-//! Writes output tensors as `.npy` files.
+//! Writes reports, pictures and tensors, and never over a file that the command reads.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::Path;
 
-use edgerun::TensorInfo;
-use edgerun_tasks::npy;
+use edgerun_output::{Inputs, Outputs};
 
 use crate::failure::Failure;
 
-pub fn write_outputs(tensors: &[TensorInfo], outputs: &[&[u8]], folder: &Path) -> Result<(), Failure> {
-    fs::create_dir_all(folder).map_err(|error| Failure::unwritable(folder.display(), error))?;
-    for (position, (tensor, bytes)) in tensors.iter().zip(outputs).enumerate() {
-        let path = folder.join(format!("output_{position}.npy"));
-        let header = npy::header(tensor).map_err(|error| Failure::bad_file(&path, error))?;
-        write_atomically(folder, &path, [&header, bytes])
-            .map_err(|error| Failure::unwritable(path.display(), error))?;
+/// The files that a command reads, and those that it has announced.
+#[derive(Default)]
+pub struct Files {
+    inputs: Inputs,
+    outputs: Outputs,
+}
+
+impl Files {
+    pub fn protect(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) {
+        paths.into_iter().for_each(|path| self.inputs.add(path.as_ref()));
     }
-    Ok(())
+
+    pub fn is_input(&self, path: &Path) -> bool {
+        self.inputs.check(path).is_err()
+    }
+
+    /// Finds out now, and not after the work, whether `path` can be written.
+    pub fn reserve(&mut self, path: &Path) -> Result<(), Failure> {
+        let reserved = self.inputs.check(path).and_then(|()| self.outputs.add(path));
+        reserved.map_err(|error| Failure::unwritable(path.display(), error))
+    }
+
+    pub fn write(&self, path: &Path, parts: &[&[u8]]) -> Result<(), Failure> {
+        self.inputs.check(path).map_err(|error| Failure::unwritable(path.display(), error))?;
+        write_unchecked(path, parts)
+    }
 }
 
-/// Writes a report or a picture whole, or not at all.
-pub fn write_file(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Failure> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let written = fs::create_dir_all(folder).and_then(|()| write_atomically(folder, path, [content.as_ref(), &[]]));
-    written.map_err(|error| Failure::unwritable(path.display(), error))
-}
-
-fn write_atomically(folder: &Path, path: &Path, parts: [&[u8]; 2]) -> io::Result<()> {
-    // Created like any other file: by default a temporary one is readable by its owner only.
-    let mut file = tempfile::Builder::new().make_in(folder, |temporary| File::create_new(temporary))?;
-    parts.into_iter().try_for_each(|part| file.write_all(part))?;
-    file.persist(path)?;
-    Ok(())
+/// A plain file appears whole or not at all. Links, pipes and devices are written through.
+pub fn write_unchecked(path: &Path, parts: &[&[u8]]) -> Result<(), Failure> {
+    edgerun_output::write(path, parts).map_err(|error| Failure::unwritable(path.display(), error))
 }

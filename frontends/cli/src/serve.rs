@@ -12,9 +12,10 @@ use edgerun_serve::{Address, Error, Server, Settings};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::arguments::{device, finite_number, positive_seconds};
-use crate::coral::CoralArguments;
+use crate::coral::{CoralArguments, why_no_twin_runs};
 use crate::engine_arguments::EngineArguments;
 use crate::failure::Failure;
+use crate::unused;
 
 /// An uploaded model must not hold the server up for good.
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -71,7 +72,7 @@ pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
 
 fn settings(arguments: &ServeArguments) -> Result<Settings, Failure> {
     let ServeArguments { engine, device, .. } = arguments;
-    engine.check_delegate(device)?;
+    engine.check(device)?;
     let driver = arguments.coral.driver()?;
     let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
     let options = engine.options().devices(device.clone()).driver(driver.clone());
@@ -85,6 +86,15 @@ fn settings(arguments: &ServeArguments) -> Result<Settings, Failure> {
         .iter()
         .try_fold(options, |options, path| Model::open(path).map(|twin| options.cpu_model(twin)))?;
     settings.model = arguments.model.as_deref().map(|path| engine.model.open(path)).transpose()?;
+    if let Some(model) = settings.model.as_ref().filter(|_| arguments.no_uploads) {
+        arguments.coral.warn_of_unused(model, device);
+        if let Some(reason) = why_no_twin_runs(model, device) {
+            unused::warn(&[("--cpu-model", arguments.cpu_model.is_some())], reason);
+        }
+        // A service manager sets the variable whatever the flags are.
+        let is_a_flag = std::env::var_os("STATE_DIRECTORY").map(PathBuf::from) != arguments.state_dir;
+        unused::warn(&[("--state-dir", is_a_flag)], "there are no uploads to keep");
+    }
     settings.max_upload_bytes = (!arguments.no_uploads).then_some(usize::from(arguments.max_upload_mb) * 1_000_000);
     settings.watched_sticks =
         device.iter().any(|device| *device == Device::Auto || device.is_accelerator()).then_some(driver);

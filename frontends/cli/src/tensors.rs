@@ -53,6 +53,8 @@ pub struct Summary {
     pub description: Description,
     #[serde(flatten)]
     statistics: Option<Statistics>,
+    /// JSON has no NaN, and `min` and `max` pass over it.
+    pub nan_count: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     values: Option<Vec<f64>>,
 }
@@ -74,8 +76,12 @@ impl Summary {
             });
             Statistics { min, max, mean: sum / count }
         });
+        // Only then can there be any.
+        let has_no_mean = statistics.as_ref().is_some_and(|statistics| statistics.mean.is_nan());
+        let nan_count =
+            values.clone().filter(|_| has_no_mean).map_or(0, |all| all.filter(|value| value.is_nan()).count());
         let values = values.filter(|values| values.len() <= MAX_LISTED_VALUES).map(Vec::from_iter);
-        Self { description: tensor.into(), statistics, values }
+        Self { description: tensor.into(), statistics, nan_count, values }
     }
 
     /// The content as text, unless the type is not a real number.

@@ -17,15 +17,23 @@ pub fn print(report: &impl Report, as_json: bool) -> Result<(), Failure> {
     print_while_read(report, as_json).map(drop)
 }
 
-/// The same, and whether anyone still reads.
+/// Prints `report`, and returns whether anyone still reads.
 pub fn print_while_read(report: &impl Report, as_json: bool) -> Result<bool, Failure> {
-    let mut output = io::BufWriter::new(io::stdout().lock());
-    let written = if as_json {
-        serde_json::to_writer(&mut output, report).map_err(io::Error::from).and_then(|()| writeln!(output))
-    } else {
-        report.lines().iter().try_for_each(|line| writeln!(output, "{}", printable(line)))
-    };
-    match written.and_then(|()| output.flush()) {
+    write_while_read(&if as_json { json_of(report) + "\n" } else { text_of(report.lines()) })
+}
+
+pub fn json_of(report: &impl Serialize) -> String {
+    serde_json::to_string(report).expect("a report has only names as keys")
+}
+
+pub fn text_of(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| printable(&line) + "\n").collect()
+}
+
+/// Sends `text` out at once, and returns whether anyone still reads.
+pub fn write_while_read(text: &str) -> Result<bool, Failure> {
+    let mut output = io::stdout().lock();
+    match output.write_all(text.as_bytes()).and_then(|()| output.flush()) {
         // A reader such as `head` may leave early.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::unwritable("standard output", error)),
         outcome => Ok(outcome.is_ok()),
@@ -45,11 +53,13 @@ pub fn progress(total: usize, things: &str) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
-/// Escapes what could steer a terminal or reorder a line: names and labels come from other people's files.
+/// Escapes what could steer a terminal or reorder a line, and what XML forbids: names and labels come from other people's files.
 pub fn printable(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        {
             escaped.extend(character.escape_default());
         } else {
             escaped.push(character);

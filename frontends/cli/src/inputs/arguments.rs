@@ -1,24 +1,28 @@
 //! The options that say how files become tensors. Doc comments here are the help text.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use edgerun_tasks::{Fit, InputOptions, StreamFormat, TaskKind};
+use edgerun_tasks::{Columns, DecimalMark, Fit, InputOptions, StreamFormat, TaskKind};
 
+use super::STANDARD_INPUT;
+use super::group::Media;
 use crate::arguments::{finite_number, positive_seconds};
+use crate::failure::Failure;
+use crate::unused;
 
 const HEADING: &str = "Inputs";
 
 #[derive(Args)]
 pub struct InputArguments {
-    /// Photos, WAV, .npy, .npz, CSV or raw files, one for each of the model's inputs; folders of them; or - for a stream
+    /// Photos, sound, .npy, .npz, CSV or raw files, one for each of the model's inputs; folders of them; or - for a stream
     #[arg(value_name = "INPUT")]
     pub files: Vec<PathBuf>,
-    /// The seed of the random tensors that stand in when no input is given
-    #[arg(long, value_name = "N", default_value = "0", help_heading = HEADING)]
-    pub seed: u64,
-    /// How a photo is fitted: stretch, crop or letterbox [default: letterbox for YOLO and poses, else stretch]
+    /// The seed of the random tensors that stand in when no input is given [default: 0]
+    #[arg(long, value_name = "N", help_heading = HEADING)]
+    seed: Option<u64>,
+    /// How a photo is fitted: stretch, crop or letterbox [default: letterbox for YOLO and poses, crop for Ultralytics' classifiers, else stretch]
     #[arg(long, value_name = "HOW", help_heading = HEADING)]
     fit: Option<Fit>,
     /// Subtract this from pixels of 0 to 255: one number, or R,G,B
@@ -33,6 +37,12 @@ pub struct InputArguments {
     /// The seconds from one window of sound to the next [default: the window's length]
     #[arg(long, value_name = "S", value_parser = positive_seconds, help_heading = HEADING)]
     hop: Option<Duration>,
+    /// The columns of a table that hold the values, by heading or by position from 1, as in speed,load or 2-4,7
+    #[arg(long, value_name = "LIST", help_heading = HEADING)]
+    columns: Option<Columns>,
+    /// What marks the decimals in a table: point or comma. The other then parts thousands [default: what the table shows]
+    #[arg(long, value_name = "MARK", help_heading = HEADING)]
+    decimal: Option<DecimalMark>,
     /// What a stream holds: pixels, pixels:WIDTHxHEIGHT, samples or tensors [default: what the model takes]
     #[arg(long, value_name = "FORMAT", help_heading = HEADING)]
     pub stream: Option<StreamFormat>,
@@ -42,12 +52,56 @@ pub struct InputArguments {
 struct ChannelValues(Vec<f32>);
 
 impl InputArguments {
+    pub(super) fn seed(&self) -> u64 {
+        self.seed.unwrap_or(0)
+    }
+
+    /// Refuses or warns of what does not go with the inputs that are named.
+    pub(super) fn check(&self) -> Result<(), Failure> {
+        if self.stream.is_some() && self.files != [Path::new(STANDARD_INPUT)] {
+            return Err(Failure::usage("--stream describes standard input, so the only input must be -"));
+        }
+        if !self.files.is_empty() {
+            unused::warn(&[("--seed", self.seed.is_some())], "inputs are given");
+        }
+        Ok(())
+    }
+
+    /// For a command that draws random tensors by itself.
+    pub fn check_for_random_tensors(&self) -> Result<(), Failure> {
+        self.warn_of_unused(Media::default());
+        self.check()
+    }
+
+    /// Warns of the options for other `media` than were read.
+    pub(super) fn warn_of_unused(&self, media: Media) {
+        if !media.has_pictures {
+            let options =
+                [("--fit", self.fit.is_some()), ("--mean", self.mean.is_some()), ("--std", self.std.is_some())];
+            unused::warn(&options, "no input is a picture");
+        }
+        if !media.has_sound {
+            unused::warn(
+                &[("--sample-rate", self.sample_rate.is_some()), ("--hop", self.hop.is_some())],
+                "no input is sound",
+            );
+        }
+        if !media.has_tables {
+            unused::warn(
+                &[("--columns", self.columns.is_some()), ("--decimal", self.decimal.is_some())],
+                "no input is a table",
+            );
+        }
+    }
+
     pub(super) fn options(&self, task: Option<TaskKind>) -> InputOptions {
         let mut options = InputOptions::default();
         (options.task, options.fit, options.sample_rate) = (task, self.fit, self.sample_rate);
         [options.means, options.deviations] =
             [&self.mean, &self.std].map(|values| values.clone().map(|values| values.0));
         options.hop_seconds = self.hop.map(|hop| hop.as_secs_f64());
+        options.columns.clone_from(&self.columns);
+        options.decimal_mark = self.decimal;
         options
     }
 }

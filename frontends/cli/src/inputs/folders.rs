@@ -10,29 +10,36 @@ const CLUTTER: [&str; 3] = ["thumbs.db", "desktop.ini", "__macosx"];
 
 /// `paths`, with each folder replaced by its files.
 pub fn files_within(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
-    let each = paths.iter().map(|path| if path.is_dir() { files_of(path) } else { Ok(vec![path.clone()]) });
-    Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
+    let mut files = Vec::new();
+    for path in paths {
+        files.extend(if path.is_dir() { files_of(path)? } else { vec![path.clone()] });
+    }
+    Ok(files)
 }
 
 fn files_of(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
-    let listed = folder
-        .read_dir()
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-        .map_err(|error| Failure::bad_file(folder, error))?;
-    let shown = listed.iter().filter(|entry| {
+    let unreadable = |error| Failure::bad_file(folder, error);
+    let mut files = Vec::new();
+    let mut others = 0;
+    for entry in folder.read_dir().map_err(unreadable)? {
+        let entry = entry.map_err(unreadable)?;
         let name = entry.file_name().to_string_lossy().to_lowercase();
-        !name.starts_with('.') && !CLUTTER.contains(&name.as_str())
-    });
-    // A pipe would wait for a writer. A link that leads nowhere stays, to be reported.
-    let (mut files, others): (Vec<_>, Vec<_>) =
-        shown.map(|entry| entry.path()).partition(|path| path.is_file() || !path.exists());
-    if !others.is_empty() {
-        note(&format!("warning: {}: left out {} or the like", folder.display(), counted(others.len(), "subfolder")));
+        if name.starts_with('.') || CLUTTER.contains(&name.as_str()) {
+            continue;
+        }
+        // A pipe would wait for a writer. A link that leads nowhere stays, to be reported.
+        match entry.path() {
+            path if path.is_file() || !path.exists() => files.push(path),
+            _ => others += 1,
+        }
+    }
+    if others > 0 {
+        note(&format!("warning: {}: left out {} or the like", folder.display(), counted(others, "subfolder")));
     }
     if files.is_empty() {
         return Err(Failure::bad_file(folder, "the folder has no files"));
     }
-    files.sort_by_cached_key(|path| natural_order(&path.to_string_lossy()));
+    files.sort_by_cached_key(|path| natural_order(&path.file_name().unwrap_or_default().to_string_lossy()));
     Ok(files)
 }
 

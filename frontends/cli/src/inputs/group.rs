@@ -2,8 +2,11 @@
 
 use std::fmt;
 
-use edgerun_tasks::{Frame, Input, Origin, Photo};
+use edgerun_tasks::{Frame, Input, Origin, Photo, Scaling};
 use serde::Serialize;
+
+/// About what a group takes besides its tensors, which counts when those are tiny.
+const OVERHEAD_BYTES: usize = 512;
 
 #[derive(Default)]
 pub struct Group {
@@ -12,11 +15,27 @@ pub struct Group {
     /// Where the photo lies in the input.
     pub frame: Option<Frame>,
     pub photo: Option<Photo>,
+    pub scaling: Option<Scaling>,
+    pub(super) media: Media,
+    /// Whether it is a raw frame from standard input.
+    pub(super) is_streamed: bool,
+    /// Whether it is known that no other follows.
+    pub(super) is_last: bool,
 }
 
-impl AsRef<[Vec<u8>]> for Group {
-    fn as_ref(&self) -> &[Vec<u8>] {
-        &self.tensors
+/// The kinds of input that have options of their own.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Media {
+    pub(super) has_pictures: bool,
+    pub(super) has_sound: bool,
+    pub(super) has_tables: bool,
+}
+
+impl Media {
+    pub(super) fn add(&mut self, other: Self) {
+        self.has_pictures |= other.has_pictures;
+        self.has_sound |= other.has_sound;
+        self.has_tables |= other.has_tables;
     }
 }
 
@@ -37,43 +56,40 @@ pub enum Part {
     Numbered { frame: usize },
 }
 
-/// Files that together fill every input. One that holds a single invocation serves all those of the others.
-#[derive(Default)]
-pub struct FileSet {
-    pub names: Vec<String>,
-    pub inputs: Vec<Input>,
+impl Group {
+    /// Fills the next of the model's inputs from one `invocation` of `input`.
+    pub(super) fn add(&mut self, input: &Input, invocation: usize) {
+        self.tensors.extend(input.tensors(invocation).map(Vec::from));
+        match input.origin {
+            Origin::Picture { frame, ref photo } if !self.media.has_pictures => {
+                self.media.has_pictures = true;
+                self.frame = Some(frame);
+                self.photo.clone_from(photo);
+                self.scaling.clone_from(&input.scaling);
+            }
+            Origin::Rows(ref lines) => {
+                self.media.has_tables = true;
+                self.source.part = Some(Part::Row { line: lines[invocation] });
+            }
+            Origin::Sound { start, hop, window, end } => {
+                self.media.has_sound = true;
+                let start = start + invocation as f64 * hop;
+                let [start_s, end_s] = [start, end.min(start + window)].map(|seconds| (seconds * 1e6).round() / 1e6);
+                self.source.part = Some(Part::Window { start_s, end_s });
+            }
+            _ => {}
+        }
+    }
+
+    /// About the memory that it takes, without its photo.
+    pub fn bytes(&self) -> usize {
+        OVERHEAD_BYTES + self.tensors.iter().map(Vec::len).sum::<usize>()
+    }
 }
 
-impl FileSet {
-    pub fn invocations(&self) -> usize {
-        self.inputs.iter().map(Input::invocations).max().unwrap_or(0)
-    }
-
-    pub fn into_groups(self) -> impl Iterator<Item = Group> {
-        (0..self.invocations()).map(move |number| self.group(number))
-    }
-
-    fn group(&self, number: usize) -> Group {
-        let mut group = Group::default();
-        let mut part = (self.invocations() > 1).then_some(Part::Numbered { frame: number });
-        for input in &self.inputs {
-            let number = number.min(input.invocations() - 1);
-            group.tensors.extend(input.tensors(number).map(Vec::from));
-            match input.origin {
-                Origin::Picture { frame, ref photo } if group.frame.is_none() => {
-                    (group.frame, group.photo) = (Some(frame), photo.clone())
-                }
-                Origin::Rows(ref lines) => part = Some(Part::Row { line: lines[number] }),
-                Origin::Sound { start, hop, window, end } => {
-                    let start = start + number as f64 * hop;
-                    let [start_s, end_s] =
-                        [start, end.min(start + window)].map(|seconds| (seconds * 1e6).round() / 1e6);
-                    part = Some(Part::Window { start_s, end_s });
-                }
-                _ => {}
-            }
-        }
-        Group { source: Source { inputs: self.names.clone(), part }, ..group }
+impl AsRef<[Vec<u8>]> for Group {
+    fn as_ref(&self) -> &[Vec<u8>] {
+        &self.tensors
     }
 }
 

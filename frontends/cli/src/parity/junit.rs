@@ -19,6 +19,7 @@ pub fn render(report: &ParityReport) -> String {
     devices.add_test_cases(
         shares.map(|share| case(format!("{} runs the model", share.device), share.operators > 0, share.to_string())),
     );
+    devices.add_test_cases(report.interruption().map(|fault| case("all inputs are compared".into(), false, fault)));
     whole.add_test_suite(devices);
     for comparison in &report.comparisons {
         let (title, mut suite) = (comparison.title(), TestSuite::new(printable(&comparison.title())));

@@ -9,14 +9,15 @@ use std::path::PathBuf;
 
 use clap::Args;
 use edgerun::{Device, Parity, Tolerance};
+use indicatif::ProgressBar;
 
 use crate::arguments::with_coral;
-use crate::coral::CoralArguments;
+use crate::coral::{CoralArguments, why_no_twin_runs};
 use crate::engine_arguments::EngineArguments;
 use crate::failure::Failure;
-use crate::inputs::{InputArguments, random_groups, read_groups};
-use crate::output_files::write_file;
-use crate::terminal;
+use crate::inputs::{Feed, Group, InputArguments, random_groups, recognized_task};
+use crate::output_files::Files;
+use crate::{interrupt, terminal, unused};
 
 #[derive(Args)]
 pub struct ParityArguments {
@@ -33,9 +34,9 @@ pub struct ParityArguments {
     /// Also compare every tensor inside the model, and name the first operator that differs
     #[arg(long)]
     per_layer: bool,
-    /// The quantization steps by which integers may differ
-    #[arg(long, value_name = "STEPS", default_value = "0")]
-    tolerance: u64,
+    /// The quantization steps by which integers may differ [default: 0]
+    #[arg(long, value_name = "STEPS")]
+    tolerance: Option<u64>,
     /// The fraction of a tensor's largest magnitude by which floats may differ [default: 0, or 0.001 in a float model]
     #[arg(long, value_name = "FRACTION", value_parser = fraction)]
     float_tolerance: Option<f64>,
@@ -65,8 +66,13 @@ fn fraction(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn parity(arguments: &ParityArguments) -> Result<(), Failure> {
-    arguments.engine.check_delegate(&arguments.devices)?;
+    arguments.engine.check(&arguments.devices)?;
     let model = arguments.engine.model.open(&arguments.model)?;
+    if let Some(reason) = why_no_twin_runs(&model, &arguments.devices).filter(|_| arguments.cpu_model.is_some()) {
+        // A verdict would seem to be about both models.
+        return Err(Failure::usage(format!("--cpu-model would not be compared, as {reason}")));
+    }
+    arguments.coral.warn_of_unused(&model, &arguments.devices);
     let options = with_coral(arguments.engine.options(), &arguments.coral, arguments.cpu_model.as_deref())?;
     let open = |per_layer| Parity::new(&model, &options, &arguments.devices, per_layer);
     let mut parity = match open(arguments.per_layer || arguments.html.is_some()) {
@@ -74,24 +80,53 @@ pub fn parity(arguments: &ParityArguments) -> Result<(), Failure> {
         other => other,
     }?;
 
+    warn_of_unused_tolerances(arguments, &parity);
+
     let tensors = parity.inputs().to_vec();
-    let (runs, groups): (_, Box<dyn Iterator<Item = _>>) = if arguments.inputs.files.is_empty() {
-        (arguments.runs.get(), Box::new(random_groups(arguments.inputs.seed, &model, &tensors)))
+    let mut files = Files::default();
+    files.protect([&arguments.model]);
+    files.protect(arguments.coral.files_read(&arguments.model, arguments.cpu_model.as_deref()));
+    files.protect(arguments.engine.delegate());
+    let (total, groups): (_, Box<dyn Iterator<Item = Result<Group, Failure>>>) = if arguments.inputs.files.is_empty() {
+        arguments.inputs.check_for_random_tensors()?;
+        let runs = arguments.runs.get();
+        (Some(runs), Box::new(random_groups(&arguments.inputs, &model, &tensors).take(runs)))
     } else {
-        let groups = read_groups(&arguments.inputs, &model, &tensors, parity.outputs())?;
-        (groups.len(), Box::new(groups.into_iter().map(Ok)))
+        let task = recognized_task(&model, &tensors, parity.outputs());
+        let feed = Feed::open(&arguments.inputs, &model, &tensors, task, false)?;
+        files.protect(feed.files());
+        (feed.invocations, Box::new(feed.map(|group| Ok(group?))))
     };
-    let progress = terminal::progress(runs, "inputs");
-    for group in progress.wrap_iter(groups.take(runs)) {
+    arguments.junit.iter().chain(&arguments.html).try_for_each(|path| files.reserve(path))?;
+
+    interrupt::watch()?;
+    let progress = total.map_or_else(ProgressBar::hidden, |total| terminal::progress(total, "inputs"));
+    let mut runs = 0;
+    for group in progress.wrap_iter(groups.take_while(|_| !interrupt::has_come())) {
         parity.compare(&group?.tensors)?;
+        runs += 1;
     }
     drop(progress);
 
     let mut tolerance = Tolerance::default();
-    (tolerance.steps, tolerance.fraction) = (arguments.tolerance, arguments.float_tolerance);
+    tolerance.steps = arguments.tolerance.unwrap_or(0);
+    tolerance.fraction = arguments.float_tolerance;
     let report = report::ParityReport::new(&arguments.model, &parity, runs, tolerance);
     terminal::print(&report, arguments.json)?;
-    arguments.junit.iter().try_for_each(|path| write_file(path, junit::render(&report)))?;
-    arguments.html.iter().try_for_each(|path| write_file(path, html::render(&report)))?;
+    arguments.junit.iter().try_for_each(|path| files.write(path, &[junit::render(&report).as_bytes()]))?;
+    arguments.html.iter().try_for_each(|path| files.write(path, &[html::render(&report).as_bytes()]))?;
     if report.passed { Ok(()) } else { Err(Failure::mismatch(report.faults().join("\n"))) }
+}
+
+fn warn_of_unused_tolerances(arguments: &ParityArguments, parity: &Parity) {
+    let comparison = &parity.comparisons()[0];
+    let compared = || comparison.outputs.iter().chain(comparison.layers.iter().map(|layer| &layer.drift));
+    if compared().all(|drift| drift.is_float()) {
+        let is_given = arguments.tolerance.is_some_and(|steps| steps > 0);
+        unused::warn(&[("--tolerance", is_given)], "only floats are compared; --float-tolerance is for those");
+    }
+    if !compared().any(|drift| drift.is_float()) {
+        let is_given = arguments.float_tolerance.is_some();
+        unused::warn(&[("--float-tolerance", is_given)], "only integers are compared; --tolerance is for those");
+    }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use edgerun::{Drift, Parity, Tolerance};
 use serde::Serialize;
 
+use crate::interrupt;
 use crate::loaded::path_of;
 use crate::share::DeviceShare;
 use crate::table::Align::{Left, Right};
@@ -16,6 +17,8 @@ pub struct ParityReport {
     pub model: String,
     pub runs: usize,
     pub passed: bool,
+    /// It has not passed then, since some inputs were not compared.
+    pub interrupted: bool,
     pub devices: Vec<DeviceReport>,
     pub comparisons: Vec<ComparisonReport>,
 }
@@ -159,10 +162,12 @@ impl ParityReport {
                 layers,
             }
         });
+        let interrupted = interrupt::has_come();
         Self {
             model: model.display().to_string(),
             runs,
-            passed: parity.passes(tolerance),
+            passed: parity.passes(tolerance) && !interrupted,
+            interrupted,
             comparisons: comparisons.collect(),
             devices,
         }
@@ -182,7 +187,12 @@ impl ParityReport {
             ),
             None => format!("{} differs from {}", found.device, found.reference),
         });
-        idle.map(|device| format!("{} ran nothing, so it cannot pass", device.share.device)).chain(differing).collect()
+        let idle = idle.map(|device| format!("{} ran nothing, so it cannot pass", device.share.device));
+        idle.chain(differing).chain(self.interruption()).collect()
+    }
+
+    pub fn interruption(&self) -> Option<String> {
+        self.interrupted.then(|| format!("it was interrupted after {}", counted(self.runs, "input")))
     }
 }
 
@@ -212,7 +222,12 @@ impl Report for ParityReport {
             ];
             lines.extend(table(columns, rows).into_iter().chain(comparison.layer_verdict()));
         }
-        lines.extend([String::new(), if self.passed { "passed" } else { "FAILED" }.into()]);
+        let verdict = match (self.passed, self.interrupted) {
+            (true, _) => "passed",
+            (false, true) => "INTERRUPTED",
+            (false, false) => "FAILED",
+        };
+        lines.extend([String::new(), verdict.into()]);
         lines
     }
 }

@@ -83,6 +83,7 @@ impl Answers {
         })
     }
 
+    /// There are none if nothing was found.
     pub fn lines(&self) -> Vec<String> {
         let boxes = |first, rows: Vec<(f32, &Named, [f32; 4])>| {
             let headings = [
@@ -126,7 +127,7 @@ impl Answers {
                 table([("person", Right), ("score", Right), ("x", Right), ("y", Right), ("keypoint", Left)], rows)
             }
         };
-        if lines.len() > 1 { lines } else { vec!["nothing reaches the threshold".into()] }
+        if lines.len() > 1 { lines } else { Vec::new() }
     }
 }
 

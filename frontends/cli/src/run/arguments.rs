@@ -9,6 +9,7 @@ use edgerun_tasks::{Selection, TaskKind, UnknownTask};
 
 use crate::arguments::{CommonArguments, SpreadArguments, finite_number, positive_seconds};
 use crate::inputs::InputArguments;
+use crate::unused;
 
 const HEADING: &str = "Answers";
 
@@ -61,6 +62,11 @@ impl RunArguments {
         (selection.top, selection.threshold) = (self.top.map(NonZeroUsize::get), self.threshold);
         selection
     }
+
+    pub fn warn_of_unused_selection(&self) {
+        let options = [("--top", self.top.is_some()), ("--threshold", self.threshold.is_some())];
+        unused::warn(&options, "the outputs are given as tensors; --task says what they mean");
+    }
 }
 
 fn task(name: &str) -> Result<TaskChoice, String> {
@@ -76,5 +82,6 @@ fn picture_path(text: &str) -> Result<PathBuf, &'static str> {
     let is_known = path
         .extension()
         .is_some_and(|own| ["png", "jpg", "jpeg", "bmp", "webp"].iter().any(|known| own.eq_ignore_ascii_case(known)));
-    is_known.then_some(path).ok_or("the name must end in .png, .jpg, .bmp or .webp")
+    let is_nameless_stream = path.extension().is_none() && super::drawing::is_stream(&path);
+    (is_known || is_nameless_stream).then_some(path).ok_or("the name must end in .png, .jpg, .bmp or .webp")
 }

@@ -1,17 +1,21 @@
 //! `edgerun soak`: the same inputs over and over, through failures of the device.
 
+mod rounds;
+
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
 use edgerun::{ErrorKind, Session};
+use rounds::Rounds;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::arguments::{CommonArguments, positive_seconds, with_coral};
 use crate::coral::CoralArguments;
 use crate::failure::Failure;
-use crate::inputs::{InputArguments, read_groups};
+use crate::inputs::{Feed, InputArguments, recognized_task};
+use crate::interrupt;
 use crate::loaded::{fill, microseconds};
 use crate::terminal::{self, Report, note, readable_time};
 
@@ -52,14 +56,16 @@ struct SoakReport {
     last_median_us: f64,
     max_celsius: Option<f32>,
     memory_growth_bytes: Option<i64>,
+    interrupted: bool,
 }
 
-/// A hash of the outputs for `inputs` from a fresh state, and the time taken, unless the device is out of order.
+/// A hash of the outputs for `inputs` from a fresh state, and the time taken, unless the device is out of order or a signal has come.
 fn answer(session: &mut Session, inputs: &[Vec<u8>], device: &str) -> Result<Option<([u8; 32], f64)>, Failure> {
     session.reset();
     fill(session, inputs)?;
     let start = Instant::now();
-    match session.invoke() {
+    match session.invoke_until(&interrupt::INVOCATIONS) {
+        Err(edgerun::Error::Cancelled) => return Ok(None),
         Err(error) if error.kind() == ErrorKind::Device => return Ok(None),
         other => other?,
     }
@@ -82,36 +88,40 @@ fn median(times: &mut [f64]) -> f64 {
 
 pub fn soak(arguments: &SoakArguments) -> Result<(), Failure> {
     let SoakArguments { common, seconds, until_recovered, .. } = arguments;
-    common.engine.check_delegate(&common.device)?;
+    common.engine.check(&common.device)?;
     let model = common.engine.model.open(&arguments.model)?;
     let mut session = Session::with_options(&model, &with_coral(common.options(), &arguments.coral, None)?)?;
-    let groups = read_groups(&arguments.inputs, &model, session.inputs(), session.outputs())?;
+    arguments.coral.warn_of_unused(&model, &common.device);
+    let task = recognized_task(&model, session.inputs(), session.outputs());
+    let feed = Feed::open(&arguments.inputs, &model, session.inputs(), task, false)?;
     let mut report = SoakReport { device: session.device().to_string(), ..SoakReport::default() };
-    let mut expected = Vec::new();
-    for group in &groups {
-        let first = answer(&mut session, &group.tensors, &report.device)?;
-        expected.push(first.ok_or_else(|| Failure::device(format!("{} failed at once", report.device)))?.0);
-    }
-    report.answer_sha256 = format!("{:x}", Sha256::digest(expected.concat()));
+    interrupt::watch()?;
+    let mut rounds = Rounds::after_first(feed, |inputs| match answer(&mut session, inputs, &report.device)? {
+        None if !interrupt::has_come() => Err(Failure::device(format!("{} failed at once", report.device))),
+        first => Ok(first.map(|(hash, _)| hash)),
+    })?;
+    report.answer_sha256 = rounds.answer_sha256.clone();
+    let round_length = rounds.length;
     note(&format!("soaking {}", report.device));
 
     let (start, memory, mut next_reading) = (Instant::now(), resident_bytes(), Instant::now());
     let (mut first_us, mut last_us, mut good_since_loss) = (Vec::new(), [0.0; WINDOW], 0);
-    for (group, expected) in groups.iter().zip(&expected).cycle() {
-        if let Some((hash, time_us)) = answer(&mut session, &group.tensors, &report.device)? {
+    while !interrupt::has_come() {
+        let (inputs, expected) = rounds.next()?;
+        if let Some((hash, time_us)) = answer(&mut session, inputs, &report.device)? {
             if report.recoveries < report.losses {
                 note(&format!("{} is back", report.device));
             }
             first_us.extend((first_us.len() < WINDOW).then_some(time_us));
             last_us[report.runs as usize % WINDOW] = time_us;
-            report.wrong_answers += u64::from(hash != *expected);
+            report.wrong_answers += u64::from(hash != expected);
             (report.runs, report.recoveries, good_since_loss) = (report.runs + 1, report.losses, good_since_loss + 1);
             if Instant::now() >= next_reading {
                 report.max_celsius =
                     session.temperature().ok().flatten().into_iter().chain(report.max_celsius).reduce(f32::max);
                 next_reading = Instant::now() + THERMOMETER_PERIOD;
             }
-        } else {
+        } else if !interrupt::has_come() {
             if report.recoveries == report.losses {
                 note(&format!("warning: {} is lost", report.device));
             }
@@ -119,7 +129,7 @@ pub fn soak(arguments: &SoakArguments) -> Result<(), Failure> {
             std::thread::sleep(RETRY);
         }
         if start.elapsed() >= *seconds
-            || *until_recovered && report.recoveries > 0 && good_since_loss >= 3 * groups.len()
+            || *until_recovered && report.recoveries > 0 && good_since_loss >= 3 * round_length
         {
             break;
         }
@@ -130,6 +140,7 @@ pub fn soak(arguments: &SoakArguments) -> Result<(), Failure> {
         Vec::from_iter((report.runs as usize - count..report.runs as usize).map(|run| last_us[run % WINDOW]));
     (report.first_median_us, report.last_median_us) = (median(&mut first_us[..count]), median(&mut latest));
     report.memory_growth_bytes = resident_bytes().zip(memory).map(|(now, before)| now - before);
+    report.interrupted = interrupt::has_come();
     terminal::print(&report, common.json)?;
     if report.wrong_answers > 0 {
         Err(Failure::mismatch(format!("{} of {} answers differ from the first", report.wrong_answers, report.runs)))
@@ -153,6 +164,7 @@ impl Report for SoakReport {
         ];
         lines.extend(self.max_celsius.map(|celsius| format!("hottest  {celsius:.1} °C")));
         lines.extend(self.memory_growth_bytes.map(|bytes| format!("memory   {:+} KiB", bytes / 1024)));
+        lines.extend(self.interrupted.then(|| "ended    early, by a signal".into()));
         lines
     }
 }
