@@ -4,7 +4,7 @@ use std::io::{Cursor, Write};
 
 use edgerun_session::{Model, Quantization, TensorInfo, TensorType};
 use edgerun_tasks::{Error, Findings, Frame, Selection, Task, TaskKind};
-use edgerun_test_support::{Builtin, ModelBuilder, sample};
+use edgerun_test_support::{Builtin, Field, ModelBuilder, sample};
 
 /// A model with a picture of 32 x 32 in, and these floats out.
 struct Network {
@@ -114,6 +114,57 @@ fn nan_is_never_the_best_class() {
     let task = Network::new(&[&[2]]).named(TaskKind::Classify).unwrap();
     let Findings::Classes(classes) = decode(&task, &[&[f32::NAN, -1.0]]) else { panic!() };
     assert_eq!(Vec::from_iter(classes.iter().map(|class| (class.index, class.score))), [(1, -1.0)]);
+}
+
+/// The label and the score of each class, to three decimals.
+fn ranking<'a>(task: &'a Task, scores: &[f32]) -> Vec<(Option<&'a str>, f64)> {
+    let Findings::Classes(classes) = decode(task, &[scores]) else { panic!("{task:?}") };
+    classes.iter().map(|class| (task.labels().get(class.index), (class.score * 1000.0).round() / 1000.0)).collect()
+}
+
+fn ending_in(operator: Builtin, shape: &[usize]) -> Network {
+    Network::ending(&[shape], |model, input, outputs| _ = model.operator(operator, &[input], outputs))
+}
+
+#[test]
+fn one_score_with_two_labels_is_a_choice_between_them() {
+    for (operator, score) in [(Builtin::LOGISTIC, 0.25), (Builtin::FULLY_CONNECTED, -(3.0_f32.ln()))] {
+        let network = ending_in(operator, &[1, 1]);
+        assert!(network.task().is_none());
+        let mut task = network.named(TaskKind::Classify).unwrap();
+        task.load_labels(&b"no\nyes\n"[..]).unwrap();
+        assert_eq!(ranking(&task, &[score]), [(Some("no"), 0.75), (Some("yes"), 0.25)]);
+        task.load_labels(&b"only\n"[..]).unwrap();
+        assert_eq!(ranking(&task, &[0.25]), [(Some("only"), 0.25)]);
+    }
+    let mut task = ending_in(Builtin::TANH, &[1, 1]).named(TaskKind::Classify).unwrap();
+    assert!(matches!(task.load_labels(&b"no\nyes\n"[..]), Err(Error::LabelCount { labels: 2, classes: 1 })));
+}
+
+#[test]
+fn log_probabilities_are_given_as_probabilities() {
+    let task = ending_in(Builtin::LOG_SOFTMAX, &[1, 2]).task().unwrap();
+    assert_eq!(ranking(&task, &[0.2_f32.ln(), 0.8_f32.ln()]), [(None, 0.8), (None, 0.2)]);
+}
+
+#[test]
+fn the_list_of_a_linear_layer_is_guessed_to_be_logits() {
+    let convolution = |side, activation| {
+        Network::ending(&[&[1, 2]], |model, input, outputs| {
+            let filter = model.tensor(TensorType::Float32, &[2, side, side, 8]);
+            let map = model.apply(Builtin::CONV_2D, &[input, filter], TensorType::Float32);
+            model.options(1, &[(3, Field::Byte(activation))]);
+            model.operator(Builtin::RESHAPE, &[map], outputs);
+        })
+    };
+    for network in [ending_in(Builtin::FULLY_CONNECTED, &[1, 2]), convolution(1, 0)] {
+        let mut task = network.task().unwrap();
+        assert_eq!((task.is_guess(), ranking(&task, &[-1.0, 3.0])), (true, vec![(None, 3.0), (None, -1.0)]));
+        task.load_labels(&b"a\nb\n"[..]).unwrap();
+        assert!(!task.is_guess());
+    }
+    let autoencoder = ending_in(Builtin::FULLY_CONNECTED, &[1, 32 * 32 * 3]);
+    assert!([convolution(3, 0), convolution(1, 1), autoencoder].iter().all(|network| network.task().is_none()));
 }
 
 #[test]

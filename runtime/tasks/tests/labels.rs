@@ -79,3 +79,25 @@ fn errors_name_the_cause() {
     }
     assert!(Labels::read(std::io::repeat(b'a'), None).unwrap_err().to_string().contains("larger than the limit"));
 }
+
+#[test]
+fn a_leading_background_or_a_footnote_is_left_out_with_a_warning() {
+    let cases = [
+        ("background\ncat\ndog\nowl\n", "\"background\", is left out"),
+        ("0 __background__\n1 cat\n2 dog\n3 owl\n", "is left out"),
+        ("cat\ndog\nowl\n\n255 marks the pixels\nthat are ignored.\n", "from line 5 on is taken for a footnote"),
+        ("0 cat\n1 dog\n2 owl\n\nSee above\n", "from line 5 on"),
+        ("background\ncat\ndog\nowl\n\nA note\n\nAnd one more\n", "from line 6 on"),
+        ("0cat\n1dog\n2owl\n3\n4and 255 marks the pixels that are ignored\n", "from line 5 on"),
+    ];
+    for (text, warning) in cases {
+        assert_eq!(names(text.as_bytes(), 3), ["cat", "dog", "owl"], "{text:?}");
+        let labels = Labels::read(text.as_bytes(), Some(3)).unwrap();
+        assert!(labels.warnings().join("\n").contains(warning), "{text:?}: {:?}", labels.warnings());
+    }
+    assert!(Labels::read(&b"background\ncat\ndog\n"[..], Some(3)).unwrap().warnings().is_empty());
+    assert!(Labels::read(&b"ant\ncat\ndog\nowl\n"[..], Some(3)).is_err());
+    // Where the number of classes is not known, a sentence is no class.
+    let labels = Labels::read(&b"cat\n\nand 255 marks the pixels that are ignored\n"[..], None).unwrap();
+    assert_eq!([0, 2].map(|index| labels.get(index)), [Some("cat"), None]);
+}

@@ -7,7 +7,7 @@ use zip::ZipArchive;
 
 use super::lookahead::{Lookahead, Source};
 use super::stream::up_to;
-use super::{Input, MAX_EXCESS_BYTES, Origin, Series, clamping_warning};
+use super::{Input, MAX_EXCESS_BYTES, Origin, Series, bare_name, clamping_warning};
 use crate::file::read_limited;
 use crate::values::{Quantizer, is_float};
 use crate::{Error, npy, real_values};
@@ -121,7 +121,7 @@ pub(super) fn read_npz(file: &[u8], tensors: &[TensorInfo], aliases: &[Option<St
         return Err(Error::NpzDamaged("it is a ZIP archive without arrays; save a spreadsheet as CSV".into()));
     }
     let find = |(position, (tensor, alias)): (usize, (&TensorInfo, &Option<String>))| {
-        let bare = tensor.name.trim_start_matches("serving_default_").trim_end_matches(":0");
+        let bare = bare_name(tensor);
         let names = [Some(&*tensor.name), alias.as_deref(), Some(bare), Some(&format!("arr_{position}"))]
             .map(|name| arrays.iter().find(|(found, _)| Some(&**found) == name));
         names.into_iter().flatten().next().or(arrays.first().filter(|_| arrays.len() == 1 && tensors.len() == 1))

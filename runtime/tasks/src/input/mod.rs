@@ -141,6 +141,11 @@ impl Input {
     }
 }
 
+/// The name of `tensor`, without what the converter adds to it.
+fn bare_name(tensor: &TensorInfo) -> &str {
+    tensor.name.trim_start_matches("serving_default_").trim_end_matches(":0")
+}
+
 fn clamping_warning(tensor: &TensorInfo, quantizer: &Quantizer) -> Option<String> {
     let count = quantizer.bytes.len() * 8 / tensor.element.bits().max(1);
     (quantizer.clamped > 0).then(|| {

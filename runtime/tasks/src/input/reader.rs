@@ -113,7 +113,7 @@ impl Reader {
         let candidates = if position == 0 { &self.tensors[..] } else { std::slice::from_ref(tensor) };
         let format = match content {
             Content::Signed(format) => format,
-            Content::Raw if self.options.columns.is_none() || !is_text(start.bytes()) => {
+            Content::Raw if self.options.columns.is_none() => {
                 return Err(self.wrong_length(start, position)?);
             }
             Content::Table | Content::Raw => {

@@ -92,15 +92,15 @@ const SIGNATURES: &[Signature] = {
         confirmed(b"\x0b\x77", OtherSound("AC-3"), SOUND_FRAMES_BYTES, has_second_ac3_frame),
         confirmed(b"\xff\xf1", OtherSound("AAC"), SOUND_FRAMES_BYTES, has_second_adts_frame),
         confirmed(b"\xff\xf9", OtherSound("AAC"), SOUND_FRAMES_BYTES, has_second_adts_frame),
-        // Layer III of MPEG 1, 2 and 2.5, without a checksum and with one; then layer II.
-        mpeg_audio(b"\xff\xfb", CompressedSound),
-        mpeg_audio(b"\xff\xfa", CompressedSound),
-        mpeg_audio(b"\xff\xf3", CompressedSound),
-        mpeg_audio(b"\xff\xf2", CompressedSound),
-        mpeg_audio(b"\xff\xe3", CompressedSound),
-        mpeg_audio(b"\xff\xe2", CompressedSound),
-        mpeg_audio(b"\xff\xfd", OtherSound("MP2")),
-        mpeg_audio(b"\xff\xf5", OtherSound("MP2")),
+        // Layer III of MPEG 1, 2 and 2.5, without a checksum and with one.
+        mp3(b"\xff\xfb"),
+        mp3(b"\xff\xfa"),
+        mp3(b"\xff\xf3"),
+        mp3(b"\xff\xf2"),
+        mp3(b"\xff\xe3"),
+        mp3(b"\xff\xe2"),
+        confirmed(b"\xff\xfd", OtherSound("MP2"), SOUND_FRAMES_BYTES, has_second_mp2_frame),
+        confirmed(b"\xff\xf5", OtherSound("MP2"), SOUND_FRAMES_BYTES, has_second_mp2_frame),
         plain(b"\0\0\0?ftypM4A ", OtherSound("M4A")),
         plain(b"\0\0\0?ftypavi", OtherPhoto("AVIF")),
         plain(b"\0\0\0?ftyphe", OtherPhoto("HEIC")),
@@ -129,8 +129,8 @@ const SIGNATURES: &[Signature] = {
     ]
 };
 
-const fn mpeg_audio(sync: &'static [u8], format: Format) -> Signature {
-    confirmed(sync, format, SOUND_FRAMES_BYTES, has_second_mpeg_audio_frame)
+const fn mp3(sync: &'static [u8]) -> Signature {
+    confirmed(sync, Format::CompressedSound, SOUND_FRAMES_BYTES, has_second_mp3_frame)
 }
 
 /// The format of a file that begins with `start`, which `is_complete` if nothing follows.
@@ -168,7 +168,7 @@ fn has_pnm_size(start: &[u8]) -> bool {
     matches!((digits, &rest[digits..]), (0, [b'#', ..]) | (1.., [b' ', b'1'..=b'9', ..]))
 }
 
-fn has_second_mpeg_audio_frame(start: &[u8]) -> bool {
+fn has_second_mp3_frame(start: &[u8]) -> bool {
     // No encoder asks for emphasis, while a picture of one colour repeats its first byte here.
     let has_emphasis = start.get(3).is_none_or(|byte| byte & 0b11 != 0);
     let mut stream = MediaSourceStream::new(Box::new(Cursor::new(start)), Default::default());
@@ -186,10 +186,20 @@ fn has_second_adts_frame(start: &[u8]) -> bool {
 
 /// ATSC A/52, 5.3: after the sync word come a checksum, and then the same fields in each frame.
 fn has_second_ac3_frame(start: &[u8]) -> bool {
-    const SHORTEST_FRAME_BYTES: usize = 128;
-    let is_like_first = |header: &[u8]| header[..2] == start[..2] && header[5..7] == start[5..7];
-    let next = start.windows(7).skip(2).position(is_like_first);
-    next.is_some_and(|distance| distance + 2 >= SHORTEST_FRAME_BYTES)
+    header_recurs(start, &[0xff, 0xff, 0, 0, 0, 0xff, 0xff])
+}
+
+/// ISO/IEC 11172-3, 2.4.1.3: only the bits for padding and for joint stereo change from frame to frame.
+fn has_second_mp2_frame(start: &[u8]) -> bool {
+    header_recurs(start, &[0xff, 0xff, 0xfd, 0xcf])
+}
+
+/// Whether the bits of `mask` at the start are found again, and no sooner than a frame could have ended.
+fn header_recurs(start: &[u8], mask: &[u8]) -> bool {
+    const SHORTEST_FRAME_BYTES: usize = 96;
+    let is_like_first = |header: &[u8]| (0..mask.len()).all(|at| (header[at] ^ start[at]) & mask[at] == 0);
+    let next = start.windows(mask.len()).enumerate().skip(1).find(|(_, header)| is_like_first(header));
+    next.is_some_and(|(distance, _)| distance >= SHORTEST_FRAME_BYTES)
 }
 
 fn has_second_start_code(start: &[u8]) -> bool {

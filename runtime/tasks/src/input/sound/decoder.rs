@@ -22,6 +22,10 @@ use crate::input::lookahead::Source;
 const MAX_PEAK: f32 = 64.0;
 /// A recorder that writes to a pipe cannot know the length. It claims nearly 2 GiB (arecord, SoX, GStreamer) or 4 GiB.
 const OPEN_ENDED_BYTES: [RangeInclusive<u64>; 2] = [0x7f00_0000..=0x8000_0000, 0xff00_0000..=0xffff_ffff];
+/// The length that an MP3 file states is exact only to a few of its packets.
+const MP3_SLACK_FRAMES: u64 = 4 * 1152;
+/// Vorbis' blocks overlap, so their times need not join exactly.
+const MAX_GAP_FRAMES: i64 = 1024;
 /// How far behind its samples a WAV file is searched for another. Tags take far less.
 const MAX_TRAILER_BYTES: u64 = 1 << 20;
 
@@ -41,13 +45,11 @@ enum Packets<'a> {
     Compressed {
         reader: Box<dyn FormatReader + 'a>,
         track: u32,
+        /// When the last packet ended.
+        end: Option<i64>,
     },
     /// The samples behind a WAV header. Symphonia would wait for packets of a fixed size, and stop at a false length.
-    Pcm {
-        stream: MediaSourceStream<'a>,
-        frame_bytes: u64,
-        max_frames: u64,
-    },
+    Pcm { stream: MediaSourceStream<'a>, frame_bytes: u64, max_frames: u64 },
 }
 
 impl<'a> Decoder<'a> {
@@ -88,7 +90,7 @@ impl<'a> Decoder<'a> {
                 let max_frames = parameters.max_frames_per_packet.unwrap_or(1);
                 Packets::Pcm { stream: reader.into_inner(), frame_bytes, max_frames }
             }
-            None => Packets::Compressed { track: track.id, reader },
+            None => Packets::Compressed { track: track.id, reader, end: None },
         };
         Ok(Self { packets, codec, rate, channels, frames: 0, stated_frames, samples: Vec::new() })
     }
@@ -119,18 +121,28 @@ impl<'a> Decoder<'a> {
 
     fn next_packet(&mut self, wanted_frames: u64) -> Result<Option<Packet>, Error> {
         match &mut self.packets {
-            Packets::Compressed { reader, track } => loop {
-                match reader.next_packet().map_err(damaged)? {
-                    Some(packet) if packet.track_id != *track => {}
-                    // A decoder would drop all that lies past the stated length as padding.
-                    Some(packet)
-                        if packet.trim_end.get() > 0 && is_far_past(&packet, self.stated_frames, self.rate) =>
-                    {
-                        return Err(fault(JOINED));
+            Packets::Compressed { reader, track, end } => {
+                let packet = loop {
+                    match reader.next_packet().map_err(damaged)? {
+                        Some(packet) if packet.track_id == *track => break packet,
+                        Some(_) => {}
+                        None => return Ok(None),
                     }
-                    other => return Ok(other),
+                };
+                let start = packet.pts.get();
+                // The reader passes over damaged packets, and the decoder over those behind the stated length.
+                if end.is_some_and(|end| start.saturating_sub(end) > MAX_GAP_FRAMES) {
+                    return Err(fault(format!(
+                        "a part is damaged or missing, after {:.2} s",
+                        self.seconds(self.frames)
+                    )));
                 }
-            },
+                if self.stated_frames.is_some_and(|stated| start > (stated + MP3_SLACK_FRAMES) as i64) {
+                    return Err(fault(JOINED));
+                }
+                *end = Some(start.saturating_add_unsigned(packet.block_dur().get()));
+                Ok(Some(packet))
+            }
             Packets::Pcm { stream, frame_bytes, max_frames } => {
                 let left = self.stated_frames.map_or(u64::MAX, |stated| stated - self.frames);
                 let mut bytes = Vec::new();
@@ -142,16 +154,19 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    fn seconds(&self, frames: u64) -> f64 {
+        frames as f64 / f64::from(self.rate)
+    }
+
     fn check_end(&mut self) -> Result<(), Error> {
-        let seconds = |frames: u64| frames as f64 / f64::from(self.rate);
-        // The length that an MP3 file states is exact only to a frame or two.
-        let slack = match self.codec.codec_params().codec {
-            CODEC_ID_MP3 => 2 * 1152,
-            _ => 0,
-        };
-        if let Some(stated) = self.stated_frames.filter(|&stated| self.frames + slack < stated) {
-            let [found, stated] = [self.frames, stated].map(seconds);
-            return Err(fault(format!("it is cut short or damaged, and has {found:.2} of {stated:.2} s")));
+        let slack = if self.codec.codec_params().codec == CODEC_ID_MP3 { MP3_SLACK_FRAMES } else { 0 };
+        match self.stated_frames {
+            Some(stated) if self.frames + slack < stated => {
+                let [found, stated] = [self.frames, stated].map(|frames| self.seconds(frames));
+                return Err(fault(format!("it is cut short or damaged, and has {found:.2} of {stated:.2} s")));
+            }
+            Some(stated) if self.frames > stated + slack => return Err(fault(JOINED)),
+            _ => {}
         }
         if let (Packets::Pcm { stream, .. }, Some(_)) = (&mut self.packets, self.stated_frames) {
             let mut trailer = Vec::new();
@@ -165,11 +180,6 @@ impl<'a> Decoder<'a> {
 }
 
 const JOINED: &str = "it holds several recordings, one after another; give each as a file of its own";
-
-fn is_far_past(packet: &Packet, stated_frames: Option<u64>, rate: u32) -> bool {
-    let start = u64::try_from(packet.pts.get()).unwrap_or(0);
-    stated_frames.is_some_and(|stated| start > stated + u64::from(rate) / 2)
-}
 
 /// The bytes that one sample takes, if the sound is not compressed.
 fn sample_bytes(parameters: &AudioCodecParameters) -> Option<u64> {

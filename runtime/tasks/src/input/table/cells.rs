@@ -56,3 +56,9 @@ pub(super) fn count_from(cells: &[String], first: usize) -> bool {
 pub(super) fn have_fractions(cells: &[String]) -> bool {
     cells.iter().any(|cell| cell.contains(['.', ',']))
 }
+
+/// Whether `cell` marks a row that sums up the others.
+pub(super) fn is_total(cell: &str) -> bool {
+    const TOTALS: [&str; 7] = ["total", "totals", "grand total", "subtotal", "sum", "mean", "average"];
+    TOTALS.iter().any(|word| cell.trim_end_matches(':').eq_ignore_ascii_case(word))
+}

@@ -3,10 +3,11 @@
 use edgerun_session::TensorInfo;
 
 use super::cells::have_fractions;
-use super::fault;
 use super::lines::filled;
 use super::preamble::{Hints, Preamble};
+use super::{fault, quoted};
 use crate::Error;
+use crate::input::bare_name;
 
 /// What pandas and R write above the names or numbers of the rows, and what pandas makes of that when it reads it back.
 const INDEX_HEADINGS: [&str; 2] = ["", "unnamed: 0"];
@@ -91,6 +92,32 @@ impl Layout {
         let counter = (preamble.headings.is_none() && first == 0).then_some((None, 0));
         let positions = Vec::from_iter(first..first + count);
         Ok(Self { positions, tensors, shape: RowShape::Values { margin, index }, counter })
+    }
+
+    /// Which of the `headings` are used. A model does not name its values, so only the user can check their order.
+    pub(super) fn description(&self, headings: &[String]) -> String {
+        const MAX_SHOWN: usize = 12;
+        let shown = Vec::from_iter(
+            self.positions.iter().take(MAX_SHOWN).flat_map(|&at| headings.get(at)).map(|cell| quoted(cell)),
+        );
+        let more = if self.positions.len() > MAX_SHOWN { " and so on" } else { "" };
+        format!("the values are the columns {}{more}, in this order (--columns changes that)", shown.join(", "))
+    }
+
+    /// A warning, if a column has the name of another input than it fills. Converters change the order of the inputs.
+    pub(super) fn misplaced_heading(&self, headings: &[String]) -> Option<String> {
+        let filled_by = self.tensors.iter().flat_map(|tensor| std::iter::repeat_n(tensor, tensor.element_count()));
+        self.positions.iter().zip(filled_by).find_map(|(&position, own)| {
+            let heading = headings.get(position)?;
+            let is_named = |tensor: &TensorInfo| bare_name(tensor).eq_ignore_ascii_case(heading);
+            (!is_named(own) && self.tensors.iter().any(is_named)).then(|| {
+                format!(
+                    "the column {} goes to the input {}; --columns sets the order",
+                    quoted(heading),
+                    quoted(bare_name(own))
+                )
+            })
+        })
     }
 
     /// Why the positions do not hold for a row of these `cells`, if they do not.

@@ -11,6 +11,7 @@ mod preamble;
 
 use std::collections::VecDeque;
 
+use cells::is_total;
 pub use columns::Columns;
 use edgerun_session::TensorInfo;
 use layout::Layout;
@@ -33,6 +34,7 @@ pub(super) struct Rows<'a> {
     splitter: Splitter,
     layout: Layout,
     notation: Notation,
+    conversion: Option<String>,
     /// For the next row to carry.
     warnings: Vec<String>,
     reported: Vec<Oddity>,
@@ -43,6 +45,7 @@ pub(super) struct Rows<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Oddity {
     EmptyRow,
+    Total,
     NotFinite,
     Clamped,
 }
@@ -55,7 +58,12 @@ impl<'a> Rows<'a> {
         let mut lines = Lines::new(start, widths[1]);
         let mut preamble = Preamble::read(&mut lines, hints)?;
         let layout = Layout::new(&mut preamble, tensors, hints)?;
+        let headings = preamble.headings.as_ref();
+        if let Some((line, headings)) = headings.filter(|_| options.columns.is_none()) {
+            preamble.warnings.extend(layout.misplaced_heading(headings).map(|cause| format!("line {line}: {cause}")));
+        }
         Ok(Self {
+            conversion: headings.map(|(_, headings)| layout.description(headings)),
             lines,
             first_lines: preamble.rows,
             notation: Notation::new(options.decimal_mark, preamble.splitter.delimiter),
@@ -149,12 +157,15 @@ impl<'a> Rows<'a> {
             let cause = format!("{} is not a finite float, and goes to the model as it is", quoted(&cells[position]));
             self.warn_once(Oddity::NotFinite, format!("line {line}: {}", in_column(position, cause)));
         }
+        if let Some(cell) = cells.iter().find(|cell| is_total(cell)) {
+            self.warn_once(Oddity::Total, format!("line {line} is taken for values, but says {}", quoted(cell)));
+        }
         if self.layout.reveals_index(cells) {
             self.warnings.push(format!("line {line}: column 1 is taken for values, but counts the rows like an index"));
         }
         self.warnings.extend(self.notation.guess.take().map(|guess| format!("line {line}: {guess}")));
         let warnings = std::mem::take(&mut self.warnings);
-        Ok(Input { warnings, ..Input::new(series, 1, Origin::Rows(vec![line])) })
+        Ok(Input { warnings, conversion: self.conversion.clone(), ..Input::new(series, 1, Origin::Rows(vec![line])) })
     }
 }
 

@@ -182,7 +182,7 @@ impl Search<'_, '_> {
             let is_row = match headings {
                 Some(headings) if at == headings => false,
                 Some(headings) if at < headings => self.named.is_none() && is_as_wide && census.is_wordless(),
-                Some(_) => census.has_digits() || census.missing > 0,
+                Some(_) => census.has_digits() || census.is_wordless(),
                 None => {
                     let begins_with_number = Census::of(&cells[..cells.len().min(1)]).numbers > 0;
                     census.is_wordless() || begins_with_number || is_as_wide && census.has_digits()
