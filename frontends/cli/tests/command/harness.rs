@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use edgerun_test_support::{Builtin, ModelBuilder, TensorType};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -79,4 +80,19 @@ pub fn has_device(name: &str, prepare: impl Fn(&mut Command) -> &mut Command) ->
     let listed = Outcome::of(prepare(&mut command(&["devices", "--json"]))).json();
     let entry = listed.as_array().unwrap().iter().find(|entry| entry["name"] == name).unwrap();
     edgerun_test_support::needed(if entry["available"] == true { Ok(()) } else { Err(&entry["reason"]) })
+}
+
+/// A model that doubles a list of `length` floats.
+pub fn doubler(scratch: &Scratch, length: i32) -> String {
+    let mut builder = ModelBuilder::default();
+    let [input, sum] = [(); 2].map(|()| builder.tensor(TensorType::Float32, &[1, length]));
+    builder.operator(Builtin::ADD, &[input, input], &[sum]);
+    scratch.file("doubler.tflite", builder.finish(&[input], &[sum]))
+}
+
+/// The start of a WAV file of 16-bit samples, which claims to have `data_bytes` of them.
+pub fn wav_header(rate: u32, channels: u32, data_bytes: u32) -> Vec<u8> {
+    let words = |words: &[u32]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+    let format = words(&[16, 1 | channels << 16, rate, 2 * channels * rate, (2 * channels) | 16 << 16]);
+    [b"RIFF", &words(&[data_bytes + 36])[..], b"WAVEfmt ", &format, b"data", &words(&[data_bytes])].concat()
 }

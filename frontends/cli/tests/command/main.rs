@@ -8,8 +8,15 @@ mod coral;
 mod harness;
 mod inputs;
 mod inspect;
+#[cfg(unix)]
+mod live;
+#[cfg(target_os = "linux")]
+mod long_inputs;
+#[cfg(unix)]
+mod output_files;
 mod parity;
 mod placement;
 mod published_models;
 mod run;
 mod shapes_and_limits;
+mod warnings;
