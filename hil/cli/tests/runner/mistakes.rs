@@ -128,3 +128,12 @@ fn a_key_or_an_option_without_effect_gets_a_warning() {
         assert!(stderr.contains(&format!("`{key}` has no effect")), "{stderr}");
     }
 }
+
+#[test]
+fn firmware_for_a_trace_that_loads_none_gets_a_warning() {
+    let lab = Lab::new();
+    lab.write("trace.jsonl", r#"{"t": "trace", "format": 2}"#);
+    lab.write("firmware", "bytes");
+    let stderr = lab.hil(&["replay", "trace.jsonl", "--models", "corpus", "--firmware", "firmware"]).stderr;
+    assert!(stderr.starts_with("warning: --firmware has no effect"), "{stderr}");
+}

@@ -37,8 +37,14 @@ fn a_hung_target_fails_alone_is_ended_and_is_torn_down() {
         setup = [['./await']]\nbuild_limit_s = 30\nteardown = [['touch', 'released']]";
     let outcome = lab.run(&[hung, "kind = 'local'\nsetup = [['touch', 'begun']]"], &[]);
     outcome.expect(1, &[("failed", "no answer in 2s"), ("skipped", "the target has failed"), PASSED]);
-    let state = fs::read_to_string(format!("/proc/{}/stat", fs::read_to_string(lab.path("pid")).unwrap().trim()));
-    assert!(lab.path("released").exists() && state.map_or(true, |state| state.contains(") Z")));
+    assert!(lab.path("released").exists());
+    let stat = format!("/proc/{}/stat", fs::read_to_string(lab.path("pid")).unwrap().trim());
+    // A killed process lives until it is next scheduled, which on a busy machine takes a while.
+    let has_ended = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        fs::read_to_string(&stat).map_or(true, |state| state.contains(") Z"))
+    };
+    assert!((0..3000).any(has_ended));
 }
 
 #[test]
