@@ -17,7 +17,7 @@ pub(super) struct Live(Receiver<Option<Result<Group, BadFile>>>);
 impl Live {
     pub(super) fn start(dealer: Dealer) -> Result<Self, Failure> {
         let (sender, receiver) = sync_channel(QUEUE_LENGTH);
-        let read = move || dealer.map(Some).chain([None]).try_for_each(|group| sender.send(group));
+        let read = move || dealer.map(Some).chain([None]).all(|group| sender.send(group).is_ok());
         let started = thread::Builder::new().name("input".into()).spawn(read);
         started.map_err(|error| Failure::usage(format!("cannot start a thread for the input: {error}")))?;
         Ok(Self(receiver))
