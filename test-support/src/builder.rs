@@ -10,6 +10,7 @@ pub enum Field {
     Byte(u8),
     Short(u16),
     Int(i32),
+    Long(i64),
     Float(f32),
     Text(String),
     Bytes(Vec<u8>),
@@ -173,6 +174,7 @@ fn write_table(file: &mut FlatBufferBuilder, table: &[(u16, Field)]) -> WIPOffse
             (&Field::Byte(value), _) => file.push_slot_always(slot, value),
             (&Field::Short(value), _) => file.push_slot_always(slot, value),
             (&Field::Int(value), _) => file.push_slot_always(slot, value),
+            (&Field::Long(value), _) => file.push_slot_always(slot, value),
             (&Field::Float(value), _) => file.push_slot_always(slot, value),
             (_, child) => file.push_slot_always(slot, child.expect("every other field lies apart from its table")),
         }
@@ -182,7 +184,7 @@ fn write_table(file: &mut FlatBufferBuilder, table: &[(u16, Field)]) -> WIPOffse
 
 fn write_child(file: &mut FlatBufferBuilder, field: &Field) -> Option<WIPOffset<UnionWIPOffset>> {
     Some(match field {
-        Field::Byte(_) | Field::Short(_) | Field::Int(_) | Field::Float(_) => return None,
+        Field::Byte(_) | Field::Short(_) | Field::Int(_) | Field::Long(_) | Field::Float(_) => return None,
         Field::Text(text) => file.create_string(text).as_union_value(),
         Field::Bytes(values) => file.create_vector(values).as_union_value(),
         Field::Blobs(blobs) => {

@@ -5,6 +5,8 @@
 use crate::Field::{self, Blobs, Byte, Bytes, Int, Short, Table, Tables, Text};
 use crate::{ModelBuilder, TensorType, flatbuffer};
 
+pub(crate) const OPERATOR_NAME: &str = "edgetpu-custom-op";
+
 pub type Fields = Vec<(u16, Field)>;
 
 /// The compiler's numbers for types and for buffers.
@@ -14,6 +16,11 @@ pub const SIGNED_8: u16 = 8;
 pub const SIGNED_16: u16 = 9;
 pub const OUTPUT: u16 = 0;
 pub const INPUT: u16 = 1;
+pub const PARAMETERS: u16 = 2;
+pub const SCRATCH: u16 = 3;
+
+/// The last version of Google's runtime.
+pub const RUNTIME_VERSION: i32 = 14;
 
 /// A layer of one pixel with `channels`, in a buffer of 8 bytes.
 pub fn layer(name: &str, element: u16, channels: i32) -> Fields {
@@ -50,21 +57,26 @@ impl Program {
         hints.push(vec![(0, Byte(3))]);
         let [inputs, outputs] = [inputs, outputs]
             .map(|layers| layers.iter().map(|&(name, element, channels)| layer(name, element, channels)).collect());
-        Self { inputs, outputs, hints, is_complete: true, runtime_version: 14, tensors: tensors.map(Into::into) }
+        Self {
+            inputs,
+            outputs,
+            hints,
+            is_complete: true,
+            runtime_version: RUNTIME_VERSION,
+            tensors: tensors.map(Into::into),
+        }
     }
 
     /// Adds its operator to `model`.
     pub fn add_to(self, model: &mut ModelBuilder, inputs: &[i32], outputs: &[i32]) {
-        let executable = [
+        let executable = vec![
             (3, Int(1)),
             (5, Tables(vec![vec![(0, Bytes(vec![7; 16]))]])),
             (7, Table(vec![(0, Tables(self.hints)), (1, Byte(self.is_complete.into()))])),
             (8, Tables(self.inputs)),
             (9, Tables(self.outputs)),
         ];
-        let list = flatbuffer(&[(0, Blobs(vec![flatbuffer(&executable, None)]))], None);
-        let package = flatbuffer(&[(0, Int(self.runtime_version)), (1, Bytes(list))], Some("DWN1"));
-        model.custom("edgetpu-custom-op", &flexible_map("4", &package), inputs, outputs);
+        model.custom(OPERATOR_NAME, &operator_options(&[executable], self.runtime_version), inputs, outputs);
     }
 
     pub fn model(self) -> Vec<u8> {
@@ -79,6 +91,14 @@ impl Program {
         self.add_to(&mut model, &inputs, &outputs);
         model.finish(&inputs, &outputs)
     }
+}
+
+/// The options of a compiled operator whose package holds `executables`.
+pub(crate) fn operator_options(executables: &[Fields], runtime_version: i32) -> Vec<u8> {
+    let files = executables.iter().map(|executable| flatbuffer(executable, None));
+    let list = flatbuffer(&[(0, Blobs(files.collect()))], None);
+    let package = flatbuffer(&[(0, Int(runtime_version)), (1, Bytes(list))], Some("DWN1"));
+    flexible_map("4", &package)
 }
 
 /// A FlexBuffers map of one string, 32 bits wide.

@@ -15,8 +15,21 @@ pub fn sample(file: &str) -> PathBuf {
 
 /// A path in `../shared`, the third-party data beside the repository, if it is there; see [`needed`].
 pub fn shared(relative: &str) -> Option<PathBuf> {
+    needed(find_shared(relative))
+}
+
+/// A path in `../shared`, for a test that uses generated data where that is missing. If `CI` is set, it must be there.
+pub fn published(relative: &str) -> Option<PathBuf> {
+    find_shared(relative).inspect_err(|why| refuse_in_ci(why)).ok()
+}
+
+fn find_shared(relative: &str) -> Result<PathBuf, String> {
     let path = root().join("../shared").join(relative);
-    needed(if path.exists() { Ok(path) } else { Err(format!("../shared/{relative} is missing")) })
+    if path.exists() { Ok(path) } else { Err(format!("../shared/{relative} is missing")) }
+}
+
+fn refuse_in_ci(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{why}, and CI skips nothing");
 }
 
 /// Something that a test needs, such as a native library. Without it this says that the test is skipped, or fails if `CI`
@@ -26,10 +39,13 @@ pub fn needed<T>(found: Result<T, impl std::fmt::Display>) -> Option<T> {
         Ok(found) => return Some(found),
         Err(why) => why.to_string(),
     };
-    assert!(std::env::var_os("CI").is_none(), "{why}, and CI skips nothing");
+    refuse_in_ci(&why);
     // The test harness hides `eprintln!` from tests that pass.
-    let (test, why) = (std::thread::current(), why.lines().next().unwrap_or_default());
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", test.name().unwrap_or("a test"));
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    // `.ci/fresh-clone` reads this line, so it goes out in one write, which other threads cannot split.
+    let line = format!("SKIPPED {test}: {}\n", why.lines().next().unwrap_or_default());
+    let _ = std::io::stderr().write_all(line.as_bytes());
     None
 }
 
