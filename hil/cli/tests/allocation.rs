@@ -39,19 +39,19 @@ fn check_pipeline(name: &str, rig: &Rig, mut pipeline: Pipeline) {
 fn main() {
     for link in [Link::Usb3, Link::Usb2] {
         let loading = Region::new(ALLOCATOR);
-        let Some(rig) = Rig::new(&[link]) else { return };
+        let rig = Rig::new(&[link]);
         assert!(loading.change().allocations > 0, "the allocator is not being counted");
         let open = |name| Session::with_options(&rig.model(name), &rig.auto()).unwrap();
         for name in [TINY, CLASSIFIER, MOVENET, DEEPLAB, DEEPLAB_WITH_SCRATCH] {
             let mut session = open(name);
-            check(name, || true, || session.invoke().unwrap());
+            check(&name.file_name(), || true, || session.invoke().unwrap());
         }
         let mut sessions = [TINY, CLASSIFIER].map(open);
         check("taking turns", || true, || sessions.iter_mut().for_each(|session| session.invoke().unwrap()));
 
-        let rig = Rig::new(&[link; 2]).unwrap();
+        let rig = Rig::new(&[link; 2]);
         check_pipeline("a pool", &rig, Pipeline::pool(&rig.model(CLASSIFIER), &rig.auto()).unwrap());
-        let rig = Rig::new(&[link; 3]).unwrap();
+        let rig = Rig::new(&[link; 3]);
         check_pipeline("segments", &rig, Pipeline::of_segments(&rig.segments(), &rig.auto()).unwrap());
     }
     println!("no warm inference on a simulated stick allocated");

@@ -104,8 +104,8 @@ fn tflite_loads_a_delegate_or_says_why_not() {
 
 #[test]
 fn litert_gets_the_shapes_that_edgerun_infers_and_an_output_that_it_skips_is_an_error() {
-    let (Some(shared), Some(())) = (shared(""), has_device("litert:reference", |command| command)) else { return };
-    let model = |name: &str| text(&shared.join(name).join("model.tflite"));
+    let (Some(_), Some(())) = (shared("corpus"), has_device("litert:reference", |command| command)) else { return };
+    let model = |name: &str| text(&shared(name).unwrap().join("model.tflite"));
     let hello = model("corpus/tflm_hello_world_i8");
     edgerun(&["parity", &hello, "--devices", "cpu,litert:reference", "--shape", "3x1"]).succeeded();
     let detector = edgerun(&[&model("corpus/ssd_mobilenet_v1_coco_u8"), "--device", "litert", "--json"]).json();

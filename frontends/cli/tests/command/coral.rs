@@ -2,23 +2,21 @@
 
 use std::fs;
 
-use edgerun_test_support::shared;
+use edgerun_test_support::coral::{self, CLASSIFIER, CoralModel, LSTM, SEGMENTS, TINY, TWIN};
 
 use crate::harness::{Scratch, edgerun, sample, text};
 
 const NO_STICK: &str = "edgetpu:250-250";
 const NO_STICK_THEN_CPU: &str = "edgetpu:250-250,cpu";
 
-fn model(name: &str) -> Option<String> {
-    shared("edgetpu/models").map(|folder| text(&folder.join(format!("{name}.tflite"))))
+fn model(model: CoralModel) -> String {
+    text(&coral::folder(env!("CARGO_TARGET_TMPDIR")).join(model.file_name()))
 }
 
 #[test]
 fn the_twin_answers_and_says_why() {
-    let Some((compiled, twin)) = model("mobilenet_v1_0.25_128_quant_edgetpu").zip(model("mobilenet_v1_0.25_128_quant"))
-    else {
-        return;
-    };
+    let compiled = model(CLASSIFIER);
+    let twin = model(TWIN);
     let photo = sample("cat.jpg");
     let direct = edgerun(&[&twin, &photo, "--json"]).json();
     let cases: [(&[&str], &str); 3] = [
@@ -38,21 +36,19 @@ fn the_twin_answers_and_says_why() {
 
 #[test]
 fn a_stick_named_alone_or_a_missing_twin_is_exit_4() {
-    let Some((classifier, lone)) = model("mobilenet_v1_0.25_128_quant_edgetpu").zip(model("split_concat_edgetpu"))
-    else {
-        return;
-    };
+    let classifier = model(CLASSIFIER);
+    let lone = model(TINY);
+    let missing_twin = TINY.file_name().replace("_edgetpu", "");
     edgerun(&[&classifier, "--device", NO_STICK]).assert_fails(4, &["no Coral stick"]);
-    edgerun(&[&lone, "--device", NO_STICK_THEN_CPU])
-        .assert_fails(4, &["no Coral stick", "split_concat.tflite", "--cpu-model"]);
+    edgerun(&[&lone, "--device", NO_STICK_THEN_CPU]).assert_fails(4, &["no Coral stick", &missing_twin, "--cpu-model"]);
     edgerun(&[&lone, "--device", "cpu"]).assert_fails(3, &["--cpu-model"]);
-    let segment = model("ssd_mobilenet_v2_coco_quant_postprocess_segment_1_of_3_edgetpu").unwrap();
+    let segment = model(SEGMENTS[1]);
     edgerun(&[&segment, "--pipeline", "--device", NO_STICK]).assert_fails(4, &["no Coral stick"]);
 }
 
 #[test]
 fn a_twin_is_checked() {
-    let Some(compiled) = model("mobilenet_v1_0.25_128_quant_edgetpu") else { return };
+    let compiled = model(CLASSIFIER);
     let with_twin = |twin: &str| edgerun(&[&compiled, "--device", NO_STICK_THEN_CPU, "--cpu-model", twin]);
     with_twin(&sample("model.tflite")).assert_fails(3, &["input 0 is int8[1, 64, 64, 3]", "not uint8[1, 128, 128, 3]"]);
     with_twin(&compiled).assert_fails(3, &["compiled too"]);
@@ -60,14 +56,13 @@ fn a_twin_is_checked() {
 
 #[test]
 fn inspection_places_each_operator_without_a_stick() {
-    let Some(detector) = model("ssd_mobilenet_v2_coco_quant_postprocess_segment_2_of_3_edgetpu") else { return };
+    let detector = model(SEGMENTS[2]);
     let report = edgerun(&["inspect", &detector, "--json"]).json();
     assert_eq!(
         Vec::from_iter(report["placement"].as_array().unwrap().iter().map(|placed| &placed["device"])),
         ["edgetpu", "cpu", "cpu", "cpu"]
     );
-    edgerun(&[&model("keras_lstm_mnist_ptq_edgetpu").unwrap(), "--device", NO_STICK])
-        .assert_fails(3, &["list of transfers is incomplete"]);
+    edgerun(&[&model(LSTM), "--device", NO_STICK]).assert_fails(3, &["list of transfers is incomplete"]);
 }
 
 #[test]

@@ -4,15 +4,22 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::{Trace, alter, command};
+use crate::rig::TINY;
+use crate::{Trace, alter, command, format_1};
+
+fn tiny() -> Trace {
+    Trace::shared_or("split_concat", || format_1::running(TINY))
+}
 
 #[test]
 fn a_bad_trace_or_model_is_named_with_its_cause() {
-    let Some(trace) = Trace::shared("split_concat") else { return };
+    let trace = tiny();
     let (folder, text, invoke) = (tempfile::tempdir().unwrap(), trace.text(), trace.all("invoke")[0]);
-    let (path, name) = (folder.path().join("trace.jsonl"), "split_concat_edgetpu.tflite");
+    let path = folder.path().join("trace.jsonl");
+    let name = &TINY.file_name();
     let hash = &trace.records[0]["models"][name];
     let set = |index: usize, key: &str, value: Value| trace.changed(|records| records[index][key] = value).text();
+    let endless_read = json!({ "t": "bulk_in", "endpoint": 0x81, "length": 1u32 << 31, "seed": 0, "sha256": hash });
     let cases = [
         (String::new(), "is empty"),
         ("TFL3\n".into(), "line 1: the record is not JSON"),
@@ -24,7 +31,10 @@ fn a_bad_trace_or_model_is_named_with_its_cause() {
         (set(0, "options", json!({ "Performance": "Turbo" })), "unknown clock"),
         (set(2, "t", "nap".into()), "line 3: unknown variant `nap`"),
         (set(invoke + 1, "sha256", "abc".into()), &format!("line {}", invoke + 2)),
-        (set(trace.all("bulk_in")[0], "length", (1u32 << 31).into()), "more than any program reads"),
+        (
+            trace.changed(|records| records[trace.all("bulk_in")[0]] = endless_read).text(),
+            "more than any program reads",
+        ),
         (set(invoke, "model", "other.tflite".into()), "not among the trace's `models`"),
         (set(0, "models", json!({ "absent.tflite": hash })), "absent.tflite"),
         (set(0, "models", json!({ format!("../models/{name}"): hash })), "plain file name"),
@@ -46,7 +56,7 @@ fn a_bad_trace_or_model_is_named_with_its_cause() {
 
 #[test]
 fn no_value_in_any_field_makes_it_panic() {
-    let Some(trace) = Trace::shared("split_concat") else { return };
+    let trace = tiny();
     let last_access = trace.all("invoke")[0] - 1;
     let mut refused = 0;
     for index in (0..10).chain(last_access - 1..=trace.all("result")[0]) {

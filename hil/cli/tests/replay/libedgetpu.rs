@@ -17,7 +17,7 @@ fn every_trace_matches_but_the_one_where_the_chip_asks_for_transfers() {
         if path.ends_with("lstm_descriptors.jsonl") {
             assert!(code == 1 && text.contains("W64 0x4c148 0xff") && text.contains("incomplete hints"), "{text}");
         } else {
-            let results = Trace::read(&path).unwrap().all("result").len();
+            let results = Trace::read(&path).all("result").len();
             assert!(code == 0 && text.contains(&format!(" {results} inference(s)")), "{path:?}: {text}");
         }
     }

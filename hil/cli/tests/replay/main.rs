@@ -1,6 +1,7 @@
 //! `edgerun-hil replay` on libedgetpu's traces, on changed ones, and on recordings of simulated sticks.
 
 mod bad_files;
+mod format_1;
 mod libedgetpu;
 mod mutations;
 mod recorded;
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use edgerun_hil::{Difference, Failure, Summary};
-use edgerun_test_support::shared;
+use edgerun_test_support::{published, shared};
 use serde_json::Value;
 
 /// A trace to change, and the folder of its models.
@@ -23,13 +24,19 @@ struct Trace {
 }
 
 impl Trace {
-    fn read(path: &Path) -> Option<Self> {
+    fn read(path: &Path) -> Self {
         let records = fs::read_to_string(path).unwrap().lines().map(|line| line.parse().unwrap()).collect();
-        Some(Self { records, models: shared("edgetpu/models")? })
+        Self { records, models: rig::models().into() }
     }
 
+    /// A recording of libedgetpu, without which the test is skipped.
     fn shared(name: &str) -> Option<Self> {
-        Self::read(&shared(&format!("edgetpu/traces/{name}.jsonl"))?)
+        shared(&format!("edgetpu/traces/{name}.jsonl")).map(|path| Self::read(&path))
+    }
+
+    /// A recording of libedgetpu, or without that a trace in its format that `generate` makes.
+    fn shared_or(name: &str, generate: impl FnOnce() -> Self) -> Self {
+        published(&format!("edgetpu/traces/{name}.jsonl")).map_or_else(generate, |path| Self::read(&path))
     }
 
     /// The positions of the records of type `kind`. Lines count from 1, and these from 0.

@@ -2,14 +2,19 @@
 
 use std::fs;
 
+use edgerun_edgetpu::Link;
 use edgerun_hil::Failure;
 use serde_json::Value;
 
-use crate::{Trace, alter, command};
+use crate::rig::{MOVENET, TINY};
+use crate::{Trace, alter, command, format_1};
 
 /// Between them they have every type of record.
-fn traces() -> Option<[Trace; 2]> {
-    Some([Trace::shared("lifecycle_usb2_std")?, Trace::shared("interrupts")?])
+fn traces() -> [Trace; 2] {
+    [
+        Trace::shared_or("lifecycle_usb2_std", || format_1::booting(Link::Usb2)),
+        Trace::shared_or("interrupts", format_1::thermal_warning),
+    ]
 }
 
 /// The records that a driver must match, which leaves out libedgetpu's first look at the device.
@@ -20,7 +25,7 @@ fn binding(trace: &Trace) -> impl Iterator<Item = usize> {
 
 #[test]
 fn no_record_can_be_dropped_or_doubled() {
-    for trace in traces().iter().flatten() {
+    for trace in &traces() {
         for index in binding(trace) {
             let record = &trace.records[index];
             for changed in [
@@ -35,7 +40,7 @@ fn no_record_can_be_dropped_or_doubled() {
 
 #[test]
 fn no_two_records_can_be_swapped_but_the_event_that_ends_a_loading() {
-    for trace in traces().iter().flatten() {
+    for trace in &traces() {
         let positions = Vec::from_iter(binding(trace));
         for [first, second] in positions.array_windows().copied() {
             let (one, other) = (&trace.records[first], &trace.records[second]);
@@ -52,13 +57,15 @@ fn every_value_and_hash_counts() {
     let fields = ["/data", "/header", "/sha256", "/inputs/0/sha256", "/outputs/0/sha256", "/outputs/4/head"];
     let numbers = ["/value", "/index", "/tag", "/endpoint", "/seed", "/number", "/inputs/0/seed", "/outputs/0/length"];
     let mut count = 0;
-    for trace in traces().iter().flatten() {
+    for trace in &traces() {
         for index in binding(trace) {
             let record = &trace.records[index];
             // What the chip reports is not the driver's doing.
             let is_report = record["t"] == "event_in" || record["t"] == "interrupt_in";
             for field in fields.iter().filter(|_| !is_report).chain(&numbers) {
-                if record.pointer(field).is_none() || record["value"] == 0x200 {
+                // Other bytes from the chip are a difference only in the result, which `recorded` checks.
+                let is_output = record["t"] == "bulk_in" && *field == "/data";
+                if record.pointer(field).is_none() || record["value"] == 0x200 || is_output {
                     continue;
                 }
                 let changed = trace.changed(|records| match records[index].pointer_mut(field).unwrap() {
@@ -75,22 +82,30 @@ fn every_value_and_hash_counts() {
 
 #[test]
 fn a_hint_must_be_read_to_its_last_byte_before_the_next_message() {
-    let Some(trace) = Trace::shared("movenet_int8") else { return };
+    let trace = Trace::shared_or("movenet_int8", || format_1::running(MOVENET));
     // Parameters follow the second output.
     let read = trace.all("bulk_in")[1];
     let early = trace.changed(|records| records.swap(read, read + 1)).differs();
     assert_eq!((early.line, &*early.found), (read + 1, "a wait for more on 0x81"));
     let late = trace.changed(|records| records.swap(read + 1, read + 2)).differs();
     assert!(late.line == read + 2 && late.found.contains("while that data is unread"), "{late}");
-    for length in [0, 46_072, 46_088, 1 << 30] {
-        assert!(trace.changed(|records| records[read]["length"] = length.into()).differs().line > read);
+    let whole = trace.records[read]["length"].as_u64().unwrap();
+    for length in [0, whole - 8, whole + 8, 1 << 30] {
+        let mut resized = trace.records[read].clone();
+        resized["length"] = length.into();
+        // A record that spells its bytes out must have as many as it says, so this one gets them from a seed.
+        if resized["seed"].is_null() {
+            resized["seed"] = 0.into();
+            resized["sha256"] = trace.records[read + 1]["sha256"].clone();
+        }
+        assert!(trace.changed(|records| records[read] = resized).differs().line > read);
     }
 }
 
 #[test]
 fn the_command_names_the_line_and_both_sides() {
-    let Some(trace) = Trace::shared("open_std") else { return };
-    let index = trace.records.iter().position(|record| record["csr"] == "W64 0x40020 0x1e02").unwrap();
+    let trace = Trace::shared_or("open_std", || format_1::running(TINY));
+    let index = trace.records.iter().position(|record| record["data"] == "021e000000000000").unwrap();
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, trace.changed(|records| records[index]["data"] = "031e000000000000".into()).text()).unwrap();
     let report = format!("at line {}\n  expected: W64 0x40020 0x1e03\n  found:    W64 0x40020 0x1e02\n", index + 1);
@@ -100,7 +115,7 @@ fn the_command_names_the_line_and_both_sides() {
 
 #[test]
 fn other_firmware_differs_at_its_first_block() {
-    let Some(trace) = Trace::shared("lifecycle_usb3_std") else { return };
+    let trace = Trace::shared_or("lifecycle_usb3_std", || format_1::booting(Link::Usb3));
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, [0; 10_783]).unwrap();
     let Err(Failure::Differs(difference)) = trace.replay_with(Some(file.path())) else { panic!("it must differ") };

@@ -13,8 +13,8 @@ use crate::rig::*;
 use crate::{Trace, alter};
 
 /// Records what `work` does on sticks that start in their bootloaders.
-fn record(links: &[Link], change: fn(&mut EdgeTpuSettings), work: impl FnOnce(&Rig)) -> Option<(Rig, Trace)> {
-    let mut rig = Rig::new(links)?;
+pub fn record(links: &[Link], change: fn(&mut EdgeTpuSettings), work: impl FnOnce(&Rig)) -> (Rig, Trace) {
+    let mut rig = Rig::new(links);
     let path = rig.folder.path().join("trace.jsonl");
     rig.driver = rig.another_driver(|settings| {
         settings.trace = Some(UsbTrace::create(&path).unwrap());
@@ -25,7 +25,7 @@ fn record(links: &[Link], change: fn(&mut EdgeTpuSettings), work: impl FnOnce(&R
         stick.set_replug_time(Some(Duration::from_millis(20)));
     }
     work(&rig);
-    Some((rig, Trace::read(&path)?))
+    (rig, Trace::read(&path))
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn a_run_with_faults_of_every_kind_replays() {
                 }
             }
         };
-        let Some((rig, trace)) = record(&[link], |settings| settings.clock = Clock::Low, work) else { return };
+        let (rig, trace) = record(&[link], |settings| settings.clock = Clock::Low, work);
         assert!(Fault::ALL.iter().all(|&fault| rig.sticks[0].counters().injected(fault) > 0));
         let summary = trace.passes();
         assert_eq!((summary.inferences, summary.failures), (answered, trace.all("failure").len()));
@@ -58,7 +58,7 @@ fn several_sticks_replay_from_one_file() {
         let mut pipeline = Pipeline::of_segments(&rig.segments(), &rig.strict()).unwrap();
         assert!(stream(&mut pipeline, 0..3).iter().all(Result::is_ok));
     };
-    let Some((_, trace)) = record(&[Link::Usb3, Link::Usb2], |_| {}, work) else { return };
+    let (_, trace) = record(&[Link::Usb3, Link::Usb2], |_| {}, work);
     let summary = trace.passes();
     assert_eq!((summary.sticks, summary.inferences, summary.is_cut_short), (2, 9, false));
     let results = trace.all("result");
@@ -71,7 +71,7 @@ fn several_sticks_replay_from_one_file() {
 fn a_deadline_that_passes_between_two_transfers_replays() {
     let work = |rig: &Rig| assert!(rig.session(TINY).invoke().is_err());
     let hurry = |settings: &mut EdgeTpuSettings| settings.timeout = Duration::from_micros(95);
-    let Some((_, trace)) = record(&[Link::Usb3], hurry, work) else { return };
+    let (_, trace) = record(&[Link::Usb3], hurry, work);
     let error = trace.all("error")[0];
     assert_ne!(trace.records[error - 1]["t"], "failure");
     assert!(trace.passes().messages > 0);
@@ -87,12 +87,12 @@ fn a_stick_that_cannot_be_opened_and_a_model_without_a_name_replay() {
         rig.sticks[0].set_access(Access::Free);
         Session::with_options(&model, &rig.strict()).unwrap().invoke().unwrap();
     };
-    let Some((_, trace)) = record(&[Link::Usb3], |_| {}, work) else { return };
+    let (_, trace) = record(&[Link::Usb3], |_| {}, work);
     assert_eq!((trace.passes().failures, trace.passes().inferences), (1, 1));
 }
 
 /// An inference that fails, a recovery, and one that does not.
-fn recovery() -> Option<Trace> {
+fn recovery() -> Trace {
     let work = |rig: &Rig| {
         let mut session = rig.session(TINY);
         rig.sticks[0].inject(Fault::Io, 14);
@@ -100,12 +100,12 @@ fn recovery() -> Option<Trace> {
         await_recovery(&session);
         answer(&mut session, 2).unwrap();
     };
-    record(&[Link::Usb3], |_| {}, work).map(|(_, trace)| trace)
+    record(&[Link::Usb3], |_| {}, work).1
 }
 
 #[test]
 fn a_recording_may_stop_anywhere_but_may_not_change() {
-    let Some(trace) = recovery() else { return };
+    let trace = recovery();
     for length in trace.all("control")[0] + 1..trace.records.len() {
         let is_closed = trace.records[length - 1]["t"] == "close" || trace.records[length - 1]["name"] == "open";
         assert_eq!(trace.changed(|records| records.truncate(length)).passes().is_cut_short, !is_closed, "{length}");
@@ -121,7 +121,7 @@ fn a_recording_may_stop_anywhere_but_may_not_change() {
 
 #[test]
 fn results_that_come_while_the_chip_is_being_restarted_are_cleared_away() {
-    let Some(trace) = recovery() else { return };
+    let trace = recovery();
     // The last access of an opening arms the thermal shutdown.
     let is_last =
         |&index: &usize| trace.records[index]["value"] == 0xa0d8 && trace.records[index]["data"] == "00000080";

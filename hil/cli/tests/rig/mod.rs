@@ -1,8 +1,8 @@
-//! Simulated sticks with a driver on them, and the compiled models of the shared data.
+//! Simulated sticks with a driver on them, and compiled models for them.
 
 #![allow(dead_code, reason = "each test program uses a part")]
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -11,46 +11,39 @@ use edgerun_edgetpu::host::{Attachment, Bus, Connection, EdgeTpu, EdgeTpuSetting
 use edgerun_edgetpu::{Link, UsbError};
 use edgerun_session::{Answer, Device, Error, Model, Options, Pipeline, Session, Stick, TensorInfo};
 use edgerun_simulated_stick::{FIRMWARE_LENGTH, SimulatedBus, SimulatedStick};
+pub use edgerun_test_support::coral::*;
 use tempfile::TempDir;
-
-pub const CLASSIFIER: &str = "mobilenet_v1_0.25_128_quant_edgetpu";
-pub const TWIN: &str = "mobilenet_v1_0.25_128_quant";
-pub const CO_COMPILED: [&str; 2] = [
-    "mobilenet_v1_0.25_128_quant_cocompiled_with_3quant_edgetpu",
-    "mobilenet_v1_0.5_160_quant_cocompiled_with_3quant_edgetpu",
-];
-pub const DEEPLAB: &str = "deeplabv3_mnv2_pascal_quant_edgetpu";
-pub const DEEPLAB_WITH_SCRATCH: &str = "deeplab_mobilenet_edgetpu_slim_cityscapes_quant_edgetpu";
-pub const LSTM: &str = "keras_lstm_mnist_ptq_edgetpu";
-pub const MOVENET: &str = "movenet_single_pose_lightning_ptq_edgetpu";
-pub const TINY: &str = "split_concat_edgetpu";
 
 /// Only a hang takes this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub type Tensors = Vec<Vec<u8>>;
 
+/// The folder of the compiled models.
+pub fn models() -> &'static Path {
+    folder(env!("CARGO_TARGET_TMPDIR"))
+}
+
 pub struct Rig {
     pub bus: Arc<SimulatedBus>,
     pub sticks: Vec<SimulatedStick>,
     pub driver: EdgeTpu,
-    pub models: PathBuf,
     pub folder: TempDir,
 }
 
 impl Rig {
-    /// A running stick for each of `links`, at ports 1-1, 1-2 and so on. There is none without the shared data.
-    pub fn new(links: &[Link]) -> Option<Self> {
-        let (models, bus) = (edgerun_test_support::shared("edgetpu/models")?, SimulatedBus::new());
+    /// A running stick for each of `links`, at ports 1-1, 1-2 and so on.
+    pub fn new(links: &[Link]) -> Self {
+        let bus = SimulatedBus::new();
         let sticks = Vec::from_iter(links.iter().zip(1..).map(|(&link, port)| bus.add(&format!("1-{port}"), link)));
         for stick in &sticks {
             stick.plug_running();
         }
         let driver = EdgeTpu::on_bus(bus.clone(), EdgeTpuSettings::default());
-        let mut rig = Self { bus, sticks, driver, models, folder: tempfile::tempdir().unwrap() };
+        let mut rig = Self { bus, sticks, driver, folder: tempfile::tempdir().unwrap() };
         fs::write(rig.firmware(), Vec::from_iter((0..FIRMWARE_LENGTH).map(|index| (index % 251) as u8))).unwrap();
         rig.driver = rig.another_driver(|_| {});
-        Some(rig)
+        rig
     }
 
     pub fn firmware(&self) -> PathBuf {
@@ -81,20 +74,19 @@ impl Rig {
         self.driver = EdgeTpu::on_bus(Arc::new(WatchedBus { bus: self.bus.clone(), on_scan, on_pause }), settings);
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.models.join(format!("{name}.tflite"))
+    pub fn path(&self, name: CoralModel) -> PathBuf {
+        models().join(name.file_name())
     }
 
     /// Opens a model, and shows it to the sticks.
-    pub fn model(&self, name: &str) -> Model {
+    pub fn model(&self, name: CoralModel) -> Model {
         let model = Model::open(self.path(name)).unwrap();
         self.bus.learn(&model).unwrap();
         model
     }
 
     pub fn segments(&self) -> [Model; 3] {
-        [0, 1, 2]
-            .map(|index| self.model(&format!("ssd_mobilenet_v2_coco_quant_postprocess_segment_{index}_of_3_edgetpu")))
+        SEGMENTS.map(|segment| self.model(segment))
     }
 
     /// The stick, or else the twin.
@@ -107,7 +99,7 @@ impl Rig {
         self.auto().device(Device::EdgeTpu(Stick::Any))
     }
 
-    pub fn session(&self, name: &str) -> Session {
+    pub fn session(&self, name: CoralModel) -> Session {
         Session::with_options(&self.model(name), &self.strict()).unwrap()
     }
 

@@ -13,7 +13,7 @@ use crate::parts::bare;
 use crate::rig::*;
 
 /// The models that share a stick, whether the classifier's twin may answer, and the faults on each kind of link.
-const CASES: [(&[&str], bool, u64); 7] = [
+const CASES: [(&[CoralModel], bool, u64); 7] = [
     (&[TINY], false, 2200),
     (&[CLASSIFIER], true, 700),
     (&[CLASSIFIER, TINY], false, 700),
@@ -82,17 +82,17 @@ impl Tally {
 }
 
 fn open_rig(links: &[Link]) -> Rig {
-    let rig = Rig::new(links).unwrap();
+    let rig = Rig::new(links);
     rig.sticks.iter().for_each(|stick| stick.set_replug_time(Some(Duration::from_millis(5))));
     rig.sticks.iter().for_each(|stick| stick.set_boot_time(Some(Duration::from_millis(15))));
     rig
 }
 
 /// One caller, who waits for each recovery, so that a seed gives the same faults every time.
-fn strike_sessions(tally: &mut Tally, (names, has_twin, quota): (&[&str], bool, u64), link: Link, seed: u64) {
+fn strike_sessions(tally: &mut Tally, (names, has_twin, quota): (&[CoralModel], bool, u64), link: Link, seed: u64) {
     let (rig, mut random) = (open_rig(&[link]), fastrand::Rng::with_seed(seed));
     let stick = &rig.sticks[0];
-    let prepare = |&name: &&str| {
+    let prepare = |&name: &CoralModel| {
         // Its CPU operators would take most of the time.
         let model = if name == DEEPLAB_WITH_SCRATCH { bare(&rig.model(name)) } else { rig.model(name) };
         let twin = (has_twin && name != TINY).then(|| rig.model(TWIN));
@@ -130,7 +130,7 @@ fn strike_sessions(tally: &mut Tally, (names, has_twin, quota): (&[&str], bool, 
 }
 
 /// Frames that race with failures and recoveries on two sticks.
-fn strike_pool(tally: &mut Tally, name: &str, seed: u64) {
+fn strike_pool(tally: &mut Tally, name: CoralModel, seed: u64) {
     let rig = open_rig(&[Link::Usb3, Link::Usb2]);
     let model = rig.model(name);
     let expected = Expected::of(&rig, &model, (name == CLASSIFIER).then(|| rig.model(TWIN)).as_ref());
@@ -150,9 +150,6 @@ fn strike_pool(tally: &mut Tally, name: &str, seed: u64) {
 
 #[test]
 fn ten_thousand_faults_give_no_wrong_answer() {
-    if Rig::new(&[]).is_none() {
-        return;
-    }
     let seed = std::env::var("EDGERUN_CAMPAIGN_SEED").map_or(0, |seed| seed.parse().expect("the seed is a number"));
     let (start, (progress, watch)) = (Instant::now(), mpsc::channel());
     let campaign = thread::spawn(move || {
@@ -162,7 +159,7 @@ fn ten_thousand_faults_give_no_wrong_answer() {
             strike_sessions(&mut tally, case, link, seeds.u64(..));
         }
         for name in [TINY, CLASSIFIER] {
-            progress.send(format!("a pool of {name}")).unwrap();
+            progress.send(format!("a pool of {name:?}")).unwrap();
             strike_pool(&mut tally, name, seeds.u32(..).into());
         }
         tally

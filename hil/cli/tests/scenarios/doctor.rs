@@ -26,14 +26,19 @@ fn each_trouble_is_told_apart_by_a_diagnosis_and_by_a_session() {
         ),
     ];
     for (spoil, trouble, check, fix) in cases {
-        let spoiled = || Rig::new(&[Link::Usb3]).inspect(|rig| rig.sticks[0].plug()).inspect(spoil);
-        let Some(rig) = spoiled() else { return };
+        let spoiled = || {
+            let rig = Rig::new(&[Link::Usb3]);
+            rig.sticks[0].plug();
+            spoil(&rig);
+            rig
+        };
+        let rig = spoiled();
         let [diagnosis] = &rig.driver.diagnose(Stick::Any)[..] else { panic!("one stick has one diagnosis") };
         let concern = diagnosis.concern().unwrap();
         assert_eq!((concern.verdict, concern.name), (Verdict::Failed(trouble), check), "{diagnosis:?}");
         assert!(!diagnosis.is_available() && concern.fix.as_ref().unwrap().contains(fix), "{diagnosis:?}");
 
-        let rig = spoiled().unwrap();
+        let rig = spoiled();
         let error = Session::with_options(&rig.model(TINY), &rig.strict()).unwrap_err();
         assert!(matches!(&error, Error::Device(error) if error.trouble() == trouble), "{error}");
     }
@@ -41,7 +46,7 @@ fn each_trouble_is_told_apart_by_a_diagnosis_and_by_a_session() {
 
 #[test]
 fn a_usb_2_link_is_a_warning_and_a_running_stick_needs_no_firmware() {
-    let Some(rig) = Rig::new(&[Link::Usb3, Link::Usb2]) else { return };
+    let rig = Rig::new(&[Link::Usb3, Link::Usb2]);
     std::fs::remove_file(rig.firmware()).unwrap();
     let [fast, slow] = &rig.driver.diagnose(Stick::Any)[..] else { panic!("two sticks have two diagnoses") };
     assert_eq!((&fast.device, fast.concern()), (&rig.device(0), None));
@@ -54,7 +59,7 @@ fn a_usb_2_link_is_a_warning_and_a_running_stick_needs_no_firmware() {
 
 #[test]
 fn a_stick_that_comes_back_in_its_bootloader_is_not_said_to_have_stayed_away() {
-    let Some(mut rig) = Rig::new(&[Link::Usb3]) else { return };
+    let mut rig = Rig::new(&[Link::Usb3]);
     let stick = rig.sticks[0].clone();
     stick.plug();
     rig.watch_pauses(move || stick.plug());

@@ -14,7 +14,7 @@ fn twins_answers(rig: &Rig, count: u64) -> Vec<Tensors> {
 
 #[test]
 fn without_a_stick_the_twin_runs_and_says_why() {
-    let Some(rig) = Rig::new(&[]) else { return };
+    let rig = Rig::new(&[]);
     let mut session = Session::with_options(&rig.model(CLASSIFIER), &rig.auto()).unwrap();
     assert_eq!((session.device(), session.model().path()), (Device::Cpu, Some(&*rig.path(TWIN))));
     assert!(session.fallback().unwrap().contains("no Coral USB Accelerator is attached"));
@@ -23,12 +23,13 @@ fn without_a_stick_the_twin_runs_and_says_why() {
     let alone = Session::with_options(&rig.model(CLASSIFIER), &rig.strict()).unwrap_err();
     let without_twin = Session::with_options(&rig.model(TINY), &rig.auto()).unwrap_err();
     assert_eq!([alone.kind(), without_twin.kind()], [ErrorKind::Device; 2]);
-    assert!(without_twin.to_string().contains("split_concat.tflite"), "{without_twin}");
+    let missing_twin = TINY.file_name().replace("_edgetpu", "");
+    assert!(without_twin.to_string().contains(&missing_twin), "{without_twin}");
 }
 
 #[test]
 fn the_twin_answers_while_the_stick_is_out_and_the_stick_when_it_is_back() {
-    let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+    let rig = Rig::new(&[Link::Usb3]);
     let mut session = Session::with_options(&rig.model(CLASSIFIER), &rig.auto()).unwrap();
     let (sticks, twins) = (answers(&mut session, 3), twins_answers(&rig, 3));
     assert_eq!((session.device(), session.fallback()), (rig.device(0), None));
@@ -56,7 +57,7 @@ fn on_the_stick_alone_a_failure_is_an_error_without_outputs() {
         (Fault::ThermalShutdown, "overheated"),
     ];
     for (fault, reason) in cases {
-        let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+        let rig = Rig::new(&[Link::Usb3]);
         rig.sticks[0].set_replug_time(Some(std::time::Duration::from_secs(1)));
         let mut session = rig.session(CLASSIFIER);
         let expected = answers(&mut session, 2);
@@ -71,7 +72,7 @@ fn on_the_stick_alone_a_failure_is_an_error_without_outputs() {
 
 #[test]
 fn a_session_can_be_dropped_while_its_stick_is_away() {
-    let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+    let rig = Rig::new(&[Link::Usb3]);
     let mut session = rig.session(TINY);
     let expected = answer(&mut session, 0).unwrap();
     rig.sticks[0].unplug();
@@ -83,7 +84,7 @@ fn a_session_can_be_dropped_while_its_stick_is_away() {
 
 #[test]
 fn a_twin_with_other_tensors_never_answers() {
-    let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+    let rig = Rig::new(&[Link::Usb3]);
     // It takes 160 pixels a side, and the twin 128.
     let larger = rig.model(CO_COMPILED[1]);
     let error = Session::with_options(&larger, &rig.auto().cpu_model(rig.model(TWIN))).unwrap_err();
@@ -108,7 +109,7 @@ fn a_twin_with_other_tensors_never_answers() {
 #[test]
 fn an_unplug_that_first_shows_as_an_input_or_output_error_is_called_an_unplug() {
     for while_opening in [false, true] {
-        let Some(mut rig) = Rig::new(&[Link::Usb3]) else { return };
+        let mut rig = Rig::new(&[Link::Usb3]);
         // The system lists the stick for a moment longer.
         let stick = rig.sticks[0].clone();
         rig.watch_pauses(move || stick.unplug());

@@ -14,7 +14,8 @@ use crate::rig::*;
 #[test]
 fn the_operators_around_the_compiled_one_agree_with_the_reference_kernels() {
     for name in [DEEPLAB, DEEPLAB_WITH_SCRATCH, MOVENET] {
-        let (Some(rig), Some(other)) = (Rig::new(&[Link::Usb3]), Rig::new(&[Link::Usb2])) else { return };
+        let rig = Rig::new(&[Link::Usb3]);
+        let other = Rig::new(&[Link::Usb2]);
         let model = other.model(name);
         let operator = Mutex::new(Session::with_options(&bare(&model), &other.strict()).unwrap());
         let invoke = move |call: CustomCall| {
@@ -26,17 +27,17 @@ fn the_operators_around_the_compiled_one_agree_with_the_reference_kernels() {
         let expected = answers(&mut Session::with_options(&model, &reference).unwrap(), 2);
 
         let mut session = Session::with_options(&rig.model(name), &rig.strict().threads(2)).unwrap();
-        assert!(answers(&mut session, 2) == expected, "{name}");
+        assert!(answers(&mut session, 2) == expected, "{name:?}");
         let on = |device: Device| session.placement().iter().filter(|placed| placed.device == device).count();
-        assert_eq!((on(rig.device(0)), on(Device::Cpu) + 1), (1, session.placement().len()), "{name}");
-        assert!(on(Device::Cpu) >= 2, "{name}");
-        assert_eq!((rig.weight_loads(), rig.sticks[0].counters().inferences), (vec![1], 2), "{name}");
+        assert_eq!((on(rig.device(0)), on(Device::Cpu) + 1), (1, session.placement().len()), "{name:?}");
+        assert!(on(Device::Cpu) >= 2, "{name:?}");
+        assert_eq!((rig.weight_loads(), rig.sticks[0].counters().inferences), (vec![1], 2), "{name:?}");
     }
 }
 
 #[test]
 fn inputs_keep_their_values() {
-    let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+    let rig = Rig::new(&[Link::Usb3]);
     // Its operator takes int8, which travels with the top bit inverted.
     let mut session = Session::with_options(&bare(&rig.model(MOVENET)), &rig.strict()).unwrap();
     let first = answer(&mut session, 1).unwrap();
@@ -46,31 +47,30 @@ fn inputs_keep_their_values() {
 }
 
 /// Runs `names` in turns on one stick, and returns how often that loaded weights.
-fn take_turns(names: &[&str], rounds: u64) -> Option<u64> {
-    let alone = |name| Some(answers(&mut Rig::new(&[Link::Usb3])?.session(name), rounds));
-    let expected = names.iter().copied().map(alone).collect::<Option<Vec<_>>>()?;
-    let rig = Rig::new(&[Link::Usb3])?;
-    let mut sessions = Vec::from_iter(names.iter().map(|name| rig.session(name)));
+fn take_turns(names: &[CoralModel], rounds: u64) -> u64 {
+    let alone = |name| answers(&mut Rig::new(&[Link::Usb3]).session(name), rounds);
+    let expected = Vec::from_iter(names.iter().copied().map(alone));
+    let rig = Rig::new(&[Link::Usb3]);
+    let mut sessions = Vec::from_iter(names.iter().map(|&name| rig.session(name)));
     for seed in 0..rounds {
         for (session, expected) in sessions.iter_mut().zip(&expected) {
             assert!(answer(session, seed).unwrap() == expected[seed as usize]);
         }
     }
     assert_eq!(rig.sticks[0].counters().wakes, 1);
-    Some(rig.weight_loads()[0])
+    rig.weight_loads()[0]
 }
 
 #[test]
 fn models_share_a_stick_and_co_compiled_ones_load_once() {
-    let Some(loads) = take_turns(&CO_COMPILED, 3) else { return };
-    assert_eq!(loads, 2);
-    assert_eq!(take_turns(&[CLASSIFIER, TINY], 3), Some(6));
-    assert_eq!(take_turns(&[CO_COMPILED[0], CO_COMPILED[1], TINY], 3), Some(9));
+    assert_eq!(take_turns(&CO_COMPILED, 3), 2);
+    assert_eq!(take_turns(&[CLASSIFIER, TINY], 3), 6);
+    assert_eq!(take_turns(&[CO_COMPILED[0], CO_COMPILED[1], TINY], 3), 9);
 }
 
 #[test]
 fn threads_share_a_stick_without_mixing_their_frames_up() {
-    let Some(rig) = Rig::new(&[Link::Usb2]) else { return };
+    let rig = Rig::new(&[Link::Usb2]);
     let mut sessions = Vec::from([TINY, CLASSIFIER, CO_COMPILED[0]].map(|name| rig.session(name)));
     sessions.push(sessions[1].fork().unwrap());
     let expected = Vec::from_iter(sessions.iter_mut().map(|session| answers(session, 20)));
@@ -83,7 +83,7 @@ fn threads_share_a_stick_without_mixing_their_frames_up() {
 
 #[test]
 fn a_model_with_incomplete_hints_is_refused_before_any_traffic() {
-    let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+    let rig = Rig::new(&[Link::Usb3]);
     for options in [rig.auto(), rig.strict()] {
         let error = Session::with_options(&Model::open(rig.path(LSTM)).unwrap(), &options).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Model);

@@ -13,7 +13,7 @@ use crate::rig::*;
 
 #[test]
 fn a_running_stick_opens_without_a_pause_or_a_reset() {
-    let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+    let rig = Rig::new(&[Link::Usb3]);
     // The second opening finds the stick as the first left it.
     for _ in 0..2 {
         rig.session(TINY).invoke().unwrap();
@@ -27,7 +27,7 @@ fn a_running_stick_opens_without_a_pause_or_a_reset() {
 #[test]
 fn a_cold_open_waits_only_while_the_stick_is_off_the_bus() {
     for absence in [0, 35, 2000].map(Duration::from_millis) {
-        let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+        let rig = Rig::new(&[Link::Usb3]);
         rig.sticks[0].plug();
         rig.sticks[0].set_boot_time(Some(absence));
         rig.session(TINY).invoke().unwrap();
@@ -42,7 +42,7 @@ fn a_cold_open_waits_only_while_the_stick_is_off_the_bus() {
 
 #[test]
 fn a_second_driver_is_told_busy_and_disturbs_nothing() {
-    let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+    let rig = Rig::new(&[Link::Usb3]);
     let (model, mut first) = (rig.model(TINY), rig.session(TINY));
     let (expected, before) = (answer(&mut first, 0).unwrap(), rig.sticks[0].counters());
     let options = Options::new().driver(rig.another_driver(|_| {})).device(Device::EdgeTpu(Stick::Any));
@@ -58,7 +58,7 @@ fn a_second_driver_is_told_busy_and_disturbs_nothing() {
 
 #[test]
 fn sticks_are_numbered_by_port_and_a_busy_one_is_passed_over() {
-    let Some(rig) = Rig::new(&[Link::Usb3; 3]) else { return };
+    let rig = Rig::new(&[Link::Usb3; 3]);
     rig.sticks[1].plug();
     let model = rig.model(TINY);
     let open = |which| Session::with_options(&model, &rig.auto().device(Device::EdgeTpu(which)));
@@ -73,7 +73,7 @@ fn sticks_are_numbered_by_port_and_a_busy_one_is_passed_over() {
 
 #[test]
 fn the_sensor_is_switched_on_at_the_first_request() {
-    let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+    let rig = Rig::new(&[Link::Usb3]);
     let mut session = rig.session(TINY);
     let expected = answer(&mut session, 0).unwrap();
     let transfers = || {
@@ -90,7 +90,7 @@ fn the_sensor_is_switched_on_at_the_first_request() {
 
 #[test]
 fn a_short_time_limit_for_inferences_leaves_time_to_recover() {
-    let Some(mut rig) = Rig::new(&[Link::Usb3]) else { return };
+    let mut rig = Rig::new(&[Link::Usb3]);
     rig.driver = rig.another_driver(|settings| settings.timeout = Duration::from_millis(15));
     let mut session = rig.session(TINY);
     let expected = answer(&mut session, 0).unwrap();
@@ -106,7 +106,7 @@ fn a_short_time_limit_for_inferences_leaves_time_to_recover() {
 #[test]
 fn a_session_waits_for_the_stick_that_another_is_booting() {
     for (count, which) in [(1, Stick::Any), (2, Stick::Index(0))] {
-        let Some(mut rig) = Rig::new(&vec![Link::Usb3; count]) else { return };
+        let mut rig = Rig::new(&vec![Link::Usb3; count]);
         rig.sticks[0].plug();
         // The stick stays off the bus until the second session has looked for it.
         let (is_held, once) = (Arc::new(AtomicBool::new(false)), Once::new());
@@ -132,7 +132,7 @@ fn a_session_waits_for_the_stick_that_another_is_booting() {
 
 #[test]
 fn a_stick_that_is_out_of_order_is_passed_over_for_one_that_works() {
-    let Some(rig) = Rig::new(&[Link::Usb3; 2]) else { return };
+    let rig = Rig::new(&[Link::Usb3; 2]);
     let mut first = rig.session(TINY);
     rig.sticks[0].set_access(Access::NoPermission);
     rig.sticks[0].inject(Fault::Stall, 0);

@@ -14,8 +14,8 @@ use crate::parts::{Operator, start_with_operator_of};
 use crate::rig::*;
 
 /// The detector's answers, from one segment after the other, each alone on a stick.
-fn segment_by_segment(count: u64) -> Option<Vec<Tensors>> {
-    let rig = Rig::new(&[Link::Usb3; 3])?;
+fn segment_by_segment(count: u64) -> Vec<Tensors> {
+    let rig = Rig::new(&[Link::Usb3; 3]);
     let open = |(index, model)| Session::with_options(model, &rig.auto().device(rig.device(index))).unwrap();
     let mut sessions = Vec::from_iter(rig.segments().iter().enumerate().map(open));
     let frame = |seed| {
@@ -30,14 +30,13 @@ fn segment_by_segment(count: u64) -> Option<Vec<Tensors>> {
     };
     let all = Vec::from_iter((0..count).map(frame));
     assert!(all.windows(2).all(|pair| pair[0] != pair[1]));
-    Some(all)
+    all
 }
 
 #[test]
 fn the_detector_runs_on_three_sticks_in_order() {
-    let (Some(expected), Some(rig)) = (segment_by_segment(16), Rig::new(&[Link::Usb3, Link::Usb2, Link::Usb3])) else {
-        return;
-    };
+    let expected = segment_by_segment(16);
+    let rig = Rig::new(&[Link::Usb3, Link::Usb2, Link::Usb3]);
     let mut pipeline = Pipeline::of_segments(&rig.segments(), &rig.strict()).unwrap();
     let devices = Vec::from([0, 1, 2].map(|index| rig.device(index)));
     let served = Vec::from_iter(stream(&mut pipeline, 0..16).into_iter().map(Result::unwrap));
@@ -47,7 +46,8 @@ fn the_detector_runs_on_three_sticks_in_order() {
 
 #[test]
 fn segments_on_one_stick_load_their_weights_at_every_switch() {
-    let (Some(expected), Some(rig)) = (segment_by_segment(6), Rig::new(&[Link::Usb3])) else { return };
+    let expected = segment_by_segment(6);
+    let rig = Rig::new(&[Link::Usb3]);
     let mut pipeline = Pipeline::of_segments(&rig.segments(), &rig.strict()).unwrap();
     for seed in 0..2 {
         assert_eq!(stream(&mut pipeline, [seed]).remove(0).unwrap().0, expected[seed as usize]);
@@ -58,7 +58,8 @@ fn segments_on_one_stick_load_their_weights_at_every_switch() {
 
 #[test]
 fn a_frame_that_fails_in_one_segment_does_not_stop_the_next() {
-    let (Some(expected), Some(rig)) = (segment_by_segment(3), Rig::new(&[Link::Usb3; 3])) else { return };
+    let expected = segment_by_segment(3);
+    let rig = Rig::new(&[Link::Usb3; 3]);
     let mut pipeline = Pipeline::of_segments(&rig.segments(), &rig.strict()).unwrap();
     rig.sticks[1].inject(Fault::Unplug, 2);
     assert!(stream(&mut pipeline, 0..3).into_iter().all(|served| served.unwrap_err().kind() == ErrorKind::Device));
@@ -69,7 +70,7 @@ fn a_frame_that_fails_in_one_segment_does_not_stop_the_next() {
 
 #[test]
 fn a_pool_of_two_keeps_answering_when_one_is_pulled() {
-    let Some(rig) = Rig::new(&[Link::Usb3; 2]) else { return };
+    let rig = Rig::new(&[Link::Usb3; 2]);
     let expected = answers(&mut rig.session(CLASSIFIER), 12);
     let twins = answers(&mut Session::with_options(&rig.model(TWIN), &rig.auto()).unwrap(), 12);
     let mut pool = Pipeline::pool(&rig.model(CLASSIFIER), &rig.auto()).unwrap();
@@ -124,7 +125,7 @@ fn receive_all(pipeline: &mut Pipeline) -> Vec<Option<u8>> {
 
 #[test]
 fn the_stick_runs_later_frames_while_the_cpu_works_on_one() {
-    let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+    let rig = Rig::new(&[Link::Usb3]);
     let (model, options) = overtaking(&rig);
     let mut pool = Pipeline::pool(&model, &options).unwrap();
     submit_numbered(&mut pool, 0..3);
@@ -134,7 +135,7 @@ fn the_stick_runs_later_frames_while_the_cpu_works_on_one() {
 
 #[test]
 fn a_stage_with_state_sees_frames_in_order_though_they_overtake_or_fail() {
-    let Some(rig) = Rig::new(&[Link::Usb3]) else { return };
+    let rig = Rig::new(&[Link::Usb3]);
     let (first, options) = overtaking(&rig);
     let mut builder = ModelBuilder::default();
     let [input, output] = [(); 2].map(|()| builder.tensor(TensorType::Uint8, &[1]));
@@ -161,10 +162,10 @@ fn a_stage_with_state_sees_frames_in_order_though_they_overtake_or_fail() {
 
 #[test]
 fn segments_that_were_renamed_are_known_by_their_tensors() {
-    let Some(expected) = segment_by_segment(3) else { return };
+    let expected = segment_by_segment(3);
     // With two sticks, the first segment shares one with the last.
     for (count, loads) in [(1, &[9][..]), (2, &[6, 1])] {
-        let rig = Rig::new(&vec![Link::Usb3; count]).unwrap();
+        let rig = Rig::new(&vec![Link::Usb3; count]);
         let rename = |(index, model): (usize, &Model)| {
             let path = rig.folder.path().join(format!("part{index}_edgetpu.tflite"));
             std::fs::write(&path, model.bytes()).unwrap();
