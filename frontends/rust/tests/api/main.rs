@@ -7,6 +7,7 @@ mod fusion;
 mod graphs;
 mod limits;
 mod refusals;
+mod released_names;
 mod session;
 mod shapes;
 mod stopping;
