@@ -4,8 +4,8 @@ use edgerun_session::TensorInfo;
 
 use super::cells::have_fractions;
 use super::lines::filled;
-use super::preamble::{Hints, Preamble};
-use super::{fault, quoted};
+use super::preamble::{Preamble, SplitLine};
+use super::{Hints, fault, quoted};
 use crate::Error;
 use crate::input::bare_name;
 
@@ -37,12 +37,12 @@ enum RowShape {
 impl Layout {
     /// Rows fill the first of `tensors`, or all of them if they are that wide.
     pub(super) fn new(preamble: &mut Preamble, tensors: &[TensorInfo], hints: Hints) -> Result<Self, Error> {
-        let filling = |width: usize| if width == hints.widths[0] { &tensors[..1] } else { tensors }.to_vec();
-        let (top_line, top) = preamble.headings.as_ref().unwrap_or(&preamble.sample);
+        let filling = |width: usize| if width == hints.first_width { &tensors[..1] } else { tensors }.to_vec();
+        let SplitLine { number: top_line, cells: top } = preamble.headings.as_ref().unwrap_or(&preamble.sample);
         if let Some(columns) = hints.columns {
             let positions = columns.positions(top).map_err(|cause| fault(*top_line, cause))?;
             let tensors = filling(positions.len());
-            if !hints.widths.contains(&positions.len()) {
+            if !hints.fits(positions.len()) {
                 return Err(fault(
                     *top_line,
                     format!("{} columns are chosen, and {}", positions.len(), needs(&tensors)),
@@ -52,19 +52,19 @@ impl Layout {
             return Ok(Self { positions, tensors, shape, counter: None });
         }
 
-        let sample = filled(&preamble.sample.1);
+        let sample = filled(&preamble.sample.cells);
         let leading_gaps = |cells: &[String]| cells.iter().take_while(|cell| cell.is_empty()).count();
         // A table that starts in column B has an empty cell in front of each line. In a row that is wide enough as it
         // is, such a cell is a missing value.
         let gaps = leading_gaps(sample).min(leading_gaps(top));
-        let margin = if hints.widths.contains(&(sample.len() - gaps)) { gaps } else { 0 };
+        let margin = if hints.fits(sample.len() - gaps) { gaps } else { 0 };
         let width = sample.len() - margin;
 
         let heading =
-            preamble.headings.as_ref().and_then(|(_, cells)| cells.get(margin)).map(|cell| cell.to_lowercase());
+            preamble.headings.as_ref().and_then(|headings| headings.cells.get(margin)).map(|cell| cell.to_lowercase());
         let is_among = |known: &[&str]| heading.as_deref().is_some_and(|heading| known.contains(&heading));
-        let fits_without_first = hints.widths.contains(&width.saturating_sub(1));
-        let fits_whole = hints.widths.contains(&width);
+        let fits_without_first = hints.fits(width.saturating_sub(1));
+        let fits_whole = hints.fits(width);
         let mut index = 0;
         if is_among(&INDEX_HEADINGS) {
             if fits_whole && !fits_without_first {

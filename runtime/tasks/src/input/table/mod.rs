@@ -8,6 +8,7 @@ mod layout;
 mod lines;
 mod number;
 mod preamble;
+mod search;
 
 use std::collections::VecDeque;
 
@@ -19,12 +20,28 @@ use lines::{Line, Lines, Splitter};
 pub use number::DecimalMark;
 pub(super) use number::is_number;
 use number::{Notation, Number};
-use preamble::{Hints, Preamble};
+use preamble::{Preamble, SplitLine};
 
 use super::lookahead::Lookahead;
 use super::{Input, InputOptions, Origin, Series, clamping_warning};
 use crate::Error;
 use crate::values::Quantizer;
+
+/// What is known about a table beforehand.
+#[derive(Clone, Copy)]
+struct Hints<'a> {
+    /// The values of the first input, and those of all. A row has one of these widths.
+    first_width: usize,
+    total_width: usize,
+    columns: Option<&'a Columns>,
+    decimal_mark: Option<DecimalMark>,
+}
+
+impl Hints<'_> {
+    fn fits(&self, width: usize) -> bool {
+        width == self.first_width || width == self.total_width
+    }
+}
 
 /// The rows of one table.
 pub(super) struct Rows<'a> {
@@ -53,21 +70,25 @@ enum Oddity {
 impl<'a> Rows<'a> {
     /// Rows fill the first of `tensors`, or all of them if they are that wide.
     pub(super) fn open(start: Lookahead<'a>, tensors: &[TensorInfo], options: &InputOptions) -> Result<Self, Error> {
-        let widths = [tensors[0].element_count(), tensors.iter().map(TensorInfo::element_count).sum()];
-        let hints = Hints { widths, columns: options.columns.as_ref(), decimal_mark: options.decimal_mark };
-        let mut lines = Lines::new(start, widths[1]);
+        let hints = Hints {
+            first_width: tensors[0].element_count(),
+            total_width: tensors.iter().map(TensorInfo::element_count).sum(),
+            columns: options.columns.as_ref(),
+            decimal_mark: options.decimal_mark,
+        };
+        let mut lines = Lines::new(start, hints.total_width);
         let mut preamble = Preamble::read(&mut lines, hints)?;
         let layout = Layout::new(&mut preamble, tensors, hints)?;
         let headings = preamble.headings.as_ref();
-        if let Some((line, headings)) = headings.filter(|_| options.columns.is_none()) {
-            preamble.warnings.extend(layout.misplaced_heading(headings).map(|cause| format!("line {line}: {cause}")));
+        if let Some(SplitLine { number: line, cells }) = headings.filter(|_| options.columns.is_none()) {
+            preamble.warnings.extend(layout.misplaced_heading(cells).map(|cause| format!("line {line}: {cause}")));
         }
         Ok(Self {
-            conversion: headings.map(|(_, headings)| layout.description(headings)),
+            conversion: headings.map(|headings| layout.description(&headings.cells)),
             lines,
             first_lines: preamble.rows,
-            notation: Notation::new(options.decimal_mark, preamble.splitter.delimiter),
-            splitter: preamble.splitter,
+            notation: Notation::new(options.decimal_mark, preamble.delimiter),
+            splitter: Splitter::new(preamble.delimiter),
             layout,
             warnings: preamble.warnings,
             reported: Vec::new(),
