@@ -54,7 +54,6 @@ pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
 
     // The first invocation meets cold caches and untouched pages, so it is reported apart.
     let first_us = time_each(&mut loaded, inputs.by_ref().take(1))?.min_us();
-    interrupt::watch()?;
     let start = Instant::now();
     let is_wanted =
         |&run: &u64| arguments.runs.map_or_else(|| run == 0 || start.elapsed() < arguments.seconds, |runs| run < runs);
@@ -87,6 +86,7 @@ pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
 fn held_groups(arguments: &BenchArguments, loaded: &Loaded) -> Result<Vec<Group>, Failure> {
     let task = recognized_task(loaded.last(), loaded.inputs(), loaded.outputs());
     let feed = Feed::open(&arguments.inputs, loaded.first(), loaded.inputs(), task, false)?;
+    interrupt::watch()?;
     let progress = feed.progress.clone();
     let mut groups = Vec::new();
     let mut bytes = 0;

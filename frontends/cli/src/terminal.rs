@@ -76,6 +76,7 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// A time in the unit that suits it.
 pub fn readable_time(microseconds: f64) -> String {
     match microseconds {
+        _ if microseconds.is_nan() => "not measured".into(),
         ..1e3 => format!("{microseconds:.1} us"),
         ..1e6 => format!("{:.2} ms", microseconds / 1e3),
         _ => format!("{:.2} s", microseconds / 1e6),

@@ -134,7 +134,7 @@ fn one_score_with_two_labels_is_a_choice_between_them() {
         let mut task = network.named(TaskKind::Classify).unwrap();
         task.load_labels(&b"no\nyes\n"[..]).unwrap();
         assert_eq!(ranking(&task, &[score]), [(Some("no"), 0.75), (Some("yes"), 0.25)]);
-        task.load_labels(&b"only\n"[..]).unwrap();
+        task.load_labels(&b"label\nonly\n"[..]).unwrap();
         assert_eq!(ranking(&task, &[0.25]), [(Some("only"), 0.25)]);
     }
     let mut task = ending_in(Builtin::TANH, &[1, 1]).named(TaskKind::Classify).unwrap();

@@ -54,6 +54,7 @@ fn gaps_and_placeholders_keep_their_positions() {
 fn numbers_can_be_names() {
     assert_eq!(names(b"1\n0\n", 2), ["1", "0"]);
     assert_eq!(names(b"30 km/h\n50 km/h\n", 2), ["30 km/h", "50 km/h"]);
+    assert_eq!(names(b"0ohm\n1kohm\n2kohm\n", 3), ["0ohm", "1kohm", "2kohm"]);
     assert_eq!(names(b"[PAD]\nname\n", 2), ["[PAD]", "name"]);
 }
 

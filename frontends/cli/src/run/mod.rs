@@ -35,6 +35,7 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     let input_kind = task_kind.or_else(|| recognized_task(loaded.last(), loaded.inputs(), loaded.outputs()));
     let feed = Feed::open(&arguments.inputs, loaded.first(), loaded.inputs(), input_kind, arguments.draw.is_some())?;
     let kind = feed.kind;
+    let is_live = feed.is_live();
     if kind == FeedKind::Single {
         unused::warn(&[("--interval", arguments.interval.is_some())], "there is only one invocation");
     }
@@ -63,8 +64,8 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
         |may_wait| supply.poll(may_wait),
         |group, answer| {
             let is_read = progress.suspend(|| printer.print(&recorder.record(group, answer)?))?;
-            // The files are wanted even if a reader such as `head` has left, unless they would never end.
-            let goes_on = is_read || writes_files && kind != FeedKind::Stream;
+            // The files are wanted even if a reader such as `head` has left, unless they may never end.
+            let goes_on = is_read || writes_files && !is_live;
             Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         },
     );

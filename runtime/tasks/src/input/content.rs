@@ -13,8 +13,10 @@ const MAX_WORD_BYTES: usize = 1024;
 /// The text that may stand above the first row of numbers: titles, and a heading for each value.
 const MAX_TITLE_BYTES: usize = 64 << 10;
 const MAX_HEADING_BYTES: usize = 32;
-/// This many numbers show a table before their line has ended.
-const ENOUGH_NUMBERS: usize = 16;
+/// A dark grey picture is full of digits and commas, but has far more other words between them than a row has.
+const WIDE_ROW_NUMBERS: usize = 64;
+const MAX_WORDS_IN_WIDE_ROW: usize = 8;
+const ESCAPE: u8 = 0x1b;
 /// Ctrl-Z, with which old programs end a text file.
 pub(super) const END_OF_FILE: u8 = 0x1a;
 
@@ -71,32 +73,38 @@ pub(super) fn table_or_raw(start: &[u8], is_complete: bool, expected: Expectatio
     };
     let limit = MAX_TITLE_BYTES.saturating_add(expected.row_values.saturating_mul(MAX_HEADING_BYTES));
     let text = &text[..text.len().min(limit)];
-    let needed_numbers = expected.row_values.clamp(1, 2);
-    let is_row = |numbers: usize| numbers >= needed_numbers;
+    let is_wide = expected.row_values >= WIDE_ROW_NUMBERS;
 
-    let mut numbers_in_line = 0;
+    let mut line = Tally::default();
     let mut word_start = 0;
     for (at, &byte) in text.iter().enumerate() {
         let ends_line = matches!(byte, b'\n' | b'\r' | END_OF_FILE);
+        // A serial port adds these: a NUL when it is opened, and the codes for a terminal's colours.
+        let is_line_noise = match &text[at..] {
+            [0] | [0, b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z', ..] => at == 0 && expected.frame_bytes > 2,
+            [ESCAPE] | [ESCAPE, b'[', ..] => true,
+            _ => false,
+        };
         if ends_line || matches!(byte, b',' | b';' | b'\t' | b' ' | b'|' | b'"') {
-            numbers_in_line += usize::from(is_numeric(&text[word_start..at]));
+            line.add(&text[word_start..at]);
             word_start = at + 1;
-        } else if byte.is_ascii_control() || at - word_start > MAX_WORD_BYTES {
+        } else if byte.is_ascii_control() && !is_line_noise || at - word_start > MAX_WORD_BYTES {
             return Some(Content::Raw);
         }
-        if numbers_in_line >= ENOUGH_NUMBERS || ends_line && is_row(numbers_in_line) {
+        if (ends_line || is_wide) && line.is_row(expected) {
             return Some(Content::Table);
         }
         if byte == END_OF_FILE {
             return Some(Content::Raw);
         }
         if ends_line {
-            numbers_in_line = 0;
+            line = Tally::default();
         }
     }
 
     if is_complete || text.len() == limit {
-        let ends_in_row = is_row(numbers_in_line + usize::from(is_numeric(&text[word_start..])));
+        line.add(&text[word_start..]);
+        let ends_in_row = line.is_row(expected);
         // One or two bytes are digits too often to prove anything.
         let is_tiny_tensor = start.len() == expected.frame_bytes && start.len() <= 2;
         // Such text has no row that could be used, and the table's reader will say why.
@@ -109,8 +117,26 @@ pub(super) fn table_or_raw(start: &[u8], is_complete: bool, expected: Expectatio
     (start.len().is_multiple_of(expected.frame_bytes) && is_mostly_binary(text)).then_some(Content::Raw)
 }
 
-fn is_numeric(word: &[u8]) -> bool {
-    str::from_utf8(word).is_ok_and(is_number)
+/// The cells of a line so far.
+#[derive(Default)]
+struct Tally {
+    numbers: usize,
+    words: usize,
+}
+
+impl Tally {
+    fn add(&mut self, cell: &[u8]) {
+        let is_numeric = str::from_utf8(cell).is_ok_and(is_number);
+        self.numbers += usize::from(is_numeric);
+        self.words += usize::from(!is_numeric && !cell.is_empty());
+    }
+
+    fn is_row(&self, expected: Expectation) -> bool {
+        match expected.row_values {
+            WIDE_ROW_NUMBERS.. => self.numbers >= WIDE_ROW_NUMBERS && self.words <= MAX_WORDS_IN_WIDE_ROW,
+            values => self.numbers >= values.clamp(1, 2),
+        }
+    }
 }
 
 /// Whether `bytes` are not UTF-8, and have more beyond ASCII than a few accents would explain.

@@ -117,7 +117,7 @@ const SIGNATURES: &[Signature] = {
         confirmed(b"\0\0\x01\xb3", Video("MPEG"), 256, has_second_start_code),
         confirmed(b"\0\0\0\x01", Video("H.264 or H.265"), 128, is_annex_b),
         confirmed(b"G@", Video("MPEG-TS"), 2 * TRANSPORT_PACKET_BYTES + 1, is_transport_stream),
-        confirmed(b"--", Video("MJPEG"), 96, is_multipart_of_images),
+        confirmed(b"\0\0\x01\xb0", Video("MPEG"), 32, has_second_start_code),
         confirmed(b"\x1f\x8b\x08", Packed("gzip"), 4, |start| matches!(start.get(3), Some(0 | 8))),
         plain(b"\x28\xb5\x2f\xfd", Packed("Zstandard")),
         plain(b"\xfd7zXZ\0", Packed("xz")),
@@ -140,6 +140,9 @@ pub(super) fn find(start: &[u8], is_complete: bool) -> Match {
         && ![1, 0x0c, 0x10, 0x14, 0x18, 0x1c, 0x20, 0x24, 0x28, 0x2c].contains(length)
     {
         return Match::Nothing;
+    }
+    if b"--".starts_with(&start[..start.len().min(2)]) && !start.is_empty() {
+        return multipart(start, is_complete);
     }
     for signature in SIGNATURES {
         if !signature.magic.iter().zip(start).all(|(&wanted, &found)| wanted == b'?' || wanted == found) {
@@ -219,7 +222,23 @@ fn is_transport_stream(start: &[u8]) -> bool {
         && start.iter().step_by(TRANSPORT_PACKET_BYTES).all(|&byte| byte == b'G')
 }
 
-/// As web cameras serve their pictures.
-fn is_multipart_of_images(start: &[u8]) -> bool {
-    String::from_utf8_lossy(start).to_lowercase().contains("content-type: image/")
+/// As web cameras serve their pictures: a line with a boundary of up to 70 characters (RFC 2046), and then headers.
+fn multipart(start: &[u8], is_complete: bool) -> Match {
+    const MAX_BOUNDARY_LINE_BYTES: usize = 74;
+    const HEADER: &[u8] = b"content-";
+    let second_line = match start.iter().take(MAX_BOUNDARY_LINE_BYTES).position(|&byte| byte == b'\n') {
+        Some(end) => &start[end + 1..],
+        None if start.len() < MAX_BOUNDARY_LINE_BYTES
+            && !start.iter().any(|byte| byte.is_ascii_control() && *byte != b'\r') =>
+        {
+            &[]
+        }
+        None => return Match::Nothing,
+    };
+    let known = second_line.len().min(HEADER.len());
+    match second_line[..known].eq_ignore_ascii_case(&HEADER[..known]) {
+        true if known == HEADER.len() => Match::Found(Format::Video("MJPEG")),
+        true if !is_complete => Match::NeedsMore,
+        _ => Match::Nothing,
+    }
 }

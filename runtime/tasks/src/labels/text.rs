@@ -42,8 +42,8 @@ fn without_line_numbers(text: &str) -> Cow<'_, str> {
         line.strip_prefix(&index.to_string()).filter(|rest| rest.chars().next().is_none_or(char::is_alphabetic))
     });
     match rests.collect::<Option<Vec<_>>>() {
-        // Names such as 0V and 1V differ only by their numbers.
-        Some(rests) if rests.len() > 2 && rests[..3].iter().all(|rest| rest.len() > 2) && rests[0] != rests[1] => {
+        // Without a numbered empty line, the numbers could belong to the names, as in 0V and 1V.
+        Some(rests) if rests.first().is_some_and(|rest| !rest.is_empty()) && rests.contains(&"") => {
             rests.join("\n").into()
         }
         _ => text.into(),

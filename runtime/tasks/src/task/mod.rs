@@ -138,8 +138,13 @@ impl Task {
     }
 
     fn adopt(&mut self, listings: Vec<labels::Listing>) -> Result<(), Error> {
+        // Two lines can also be a heading and one name.
+        let is_one_name = || {
+            Labels::first_that_fits(listings.clone(), Some(1), false).is_ok_and(|labels| labels.warnings().is_empty())
+        };
         if let Decoder::Classes(classifier) = &mut self.decoder
             && let Some(binary) = classifier.as_binary(&self.outputs[0])
+            && !is_one_name()
             && let Ok(labels) = Labels::first_that_fits(listings.clone(), Some(2), false)
         {
             *classifier = binary;

@@ -88,6 +88,7 @@ fn a_pipe_gives_what_the_file_gives_however_it_is_cut() {
 fn each_part_is_given_as_soon_as_its_bytes_are_there() {
     assert_eq!(parts_before_waiting(b"a,b,c\n7,8,9\n", &[floats("", &[3])], None), 1);
     assert_eq!(parts_before_waiting(b"7,8,9\r4,5,6\r", &[floats("", &[3])], None), 2);
+    assert_eq!(parts_before_waiting(b"--- start ---\n7,8,9\n", &[floats("", &[3])], None), 1);
     assert_eq!(parts_before_waiting(b"5\n", &[floats("", &[1])], None), 1);
     for frame in [[0.0_f32; 3], [2.0; 3], [-0.123_456_7; 3]] {
         assert_eq!(parts_before_waiting(&frame.map(f32::to_le_bytes).concat(), &[floats("", &[3])], None), 1);
@@ -134,6 +135,23 @@ fn frames_that_only_begin_like_a_file_stay_frames() {
     {
         let frames = piped(&colour.repeat(16 * 200), 5, &picture_tensor()).unwrap();
         assert_eq!((frames.len(), &frames[199][..3]), (200, &colour.map(f64::from)[..]), "{colour:?}");
+    }
+}
+
+#[test]
+fn a_dark_picture_is_no_table_and_a_noisy_table_is_no_picture() {
+    let tensors = [TensorInfo::new("", TensorType::Uint8, &[1, 32, 32, 1], None)];
+    let mut random = fastrand::Rng::with_seed(1);
+    let frame = Vec::from_iter((0..1024).map(|_| random.u8(b','..=b'5')));
+    assert_eq!(
+        [read(&frame, &tensors), piped(&frame.repeat(3), 7, &tensors)].map(|frames| frames.unwrap().len()),
+        [1, 3]
+    );
+    for noise in ["\0", "\u{1b}[0m"] {
+        assert_refused(
+            piped(format!("{noise}1.5,2.5,3.5\n4,5,6\n").as_bytes(), 1, &[floats("", &[3])]),
+            "line 1: column 1",
+        );
     }
 }
 

@@ -98,7 +98,7 @@ fn the_first_operators_show_the_range() {
 
 #[test]
 fn without_evidence_the_range_is_called_a_guess_and_the_other_choices_are_named() {
-    for steps in [&[][..], &[Step::With(Builtin::MUL, 2.0)]] {
+    for steps in [&[][..], &[Step::With(Builtin::MUL, 2.0)], &[Step::With(Builtin::DIV, 65535.0)]] {
         let (ends, source, warning) = ends(model(steps));
         assert_eq!((ends, source), ([-1.0, 1.0], ScalingSource::Guess));
         assert!(
@@ -125,6 +125,21 @@ fn pixels_that_the_graph_would_clamp_get_a_warning() {
         assert!(source == ScalingSource::Given && warning.starts_with("pixels are clamped"), "{warning}");
         assert!(convert(model(steps), &tensor, &[[200; 3]; 2], options.clone()).0.conversion_warnings.is_empty());
     }
+}
+
+#[test]
+fn bytes_that_hold_a_part_of_a_usual_range_get_that_range() {
+    let ends = |scale: f32, zero_point: i32| {
+        let mut builder = ModelBuilder::default();
+        let input = builder.tensor(TensorType::Uint8, &[1, 1, 2, 3]);
+        builder.quantize(input, scale, zero_point.into());
+        let tensor = TensorInfo::new("", TensorType::Uint8, &[1, 1, 2, 3], Some(Quantization { scale, zero_point }));
+        let (input, values) =
+            convert(builder.finish(&[input], &[input]), &tensor, &[[51; 3], [153; 3]], InputOptions::default());
+        ([values[0], values[3]].map(|value| (value * 50.0).round() / 50.0), input.scaling.unwrap().source)
+    };
+    assert_eq!(ends(0.8 / 255.0, 0), ([0.2, 0.6], ScalingSource::Graph));
+    assert_eq!(ends(1.0 / 128.0, 128), ([-0.6, 0.2], ScalingSource::InputType));
 }
 
 #[test]

@@ -128,7 +128,12 @@ fn sound_that_cannot_be_used_is_refused_by_cause() {
             Err(message) => assert!(message.contains("sound"), "{message}"),
         }
     }
-    assert_refused(read(wav(16_000, 32, 1, 16, 0.1), &tensors), "invalid channel count");
+    assert_refused(read(wav(16_000, 32, 1, 16, 0.1), &tensors), "more than 31 channels");
+    assert_refused(read(wav(16_000, 33, 1, 16, 0.1), &tensors), "more than 31 channels");
+    let mut understated = file.clone();
+    understated[52..56].copy_from_slice(&320_u32.to_le_bytes());
+    assert_refused(read(understated, &tensors), "its header states 0.01 s, but more samples follow");
+    assert_eq!(read([&file[..], b"LIST\0\x04\0\0", &[7; 1024]].concat(), &tensors), read(&file, &tensors));
     // As a pipe and an interrupted recorder leave the lengths.
     for byte in [0xff, 0] {
         let mut unfinished = file.clone();

@@ -126,10 +126,11 @@ fn a_doubtful_line_gets_a_warning_that_names_it() {
         ("a,b,c\nerr,err,err\n4,5,6\n", "all above line 3 is taken for headings"),
         ("a,b,c\n-,kg,m\n4,5,6\n", "line 2 among them"),
         ("x,y,3\n4,5,6\n", "line 1 among them"),
-        ("price,rooms\n4,5,6\n", "line 1 is taken for a title, as it has 2 cells"),
+        ("price,rooms\n4,5,6\n", "line 1 is taken for a title, as its width is 2"),
         ("id,a,b\n4,5,6\n", "line 1: column 1 is taken for values, but may be an index"),
         ("index,a,b,c\n0,4,5,6\n", "line 1: column 1 is left out as an index"),
         (",a,b,c\nTotal,4,5,6\n", "line 2 is taken for values, but says \"Total\""),
+        ("4.000\t5\t6\n", "could be 4000"),
         ("4.000;5;6\n", "line 1: \"4.000\" is taken for 4, and could be 4000"),
     ];
     for (file, warning) in cases {
@@ -189,4 +190,44 @@ fn an_endless_line_is_refused() {
     let endless = std::io::Read::chain(&b"1,2,3\n"[..], std::io::repeat(b'7'));
     let rows = reader(&[floats("", &[3])], InputOptions::default()).open(endless, 0).unwrap();
     assert!(rows.check().unwrap_err().to_string().starts_with("line 2: it is longer than the limit"));
+}
+
+#[test]
+fn the_delimiter_is_that_of_the_whole_line_even_for_one_value() {
+    let single = |file, columns| read_with(file, &[floats("", &[1])], columns, "").map(|(rows, _)| rows);
+    let cases = [
+        ("adc,label\n5,1\n25,0\n", "1"),
+        ("5,100,200\n25,100,200\n", "1"),
+        ("5 100 200\n25 100 200\n", "1"),
+        ("Jan 7 2024,5\nJan 8 2024,25\n", "2"),
+        (",0\n0,5\n1,25\n", ""),
+        ("\"x\"\n\"1\" 5\n\"2\" 25\n", ""),
+        ("\"x\" \"y\"\n\"first car\" 5 6\n\"second car\" 25 7\n", "x"),
+    ];
+    for (file, columns) in cases {
+        assert_eq!(single(file, columns), Ok(vec![vec![5.0], vec![25.0]]), "{file}");
+    }
+    for first_row in ["Jan 5 2024,", "Sensor 1 A,err", "12:00,ERR"] {
+        let file = format!("date,temp\n{first_row}\nJan 6 2024,8.5\n");
+        let outcome = read_with(&file, &[floats("", &[1])], "2", "");
+        assert!(outcome.as_ref().map_or_else(|error| error, |(_, warning)| warning).contains("line 2"), "{outcome:?}");
+    }
+}
+
+#[test]
+fn what_only_looks_like_a_row_is_not_one() {
+    for (file, columns) in [("Run 1 2 3\na,b,c\n4.5,5,6\n", ""), ("0,1,2,label\n4.5,5,6,cat\n", "1-3")] {
+        assert_eq!(read_three(file, columns, "").unwrap().0, [[4.5, 5.0, 6.0]], "{file}");
+    }
+    assert!(
+        read_three("name,2019,2020,2021\nx,4,5,6\n", "2-", "").unwrap().1.starts_with("line 1 is taken for values")
+    );
+    assert!(read_with("0\n1.5\n", &[floats("", &[1])], "", "").unwrap().1.starts_with("line 1 is taken for a value"));
+    assert_refused(read(",Unnamed: 0,a,b\n0,0,5,6\n", &[floats("", &[3])]), "column 2 has no name");
+}
+
+#[test]
+fn a_later_row_can_show_the_decimal_mark() {
+    assert_eq!(read_three("1,250\t2\t3\n0,5\t1\t2\n", "", "").unwrap().0, [[1.25, 2.0, 3.0], [0.5, 1.0, 2.0]]);
+    assert_eq!(read_three("1,250\t2\t3\n1,000.5\t1\t2\n", "", "").unwrap().0, [[1250.0, 2.0, 3.0], [1000.5, 1.0, 2.0]]);
 }

@@ -77,7 +77,10 @@ impl Affine {
         let gain = self.gain.abs();
         let neutral = self.source_of(0.0);
         let is_near = |value: f32, target: f32| (value - target).abs() <= 0.02 * target.abs().max(1.0);
-        if gain < 0.1 && (-1.0..=256.0).contains(&neutral) || (20.0..=256.0).contains(&neutral) {
+        let divides_bytes = is_near(neutral, 0.0) && (is_near(1.0 / gain, 255.0) || is_near(1.0 / gain, 127.5));
+        // A batch normalization of dark photos has a low mean.
+        let least_mean = if gain < 0.1 { 2.0 } else { 20.0 };
+        if divides_bytes || (least_mean..=256.0).contains(&neutral) && gain > 0.002 {
             Some(Range::BYTES)
         } else if gain > 0.9 && (0.1..=0.9).contains(&neutral) || is_near(gain, 255.0) && is_near(neutral, 0.0) {
             Some(Range::UNIT)
@@ -141,6 +144,13 @@ impl Opening {
             [(_, best), (_, second), ..] if best == second => None,
             _ => fitting.first().map(|(range, _)| *range),
         }
+    }
+
+    /// Whether the quantized range is all of `range` in every channel, but for rounding.
+    pub(super) fn spans(&self, range: Range) -> bool {
+        let [black, white] = range.ends();
+        let is_whole = |[least, greatest]: [f32; 2]| greatest - least >= (1.0 - 2.0 * MAX_OVERSHOOT) * (white - black);
+        range != Range::IMAGENET && self.quantized.is_some_and(is_whole)
     }
 
     pub(super) fn rescaled_range(&self) -> Option<Range> {

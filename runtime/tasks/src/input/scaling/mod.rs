@@ -161,8 +161,8 @@ impl Scaling {
             return Range::UNIT.scaling(ScalingSource::Metadata);
         }
         let quantized = evidence.graph.quantized_range(channels);
-        // The whole range of a byte is black to white, unless each channel has a range of its own.
-        if tensor.element.bits() == 8 && quantized != Some(Range::IMAGENET) {
+        // The whole range of a byte is black to white, unless it is only a part of a usual range.
+        if tensor.element.bits() == 8 && quantized.is_none_or(|range| evidence.graph.spans(range)) {
             return Self::of_type(tensor);
         }
         if let Some(range) = quantized.or_else(|| evidence.graph.rescaled_range()) {

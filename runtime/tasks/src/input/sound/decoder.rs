@@ -17,6 +17,7 @@ use symphonia::default::{get_codecs, get_probe};
 use super::RATES;
 use crate::Error;
 use crate::input::lookahead::Source;
+use crate::input::stream::up_to;
 
 /// Floats may clip a little, but beyond this they are the numbers of an integer format.
 const MAX_PEAK: f32 = 64.0;
@@ -28,6 +29,8 @@ const MP3_SLACK_FRAMES: u64 = 4 * 1152;
 const MAX_GAP_FRAMES: i64 = 1024;
 /// How far behind its samples a WAV file is searched for another. Tags take far less.
 const MAX_TRAILER_BYTES: u64 = 1 << 20;
+/// Behind the samples, this much of anything is ignored.
+const MAX_JUNK_BYTES: usize = 512;
 
 /// Interleaved samples from -1 to 1.
 pub(super) struct Decoder<'a> {
@@ -59,9 +62,14 @@ impl<'a> Decoder<'a> {
 
     fn read_header(mut source: Source<'a>, is_wav: bool) -> Result<Self, Error> {
         if is_wav {
+            let mut start = up_to(&mut source, 24)?;
             // The length of the whole file is not needed, and a recorder that is interrupted leaves a wrong one.
-            source.read_exact(&mut [0; 8])?;
-            source = Box::new(Cursor::new(b"RIFF\xff\xff\xff\xff").chain(source));
+            start[4..8].fill(0xff);
+            // Symphonia keeps channels as 32 bits, and takes more for fewer.
+            if matches!(start[12..], [b'f', b'm', b't', b' ', .., low, high] if low > 31 || high > 0) {
+                return Err(fault("it has more than 31 channels"));
+            }
+            source = Box::new(Cursor::new(start).chain(source));
         }
         let stream = MediaSourceStream::new(Box::new(ReadOnlySource::new(source)), Default::default());
         let reader =
@@ -169,7 +177,11 @@ impl<'a> Decoder<'a> {
             _ => {}
         }
         if let (Packets::Pcm { stream, .. }, Some(_)) = (&mut self.packets, self.stated_frames) {
-            let mut trailer = Vec::new();
+            let mut trailer = up_to(&mut *stream, MAX_JUNK_BYTES)?;
+            if trailer.len() == MAX_JUNK_BYTES && !is_tag_or_padding(&trailer) {
+                let stated = self.seconds(self.frames);
+                return Err(fault(format!("its header states {stated:.2} s, but more samples follow")));
+            }
             stream.take(MAX_TRAILER_BYTES).read_to_end(&mut trailer)?;
             if trailer.windows(12).any(|bytes| bytes.starts_with(b"RIFF") && bytes.ends_with(b"WAVE")) {
                 return Err(fault(JOINED));
@@ -180,6 +192,12 @@ impl<'a> Decoder<'a> {
 }
 
 const JOINED: &str = "it holds several recordings, one after another; give each as a file of its own";
+
+/// A tag begins with its name, perhaps after a byte that makes the length even.
+fn is_tag_or_padding(trailer: &[u8]) -> bool {
+    let name = &trailer.strip_prefix(&[0]).unwrap_or(trailer)[..3];
+    name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_') || trailer.iter().all(|&byte| byte == 0)
+}
 
 /// The bytes that one sample takes, if the sound is not compressed.
 fn sample_bytes(parameters: &AudioCodecParameters) -> Option<u64> {

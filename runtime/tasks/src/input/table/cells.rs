@@ -5,6 +5,9 @@ use super::is_number;
 /// What programs write in place of a missing number. `Na` is left out, as it heads a column of sodium.
 const MISSING: [&str; 13] = ["NA", "na", "N/A", "n/a", "#N/A", "#NV", "<NA>", "NULL", "null", "None", "none", "-", "?"];
 
+/// What pandas calls an index without a heading, when it reads a table back.
+pub(super) const UNNAMED: &str = "Unnamed: 0";
+
 /// How many cells there are of each kind. Empty ones are not counted.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Census {
@@ -50,7 +53,7 @@ impl Census {
 
 /// Whether `cells` count up from `first`, as the headings of pandas do.
 pub(super) fn count_from(cells: &[String], first: usize) -> bool {
-    !cells.is_empty() && cells.iter().zip(first..).all(|(cell, number)| *cell == number.to_string())
+    !cells.is_empty() && cells.iter().enumerate().all(|(at, cell)| *cell == first.saturating_add(at).to_string())
 }
 
 pub(super) fn have_fractions(cells: &[String]) -> bool {

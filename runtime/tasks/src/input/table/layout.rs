@@ -2,16 +2,14 @@
 
 use edgerun_session::TensorInfo;
 
-use super::cells::have_fractions;
+use super::cells::{UNNAMED, have_fractions};
 use super::lines::filled;
 use super::preamble::{Preamble, SplitLine};
 use super::{Hints, fault, quoted};
 use crate::Error;
 use crate::input::bare_name;
 
-/// What pandas and R write above the names or numbers of the rows, and what pandas makes of that when it reads it back.
-const INDEX_HEADINGS: [&str; 2] = ["", "unnamed: 0"];
-/// What people call such a column. One of these could also be a feature.
+/// What people call a column of the rows' numbers. One of these could also be a feature.
 const LIKELY_INDEX_HEADINGS: [&str; 9] = ["index", "idx", "id", "row", "#", "no", "no.", "nr", "nr."];
 /// A first column that has counted this many rows without a heading is worth a warning.
 const COUNTED_ROWS: u64 = 3;
@@ -60,25 +58,23 @@ impl Layout {
         let margin = if hints.fits(sample.len() - gaps) { gaps } else { 0 };
         let width = sample.len() - margin;
 
-        let heading =
-            preamble.headings.as_ref().and_then(|headings| headings.cells.get(margin)).map(|cell| cell.to_lowercase());
-        let is_among = |known: &[&str]| heading.as_deref().is_some_and(|heading| known.contains(&heading));
-        let fits_without_first = hints.fits(width.saturating_sub(1));
+        let headings = preamble.headings.as_ref().and_then(|headings| headings.cells.get(margin..)).unwrap_or_default();
+        // pandas and R write no name above their index, and each trip through pandas adds another.
+        let is_unnamed = |heading: &&String| heading.is_empty() || heading.starts_with(UNNAMED);
+        let mut index = filled(headings).iter().take_while(is_unnamed).count();
+        let may_be_index = |heading: &String| LIKELY_INDEX_HEADINGS.contains(&heading.to_lowercase().as_str());
         let fits_whole = hints.fits(width);
-        let mut index = 0;
-        if is_among(&INDEX_HEADINGS) {
-            if fits_whole && !fits_without_first {
+        if index > 0 {
+            let left = width.saturating_sub(index);
+            if !hints.fits(left) && (left..=width).any(|count| hints.fits(count)) {
                 let cause = format!(
-                    "column {} has no name, so it is an index and leaves {} values, but {}; --columns {}- takes it too",
-                    margin + 1,
-                    width - 1,
+                    "column {} has no name, so it is an index and leaves {left} values, but {}; --columns chooses others",
+                    margin + index,
                     needs(&filling(width)),
-                    margin + 1
                 );
                 return Err(fault(*top_line, cause));
             }
-            index = 1;
-        } else if is_among(&LIKELY_INDEX_HEADINGS) && (fits_whole || fits_without_first) {
+        } else if headings.first().is_some_and(may_be_index) && (fits_whole || hints.fits(width.saturating_sub(1))) {
             index = usize::from(!fits_whole);
             let verdict =
                 if fits_whole { "is taken for values, but may be an index" } else { "is left out as an index" };

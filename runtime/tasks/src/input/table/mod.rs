@@ -12,7 +12,7 @@ mod search;
 
 use std::collections::VecDeque;
 
-use cells::is_total;
+use cells::{have_fractions, is_total};
 pub use columns::Columns;
 use edgerun_session::TensorInfo;
 use layout::Layout;
@@ -46,8 +46,8 @@ impl Hints<'_> {
 /// The rows of one table.
 pub(super) struct Rows<'a> {
     lines: Lines<'a>,
-    /// Those that were read with the headings.
-    first_lines: VecDeque<Line>,
+    /// Those that have been read ahead.
+    waiting: VecDeque<Line>,
     splitter: Splitter,
     layout: Layout,
     notation: Notation,
@@ -55,7 +55,10 @@ pub(super) struct Rows<'a> {
     /// For the next row to carry.
     warnings: Vec<String>,
     reported: Vec<Oddity>,
+    /// Whether a blank line would lie within the table, and not above it.
     has_begun: bool,
+    /// The first line, while it is all that has been read of a single column without a heading.
+    lone_zero: Option<u64>,
 }
 
 /// What is worth a warning, but only at the first line that has it.
@@ -83,16 +86,19 @@ impl<'a> Rows<'a> {
         if let Some(SplitLine { number: line, cells }) = headings.filter(|_| options.columns.is_none()) {
             preamble.warnings.extend(layout.misplaced_heading(cells).map(|cause| format!("line {line}: {cause}")));
         }
+        // That is how pandas heads a series without a name.
+        let lone_zero = (headings.is_none() && preamble.sample.cells == ["0"]).then_some(preamble.sample.number);
         Ok(Self {
             conversion: headings.map(|headings| layout.description(&headings.cells)),
             lines,
-            first_lines: preamble.rows,
+            waiting: preamble.rows,
             notation: Notation::new(options.decimal_mark, preamble.delimiter),
             splitter: Splitter::new(preamble.delimiter),
             layout,
             warnings: preamble.warnings,
             reported: Vec::new(),
-            has_begun: false,
+            has_begun: preamble.headings.is_some(),
+            lone_zero,
         })
     }
 
@@ -105,7 +111,7 @@ impl<'a> Rows<'a> {
         // Spreadsheets end a table with empty rows. Before a further row, one could also be a row of missing values.
         let mut empty_row = None;
         loop {
-            let line = match self.first_lines.pop_front() {
+            let line = match self.waiting.pop_front() {
                 Some(line) => line,
                 None => match self.lines.next()? {
                     Some(line) => line,
@@ -128,8 +134,41 @@ impl<'a> Rows<'a> {
                 self.warn_once(Oddity::EmptyRow, format!("line {number} has no values, and is skipped"));
             }
             self.has_begun = true;
+            self.look_ahead_for_the_decimal_mark(&cells)?;
             return self.input_of(line.number, &cells).map(Some).map_err(|cause| fault(line.number, cause));
         }
+    }
+
+    fn numbers_in<'c>(&self, cells: &'c [String]) -> Vec<(Number, &'c str)> {
+        let chosen = self.layout.positions.iter().flat_map(|&position| cells.get(position));
+        chosen.filter_map(|cell| Some((Number::parse(cell)?, cell.as_str()))).collect()
+    }
+
+    /// If a row has a number such as 1,200 and nothing yet says what that means, the next rows may.
+    fn look_ahead_for_the_decimal_mark(&mut self, cells: &[String]) -> Result<(), Error> {
+        let with_comma = |cell: &&String| cell.contains(',');
+        let doubtful = self.layout.positions.iter().flat_map(|&position| cells.get(position)).filter(with_comma);
+        let doubtful =
+            doubtful.filter_map(|cell| Number::parse(cell)).find(|&number| self.notation.is_in_doubt_about(number));
+        let Some(doubtful) = doubtful else { return Ok(()) };
+        let mut cells = cells.to_vec();
+        let mut bytes = 0;
+        for ahead in 0..search::MAX_LINES {
+            for (number, cell) in self.numbers_in(&cells) {
+                // A contradiction is reported when its row has its turn.
+                let _ = self.notation.learn(number, cell);
+            }
+            if !self.notation.is_in_doubt_about(doubtful) || bytes > search::MAX_BYTES {
+                break;
+            }
+            if ahead == self.waiting.len() {
+                self.waiting.extend(self.lines.next()?);
+            }
+            let Some(line) = self.waiting.get(ahead) else { break };
+            bytes += line.text.len();
+            cells = if line.comment().is_some() { Vec::new() } else { self.splitter.cells(&line.text) };
+        }
+        Ok(())
     }
 
     fn warn_once(&mut self, oddity: Oddity, warning: String) {
@@ -180,6 +219,9 @@ impl<'a> Rows<'a> {
         }
         if let Some(cell) = cells.iter().find(|cell| is_total(cell)) {
             self.warn_once(Oddity::Total, format!("line {line} is taken for values, but says {}", quoted(cell)));
+        }
+        if let Some(first) = self.lone_zero.take_if(|first| *first < line).filter(|_| have_fractions(cells)) {
+            self.warnings.push(format!("line {first} is taken for a value; remove it if it only numbers the column"));
         }
         if self.layout.reveals_index(cells) {
             self.warnings.push(format!("line {line}: column 1 is taken for values, but counts the rows like an index"));

@@ -94,7 +94,7 @@ fn value_with(cell: &str, mark: DecimalMark) -> Option<f64> {
         return cell.parse().ok();
     }
     let (whole, decimals) = cell.split_once(mark.character()).unwrap_or((cell, "0"));
-    if decimals.is_empty() || decimals.contains(is_separator) {
+    if whole.is_empty() && mark == DecimalMark::Comma || decimals.is_empty() || decimals.contains(is_separator) {
         return None;
     }
     if let Some((leading, groups)) = whole.split_once(is_separator) {
@@ -114,8 +114,7 @@ pub(super) struct Notation {
     is_given: bool,
     /// Whether the other mark is known to part thousands. If it is not, a table with both may have been pasted together.
     has_thousands: bool,
-    /// Spreadsheets part cells by semicolons where the comma marks decimals, but scripts do so anywhere.
-    has_semicolons: bool,
+    delimiter: Option<u8>,
     /// What the user should be told, once.
     pub(super) guess: Option<String>,
 }
@@ -125,7 +124,13 @@ const MIXED: &str = "numbers have both points and commas; --decimal point or --d
 impl Notation {
     pub(super) fn new(given: Option<DecimalMark>, delimiter: Option<u8>) -> Self {
         let is_given = given.is_some();
-        Self { mark: given, is_given, has_thousands: is_given, has_semicolons: delimiter == Some(b';'), guess: None }
+        Self { mark: given, is_given, has_thousands: is_given, delimiter, guess: None }
+    }
+
+    /// Whether `number` cannot be read until the table has shown more.
+    pub(super) fn is_in_doubt_about(&self, number: Number) -> bool {
+        let has_comma = matches!(number, Number::Ambiguous { separator: DecimalMark::Comma, .. });
+        has_comma && self.mark.is_none() && self.delimiter != Some(b';')
     }
 
     /// Takes note of what `number` proves.
@@ -145,17 +150,22 @@ impl Notation {
         };
         let whole = (fraction * 1000.0).round();
         let choice = "--decimal point or --decimal comma says which";
-        match self.mark {
-            Some(mark) if mark == separator => return Ok(fraction),
-            Some(_) if self.has_thousands => return Ok(whole),
-            Some(_) => return Err(MIXED.into()),
-            None if self.has_semicolons => {
-                self.guess = Some(format!("{cell:?} is taken for {fraction}, and could be {whole}; {choice}"));
-            }
-            None if separator == DecimalMark::Comma => {
+        let is_doubtful = match (self.mark, self.delimiter) {
+            (Some(mark), _) if mark == separator => return Ok(fraction),
+            (Some(_), _) if self.has_thousands => return Ok(whole),
+            (Some(_), _) => return Err(MIXED.into()),
+            // Spreadsheets part cells by semicolons where the comma marks decimals, but scripts do so anywhere.
+            (None, Some(b';')) => true,
+            (None, _) if separator == DecimalMark::Comma => {
                 return Err(format!("{cell:?} could be {whole}, with a thousands separator, or {fraction}; {choice}"));
             }
-            None => {}
+            // Spreadsheets write tabs and single columns in any country. Round thousands are common, and round decimals rare.
+            (None, Some(b'\t')) => true,
+            (None, None) => cell.ends_with('0'),
+            (None, _) => false,
+        };
+        if is_doubtful {
+            self.guess = Some(format!("{cell:?} is taken for {fraction}, and could be {whole}; {choice}"));
         }
         self.mark = Some(separator);
         Ok(fraction)

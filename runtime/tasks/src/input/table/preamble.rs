@@ -33,6 +33,8 @@ struct Appearance {
     /// Whether it has as many cells as the sample.
     is_as_wide: bool,
     begins_with_number: bool,
+    /// In any column. Beside a time or a count, a word is a faulty value and no heading.
+    has_digits: bool,
 }
 
 /// Where a line stands, seen from the headings.
@@ -68,16 +70,22 @@ impl Preamble {
 
         let mut first_row = roles.iter().position(|&role| role == Role::Row).unwrap_or(sample.line);
         let number = |line: usize| search.lines[line].number;
-        if let Some(doubtful) = roles[..first_row].iter().position(|&role| role == Role::Doubtful) {
-            let [row, doubtful] = [first_row, doubtful].map(number);
+        if let Some(doubtful) = roles[..first_row].iter().rposition(|&role| role == Role::Doubtful) {
+            // The line that is nearest to the rows is the likeliest to be one.
+            let nearest =
+                headings.filter(|&headings| headings < first_row).map_or(doubtful, |headings| headings.max(doubtful));
+            let [row, doubtful] = [first_row, nearest].map(number);
             warnings.push(format!("all above line {row} is taken for headings, line {doubtful} among them"));
         }
         // Headings of another width are the sign of a delimiter within numbers, as in 250,000 without quotes.
         let is_adjacent = headings.is_none() && first_row == sample.line && !search.lines[first_row].follows_blank;
-        if let Some(title) = above.last().filter(|title| is_adjacent && title.width > 1 && !title.is_as_wide) {
+        if let Some(title) = above.last().filter(|title| is_adjacent && !title.census.is_empty() && !title.is_as_wide) {
             let line = number(first_row - 1);
-            warnings
-                .push(format!("line {line} is taken for a title, as it has {} cells, unlike the rows", title.width));
+            let width = search.chosen(&search.cells(first_row, sample.delimiter)).len();
+            warnings.push(format!(
+                "line {line} is taken for a title, as its width is {} and that of the rows {width}",
+                title.width
+            ));
         }
         // Lines of bare delimiters are left to the rows' reader, which warns of them, unless they set off a title.
         let is_empty = |line: usize| above.get(line).is_some_and(|appearance| appearance.census.is_empty());
@@ -108,6 +116,7 @@ impl Appearance {
             let chosen = search.chosen(&cells);
             Self {
                 census: Census::of(&chosen),
+                has_digits: Census::of(&cells).has_digits(),
                 width: chosen.len(),
                 is_as_wide: chosen.len() == sample_width && has_all_columns,
                 begins_with_number: chosen.first().is_some_and(|cell| super::is_number(cell)),
@@ -123,12 +132,12 @@ impl Appearance {
             _ if census.is_empty() => Role::Skipped,
             Place::Above | Place::Headings if are_named => Role::Skipped,
             Place::Above if self.is_as_wide && census.is_wordless() => Role::Row,
-            Place::Headings if census.has_digits() => Role::Doubtful,
+            Place::Headings if self.has_digits => Role::Doubtful,
             Place::Headings => Role::Skipped,
-            Place::Below if census.has_digits() || census.is_wordless() => Role::Row,
+            Place::Below if self.has_digits || census.is_wordless() => Role::Row,
             Place::Below => Role::Doubtful,
             Place::NoHeadings if census.is_wordless() || self.begins_with_number => Role::Row,
-            Place::NoHeadings if self.is_as_wide && census.has_digits() => Role::Row,
+            Place::NoHeadings if self.is_as_wide && self.has_digits => Role::Row,
             Place::Above | Place::NoHeadings if self.is_as_wide => Role::Doubtful,
             Place::Above | Place::NoHeadings => Role::Skipped,
         }
@@ -148,29 +157,34 @@ fn roles_of(lines: &[Appearance], headings: Option<usize>, are_named: bool) -> V
 /// The last line that is as wide as the rows and has only words, or else the first that has mostly words.
 fn likeliest_headings(lines: &[Appearance]) -> Option<usize> {
     let has_mostly_words = |line: &Appearance| line.is_as_wide && line.census.words > line.census.numbers;
-    let has_only_words =
-        |line: &Appearance| has_mostly_words(line) && !line.census.has_digits() && line.census.missing == 0;
+    let has_only_words = |line: &Appearance| has_mostly_words(line) && !line.has_digits && line.census.missing == 0;
     lines.iter().rposition(has_only_words).or_else(|| lines.iter().position(has_mostly_words))
 }
 
 /// Whether `sample` is no row, but has the headings that pandas gives to columns without names: 0, 1, 2 and so on.
 fn numbers_the_columns(search: &mut Search, sample: Sample, warnings: &mut Vec<String>) -> Result<bool, Error> {
-    let cells = search.cells(sample.line, sample.delimiter);
-    let cells = filled(&cells);
+    let all_cells = search.cells(sample.line, sample.delimiter);
+    let cells = &search.chosen(&all_cells)[..];
     let line = search.lines[sample.line].number;
     let is_above_index = cells.first().is_some_and(String::is_empty) && count_from(&cells[1..], 0);
-    let counts_from_0 = cells.len() > 1 && count_from(cells, 0);
+    let counts_from_0 = [cells, filled(&all_cells)].iter().any(|cells| cells.len() > 1 && count_from(cells, 0));
     if is_above_index || counts_from_0 {
         let has_next_line = sample.line + 1 < search.lines.len() || search.read_line()?;
         if !has_next_line || is_above_index {
             return Ok(has_next_line);
         }
-        if cells.len() > 2 && have_fractions(&search.cells(sample.line + 1, sample.delimiter)) {
+        if cells.len() > 2 && have_fractions(&search.chosen(&search.cells(sample.line + 1, sample.delimiter))) {
             warnings.push(format!("line {line} counts from 0, and is taken for headings"));
             return Ok(true);
         }
     }
-    if counts_from_0 || cells.len() > 3 && count_from(cells, 1) {
+    let census = Census::of(&all_cells);
+    // Such as years, beside the heading of a column that is not chosen.
+    let counts_beside_words = cells.len() > 2
+        && census.words > 0
+        && census.spoilt == 0
+        && cells[0].parse().is_ok_and(|first| count_from(cells, first));
+    if counts_from_0 || counts_beside_words || cells.len() > 3 && count_from(cells, 1) {
         warnings.push(format!("line {line} is taken for values; remove it if it only numbers the columns"));
     }
     Ok(false)

@@ -1,6 +1,6 @@
 //! Reads a table up to a line that is clearly a row, which shows its delimiter and its width.
 
-use super::cells::Census;
+use super::cells::{Census, UNNAMED};
 use super::lines::{Line, Lines, Splitter, filled};
 use super::{Hints, fault};
 use crate::Error;
@@ -8,8 +8,8 @@ use crate::Error;
 /// Of two that fit a line equally well, the earlier is taken. `None` is a single column.
 const DELIMITERS: [Option<u8>; 6] = [None, Some(b';'), Some(b'\t'), Some(b','), Some(b'|'), Some(b' ')];
 /// How far the search goes.
-const MAX_LINES: usize = 200;
-const MAX_BYTES: usize = 4 << 20;
+pub(super) const MAX_LINES: usize = 200;
+pub(super) const MAX_BYTES: usize = 4 << 20;
 /// So many lines are read however long they are: two of headings, and a row.
 const MIN_LINES: usize = 3;
 
@@ -85,8 +85,12 @@ impl<'a, 's> Search<'a, 's> {
             if self.named.as_ref().is_some_and(|named| named.line == line) {
                 continue;
             }
-            let (delimiter, census) = self.best_delimiter(line);
-            let is_full = census.numbers >= self.hints.first_width && census.numbers > census.words;
+            let delimiter = self.best_delimiter(line);
+            self.add_heading_of_row_names(line, delimiter);
+            let census = Census::of(&self.chosen(&self.cells(line, delimiter)));
+            // Between spaces, numbers and words are more often a title.
+            let most_words = if delimiter == Some(b' ') { 0 } else { census.numbers.saturating_sub(1) };
+            let is_full = census.numbers >= self.hints.first_width.max(1) && census.words <= most_words;
             if is_full || census.is_wordless() && census.numbers > 1 {
                 return self.with_decimal_commas(Sample { line, delimiter });
             }
@@ -123,23 +127,46 @@ impl<'a, 's> Search<'a, 's> {
         self.named.is_some()
     }
 
-    /// The delimiter that finds the most values in a line, and what it finds.
-    fn best_delimiter(&self, line: usize) -> (Option<u8>, Census) {
-        let candidates = self.named.as_ref().map_or(&DELIMITERS[..], |named| std::slice::from_ref(&named.delimiter));
-        let census_with = |&delimiter: &Option<u8>| (delimiter, Census::of(&self.chosen(&self.cells(line, delimiter))));
-        let merit = |(_, census): &(Option<u8>, Census)| {
+    /// The delimiter that makes the most sense of a whole line.
+    fn best_delimiter(&self, line: usize) -> Option<u8> {
+        if let Some(named) = &self.named {
+            return named.delimiter;
+        }
+        let merit = |&delimiter: &Option<u8>| {
+            let cells = self.cells(line, delimiter);
+            let census = Census::of(&cells);
             let values = census.numbers + census.missing;
             let is_clean = census.words == 0 && values > 1;
-            (is_clean, values, std::cmp::Reverse(census.words))
+            let matches_above = line > 0 && cells.len() > 1 && self.cells(line - 1, delimiter).len() == cells.len();
+            // Dates and names have spaces and numbers in them, so spaces are the last resort.
+            let is_usual = delimiter != Some(b' ') && (cells.len() > 1 || values == 1);
+            (is_clean, matches_above, is_usual, values, std::cmp::Reverse(census.words))
         };
         // Of equals, the last is the maximum.
-        candidates.iter().rev().map(census_with).max_by_key(merit).expect("there is a delimiter")
+        DELIMITERS.into_iter().rev().max_by_key(merit).expect("there is a delimiter")
+    }
+
+    /// R's `write.table` quotes its headings and the names of its rows, and writes no heading at all above those.
+    fn add_heading_of_row_names(&mut self, line: usize, delimiter: Option<u8>) {
+        let Some((above, mark)) = line.checked_sub(1).zip(delimiter) else { return };
+        let headings = self.cells(above, delimiter);
+        let are_quoted = self.lines[above..=line].iter().all(|line| line.text.starts_with('"'));
+        let is_one_short = headings.len() + 1 == self.cells(line, delimiter).len();
+        if !(are_quoted && is_one_short && Census::of(&headings).words == headings.len()) {
+            return;
+        }
+        self.lines[above].text.insert_str(0, &format!("\"{UNNAMED}\"{}", char::from(mark)));
+        let headings = self.cells(above, delimiter);
+        if let Some((named, columns)) = self.named.as_mut().zip(self.hints.columns) {
+            named.positions = columns.positions(&headings).unwrap_or_default();
+        }
     }
 
     /// If the model takes a single value, `0,5` can be one. Its heading shows that, or a whole number further down.
     fn with_decimal_commas(&mut self, sample: Sample) -> Result<Sample, Error> {
         let could_be = sample.delimiter == Some(b',') && self.hints.total_width == 1 && self.hints.columns.is_none();
-        if !could_be || filled(&self.cells(sample.line, sample.delimiter)).len() == 1 {
+        let cells = self.cells(sample.line, sample.delimiter);
+        if !could_be || filled(&cells).len() == 1 || cells[0].is_empty() {
             return Ok(sample);
         }
         let one_column = Sample { delimiter: None, ..sample };
