@@ -32,6 +32,7 @@ fn the_usual_forms_give_the_same_labels() {
         r#"{"cat": 0, "tabby, striped": 1, "café": 2}"#,
         "{0: 'cat',\n 1: 'tabby, striped',\n 2: 'café'}",
         "# A data set\npath: x\nnames:\n  0: cat\n  1: tabby, striped\n  2: café\n",
+        "```json\n[\"cat\", \"tabby, striped\", \"café\"]\n```\n",
         "nc: 3\nnames: [cat, 'tabby, striped', café]\n",
         "item {\n name: '/m/1'\n id: 1\n display_name: \"cat\"\n}\nitem{id:3,name:'café'} # last\nitem { id: 2 name: 'tabby, striped' }",
     ];

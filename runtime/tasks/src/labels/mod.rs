@@ -130,11 +130,18 @@ impl Listing {
 /// The ways to read `file`, the likeliest first.
 pub(crate) fn listings(file: impl Read) -> Result<Vec<Listing>, Error> {
     let text = text_of(file)?;
-    match structured::listing(&text) {
+    let text = without_fence(&text);
+    match structured::listing(text) {
         Some(Ok(listing)) => Ok(vec![listing]),
         Some(Err(error)) => Err(error),
-        None => Ok(text::listings(&text)),
+        None => Ok(text::listings(text)),
     }
+}
+
+/// A list that is copied from a README or a chat can come with Markdown's fence around it.
+fn without_fence(text: &str) -> &str {
+    let within = || text.trim().strip_prefix("```")?.split_once('\n')?.1.strip_suffix("```");
+    within().unwrap_or(text)
 }
 
 fn text_of(file: impl Read) -> Result<String, Error> {
