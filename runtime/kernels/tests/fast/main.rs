@@ -10,6 +10,7 @@ mod elementwise;
 #[cfg(target_os = "linux")]
 mod guard;
 mod movement;
+mod packing;
 mod pool;
 mod reduce;
 mod resize;

@@ -17,7 +17,7 @@ mod twins;
 use band::{Band, Wishes};
 use bytemuck::{Pod, Zeroable};
 pub use numbers::{Numbers, Scaling};
-pub use pack::{Constants, Filter};
+pub use pack::{Constants, Filter, Packed, WeightLayout};
 pub use peak::{Precision, spin};
 use sizes::Sizes;
 
@@ -179,10 +179,16 @@ impl Conv {
 
     /// Runs on what [`Conv::pack`] wrote. The CPU must have the instruction set that it was laid out for. `scale` is the
     /// input's in dynamic range, and is not used otherwise. It gives up once the threads' [`Stop`](crate::Stop) is due.
-    pub fn run(
+    pub fn run(&self, workers: Workers, packed: &[u8], input: (&[u8], f32), output: &mut [u8], scratch: &mut [u8]) {
+        let (weights, geometry) = packed.split_at(self.weights_length() as usize);
+        self.run_packed(workers, Packed { weights, geometry }, input, output, scratch);
+    }
+
+    /// Does what [`Conv::run`] does, on weights and geometry that are stored apart.
+    pub fn run_packed(
         &self,
         workers: Workers,
-        packed: &[u8],
+        packed: Packed<'_>,
         (input, scale): (&[u8], f32),
         output: &mut [u8],
         scratch: &mut [u8],

@@ -5,10 +5,10 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut, pod_read_unaligned};
 
 use super::finish::{FixedHeader, Header, RealHeader, WideHeader};
 use super::numbers::Kind;
-use super::{Conv, Method, Sizes};
-use crate::Multiplier;
+use super::{Conv, Method, Numbers, Sizes};
 use crate::fast::layout::{Layout, Operands, Step};
 use crate::fast::simd::{GENERAL, LANES};
+use crate::{Multiplier, Window};
 
 /// Weights in any order. Positions count elements.
 #[derive(Clone, Copy)]
@@ -32,7 +32,37 @@ pub struct Constants<'a> {
     pub factor: &'a dyn Fn(usize) -> f64,
 }
 
-pub(super) struct Packed<'a> {
+/// What a convolution runs on, besides its input.
+#[derive(Clone, Copy)]
+pub struct Packed<'a> {
+    /// What [`Conv::pack_weights`] wrote, for any convolution of the same [`WeightLayout`].
+    pub weights: &'a [u8],
+    /// What [`Conv::write_geometry`] wrote, for this very convolution.
+    pub geometry: &'a [u8],
+}
+
+/// The form of a convolution's packed weights. Convolutions with equal layouts pack the same [`Constants`] to the same
+/// bytes, and so can share them.
+///
+/// It does not depend on the thread count, the batch or the image's height. It depends on the width only where a panel
+/// spans neighbouring pixels: in a first layer of few channels, and where depthwise channels do not fill their vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WeightLayout {
+    numbers: [u32; size_of::<Numbers>() / 4],
+    isa: u32,
+    method: u32,
+    channels: u32,
+    groups: u32,
+    covered: u32,
+    window_rows: u32,
+    window_columns: u32,
+    tap_depth: u32,
+    taps_in_run: u32,
+    twins: u32,
+    twins_stride: u32,
+}
+
+pub(super) struct Sections<'a> {
     headers: &'a [Header],
     weights: &'a [u8],
     pub(super) offsets: &'a [u32],
@@ -57,29 +87,62 @@ impl Conv {
         u64::from(self.sizes.offsets) * u64::from(self.sizes.burst_depth * self.sizes.value)
     }
 
-    fn sections(&self) -> [u64; 5] {
-        let Sizes { panels, headers, room, offsets, origins, .. } = self.sizes;
+    /// The bytes of the headers, of the panels and of their modes.
+    fn weight_sections(&self) -> [u64; 3] {
+        let Sizes { panels, headers, room, .. } = self.sizes;
         let [panels, channels] = [panels, room].map(|count| u64::from(count) * u64::from(self.groups));
         let headers = panels * u64::from(headers) * size_of::<Header>() as u64;
-        [headers, channels * self.channel_length(), 4 * u64::from(offsets), 4 * u64::from(origins), panels]
+        [headers, channels * self.channel_length(), panels]
     }
 
-    /// The number of bytes that [`Conv::pack`] writes.
+    /// The number of bytes that [`Conv::pack_weights`] writes, which is a multiple of 4.
+    pub fn weights_length(&self) -> u64 {
+        self.weight_sections().iter().sum::<u64>().next_multiple_of(4)
+    }
+
+    /// The number of bytes that [`Conv::write_geometry`] writes, which is a multiple of 4.
+    pub fn geometry_length(&self) -> u64 {
+        4 * (u64::from(self.sizes.offsets) + u64::from(self.sizes.origins))
+    }
+
+    /// The number of bytes that [`Conv::pack`] needs: the weights, then the geometry, rounded up to 64.
     pub fn packed_length(&self) -> u64 {
-        self.sections().iter().sum::<u64>().next_multiple_of(64)
+        (self.weights_length() + self.geometry_length()).next_multiple_of(64)
     }
 
-    pub(super) fn unpack<'a>(&self, mut packed: &'a [u8]) -> Packed<'a> {
-        let [headers, weights, offsets, origins, modes] =
-            self.sections().map(|length| packed.split_off(..length as usize).expect("the packed constants are whole"));
-        let offsets: &[u32] = cast_slice(offsets);
+    /// All that [`Conv::pack_weights`] depends on besides its constants.
+    pub fn weight_layout(&self) -> WeightLayout {
+        let Window { rows, columns, .. } = self.band.window;
+        WeightLayout {
+            numbers: bytemuck::cast(self.numbers),
+            isa: self.isa,
+            method: self.method,
+            channels: self.channels,
+            groups: self.groups,
+            covered: self.covered,
+            window_rows: rows.size,
+            window_columns: columns.size,
+            tap_depth: self.sizes.tap_depth,
+            taps_in_run: self.taps_in_run,
+            twins: self.twins,
+            twins_stride: if self.twins > 1 { columns.stride } else { 0 },
+        }
+    }
+
+    pub(super) fn unpack<'a>(&self, packed: Packed<'a>) -> Sections<'a> {
+        let mut rest = packed.weights;
+        let [headers, weights, modes] = self
+            .weight_sections()
+            .map(|length| rest.split_off(..length as usize).expect("the packed weights are whole"));
+        let geometry: &[u32] = cast_slice(&packed.geometry[..self.geometry_length() as usize]);
+        let (offsets, origins) = geometry.split_at(self.sizes.offsets as usize);
         let furthest_offset = offsets.iter().fold(0, |furthest, &offset| offset.max(furthest)) as usize;
-        Packed { headers: cast_slice(headers), weights, offsets, furthest_offset, origins: cast_slice(origins), modes }
+        Sections { headers: cast_slice(headers), weights, offsets, furthest_offset, origins, modes }
     }
 
     /// The panel numbered `index` in `group`.
     #[inline]
-    pub(super) fn panel<'a>(&self, packed: &Packed<'a>, group: usize, index: usize) -> Panel<'a> {
+    pub(super) fn panel<'a>(&self, packed: &Sections<'a>, group: usize, index: usize) -> Panel<'a> {
         let Sizes { width, room, panels, headers, .. } = self.sizes;
         let [width, room, headers, length] =
             [width as usize, room as usize, headers as usize, self.channel_length() as usize];
@@ -92,14 +155,23 @@ impl Conv {
         }
     }
 
-    /// Writes the constants into `packed`, which must be zeroed and aligned to 4 bytes.
+    /// Writes the weights and then the geometry into `packed`, which must be zeroed and aligned to 4 bytes.
     pub fn pack(&self, constants: &Constants, packed: &mut [u8]) {
+        let (weights, geometry) = packed.split_at_mut(self.weights_length() as usize);
+        self.pack_weights(constants, weights);
+        self.write_geometry(geometry);
+    }
+
+    /// Writes the headers, the panels and their ways of rescaling into `packed`, which must be zeroed and aligned to
+    /// 4 bytes. The result serves every convolution of the same [`Conv::weight_layout`].
+    pub fn pack_weights(&self, constants: &Constants, packed: &mut [u8]) {
         self.with_twins(constants, |constants| self.pack_panels(constants, packed));
     }
 
     fn pack_panels(&self, constants: &Constants, mut packed: &mut [u8]) {
-        let [headers, weights, offsets, origins, modes] =
-            self.sections().map(|length| packed.split_off_mut(..length as usize).expect("there is room to pack"));
+        let [headers, weights, modes] = self
+            .weight_sections()
+            .map(|length| packed.split_off_mut(..length as usize).expect("there is room to pack"));
         let [width, room, panels] = [self.sizes.width, self.sizes.room, self.sizes.panels].map(|count| count as usize);
         let (length, packer) = (self.channel_length() as usize, Packer::new(self, constants));
         let weights = weights.chunks_mut(room * length).flat_map(|group| group.chunks_mut(width * length));
@@ -110,9 +182,15 @@ impl Conv {
                 .map(|at| (group * self.covered as usize + at) % self.channels as usize);
             *mode = packer.panel(channels, headers, weights, weights.len() / length);
         }
-        self.write_offsets(cast_slice_mut(offsets));
+    }
+
+    /// Writes where the windows and their taps lie into `geometry`, which must be aligned to 4 bytes.
+    pub fn write_geometry(&self, geometry: &mut [u8]) {
+        let geometry: &mut [u32] = cast_slice_mut(&mut geometry[..self.geometry_length() as usize]);
+        let (offsets, origins) = geometry.split_at_mut(self.sizes.offsets as usize);
+        self.write_offsets(offsets);
         if !origins.is_empty() {
-            self.band.write_origins(self.pixels_in_panel(), cast_slice_mut(origins));
+            self.band.write_origins(self.pixels_in_panel(), origins);
         }
     }
 

@@ -6,7 +6,7 @@
 
 use super::Conv;
 use super::finish::Rescaler;
-use super::pack::{Packed, Panel};
+use super::pack::{Panel, Sections};
 use crate::Cpu;
 use crate::fast::simd::{GENERAL, LANES, RECTIFIED, SIGNED, Simd};
 
@@ -57,7 +57,7 @@ impl Conv {
         (step / quads % rows.size as usize * rows.dilation as usize * quads + step % quads) * self.quad_length()
     }
 
-    pub(super) fn sweep_strips(&self, cpu: Cpu, packed: &Packed, band: &[u8], buffer: &mut [u8], results: &mut [u8]) {
+    pub(super) fn sweep_strips(&self, cpu: Cpu, packed: &Sections, band: &[u8], buffer: &mut [u8], results: &mut [u8]) {
         let (window, quad_length) = (self.band.window, self.quad_length());
         let row_length = (window.columns.output * self.channels) as usize;
         let rows = results.len() / row_length;

@@ -1,7 +1,7 @@
 //! The order in which tiles cover a band: groups of pixels, and within each, panel after panel.
 
 use super::finish::Target;
-use super::pack::Packed;
+use super::pack::Sections;
 use super::tiles::{GROUP, Pass};
 use super::{Conv, Method, Sizes};
 use crate::fast::layout::Operands;
@@ -12,7 +12,7 @@ impl Conv {
     pub(super) fn sweep(
         &self,
         cpu: Cpu,
-        packed: &Packed,
+        packed: &Sections,
         (band, scale): (&[u8], f32),
         results: &mut [u8],
         mut stop: Stop,
@@ -97,7 +97,7 @@ impl Conv {
     fn sum_windows<S: Simd>(
         &self,
         simd: S,
-        packed: &Packed,
+        packed: &Sections,
         band: &[u8],
         origins: &[u32],
         factor: i32,
