@@ -18,6 +18,9 @@ type Job<'a> = &'a (dyn Fn() + Sync);
 
 #[derive(Default)]
 struct Shared {
+    /// Whether a caller owns the helpers, and with them `job` and `panicked`. It stays set until the last helper has
+    /// left the job, which is later than `job` is cleared.
+    busy: AtomicBool,
     /// The job on offer, on its caller's stack, or null.
     job: AtomicPtr<Job<'static>>,
     /// Counts offers, so that helpers can tell a new one.
@@ -25,11 +28,15 @@ struct Shared {
     /// The helpers that may be using the job.
     helping: AtomicUsize,
     started: AtomicUsize,
+    /// Whether a helper panicked in the owner's job.
     panicked: AtomicBool,
     closing: AtomicBool,
 }
 
 /// The calling thread and a fixed number of helpers.
+///
+/// Any number of threads may share a pool. The helpers serve one call at a time, and a call that finds them taken runs
+/// its job on its own thread without waiting. So does a call from within a job.
 pub struct ThreadPool {
     shared: Arc<Shared>,
     helpers: Vec<JoinHandle<()>>,
@@ -66,7 +73,8 @@ impl Shared {
         self.started.fetch_add(1, SeqCst);
         let mut seen = 0;
         while !self.closing.load(SeqCst) {
-            let (idle_since, mut turn) = (Instant::now(), 0u32);
+            let idle_since = Instant::now();
+            let mut turn = 0u32;
             while self.offers.load(SeqCst) == seen && !self.closing.load(SeqCst) {
                 turn = turn.saturating_add(1);
                 if idle_since.elapsed() < PATIENCE { pause(turn) } else { thread::park() }
@@ -75,11 +83,12 @@ impl Shared {
             self.helping.fetch_add(1, SeqCst);
             // SAFETY: `Offer::drop` clears the pointer and then waits for `helping` to be zero. A helper that reads it
             // as set after counting itself in therefore holds the job, and what that borrows, in place.
-            if let Some(job) = unsafe { self.job.load(SeqCst).as_ref() }
-                && catch_unwind(AssertUnwindSafe(job)).is_err()
-            {
+            let job = unsafe { self.job.load(SeqCst).as_ref() };
+            let outcome = job.map_or(Ok(()), |job| catch_unwind(AssertUnwindSafe(job)));
+            if outcome.is_err() {
                 self.panicked.store(true, SeqCst);
             }
+            // The panic's payload is dropped after this, so that the caller goes on even if its destructor panics.
             self.helping.fetch_sub(1, SeqCst);
         }
     }
@@ -97,6 +106,7 @@ impl Drop for Offer<'_> {
             pause(turn);
         }
         let helper_panicked = self.0.panicked.swap(false, SeqCst);
+        self.0.busy.store(false, SeqCst);
         assert!(!helper_panicked || thread::panicking(), "a job panicked on a helper thread");
     }
 }
@@ -107,12 +117,11 @@ impl Threads for ThreadPool {
     }
 
     fn broadcast(&self, job: Job) {
-        let pointer = ptr::from_ref(&job).cast_mut().cast();
-        // A second caller, or a job that calls back in, works alone.
-        if self.shared.job.compare_exchange(ptr::null_mut(), pointer, SeqCst, SeqCst).is_err() {
+        if self.shared.busy.compare_exchange(false, true, SeqCst, SeqCst).is_err() {
             return job();
         }
         let offer = Offer(&self.shared);
+        self.shared.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
         self.wake_helpers();
         job();
         drop(offer);
@@ -167,5 +176,92 @@ mod tests {
     #[should_panic(expected = "a job panicked on a helper thread")]
     fn a_helpers_panic_reaches_the_caller() {
         on_every_thread(&ThreadPool::new(2).unwrap(), || assert_ne!(thread::current().name(), Some("edgerun")));
+    }
+
+    fn is_helper() -> bool {
+        thread::current().name() == Some("edgerun")
+    }
+
+    /// Runs `test` on a thread of its own, so that a hang is a failure.
+    fn within_a_minute(test: impl FnOnce() + Send + 'static) {
+        let (done, finished) = std::sync::mpsc::channel();
+        thread::spawn(move || {
+            test();
+            done.send(()).unwrap();
+        });
+        finished.recv_timeout(Duration::from_secs(60)).expect("the test neither hangs nor panics");
+    }
+
+    fn wait_until(condition: impl Fn() -> bool) {
+        while !condition() {
+            thread::yield_now();
+        }
+    }
+
+    #[test]
+    fn a_helper_can_call_back_in_after_the_job_is_withdrawn() {
+        within_a_minute(|| {
+            let pool = ThreadPool::new(2).unwrap();
+            let nested_calls = AtomicUsize::new(0);
+            on_every_thread(&pool, || {
+                if is_helper() {
+                    wait_until(|| pool.shared.job.load(SeqCst).is_null());
+                }
+                pool.broadcast(&|| _ = nested_calls.fetch_add(1, SeqCst));
+            });
+            assert_eq!(nested_calls.load(SeqCst), 2);
+        });
+    }
+
+    #[test]
+    fn a_second_caller_neither_waits_for_the_first_nor_gets_its_panic() {
+        within_a_minute(|| {
+            let pool = ThreadPool::new(3).unwrap();
+            let arrived = AtomicUsize::new(0);
+            let second_is_done = AtomicBool::new(false);
+            // One helper panics, and the other holds the first call open.
+            let first_job = || {
+                if is_helper() {
+                    assert_ne!(arrived.fetch_add(1, SeqCst), 0);
+                    wait_until(|| second_is_done.load(SeqCst));
+                }
+            };
+            thread::scope(|scope| {
+                let first = scope.spawn(|| on_every_thread(&pool, first_job));
+                wait_until(|| pool.shared.panicked.load(SeqCst) && pool.shared.job.load(SeqCst).is_null());
+                pool.broadcast(&|| second_is_done.store(true, SeqCst));
+                assert!(first.join().is_err());
+            });
+            // The helpers are free again, and the panic is forgotten.
+            on_every_thread(&pool, || ());
+        });
+    }
+
+    #[test]
+    fn many_callers_each_get_their_own_work_and_their_own_panics() {
+        within_a_minute(|| {
+            let pool = ThreadPool::new(3).unwrap();
+            let call = |should_fail: bool| {
+                let taken = AtomicUsize::new(0);
+                let done = AtomicUsize::new(0);
+                let job = || {
+                    while let part @ 0..8 = taken.fetch_add(1, SeqCst) {
+                        thread::yield_now();
+                        done.fetch_add(1, SeqCst);
+                        if should_fail && part == 7 {
+                            // Unlike `panic!`, this prints nothing.
+                            std::panic::resume_unwind(std::boxed::Box::new(()));
+                        }
+                    }
+                };
+                assert_eq!(catch_unwind(AssertUnwindSafe(|| pool.broadcast(&job))).is_err(), should_fail);
+                assert_eq!(done.load(SeqCst), 8);
+            };
+            thread::scope(|scope| {
+                for caller in 0..4 {
+                    scope.spawn(move || (0..50).for_each(|round| call((caller + round) % 3 == 0)));
+                }
+            });
+        });
     }
 }
