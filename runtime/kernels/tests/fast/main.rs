@@ -7,6 +7,7 @@ mod conv;
 mod dense;
 mod draw;
 mod elementwise;
+mod forged;
 #[cfg(target_os = "linux")]
 mod guard;
 mod movement;

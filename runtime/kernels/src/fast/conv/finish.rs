@@ -129,10 +129,10 @@ impl<S: Simd, const V: usize> Rescaler<S, V> {
             return;
         }
         if count == P && length == WIDTH {
-            let results = &mut results[..(P - 1) * pitch + WIDTH];
+            let results = &mut results[..pitch.saturating_mul(P - 1).saturating_add(WIDTH)];
             unrolled!(pixel < P => {
-                // SAFETY: the pixel is at most the last one, whose end `results` was just cut at. The product cannot
-                // overflow, as a pitch is the length of a part of a slice.
+                // SAFETY: the pixel is at most the last one, whose end `results` was just cut at. No slice is as
+                // long as `usize::MAX`, so that end did not saturate, and these smaller products cannot overflow.
                 let results = unsafe { results.get_unchecked_mut(pixel * pitch..pixel * pitch + WIDTH) };
                 simd.store(keep::<S, V, WIDTH>(simd, self.apply::<MODE>(sums[pixel])), encoding, results)
             });
@@ -280,5 +280,23 @@ impl Target<'_> {
                 )
             }; 0 1 2 3);
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fast::portable::Portable;
+    use crate::reference::arithmetic::Bounds;
+
+    #[test]
+    #[should_panic(expected = "out of range for slice of length 80")]
+    fn a_pitch_whose_multiple_wraps_fails_the_bounds_check() {
+        let numbers = Numbers::floats(Bounds::NONE);
+        let panel = Panel { first: 0, headers: &[Header::zeroed()], weights: &[], mode: RECTIFIED };
+        let pitch = usize::MAX / 3 + 1;
+        let mut target = Target { numbers: &numbers, scale: 0.0, panel, pitch, length: LANES, results: &mut [0; 80] };
+        let rescaler = Rescaler::<_, 1>::new(Portable::PLAIN, panel, &numbers);
+        rescaler.write::<4, LANES>([[[0; LANES]]; 4], [0, 4], &mut target);
     }
 }

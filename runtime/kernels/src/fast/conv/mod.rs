@@ -27,6 +27,8 @@ use crate::{Axis, ConvShape, Isa, Window};
 
 /// Below this many vector instructions for each thread, sharing the work costs more than it saves.
 const WORK_PER_THREAD: u64 = 12_000;
+/// The widest stride that strips take. Each step of it is a plane of the band.
+const MAX_PLANES: u32 = 8;
 const MAX_SCRATCH: u32 = 1 << 27;
 /// The most products of int16 values and int8 weights that a 32-bit sum is sure to hold.
 const SAFE_PRODUCTS: usize = 504;
@@ -91,7 +93,7 @@ impl Conv {
         let (operands, columns) = (numbers.operands(layout), window.columns);
         let (method, covered) = match (is_depthwise, operands) {
             (false, _) => (Method::Matrix, channels / groups),
-            (true, Operands::Bytes) if columns.stride <= 8 => {
+            (true, Operands::Bytes) if columns.stride <= MAX_PLANES => {
                 let period = layout.register as u32 / gcd(channels, layout.register as u32);
                 (Method::Strips, channels * period.min(columns.output))
             }
@@ -177,6 +179,19 @@ impl Conv {
         u64::from(self.sizes.scratch) * u64::from(self.threads)
     }
 
+    /// Panics on values that [`Conv::new`] never gives, and with which a loop could go round without doing any work.
+    ///
+    /// Memory safety does not rest on this: each unchecked access has an assertion of its own beside it.
+    fn assert_plausible(&self) {
+        let Sizes { panels, width, room, .. } = self.sizes;
+        let is_plausible = panels > 0
+            && width > 0
+            && self.depth() > 0
+            && (1..=room).contains(&self.covered)
+            && (1..=MAX_PLANES).contains(&self.band.planes);
+        assert!(is_plausible, "the convolution's parameters are damaged");
+    }
+
     /// Runs on what [`Conv::pack`] wrote. The CPU must have the instruction set that it was laid out for. `scale` is the
     /// input's in dynamic range, and is not used otherwise. It gives up once the threads' [`Stop`](crate::Stop) is due.
     pub fn run(&self, workers: Workers, packed: &[u8], input: (&[u8], f32), output: &mut [u8], scratch: &mut [u8]) {
@@ -194,6 +209,7 @@ impl Conv {
         scratch: &mut [u8],
     ) {
         assert_eq!(self.isa, workers.cpu.isa() as u32, "the weights are packed for another instruction set");
+        self.assert_plausible();
         let (Window { rows, columns, .. }, cpu) = (self.band.window, workers.cpu);
         let (line, band_rows) =
             ((columns.output * self.channels) as usize * self.numbers.sizes()[1], self.band.rows as usize);
@@ -233,5 +249,37 @@ impl Conv {
                 return;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::vec;
+
+    use bytemuck::{cast_slice, cast_slice_mut};
+
+    use super::*;
+    use crate::fast::ByteType;
+    use crate::reference::arithmetic::ZeroPoints;
+    use crate::{Cpu, OneThread, OutputRange};
+
+    /// In 32 bits, 120 pixels at this pitch seem to take 80 bytes, and a tile of four seems to take 18.
+    #[test]
+    #[should_panic(expected = "the convolution's parameters are damaged")]
+    fn a_pitch_that_wraps_in_32_bits_is_refused() {
+        let window = Window { batches: 1, rows: Axis::pointwise(120), columns: Axis::pointwise(1) };
+        let shape = ConvShape { window, input_channels: 4, output_channels: 16, groups: 1 };
+        let zero_points = ZeroPoints { input: 0, weights: 0, output: OutputRange::full::<u8>(0) };
+        let numbers = Numbers::bytes(ByteType::of::<u8>(), zero_points, Scaling::Fixed);
+        let mut conv = Conv::new(&shape, numbers, Isa::Portable, 1).unwrap();
+        let filter = Filter { bytes: &[1; 4], locate: &|_, _| Some(0), step: 1 };
+        let mut packed = vec![0u32; conv.packed_length() as usize / 4];
+        conv.pack(&Constants { filter, bias: &[], factor: &|_| 0.01 }, cast_slice_mut(&mut packed));
+        let mut scratch = vec![0; conv.scratch_length() as usize];
+
+        conv.covered = 0x5555_5556;
+        conv.band.window.rows.output = 5;
+        let workers = Workers { cpu: Cpu::PORTABLE, threads: &OneThread };
+        conv.run(workers, cast_slice(&packed), (&[0; 480], 0.0), &mut [0; 80], &mut scratch);
     }
 }
