@@ -5,6 +5,7 @@ use bytemuck::cast;
 use super::dot;
 use crate::fast::layout::Layout;
 use crate::fast::load;
+use crate::fast::shuffle::zip;
 use crate::fast::simd::{
     DEPTHWISE_PIXELS, Decoding, Encoding, Factors, GENERAL, LANES, LOOKUP, Multipliers, SIGNED, Simd, Sums, WIDE,
 };
@@ -118,14 +119,6 @@ impl<const DOT: usize> Simd for Neon<DOT> {
             vmaxvq_u32(vorrq_u32(vorrq_u32(a, b), vorrq_u32(c, d))) != 0
         }
 
-        fn zip<const WIDTH: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] {
-            match WIDTH {
-                1 => cast([vzip1q_u8(cast(a), cast(b)), vzip2q_u8(cast(a), cast(b))]),
-                2 => cast([vzip1q_u16(cast(a), cast(b)), vzip2q_u16(cast(a), cast(b))]),
-                _ => cast([vzip1q_u32(cast(a), cast(b)), vzip2q_u32(cast(a), cast(b))]),
-            }
-        }
-
         fn floats(values: [f32; LANES]) -> Floats { cast(values) }
         fn float_lanes(values: Floats) -> [f32; LANES] { cast(values) }
         fn add_floats(a: Floats, b: Floats) -> Floats { quarters!(vaddq_f32(a, b)) }
@@ -195,8 +188,8 @@ impl<const DOT: usize> Simd for Neon<DOT> {
         }
 
         fn interleave<const V: usize>(taps: [[[u8; LANES]; V]; 4]) -> [Ints; V] {
-            let (low, high) = (self.zip::<1>(taps[0][0], taps[1][0]), self.zip::<1>(taps[2][0], taps[3][0]));
-            [cast([self.zip::<2>(low[0], high[0]), self.zip::<2>(low[1], high[1])]); V]
+            let (low, high) = (zip::<1>(taps[0][0], taps[1][0]), zip::<1>(taps[2][0], taps[3][0]));
+            [cast([zip::<2>(low[0], high[0]), zip::<2>(low[1], high[1])]); V]
         }
 
         fn sum_bytes(values: &[u8], count: usize) -> i32 {

@@ -132,15 +132,6 @@ impl Layout {
         }
     }
 
-    /// Where, among that tile's weights for two taps, that of `tap` (0 or 1) and `channel` goes.
-    pub(crate) const fn depthwise_slot(&self, tap: usize, channel: usize) -> usize {
-        if self.interleaves_taps {
-            2 * self.depthwise_lane(channel) + tap
-        } else {
-            tap * self.depthwise_width + channel
-        }
-    }
-
     /// The lane of a strip's sums that its byte `position` is in. Interleaving works within each 128 bits.
     pub(crate) const fn strip_lane(&self, position: usize) -> usize {
         position % 16 / 4 * (self.register / 4) + position / 16 * 4 + position % 4

@@ -19,6 +19,7 @@ mod portable;
 pub mod real;
 pub mod reduce;
 pub mod resize;
+pub(crate) mod shuffle;
 pub(crate) mod simd;
 pub mod softmax;
 

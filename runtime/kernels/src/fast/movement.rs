@@ -1,6 +1,6 @@
 //! Strided copies of short rows, and transpositions.
 
-use super::simd::Simd;
+use super::shuffle;
 use crate::reference::movement;
 use crate::{Cpu, MAX_RANK, Walk};
 
@@ -20,11 +20,14 @@ pub fn copy(cpu: Cpu, walk: &Walk, width: usize, input: &[u8], output: &mut [u8]
     let across =
         (1..MAX_RANK).find(|&axis| walk.strides[axis][0] == 1 && is_forward(axis, 1) && walk.sizes[axis] >= side);
     match across.filter(|_| walk.strides[0][1] == 1 && is_forward(0, 0) && walk.sizes[0] >= side && width <= 4) {
-        Some(axis) => dispatch!(cpu, |simd| match width {
-            1 => transpose::<_, 1, 16>(simd, walk, axis, input, output),
-            2 => transpose::<_, 2, 8>(simd, walk, axis, input, output),
-            _ => transpose::<_, 4, 4>(simd, walk, axis, input, output),
-        }),
+        Some(axis) => vectorized!(
+            cpu,
+            match width {
+                1 => transpose::<1, 16>(walk, axis, input, output),
+                2 => transpose::<2, 8>(walk, axis, input, output),
+                _ => transpose::<4, 4>(walk, axis, input, output),
+            }
+        ),
         None => movement::copy(walk, width, input, output),
     }
 }
@@ -60,13 +63,7 @@ fn short_rows<const BLOCK: usize>(walk: &Walk, width: usize, input: &[u8], outpu
 /// The input lies side by side along `axis`, and the output along the innermost one. Squares of `SIDE` are turned over in
 /// registers, and the last in each direction steps back to be whole.
 #[inline(always)]
-fn transpose<S: Simd, const WIDTH: usize, const SIDE: usize>(
-    simd: S,
-    walk: &Walk,
-    axis: usize,
-    input: &[u8],
-    output: &mut [u8],
-) {
+fn transpose<const WIDTH: usize, const SIDE: usize>(walk: &Walk, axis: usize, input: &[u8], output: &mut [u8]) {
     let (from_pitch, to_pitch) = (walk.strides[0][0] as usize * WIDTH, walk.strides[axis][1] as usize * WIDTH);
     let starts = |axis: usize| {
         let size = walk.sizes[axis] as usize;
@@ -79,13 +76,7 @@ fn transpose<S: Simd, const WIDTH: usize, const SIDE: usize>(
                 for (index, line) in square.iter_mut().enumerate() {
                     line.copy_from_slice(&input[index * from_pitch..][..16]);
                 }
-                for _ in 0..SIDE.ilog2() {
-                    let before = square;
-                    unrolled!(index < SIDE / 2 => {
-                        [square[2 * index], square[2 * index + 1]] =
-                            simd.zip::<WIDTH>(before[index], before[index + SIDE / 2])
-                    });
-                }
+                let square = shuffle::transpose::<WIDTH, SIDE>(square);
                 let output = &mut output[(to + row) * WIDTH + column * to_pitch..];
                 for (index, line) in square.iter().enumerate() {
                     output[index * to_pitch..][..16].copy_from_slice(line);

@@ -92,10 +92,6 @@ impl<const NEON: bool> Simd for Portable<NEON> {
         from_fn(|lane| crate::reference::arithmetic::Bounds { min: min[lane], max: max[lane] }.clamp(values[lane]))
     }
 
-    fn zip<const WIDTH: usize>(self, a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] {
-        bytemuck::cast(from_fn::<_, 32, _>(|at| [&a, &b][at / WIDTH % 2][at / (2 * WIDTH) * WIDTH + at % WIDTH]))
-    }
-
     fn floats(self, values: [f32; LANES]) -> Self::Floats {
         values
     }

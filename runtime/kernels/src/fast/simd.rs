@@ -37,6 +37,7 @@ impl Multipliers {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn set(&mut self, lane: usize, multiplier: Multiplier) {
         self.mantissas[lane] = multiplier.mantissa;
         self.left_shifts[lane] = multiplier.left_shift() as i32;
@@ -46,7 +47,9 @@ impl Multipliers {
 
     /// The cheapest way to rescale by all of them. `is_small` says that values stay below 2^30 in magnitude.
     pub(crate) fn mode(&self, encoding: Encoding, is_small: bool) -> u8 {
-        let all_within = |most| self.right_shifts.iter().all(|shift| (1..=most).contains(shift));
+        // A shift of 0 wraps around to the largest number.
+        let largest = self.right_shifts.iter().fold(0, |largest, &shift| (shift as u32).wrapping_sub(1).max(largest));
+        let all_within = |most| largest < most;
         if (encoding.min, encoding.max) == (0, 255) && all_within(31) {
             RECTIFIED
         } else if is_small && all_within(29) {
@@ -212,9 +215,6 @@ pub(crate) trait Simd: Copy + Sync {
     fn store_floats(self, values: Self::Floats, output: &mut [u8]) {
         store_floats(self.float_lanes(values), output);
     }
-
-    /// Interleaves the elements, of `WIDTH` bytes, of the first halves and of the second halves.
-    fn zip<const WIDTH: usize>(self, a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2];
 
     /// Readies `multipliers` for [`Simd::rescale`] with the same `MODE`.
     fn prepare<const MODE: u8>(self, multipliers: &Multipliers) -> Self::Rescale;

@@ -4,7 +4,7 @@ use core::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{ODD, Rescale, align_stack, products_method, zip};
+use super::{ODD, Rescale, align_stack, products_method};
 use crate::fast::layout::Layout;
 use crate::fast::load;
 use crate::fast::simd::{
@@ -160,7 +160,6 @@ impl<const VNNI: bool> Simd for Ymm<VNNI> {
         fn shift_right(values: Ints, bits: u32) -> Ints {
             halves!(_mm256_srav_epi32(values, [_mm256_set1_epi32(bits as i32); 2]))
         }
-        fn zip<const WIDTH: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] { zip::<WIDTH>(a, b) }
 
         fn any_below(values: Ints, limits: Ints) -> bool {
             let [low, high] = halves!(_mm256_cmpgt_epi32(limits, values));

@@ -4,7 +4,7 @@ use core::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{ODD, Rescale, align_stack, products_method, zip};
+use super::{ODD, Rescale, align_stack, products_method};
 use crate::fast::layout::Layout;
 use crate::fast::simd::{
     DEPTHWISE_PIXELS, Decoding, Encoding, Factors, GENERAL, LANES, LOOKUP, Multipliers, RECTIFIED, SIGNED, Simd, Sums,
@@ -146,7 +146,6 @@ impl Simd for Avx512 {
             _mm512_srav_epi32(values, _mm512_set1_epi32(bits as i32))
         }
         fn any_below(values: __m512i, limits: __m512i) -> bool { _mm512_cmplt_epi32_mask(values, limits) != 0 }
-        fn zip<const WIDTH: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] { zip::<WIDTH>(a, b) }
 
         fn floats(values: [f32; LANES]) -> __m512 { cast(values) }
         fn float_lanes(values: __m512) -> [f32; LANES] { cast(values) }

@@ -8,7 +8,6 @@ use core::arch::x86_64::*;
 
 pub(crate) use avx2::Ymm;
 pub(crate) use avx512::Avx512;
-use bytemuck::cast;
 pub(crate) use sse::Sse;
 
 use crate::fast::simd::{FETCHED, Factors, Sums};
@@ -33,20 +32,6 @@ fn align_stack<Register>() {
 
 /// The shuffle that copies each odd lane over the even one before it.
 const ODD: i32 = 0b11_11_01_01;
-
-/// [`Simd::zip`](crate::fast::simd::Simd::zip).
-#[inline(always)]
-fn zip<const WIDTH: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] {
-    let (a, b) = (cast(a), cast(b));
-    // SAFETY: every x86-64 CPU has SSE2.
-    cast(unsafe {
-        match WIDTH {
-            1 => [_mm_unpacklo_epi8(a, b), _mm_unpackhi_epi8(a, b)],
-            2 => [_mm_unpacklo_epi16(a, b), _mm_unpackhi_epi16(a, b)],
-            _ => [_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b)],
-        }
-    })
-}
 
 /// The loop of a matrix tile whose steps take four bytes of each pixel and of each channel. A vector is `N` registers.
 ///

@@ -4,8 +4,9 @@ use core::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{ODD, products_method, zip};
+use super::{ODD, products_method};
 use crate::fast::layout::Layout;
+use crate::fast::shuffle::zip;
 use crate::fast::simd::{
     DEPTHWISE_PIXELS, Decoding, Encoding, Factors, GENERAL, LANES, LOOKUP, Multipliers, Simd, Sums, WIDE,
 };
@@ -99,7 +100,6 @@ impl Simd for Sse {
         fn shift_right(values: Ints, bits: u32) -> Ints {
             quarters!(_mm_sra_epi32(values, [_mm_cvtsi32_si128(bits as i32); 4]))
         }
-        fn zip<const WIDTH: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2] { zip::<WIDTH>(a, b) }
 
         fn any_below(values: Ints, limits: Ints) -> bool {
             let [a, b, c, d] = quarters!(_mm_cmpgt_epi32(limits, values));

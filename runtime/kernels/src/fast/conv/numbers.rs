@@ -87,7 +87,7 @@ impl Numbers {
         let could_gain = self.kind() == Kind::Bytes && layout.bytes.is_some() && !layout.has_dots;
         // A tap that is missing gets the zero point for its weight.
         let Decoding { flip: lowest, offset } = self.weights();
-        Self { needs_dots: u8::from(!could_gain || offset == 0 || weights.contains(&lowest)), ..self }
+        Self { needs_dots: u8::from(!could_gain || offset == 0 || contains(weights, lowest)), ..self }
     }
 
     pub(super) fn kind(&self) -> Kind {
@@ -141,4 +141,11 @@ impl Numbers {
             _ => 0,
         }
     }
+}
+
+/// `bytes.contains(&wanted)` in a form that the compiler vectorizes, which it cannot do to a loop that may end anywhere.
+fn contains(bytes: &[u8], wanted: u8) -> bool {
+    let (blocks, rest) = bytes.as_chunks::<256>();
+    let smallest_difference = |block: &[u8; 256]| block.iter().fold(u8::MAX, |least, byte| least.min(byte ^ wanted));
+    blocks.iter().any(|block| smallest_difference(block) == 0) || rest.contains(&wanted)
 }
