@@ -42,7 +42,7 @@ pub use operator_set::{Operator, OperatorSet, Types};
 #[cfg(feature = "steps")]
 pub use plan::steps;
 pub use plan::{Deputy, Endpoint, Host, Monitor, Plan, Step};
-pub use planner::{Lowered, Planner, Sizes};
+pub use planner::{Lowered, Planner, SharedState, Sizes, StateName};
 pub use settings::Settings;
 pub use shape::Shape;
 pub use target::{ALIGNMENT, Target};

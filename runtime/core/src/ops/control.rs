@@ -166,7 +166,7 @@ pub(super) const CALL_ONCE: Implementation = implementation!(|node| {
     ensure(node.operator.inputs.is_empty(), Problem::Invalid("CALL_ONCE takes no inputs"))?;
     let number = node.operator.options::<options::CallOnce>()?.subgraph;
     ensure(!node.callee(number)?.is_repeating, Problem::Unsupported("a CALL_ONCE of a subgraph that has been called"))?;
-    let done = node.private_state(1)?;
+    let done = node.initialized_flag(number)?;
     let past_subgraph = emit_jump(node, REFERENCE, &[done])?;
     call(node, number, core::iter::empty(), 0)?;
     // Only now, so that an invocation that is stopped half-way leaves it to the next.

@@ -90,7 +90,7 @@ impl<'g, 'a> Graph<'g, 'a> {
         writer: Option<Writer<'g>>,
         listener: Listener<'g>,
     ) -> Self {
-        tensors.subgraphs.iter_mut().for_each(|entry| (entry.entries, entry.exits) = (0, 0));
+        tensors.subgraphs.iter_mut().for_each(|entry| (entry.entries, entry.open_calls) = (0, 0));
         let workspace_length = tensors.activations_end;
         Self {
             model,
@@ -244,6 +244,7 @@ impl<'g, 'a> Graph<'g, 'a> {
         let (base, outer) = (entry.base, (self.is_shared, self.is_repeating));
         (self.is_shared, self.is_repeating) = (is_shared, entry.entries > 0);
         entry.entries += 1;
+        entry.open_calls += 1;
         self.nesting += 1;
         let mut index = 0;
         while index < subgraph.operator_count() {
@@ -260,7 +261,7 @@ impl<'g, 'a> Graph<'g, 'a> {
             index += 1;
         }
         self.nesting -= 1;
-        self.tensors.subgraphs[number as usize].exits += 1;
+        self.tensors.subgraphs[number as usize].open_calls -= 1;
         (self.is_shared, self.is_repeating) = outer;
         Ok(())
     }

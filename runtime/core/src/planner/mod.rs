@@ -10,6 +10,7 @@ mod graph;
 mod memory;
 mod node;
 mod passes;
+mod shared_state;
 mod tensors;
 mod value;
 mod writer;
@@ -18,6 +19,7 @@ use edgerun_model::{Model, OpCode};
 
 use graph::{Graph, Listener};
 pub(crate) use node::{Callee, Node};
+pub use shared_state::{SharedState, StateName};
 use tensors::{Counts, Home, Tensors};
 pub(crate) use value::{Ints, Value};
 pub(crate) use writer::Sources;

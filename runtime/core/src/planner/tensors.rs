@@ -76,11 +76,14 @@ pub(super) struct Variable {
 pub(super) struct SubgraphEntry {
     /// The slot of its first tensor.
     pub(super) base: u32,
-    /// How often this pass has entered it, and how often left it.
+    /// How often this pass has entered it.
     pub(super) entries: u32,
-    pub(super) exits: u32,
+    /// How many of those calls have not returned.
+    pub(super) open_calls: u16,
     /// The operators that call it, once they have been counted.
-    pub(super) callers: u32,
+    pub(super) callers: u16,
+    /// Where in the workspace the one-byte flag of its CALL_ONCE ends, or 0 if it has none.
+    pub(super) flag_end: u32,
 }
 
 /// The counts that the scratch's size follows from.

@@ -29,7 +29,7 @@ impl<'a> Node<'_, '_, 'a> {
             self.count_callers()?;
         }
         let entry = self.graph.tensors.subgraphs[number as usize];
-        ensure(entry.entries == entry.exits, Problem::Invalid("a subgraph calls itself, directly or through others"))?;
+        ensure(entry.open_calls == 0, Problem::Invalid("a subgraph calls itself, directly or through others"))?;
         let is_shared = self.graph.is_shared || entry.callers > 1;
         Ok(Callee { number, subgraph, base: entry.base, is_shared, is_repeating: entry.entries > 0 })
     }

@@ -22,6 +22,13 @@ impl Node<'_, '_, '_> {
         Operand::new(Space::Workspace, self.graph.tensors.tensor_state_length + offset, length)
     }
 
+    /// The byte that tells whether CALL_ONCE has run `subgraph`.
+    pub(crate) fn initialized_flag(&mut self, subgraph: u32) -> Result<Operand> {
+        let flag = self.private_state(1)?;
+        self.graph.tensors.subgraphs[subgraph as usize].flag_end = flag.range().end as u32;
+        Ok(flag)
+    }
+
     /// Makes output 0 a handle to the variable that this VAR_HANDLE names. Equal names mean one variable, in any subgraph.
     pub(crate) fn output_handle(&mut self) -> Result<()> {
         if !self.is_inferring() {
