@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use edgerun_test_support::TensorType::{Bool, Float32};
-use edgerun_test_support::{Builtin, Field, ModelBuilder, detector};
+use edgerun_test_support::{Builtin, Field, ModelBuilder, detector, variables};
 
 /// `examples/rust/cube.tflite`.
 fn cube() -> Vec<u8> {
@@ -50,9 +50,10 @@ fn main() -> std::io::Result<()> {
     let file = match std::env::args().nth(1).as_deref() {
         Some("cube") => cube(),
         Some("signatures") => signatures(),
+        Some("variables") => variables::model(),
         Some("detector") => detector::model(false),
         Some("detector-edgetpu") => detector::model(true),
-        _ => return Err(std::io::Error::other("name cube, signatures, detector or detector-edgetpu")),
+        _ => return Err(std::io::Error::other("name cube, signatures, variables, detector or detector-edgetpu")),
     };
     std::io::stdout().write_all(&file)
 }

@@ -6,6 +6,7 @@ pub mod coral;
 mod data;
 pub mod detector;
 mod generated;
+pub mod variables;
 
 pub use builder::{Field, ModelBuilder, flatbuffer};
 pub use data::{Case, CorpusModel, corpus, needed, npy_data, published, sample, shared, stand_ins};
