@@ -23,6 +23,7 @@ mod program;
 mod runner;
 mod session;
 mod shapes;
+mod state;
 mod stopwatch;
 mod tensor;
 mod views;

@@ -3,6 +3,7 @@ use edgerun_core::{OpCode, OperatorError, Plan, Planner, Problem, Settings, Size
 use crate::buffer::Buffer;
 use crate::driver::Driver;
 use crate::options::{Customs, Setup};
+use crate::state::NamedState;
 use crate::{Device, Error, Model, Options, Placement, TensorInfo, Unsupported, shapes};
 
 /// A planned model: the part of a session that never changes, and that its forks share.
@@ -20,6 +21,7 @@ pub(crate) struct Program {
     pub(crate) inputs: Vec<TensorInfo>,
     pub(crate) outputs: Vec<TensorInfo>,
     pub(crate) placement: Vec<Placement>,
+    pub(crate) shared_state: Vec<NamedState>,
 }
 
 impl Program {
@@ -99,6 +101,7 @@ impl Program {
             inputs,
             outputs,
             placement,
+            shared_state: NamedState::list(&planner),
         })
     }
 

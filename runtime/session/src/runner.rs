@@ -55,6 +55,7 @@ impl Runner {
             return Err(Error::StateCannotMove { from: other.device(), to: self.device() });
         }
         // The state has the same layout in every plan of a model.
+        debug_assert_eq!(self.program.shared_state, other.program.shared_state);
         self.workspace[..state].copy_from_slice(&other.workspace[..state]);
         for (index, input) in other.inputs().enumerate() {
             self.input_mut(index)?.copy_from_slice(input);

@@ -1,0 +1,37 @@
+//! A model's state by name, which lets it pass between plans that lay it out differently.
+
+use std::ops::Range;
+
+use edgerun_core::{Planner, SharedState, StateName};
+
+/// An owned [`StateName`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Name {
+    Variable { container: Box<[u8]>, name: Box<[u8]> },
+    Initialized { subgraph: u32 },
+}
+
+/// An owned [`SharedState`]: a resource variable or the flag of a CALL_ONCE, and its bytes in a workspace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct NamedState {
+    pub(crate) name: Name,
+    pub(crate) range: Range<usize>,
+}
+
+impl NamedState {
+    /// All that the plan of `planner` has.
+    pub(crate) fn list(planner: &Planner) -> Vec<Self> {
+        let mut list = Vec::new();
+        planner.shared_state(&mut |SharedState { name, range, .. }| {
+            let name = match name {
+                StateName::Variable { container, name } => {
+                    Name::Variable { container: container.into(), name: name.into() }
+                }
+                StateName::Initialized { subgraph } => Name::Initialized { subgraph },
+                other => unreachable!("{other:?} has no owned form"),
+            };
+            list.push(Self { name, range });
+        });
+        list
+    }
+}
