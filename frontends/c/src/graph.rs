@@ -19,14 +19,22 @@ pub struct Graph {
     pub outputs: Vec<c_int>,
     /// Those that have been asked for, by their numbers.
     tensors: Mutex<BTreeMap<c_int, Arc<Tensor>>>,
-    /// None until the tensors are allocated, and again after a resize.
-    session: Mutex<Option<Session>>,
+    stage: Mutex<Stage>,
     /// The process that made it. A child of `fork` has neither its threads nor its device.
     owner: u32,
     /// The fallback that was last reported.
     told: Mutex<Option<String>>,
     /// Ends the invocation that is under way, if cancellation is enabled.
     interrupt: Option<Mutex<Interrupt>>,
+}
+
+/// How far a graph is in its life cycle.
+#[derive(Default)]
+struct Stage {
+    /// None until the tensors are first allocated.
+    session: Option<Session>,
+    /// Whether the session and the tensors have the same shapes. Resizing an input ends that.
+    is_allocated: bool,
 }
 
 impl Graph {
@@ -39,8 +47,6 @@ impl Graph {
     ) -> Result<Self, Fault> {
         let graph = edgerun_model::Model::parse(model.bytes())?.subgraph(subgraph)?;
         let [inputs, outputs] = [graph.inputs, graph.outputs].map(|list| list.iter().map(u32::cast_signed).collect());
-        let (tensors, session, told, interrupt) =
-            (Mutex::default(), Mutex::default(), Mutex::default(), is_cancellable.then(Mutex::default));
         Ok(Self {
             model,
             options,
@@ -48,11 +54,11 @@ impl Graph {
             reporter,
             inputs,
             outputs,
-            tensors,
-            session,
+            tensors: Mutex::default(),
+            stage: Mutex::default(),
             owner: std::process::id(),
-            told,
-            interrupt,
+            told: Mutex::default(),
+            interrupt: is_cancellable.then(Mutex::default),
         })
     }
 
@@ -90,46 +96,70 @@ impl Graph {
         if sizes.iter().any(|&size| size < 1) {
             return Err(format!("an input cannot have the shape {sizes:?}").into());
         }
-        let (mut session, tensor) = (lock(&self.session), self.tensor(number)?);
+        let mut stage = lock(&self.stage);
+        let tensor = self.tensor(number)?;
         if tensor.shape() != sizes {
-            *session = None;
+            stage.is_allocated = false;
             tensor.reshape(sizes, false)?;
         }
         Ok(())
     }
 
     pub fn allocate(&self) -> Result<(), Fault> {
-        let mut slot = lock(&self.session);
-        if slot.is_some() {
+        let mut stage = lock(&self.stage);
+        if stage.is_allocated {
             return Ok(());
         }
-        let mut options = self.options.clone();
-        for (position, &number) in self.inputs.iter().enumerate() {
-            let sizes = Vec::from_iter(self.tensor(number)?.shape().into_iter().map(|size| size as usize));
-            if !sizes.contains(&0) {
-                options = options.input_shape(position, &sizes);
-            }
-        }
-        let session = Session::with_options(&self.model, &options)?;
+        let session = self.fit_to_inputs(&mut stage.session)?;
         let described = session.inputs().iter().zip(&self.inputs).chain(session.outputs().iter().zip(&self.outputs));
         for (TensorInfo { shape, .. }, &number) in described {
             self.tensor(number)?.reshape(&Vec::from_iter(shape.iter().map(|&size| size as c_int)), true)?;
         }
-        let news = self.news(slot.insert(session));
-        drop(slot);
+        let news = self.news(session);
+        stage.is_allocated = true;
+        drop(stage);
         news.iter().for_each(|news| self.reporter.say(news));
         Ok(())
     }
 
-    /// Tensors have buffers of their own, since C keeps their addresses, and a twin's outputs lie elsewhere than the stick's.
-    pub fn invoke(&self) -> Result<(), Fault> {
-        let mut slot = lock(&self.session);
-        let session = slot.as_mut().ok_or("the tensors must be allocated first")?;
+    /// Resizes the session to the shapes of the input tensors, or makes it if there is none.
+    fn fit_to_inputs<'s>(&self, session: &'s mut Option<Session>) -> Result<&'s Session, Fault> {
+        let mut shapes = Vec::new();
+        for &number in &self.inputs {
+            shapes.push(Vec::from_iter(self.tensor(number)?.shape().into_iter().map(|size| size as usize)));
+        }
+        // An input with a size of 0 has not been resized, and the model's own shape for it is refused by name.
+        let chosen = shapes.iter().map(Vec::as_slice).enumerate().filter(|(_, shape)| !shape.contains(&0));
+        match session {
+            Some(session) => {
+                self.check_process(session)?;
+                session.resize(&Vec::from_iter(chosen))?;
+                Ok(session)
+            }
+            None => {
+                let options = chosen
+                    .fold(self.options.clone(), |options, (position, shape)| options.input_shape(position, shape));
+                Ok(session.insert(Session::with_options(&self.model, &options)?))
+            }
+        }
+    }
+
+    fn check_process(&self, session: &Session) -> Result<(), Fault> {
         if (session.threads() > 1 || !session.device().is_cpu()) && self.owner != std::process::id() {
             return Err(
                 "the interpreter's threads and device stayed in the parent process; make it after the fork".into()
             );
         }
+        Ok(())
+    }
+
+    /// Tensors have buffers of their own, since C keeps their addresses, and a twin's outputs lie elsewhere than the stick's.
+    pub fn invoke(&self) -> Result<(), Fault> {
+        let mut stage = lock(&self.stage);
+        let Stage { session: Some(session), is_allocated: true } = &mut *stage else {
+            return Err("the tensors must be allocated first".into());
+        };
+        self.check_process(session)?;
         for (position, &number) in self.inputs.iter().enumerate() {
             self.tensor(number)?.copy_to(session.input_bytes_mut(position)?)?;
         }
@@ -145,7 +175,7 @@ impl Graph {
             self.tensor(number)?.copy_from(session.output_bytes(position)?)?;
         }
         let news = self.news(session);
-        drop(slot);
+        drop(stage);
         news.iter().for_each(|news| self.reporter.say(news));
         Ok(())
     }
@@ -156,7 +186,9 @@ impl Graph {
     }
 
     pub fn reset(&self) {
-        lock(&self.session).iter_mut().for_each(|session| session.reset());
+        if let Some(session) = &mut lock(&self.stage).session {
+            session.reset();
+        }
     }
 
     /// A change of device, which must never pass in silence.
@@ -174,7 +206,7 @@ impl Drop for Graph {
     fn drop(&mut self) {
         if self.owner != std::process::id() {
             // It would wait for threads that this process lacks, and put the parent's stick to sleep.
-            std::mem::forget(lock(&self.session).take());
+            std::mem::forget(lock(&self.stage).session.take());
         }
         lock(&self.tensors).values().for_each(|tensor| tensor.retire());
     }

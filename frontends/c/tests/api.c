@@ -1,4 +1,4 @@
-/* api SAMPLE_FOLDER MODEL_WITH_SIGNATURES: the interface, used rightly and wrongly. */
+/* api SAMPLE_FOLDER MODEL_WITH_SIGNATURES MODEL_WITH_VARIABLES: the interface, used rightly and wrongly. */
 
 #include <edgetpu_c.h>
 #include <pthread.h>
@@ -101,6 +101,27 @@ static void signatures_run_by_name_and_can_be_cancelled(const char *path) {
   TfLiteSignatureRunnerDelete(add);
 }
 
+/* Runs a signature of test-support/variables.tflite on `length` ones, and returns the first value of its output. */
+static float run_on_ones(TfLiteInterpreter *interpreter, const char *key, int length) {
+  TfLiteSignatureRunner *runner = TfLiteInterpreterGetSignatureRunner(interpreter, key);
+  CHECK(!TfLiteSignatureRunnerResizeInputTensor(runner, "x", &length, 1) && !TfLiteSignatureRunnerAllocateTensors(runner));
+  for (int index = 0; index < length; index++) TfLiteSignatureRunnerGetInputTensor(runner, "x")->data.f[index] = 1;
+  CHECK(TfLiteSignatureRunnerInvoke(runner) == kTfLiteOk);
+  float first = TfLiteSignatureRunnerGetOutputTensor(runner, "y")->data.f[0];
+  TfLiteSignatureRunnerDelete(runner);
+  return first;
+}
+
+static void a_variable_outlasts_resizes(const char *path) {
+  TfLiteInterpreter *interpreter = load(path);
+  CHECK(run_on_ones(interpreter, "add", 2) == 102);
+  CHECK(run_on_ones(interpreter, "add", 3) == 105);
+  CHECK(TfLiteInterpreterResizeInputTensor(interpreter, 0, (int[]){2, 2}, 2) == kTfLiteOk);
+  CHECK(TfLiteInterpreterAllocateTensors(interpreter) != kTfLiteOk && TfLiteInterpreterInvoke(interpreter) == kTfLiteError);
+  CHECK(run_on_ones(interpreter, "add", 2) == 107);
+  TfLiteInterpreterDelete(interpreter);
+}
+
 static void bad_models_and_delegates_are_refused(const char *path) {
   CHECK(!TfLiteModelCreate(NULL, 100) && !TfLiteModelCreateFromFile(NULL) && !TfLiteInterpreterCreate(NULL, NULL));
   CHECK(!TfLiteModelCreateWithErrorReporter(input, PIXELS, remember, said) && strstr(said, "not a TensorFlow Lite model"));
@@ -124,12 +145,13 @@ static void bad_models_and_delegates_are_refused(const char *path) {
 }
 
 int main(int count, char **arguments) {
-  CHECK(count == 3);
+  CHECK(count == 4);
   read_end(in_folder(arguments[1], "input.npy"), input[0], PIXELS);
   read_end(in_folder(arguments[1], "expected.npy"), expected, CLASSES);
   memcpy(input[1], input[0], PIXELS);
   the_sample_gives_its_golden_alone_and_in_a_batch(in_folder(arguments[1], "model.tflite"));
   signatures_run_by_name_and_can_be_cancelled(arguments[2]);
+  a_variable_outlasts_resizes(arguments[3]);
   bad_models_and_delegates_are_refused(in_folder(arguments[1], "model.tflite"));
   puts("the C interface passed");
   return 0;

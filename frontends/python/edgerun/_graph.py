@@ -39,13 +39,23 @@ class Settings:
     keeps_all_tensors: bool = False
 
 
+def fits(shape: list[int], signature: list[int]) -> bool:
+    """Whether `shape` differs from `signature` only where that has -1."""
+    return len(shape) == len(signature) and all(free in (-1, size) for free, size in zip(signature, shape))
+
+
 class Graph:
     def __init__(self, model: _native.Model, subgraph: int, settings: Settings) -> None:
-        self.model, self.subgraph, self.settings = model, subgraph, settings
+        self.model = model
+        self.subgraph = subgraph
+        self.settings = settings
         self.tensors = model.tensors(subgraph)
         self.inputs, self.outputs = model.inputs_and_outputs(subgraph)
         self.shapes = [tensor.shape for tensor in self.tensors]
+        self.dtypes: dict[int, np.dtype[Any]] = {}
         self.session: _native.Session | None = None
+        # Whether the session and the tensors have the same shapes. Resizing an input ends that.
+        self.is_allocated = False
         self.buffers: dict[int, bytearray] = {}
         self.results = self.outputs
         self.views: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
@@ -57,8 +67,10 @@ class Graph:
         return int(index)
 
     def dtype(self, index: int) -> np.dtype[Any]:
-        name = self.tensors[index].dtype
-        return np.dtype(SPECIAL_TYPES.get(name, name))
+        if index not in self.dtypes:
+            name = self.tensors[index].dtype
+            self.dtypes[index] = np.dtype(SPECIAL_TYPES.get(name, name))
+        return self.dtypes[index]
 
     def details(self, index: int) -> dict[str, Any]:
         tensor, shape = self.tensors[self.number(index)], self.shapes[index]
@@ -83,19 +95,33 @@ class Graph:
         self.require_no_views()
         if index not in self.inputs:
             raise RuntimeError(f"tensor {index} cannot be resized: the inputs are {self.inputs}")
+        if shape == self.shapes[index]:
+            return
         allowed = self.tensors[index].shape_signature or self.shapes[index]
-        fits = len(shape) == len(allowed) and all(free in (-1, size) for free, size in zip(allowed, shape))
-        if shape != self.shapes[index]:
-            if min(shape, default=1) < 1 or (is_strict and not fits):
-                raise RuntimeError(f"tensor {index} has the shape {allowed}, and cannot be resized to {shape}")
-            self.shapes[index], self.session = shape, None
-            self.buffers.pop(index, None)
+        if min(shape, default=1) < 1 or (is_strict and not fits(shape, allowed)):
+            raise RuntimeError(f"tensor {index} has the shape {allowed}, and cannot be resized to {shape}")
+        self.shapes[index] = shape
+        self.buffers.pop(index, None)
+        self.is_allocated = False
 
     def allocate(self) -> None:
         self.require_no_views()
-        if self.session is not None:
+        if self.is_allocated:
             return
-        model, settings = self.model, self.settings
+        if self.session is None or self.session.is_forked():
+            self.session = self.open_session()
+        else:
+            self.session.resize([self.shapes[index] for index in self.inputs])
+        for index, (shape, length) in zip(self.inputs + self.results, self.session.sizes()):
+            self.shapes[index] = shape
+            if index not in self.buffers or len(self.buffers[index]) != length:
+                self.buffers[index] = bytearray(length)
+        self.is_allocated = True
+        self.tell_of_fallback(self.session)
+
+    def open_session(self) -> _native.Session:
+        model = self.model
+        settings = self.settings
         if settings.keeps_all_tensors:
             computed = [index for _, _, outputs in model.operators(self.subgraph) for index in outputs]
             self.results = [
@@ -103,22 +129,12 @@ class Graph:
             ]
             model = model.with_outputs(self.results)
         shapes = [[max(size, 0) for size in self.shapes[index]] for index in self.inputs]
-        session = _native.Session(
-            model, shapes, list(settings.devices), settings.stick, settings.twin, settings.threads
-        )
-        for index, shape in zip(self.results, session.output_shapes()):
-            self.shapes[index] = shape
-        for index in self.inputs + self.results:
-            length = math.prod(self.shapes[index]) * self.dtype(index).itemsize
-            if index not in self.buffers or len(self.buffers[index]) != length:
-                self.buffers[index] = bytearray(length)
-        self.session = session
-        self.tell_of_fallback(session)
+        return _native.Session(model, shapes, list(settings.devices), settings.stick, settings.twin, settings.threads)
 
     def invoke(self) -> None:
         self.require_no_views()
         session = self.session
-        if session is None:
+        if session is None or not self.is_allocated:
             raise RuntimeError("the model is not ready: call allocate_tensors() first")
         for index, content in zip(self.results, session.invoke([self.buffers[index] for index in self.inputs])):
             self.buffers[index][:] = content
@@ -136,7 +152,7 @@ class Graph:
         index = self.number(index)
         data = self.buffers[index] if index in self.buffers else self.model.constant(self.subgraph, index)
         if not data and index not in self.buffers:
-            if self.session is None:
+            if not self.is_allocated:
                 raise ValueError(f"tensor {index} has no data: call allocate_tensors() first")
             raise ValueError(
                 f"tensor {index} has no data: experimental_preserve_all_tensors=True shows what operators compute, "

@@ -31,10 +31,6 @@ pub struct Session {
 }
 
 impl Session {
-    fn is_forked(&self) -> bool {
-        self.owner.is_some_and(|owner| owner != std::process::id())
-    }
-
     /// Waiting with the GIL held would block the thread that has the lock.
     fn lock(&self) -> PyResult<MutexGuard<'_, edgerun::Session>> {
         if self.is_forked() {
@@ -86,8 +82,23 @@ impl Session {
         Ok(Self { session: Some(session.into()), owner })
     }
 
-    fn output_shapes(&self) -> PyResult<Vec<Vec<usize>>> {
-        Ok(self.lock()?.outputs().iter().map(|output| output.shape.clone()).collect())
+    /// Whether its threads or its device stayed in the parent of this process.
+    fn is_forked(&self) -> bool {
+        self.owner.is_some_and(|owner| owner != std::process::id())
+    }
+
+    /// Gives each input its shape.
+    fn resize(&self, python: Python, shapes: Vec<Vec<usize>>) -> PyResult<()> {
+        let session = &mut *self.lock()?;
+        let shapes = Vec::from_iter(shapes.iter().map(Vec::as_slice).enumerate());
+        python.detach(|| session.resize(&shapes)).map_err(runtime_error)
+    }
+
+    /// The shape and the length in bytes of each input, and then of each output.
+    fn sizes(&self) -> PyResult<Vec<(Vec<usize>, usize)>> {
+        let session = self.lock()?;
+        let tensors = session.inputs().iter().chain(session.outputs());
+        Ok(tensors.map(|tensor| (tensor.shape.clone(), tensor.byte_count())).collect())
     }
 
     /// The stable ABI of Python 3.9 has no buffer protocol, so tensors come and go as copies.

@@ -23,6 +23,11 @@ def signatures():
 
 
 @pytest.fixture
+def variables():
+    return ROOT / "test-support/variables.tflite"
+
+
+@pytest.fixture
 def corpus():
     needed((ROOT / "../shared/corpus").is_dir(), "../shared/corpus")
     return ROOT / "../shared/corpus"

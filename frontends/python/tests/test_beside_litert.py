@@ -108,6 +108,14 @@ def test_signature_runners_are_equal(litert, signatures):
     assert_same(litert, use)
 
 
+def test_a_variable_outlasts_resizes(litert, variables):
+    def use(module):
+        add = load(module, variables).get_signature_runner("add")
+        return [add(x=np.ones(length, np.float32)) for length in (2, 3, 2, 1, 3)]
+
+    assert_same(litert, use)
+
+
 IMAGE = np.zeros([1, 64, 64, 3], np.int8)
 MISUSES = {
     "no model": lambda module, path, fresh, ready: module.Interpreter(),

@@ -150,3 +150,29 @@ def test_a_forked_child_is_refused_the_threads_that_it_lacks(sample):
         finally:
             os._exit(code)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_forked_child_that_resizes_gets_threads_of_its_own(signatures):
+    negate = Interpreter(signatures, num_threads=2).get_signature_runner("negate")
+    negate(x=np.float32([1]))
+    child = os.fork()
+    if child == 0:
+        code = 1
+        try:
+            code = int(negate(x=np.float32([1, 2]))["negative"].tolist() != [-1, -2])
+        finally:
+            os._exit(code)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_an_interpreter_works_again_after_a_shape_that_cannot_be_allocated(sample):
+    interpreter = ready(sample / "model.tflite")
+    interpreter.resize_tensor_input(0, [1, 64, 64, 5])
+    for step in (interpreter.allocate_tensors, interpreter.invoke):
+        with pytest.raises(RuntimeError):
+            step()
+    interpreter.resize_tensor_input(0, [1, 64, 64, 3])
+    interpreter.allocate_tensors()
+    run_inference(interpreter, np.load(sample / "input.npy").tobytes())
+    assert (common.output_tensor(interpreter, 0) == np.load(sample / "expected.npy")).all()

@@ -31,6 +31,23 @@
 //! # Ok::<(), edgerun::Error>(())
 //! ```
 //!
+//! # Shapes that change
+//!
+//! `resize` gives the free axes of inputs other sizes. The session keeps its threads, its devices and its state, and caches
+//! the shapes that it had last, so alternating between a few of them costs next to nothing.
+//!
+//! ```
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+//! let mut session = edgerun::Session::new(&edgerun::Model::open("test-support/signatures.tflite")?)?;
+//! for samples in [&[1.0_f32, 2.0, 3.0][..], &[4.0, 5.0]] {
+//!     session.resize(&[("x", &[samples.len()])])?;
+//!     session.set_input(0, samples)?;
+//!     session.invoke()?;
+//!     assert_eq!(session.outputs()[0].shape, [samples.len()]);
+//! }
+//! # Ok::<(), edgerun::Error>(())
+//! ```
+//!
 //! # Threads
 //!
 //! A [`Model`] is cheap to clone, and a [`Session`] is `Send`. Forks share the packed weights, and nothing that changes.
@@ -77,8 +94,8 @@ pub use edgerun_session::driver::Availability;
 pub use edgerun_session::{
     Answer, BadPin, Comparison, Device, DeviceError, Drift, Element, Error, ErrorKind, Health, InputKey, Inspection,
     Interrupt, Ir, Isa, Layer, Limit, LiteRt, Model, Options, Pin, Placement, PortPath, Quantization, Quantized, Share,
-    StageReport, Stick, TensorInfo, TensorType, Tolerance, Trouble, UnknownDevice, UnknownIr, UnknownIsa, Unsupported,
-    Xla,
+    StageReport, Stick, TensorInfo, TensorKey, TensorType, Tolerance, Trouble, UnknownDevice, UnknownIr, UnknownIsa,
+    Unsupported, Xla,
 };
 #[cfg(feature = "tasks")]
 #[doc(inline)]

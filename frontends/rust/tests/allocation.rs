@@ -1,9 +1,11 @@
-//! `invoke` allocates nothing, on any thread. The count is for the whole process, so this runs without the harness.
+//! `invoke`, and `resize` to a recent shape, allocate nothing, on any thread.
+//!
+//! The count is for the whole process, so this runs without the harness.
 
 use std::alloc::System;
 
 use edgerun::{Device, Model, Options, Session};
-use edgerun_test_support::{corpus, generated, sample};
+use edgerun_test_support::{corpus, generated, sample, variables};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, Stats, StatsAlloc};
 
 #[global_allocator]
@@ -26,7 +28,21 @@ fn check(name: &str, model: &Model, inputs: &[Vec<u8>]) {
     }
 }
 
+fn check_resizing() {
+    let model = Model::from_bytes(variables::model()).unwrap();
+    let mut session = Session::with_options(&model, &Options::new().threads(2)).unwrap();
+    session.resize(&[(0, &[5])]).unwrap();
+
+    let running = Region::new(ALLOCATOR);
+    for length in [1, 5, 1, 5] {
+        session.resize(&[("add_x:0", &[length])]).unwrap();
+        session.invoke().unwrap();
+    }
+    assert_eq!(running.change(), Stats::default(), "alternating between two shapes");
+}
+
 fn main() {
+    check_resizing();
     check("the sample", &Model::open(sample("model.tflite")).unwrap(), &[]);
     for model in generated() {
         let inputs = Vec::from_iter(model.steps[0].inputs.iter().map(|input| input.0.clone()));

@@ -62,6 +62,29 @@ pub(crate) fn announce(runner: &Runner, why: &str) -> Arc<str> {
     why.into()
 }
 
+/// Plans a model that is compiled for `driver`, and checks that `options` suit it.
+pub(crate) fn plan_compiled(model: &Model, options: &Options, driver: &dyn Driver) -> Result<Program, Error> {
+    let own = driver.any_device();
+    if let Some(pin) = options.pins.first() {
+        return Err(Error::Pin { pin: pin.clone(), reason: format!("the compiler has placed this model, for {own}") });
+    }
+    let preferences = options.preferences(Some(driver));
+    if let Some(device) = preferences.iter().find(|device| !device.is_cpu() && !driver.serves(device)) {
+        return Err(Error::CompiledForAnother { own, device: device.clone() });
+    }
+    let program = Program::new(model, options, options.setup()?, Some(driver))?;
+    if options.is_strict && driver.serves(&preferences[0]) {
+        let on_cpu = program.placement.iter().enumerate().filter(|(_, placed)| placed.has_work());
+        let refused = Vec::from_iter(
+            on_cpu.flat_map(|(index, placed)| Some(program.unsupported(index, placed.reason.as_ref()?))),
+        );
+        if !refused.is_empty() {
+            return Err(Error::Strict(refused));
+        }
+    }
+    Ok(program)
+}
+
 /// A model that is compiled for an accelerator, planned and checked before any device is touched.
 pub(crate) struct Compiled<'a> {
     options: &'a Options,
@@ -71,27 +94,7 @@ pub(crate) struct Compiled<'a> {
 
 impl<'a> Compiled<'a> {
     pub(crate) fn plan(model: &Model, options: &'a Options, driver: &'a dyn Driver) -> Result<Self, Error> {
-        let own = driver.any_device();
-        if let Some(pin) = options.pins.first() {
-            return Err(Error::Pin {
-                pin: pin.clone(),
-                reason: format!("the compiler has placed this model, for {own}"),
-            });
-        }
-        let preferences = options.preferences(Some(driver));
-        if let Some(device) = preferences.iter().find(|device| !device.is_cpu() && !driver.serves(device)) {
-            return Err(Error::CompiledForAnother { own, device: device.clone() });
-        }
-        let program = Program::new(model, options, options.setup()?, Some(driver))?;
-        if options.is_strict && driver.serves(&preferences[0]) {
-            let on_cpu = program.placement.iter().enumerate().filter(|(_, placed)| placed.has_work());
-            let refused = Vec::from_iter(
-                on_cpu.flat_map(|(index, placed)| Some(program.unsupported(index, placed.reason.as_ref()?))),
-            );
-            if !refused.is_empty() {
-                return Err(Error::Strict(refused));
-            }
-        }
+        let program = plan_compiled(model, options, driver)?;
         Ok(Self { options, driver, program: Arc::new(program) })
     }
 
@@ -163,16 +166,24 @@ impl<'a> Compiled<'a> {
         };
         let model =
             self.program.model.signature().map_or_else(|| Ok(model.clone()), |name| model.with_signature(name))?;
-        let mismatch = |difference| Error::TwinMismatch { path: model.path().map(Into::into), difference };
         if self.options.driver_for(&model)?.is_some() {
-            return Err(mismatch("it is compiled too".into()));
+            return Err(mismatch(&model, "it is compiled too".into()));
         }
         let twin = Program::new(&model, self.options, self.program.setup.clone(), None)?;
-        difference("input", &twin.inputs, &self.program.inputs)
-            .or_else(|| difference("output", &twin.outputs, &self.program.outputs))
-            .map_or(Ok(()), |difference| Err(mismatch(difference)))?;
+        check_twin(&twin, &self.program)?;
         Runner::new(Arc::new(twin), None)
     }
+}
+
+/// Checks that `twin` takes and gives what `compiled` does.
+pub(crate) fn check_twin(twin: &Program, compiled: &Program) -> Result<(), Error> {
+    difference("input", &twin.inputs, &compiled.inputs)
+        .or_else(|| difference("output", &twin.outputs, &compiled.outputs))
+        .map_or(Ok(()), |difference| Err(mismatch(&twin.model, difference)))
+}
+
+fn mismatch(twin: &Model, difference: String) -> Error {
+    Error::TwinMismatch { path: twin.path().map(Into::into), difference }
 }
 
 fn difference(side: &str, found: &[TensorInfo], needed: &[TensorInfo]) -> Option<String> {

@@ -118,8 +118,8 @@ pub enum Error {
     /// An invocation met data that makes no sense, or a custom operator failed.
     #[error("{0}")]
     Invoke(edgerun_core::Error),
-    /// The outputs were asked for after an invocation that failed, or after a move.
-    #[error("there are no outputs: the last invocation failed, or the session has moved since")]
+    /// The outputs were asked for after an invocation that failed, a move or a resize.
+    #[error("there are no outputs: the last invocation failed, or the session has been moved or resized since")]
     NoResult,
     /// The device is absent, busy or out of order.
     #[error("{0}")]

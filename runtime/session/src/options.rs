@@ -26,6 +26,7 @@ pub struct Options {
     pub(crate) is_strict: bool,
     pub(crate) input_shapes: Vec<(InputKey, Vec<usize>)>,
     pub(crate) frees_all_axes: bool,
+    pub(crate) resize_resets_variable_tensors: bool,
     pub(crate) limits: Limits,
     time_limit: Option<Duration>,
 }
@@ -38,8 +39,9 @@ impl Options {
 
     /// What programs written against TensorFlow Lite expect: one thread, no limit on memory or work beyond the engine's own, and an
     /// [`input_shape`](Self::input_shape) that may change any axis. Older models mark none as free, and many still work on a batch.
+    /// A [`resize`](crate::Session::resize) resets variable tensors, such as an LSTM's memory, and keeps only resource variables.
     pub fn like_tensorflow_lite() -> Self {
-        let options = Self { frees_all_axes: true, ..Self::default() }.threads(1);
+        let options = Self { frees_all_axes: true, resize_resets_variable_tensors: true, ..Self::default() }.threads(1);
         options.limit(Limit::ArenaBytes, u64::MAX).limit(Limit::MultiplyAdds, u64::MAX)
     }
 
@@ -117,6 +119,11 @@ impl Options {
         self
     }
 
+    /// These options with the default count of threads looked up, so that every plan of a session is for one count.
+    pub(crate) fn with_thread_count_settled(&self) -> Self {
+        Self { threads: self.threads.or_else(|| Some(default_thread_count())), ..self.clone() }
+    }
+
     pub(crate) fn backend_for(&self, device: &Device) -> Result<&Backend, DeviceError> {
         self.backends.iter().find(|backend| backend.serves(device)).ok_or_else(|| {
             let fix = "Build edgerun with its default features.";
@@ -160,7 +167,7 @@ impl Options {
             other => other,
         };
         let threads = match self.threads {
-            None => std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS)),
+            None => default_thread_count(),
             Some(count @ 1..=MAX_THREADS) => count,
             Some(count) => return Err(Error::ThreadCount(count)),
         };
@@ -176,6 +183,10 @@ impl Options {
             _ => Setup { device: Device::Cpu, isa, threads, target: Target::fast(isa, threads as u32), time_limit },
         })
     }
+}
+
+fn default_thread_count() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS))
 }
 
 /// No emulator has AVX-VNNI and a test machine may lack it, so its kernels prove themselves where they are first chosen.

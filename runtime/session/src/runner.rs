@@ -9,7 +9,7 @@ use crate::interrupt::{StoppableThreads, Watch};
 use crate::offload::{Guest, Offload};
 use crate::options::Customs;
 use crate::program::Program;
-use crate::{Device, Error, Placement};
+use crate::{Device, Error, Options, Placement, state};
 
 /// A program with a workspace, and the devices that run parts of it.
 pub(crate) struct Runner {
@@ -61,6 +61,42 @@ impl Runner {
             self.input_mut(index)?.copy_from_slice(input);
         }
         Ok(())
+    }
+
+    /// A runner on the same devices, for the input shapes of `options`.
+    pub(crate) fn resized(&self, options: &Options) -> Result<Self, Error> {
+        Self::new(Arc::new(self.program.resized(options)?), self.accelerator.clone())
+    }
+
+    /// Takes the inputs and the state that have kept their size from `other`, which runs the same model at other shapes.
+    /// The rest is as in a new runner.
+    pub(crate) fn continue_after_resize(&mut self, other: &Self) {
+        self.reset();
+        self.take_state_that_fits(other);
+        let own_plan = plan(&self.program, &self.operators);
+        for (index, before) in other.inputs().enumerate() {
+            let input = own_plan.input_mut(&mut self.workspace, index).expect("both plans have the model's inputs");
+            if self.program.inputs[index].shape == other.program.inputs[index].shape {
+                input.copy_from_slice(before);
+            } else {
+                input.fill(0);
+            }
+        }
+    }
+
+    fn take_state_that_fits(&mut self, other: &Self) {
+        let length = self.program.sizes.state;
+        let has_same_layout =
+            length == other.program.sizes.state && self.program.shared_state == other.program.shared_state;
+        if has_same_layout && !self.program.options.resize_resets_variable_tensors {
+            return self.workspace[..length].copy_from_slice(&other.workspace[..length]);
+        }
+        for (position, own) in self.program.shared_state.iter().enumerate() {
+            let before = state::find(&other.program.shared_state, &own.name, position);
+            if let Some(before) = before.filter(|before| before.range.len() == own.range.len()) {
+                self.workspace[own.range.clone()].copy_from_slice(&other.workspace[before.range.clone()]);
+            }
+        }
     }
 
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &[u8]> {

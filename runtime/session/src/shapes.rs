@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::names::sealed::Sealed;
 use crate::{Error, Model, Options, TensorInfo};
 
 /// One of a model's inputs. A position or a name converts to it.
@@ -44,15 +45,16 @@ pub(crate) fn resolve(model: &Model, options: &Options) -> Result<Vec<(usize, Ve
     let (inputs, _) = model.endpoints(|_| None)?;
     let resolve_one = |(input, shape): &(InputKey, Vec<usize>)| {
         let refusal = |reason| Error::InputShape { input: input.clone(), shape: shape.clone(), reason };
-        let position = match input {
-            InputKey::Position(position) => Some(*position).filter(|&position| position < inputs.len()),
-            InputKey::Name(name) => inputs.iter().position(|tensor| tensor.name == *name),
-        };
-        let names = || inputs.iter().map(|tensor| &tensor.name).collect::<Vec<_>>();
-        let position = position.ok_or_else(|| refusal(format!("the model's inputs are {:?}", names())))?;
+        let position = input.key().position(&inputs).ok_or_else(|| no_such_input(input.clone(), shape, &inputs))?;
         Ok((position, sizes_for(&inputs[position], shape, options.frees_all_axes).map_err(refusal)?))
     };
     chosen.iter().map(resolve_one).collect()
+}
+
+/// The error for a `shape` that was chosen for none of `inputs`.
+pub(crate) fn no_such_input(input: InputKey, shape: &[usize], inputs: &[TensorInfo]) -> Error {
+    let names = Vec::from_iter(inputs.iter().map(|tensor| &tensor.name));
+    Error::InputShape { input, shape: shape.to_vec(), reason: format!("the model's inputs are {names:?}") }
 }
 
 fn sizes_for(declared: &TensorInfo, shape: &[usize], is_free: bool) -> Result<Vec<u32>, String> {

@@ -35,3 +35,8 @@ impl NamedState {
         list
     }
 }
+
+/// The entry of `list` for `name`. Plans of one graph list their state in one order, so it is likely to be at `hint`.
+pub(crate) fn find<'a>(list: &'a [NamedState], name: &Name, hint: usize) -> Option<&'a NamedState> {
+    list.get(hint).into_iter().chain(list).find(|state| state.name == *name)
+}

@@ -8,6 +8,7 @@ mod graphs;
 mod limits;
 mod refusals;
 mod released_names;
+mod resize;
 mod session;
 mod shapes;
 mod stopping;

@@ -1,3 +1,5 @@
+mod resize;
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,6 +8,7 @@ use edgerun_kernels::ThreadPool;
 
 use crate::choice::{Choice, announce};
 use crate::interrupt::Watch;
+use crate::recent_shapes::{Prepared, RecentShapes};
 use crate::runner::Runner;
 use crate::stopwatch::Stopwatch;
 use crate::{Device, DeviceError, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, placement};
@@ -13,24 +16,26 @@ use crate::{Device, DeviceError, Error, Interrupt, Isa, Model, Options, Placemen
 /// A model that is ready to run, with its inputs, outputs and state.
 ///
 /// Whatever is wrong with a model is an error when the session is made. After that, [`invoke`](Self::invoke) allocates
-/// nothing on a CPU or a Coral that is well. Inputs start as zeros, and keep their contents and their addresses.
+/// nothing on a CPU or a Coral that is well. Inputs start as zeros, and keep their contents and their addresses
+/// until the session is [resized](Self::resize) or [moved](Self::move_to).
 pub struct Session {
     /// The model as it was given, which a twin is not.
     given: Model,
-    main: Runner,
-    twin: Option<Runner>,
+    /// What runs the present input shapes.
+    current: Prepared,
+    recent: RecentShapes,
     threads: ThreadPool,
-    /// Why `main` is not what was asked for first.
+    /// Why the main runner is not what was asked for first.
     note: Option<Arc<str>>,
     /// Why the twin gave the last answer.
     on_twin: Option<Arc<str>>,
-    has_failed: bool,
+    lacks_outputs: bool,
 }
 
 impl Session {
     /// Prepares `model`, with the drivers that `options` names.
     pub fn with_options(model: &Model, options: &Options) -> Result<Self, Error> {
-        let session = Self::of(Choice::make(model, options)?)?;
+        let session = Self::of(Choice::make(model, &options.with_thread_count_settled())?)?;
         placement::log(session.placement());
         Ok(Self { given: model.clone(), ..session })
     }
@@ -38,54 +43,67 @@ impl Session {
     /// Moves to `device`, with the inputs and the state, and frees what it held on the old one. Pins are dropped. The
     /// inputs get new addresses, and there are no outputs until the next invocation. After an error nothing has changed.
     pub fn move_to(&mut self, device: Device) -> Result<(), Error> {
-        let mut options = self.main.program.options.clone().device(device);
+        let mut options = self.current.main.program.options.clone().device(device);
         options.pins.clear();
         let mut moved = Self::with_options(&self.given, &options)?;
-        moved.main.continue_from(&self.main)?;
-        *self = Self { has_failed: true, ..moved };
+        moved.current.main.continue_from(&self.current.main)?;
+        *self = Self { lacks_outputs: true, ..moved };
         Ok(())
     }
 
-    /// Another session that shares this one's weights and device, with threads of its own and the state of a freshly
+    /// Another session that shares this one's weights, input shapes and device, with threads of its own and the state of a freshly
     /// loaded model.
     pub fn fork(&self) -> Result<Self, Error> {
-        let (main, twin) = (self.main.fork()?, self.twin.as_ref().map(Runner::fork).transpose()?);
+        let main = self.current.main.fork()?;
+        let twin = self.current.twin.as_ref().map(Runner::fork).transpose()?;
         Ok(Self { given: self.given.clone(), ..Self::of(Choice { main, twin, note: self.note.clone() })? })
     }
 
     pub(crate) fn of(Choice { main, twin, note }: Choice) -> Result<Self, Error> {
         let threads = ThreadPool::new(main.program.setup.threads).map_err(Error::Spawn)?;
-        Ok(Self { given: main.program.model.clone(), main, twin, threads, note, on_twin: None, has_failed: false })
+        Ok(Self {
+            given: main.program.model.clone(),
+            current: Prepared { main, twin },
+            recent: RecentShapes::default(),
+            threads,
+            note,
+            on_twin: None,
+            lacks_outputs: false,
+        })
     }
 
     /// The runner that gave the last answer, or will give the first.
     fn answering(&self) -> &Runner {
-        self.twin.as_ref().filter(|_| self.on_twin.is_some()).unwrap_or(&self.main)
+        self.current.twin.as_ref().filter(|_| self.on_twin.is_some()).unwrap_or(&self.current.main)
     }
 
     /// What the inputs hold.
     pub fn inputs(&self) -> &[TensorInfo] {
-        &self.main.program.inputs
+        &self.current.main.program.inputs
     }
 
     /// What the outputs hold.
     pub fn outputs(&self) -> &[TensorInfo] {
-        &self.main.program.outputs
+        &self.current.main.program.outputs
     }
 
     /// The bytes of input `index`.
     pub fn input_bytes(&self, index: usize) -> Result<&[u8], Error> {
-        self.main.inputs().nth(index).ok_or(Error::NoSuchTensor { side: "input", index, count: self.inputs().len() })
+        self.current.main.inputs().nth(index).ok_or(Error::NoSuchTensor {
+            side: "input",
+            index,
+            count: self.inputs().len(),
+        })
     }
 
     /// The bytes of input `index`, to fill.
     pub fn input_bytes_mut(&mut self, index: usize) -> Result<&mut [u8], Error> {
-        self.main.input_mut(index)
+        self.current.main.input_mut(index)
     }
 
-    /// The bytes of output `index`. After an invocation that failed, there are none.
+    /// The bytes of output `index`. After an invocation that failed, a move or a resize, there are none.
     pub fn output_bytes(&self, index: usize) -> Result<&[u8], Error> {
-        if self.has_failed { Err(Error::NoResult) } else { self.answering().output(index) }
+        if self.lacks_outputs { Err(Error::NoResult) } else { self.answering().output(index) }
     }
 
     /// Runs the model once.
@@ -116,7 +134,7 @@ impl Session {
     }
 
     pub(crate) fn time_limit(&self) -> Option<Duration> {
-        self.main.program.setup.time_limit
+        self.current.main.program.setup.time_limit
     }
 
     fn run(&mut self, interrupt: Option<&Interrupt>, mut stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
@@ -129,11 +147,15 @@ impl Session {
 
     /// Runs without falling back.
     pub(crate) fn run_main(&mut self, watch: Watch, stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
-        self.has_failed = true;
-        self.main.invoke(&self.threads, watch, stopwatch.map(|stopwatch| stopwatch.restart(&self.main) as _))?;
-        self.has_failed = false;
+        self.lacks_outputs = true;
+        self.current.main.invoke(
+            &self.threads,
+            watch,
+            stopwatch.map(|stopwatch| stopwatch.restart(&self.current.main) as _),
+        )?;
+        self.lacks_outputs = false;
         if self.on_twin.take().is_some() {
-            tracing::warn!("back on {}", self.main.device());
+            tracing::warn!("back on {}", self.current.main.device());
         }
         Ok(())
     }
@@ -145,28 +167,28 @@ impl Session {
         watch: Watch,
         stopwatch: Option<&mut Stopwatch>,
     ) -> Result<(), Error> {
-        let Some(twin) = &mut self.twin else { return Err(Error::Device(trouble)) };
+        let Some(twin) = &mut self.current.twin else { return Err(Error::Device(trouble)) };
         for index in 0..twin.program.inputs.len() {
-            twin.input_mut(index)?.copy_from_slice(self.main.input_mut(index)?);
+            twin.input_mut(index)?.copy_from_slice(self.current.main.input_mut(index)?);
         }
         self.on_twin.get_or_insert_with(|| announce(twin, &trouble.to_string()));
         let monitor = stopwatch.map(|stopwatch| stopwatch.restart(twin) as _);
         twin.invoke(&self.threads, watch, monitor)?;
-        self.has_failed = false;
+        self.lacks_outputs = false;
         Ok(())
     }
 
     pub(crate) fn accelerator(&self) -> Option<&Arc<dyn crate::driver::Accelerator>> {
-        self.main.accelerator.as_ref()
+        self.current.main.accelerator.as_ref()
     }
 
     pub(crate) fn has_state(&self) -> bool {
-        self.main.program.sizes.state > 0
+        self.current.main.program.sizes.state > 0
     }
 
     /// Puts the model's state, such as an LSTM's memory, back to how it was loaded.
     pub fn reset(&mut self) {
-        self.main.reset();
+        self.current.main.reset();
     }
 
     /// The device that gave the last answer, or will give the first; never [`Device::Auto`].
@@ -196,18 +218,18 @@ impl Session {
 
     /// The instruction set of the CPU kernels.
     pub fn isa(&self) -> Isa {
-        self.main.program.setup.isa
+        self.current.main.program.setup.isa
     }
 
     /// The number of CPU threads.
     pub fn threads(&self) -> usize {
-        self.main.program.setup.threads
+        self.current.main.program.setup.threads
     }
 
     /// The memory that the session takes beside the model's file: packed weights, state, activations and scratch, the
-    /// twin's included.
+    /// twin's included, and those of the shapes that [`resize`](Self::resize) has cached.
     pub fn arena_bytes(&self) -> usize {
-        self.twin.iter().chain([&self.main]).map(|runner| runner.program.arena_bytes()).sum()
+        self.current.arena_bytes() + self.recent.arena_bytes()
     }
 
     /// Where each operator of the main graph of [`model`](Self::model) runs.
@@ -221,7 +243,7 @@ impl fmt::Debug for Session {
         formatter
             .debug_struct("Session")
             .field("device", &self.device())
-            .field("cpu", &self.main.program.setup)
+            .field("cpu", &self.current.main.program.setup)
             .finish_non_exhaustive()
     }
 }

@@ -1,0 +1,65 @@
+//! Gives a session other input shapes.
+
+use std::mem;
+
+use super::Session;
+use crate::choice::check_twin;
+use crate::recent_shapes::Prepared;
+use crate::{Error, TensorKey, placement, shapes};
+
+impl Session {
+    /// Gives inputs, by position or by name, other shapes. Only their [free axes](crate::TensorInfo::free_axes) may differ
+    /// from the model's, and all other shapes follow from them. After an error nothing has changed.
+    ///
+    /// The session keeps its threads, its devices, and all state that keeps its size. Inputs that change are zeros, the
+    /// others keep their contents, and all get new addresses. There are no outputs until the next invocation. If no
+    /// shape changes, nothing does.
+    ///
+    /// It also keeps the plans for the 8 shapes that it had last, as far as those fit in 64 MiB and within
+    /// [`Limit::ArenaBytes`](crate::Limit::ArenaBytes). Going back to one of them plans nothing and allocates nothing.
+    ///
+    /// Another runtime, such as LiteRT, keeps the state in a form of its own, so there it starts anew.
+    pub fn resize<K: TensorKey>(&mut self, shapes: &[(K, &[usize])]) -> Result<(), Error> {
+        let inputs = &self.current.main.program.inputs;
+        if let Some((input, shape)) = shapes.iter().find(|(input, _)| input.key().position(inputs).is_none()) {
+            return Err(shapes::no_such_input(input.key().into(), shape, inputs));
+        }
+        let wanted = (0..inputs.len()).map(|position| {
+            let chosen = shapes.iter().rfind(|(input, _)| input.key().position(inputs) == Some(position));
+            chosen.map_or(&inputs[position].shape[..], |(_, shape)| shape)
+        });
+        let is_wanted =
+            |prepared: &Prepared| prepared.main.program.inputs.iter().map(|input| &input.shape[..]).eq(wanted.clone());
+        if is_wanted(&self.current) {
+            return Ok(());
+        }
+        let prepared = match self.recent.take(is_wanted) {
+            Some(prepared) => prepared,
+            None => self.prepare(wanted.collect())?,
+        };
+        self.switch_to(prepared);
+        Ok(())
+    }
+
+    /// Plans for these `shapes`, one for each input.
+    fn prepare(&self, shapes: Vec<&[usize]>) -> Result<Prepared, Error> {
+        let mut options = self.current.main.program.options.clone();
+        // By position, since a twin's inputs may have other names.
+        options.input_shapes =
+            shapes.into_iter().enumerate().map(|(position, shape)| (position.into(), shape.to_vec())).collect();
+        let main = self.current.main.resized(&options)?;
+        let twin = self.current.twin.as_ref().map(|twin| twin.resized(&options)).transpose()?;
+        if let Some(twin) = &twin {
+            check_twin(&twin.program, &main.program)?;
+        }
+        placement::log(&main.placement);
+        Ok(Prepared { main, twin })
+    }
+
+    fn switch_to(&mut self, mut prepared: Prepared) {
+        prepared.main.continue_after_resize(&self.current.main);
+        let retired = mem::replace(&mut self.current, prepared);
+        self.recent.keep(retired, &self.current);
+        self.lacks_outputs = true;
+    }
+}
