@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex};
 
-use edgerun::{Interrupt, Model, Options, Session, TensorInfo};
+use edgerun::{Interrupt, Model, Options, Session, TensorInfo, Variables};
 
 use crate::boundary::{Fault, Reporter};
 use crate::handles::{Handle, lock};
@@ -14,6 +14,8 @@ pub struct Graph {
     model: Model,
     options: Options,
     subgraph: u32,
+    /// Those of the interpreter, if it has several entry points. One alone is spared the copying.
+    variables: Option<Variables>,
     pub reporter: Reporter,
     pub inputs: Vec<c_int>,
     pub outputs: Vec<c_int>,
@@ -38,9 +40,17 @@ struct Stage {
 }
 
 impl Graph {
-    pub fn new(
+    /// The first graph of `model`.
+    pub fn main(model: &Model, options: Options, reporter: Reporter, is_cancellable: bool) -> Result<Self, Fault> {
+        let mut signatures = edgerun_model::Model::parse(model.bytes())?.signatures()?.flatten();
+        let variables = signatures.any(|signature| signature.subgraph != 0).then(Variables::new);
+        Self::new(model.clone(), 0, variables, options, reporter, is_cancellable)
+    }
+
+    fn new(
         model: Model,
         subgraph: u32,
+        variables: Option<Variables>,
         options: Options,
         reporter: Reporter,
         is_cancellable: bool,
@@ -51,6 +61,7 @@ impl Graph {
             model,
             options,
             subgraph,
+            variables,
             reporter,
             inputs,
             outputs,
@@ -62,11 +73,12 @@ impl Graph {
         })
     }
 
-    /// The same model and settings, from one of its signatures.
+    /// The graph of a signature, with this one's settings and variables.
     pub fn for_signature(&self, name: &str, subgraph: u32) -> Result<Self, Fault> {
         Self::new(
             self.model.with_signature(name)?,
             subgraph,
+            self.variables.clone(),
             self.options.clone(),
             self.reporter,
             self.interrupt.is_some(),
@@ -139,7 +151,11 @@ impl Graph {
             None => {
                 let options = chosen
                     .fold(self.options.clone(), |options, (position, shape)| options.input_shape(position, shape));
-                Ok(session.insert(Session::with_options(&self.model, &options)?))
+                let mut new = Session::with_options(&self.model, &options)?;
+                if let Some(variables) = &self.variables {
+                    new.share_variables(variables)?;
+                }
+                Ok(session.insert(new))
             }
         }
     }
@@ -188,6 +204,8 @@ impl Graph {
     pub fn reset(&self) {
         if let Some(session) = &mut lock(&self.stage).session {
             session.reset();
+        } else if let Some(variables) = &self.variables {
+            variables.reset();
         }
     }
 

@@ -21,8 +21,7 @@ pub struct Interpreter {
 impl Interpreter {
     fn new(model: Handle, settings: &Settings) -> Result<Self, Fault> {
         let model = MODELS.get(model)?;
-        let main =
-            Arc::new(Graph::new((*model).clone(), 0, settings.options()?, settings.reporter, settings.is_cancellable)?);
+        let main = Arc::new(Graph::main(&model, settings.options()?, settings.reporter, settings.is_cancellable)?);
         Ok(Self { signatures: Signature::all(&model, &main)?, main })
     }
 }

@@ -122,6 +122,17 @@ static void a_variable_outlasts_resizes(const char *path) {
   TfLiteInterpreterDelete(interpreter);
 }
 
+static void signatures_share_their_variables(const char *path) {
+  TfLiteInterpreter *interpreter = load(path), *other = load(path);
+  CHECK(run_on_ones(interpreter, "store", 1) == 2 && run_on_ones(interpreter, "recall", 1) == 2);
+  CHECK(TfLiteInterpreterResetVariableTensors(interpreter) == kTfLiteOk && run_on_ones(interpreter, "recall", 1) == 1);
+  CHECK(run_on_ones(interpreter, "add", 2) == 102 && run_on_ones(interpreter, "scale", 3) == 102);
+  CHECK(run_on_ones(other, "scale", 1) == 100);
+  CHECK(TfLiteInterpreterResetVariableTensors(interpreter) == kTfLiteOk && run_on_ones(interpreter, "scale", 1) == 100);
+  TfLiteInterpreterDelete(interpreter);
+  TfLiteInterpreterDelete(other);
+}
+
 static void bad_models_and_delegates_are_refused(const char *path) {
   CHECK(!TfLiteModelCreate(NULL, 100) && !TfLiteModelCreateFromFile(NULL) && !TfLiteInterpreterCreate(NULL, NULL));
   CHECK(!TfLiteModelCreateWithErrorReporter(input, PIXELS, remember, said) && strstr(said, "not a TensorFlow Lite model"));
@@ -152,6 +163,7 @@ int main(int count, char **arguments) {
   the_sample_gives_its_golden_alone_and_in_a_batch(in_folder(arguments[1], "model.tflite"));
   signatures_run_by_name_and_can_be_cancelled(arguments[2]);
   a_variable_outlasts_resizes(arguments[3]);
+  signatures_share_their_variables(arguments[3]);
   bad_models_and_delegates_are_refused(in_folder(arguments[1], "model.tflite"));
   puts("the C interface passed");
   return 0;

@@ -37,6 +37,7 @@ class Settings:
     twin: _native.Model | None = None
     threads: int = 1
     keeps_all_tensors: bool = False
+    variables: _native.Variables | None = None
 
 
 def fits(shape: list[int], signature: list[int]) -> bool:
@@ -129,7 +130,18 @@ class Graph:
             ]
             model = model.with_outputs(self.results)
         shapes = [[max(size, 0) for size in self.shapes[index]] for index in self.inputs]
-        return _native.Session(model, shapes, list(settings.devices), settings.stick, settings.twin, settings.threads)
+        session = _native.Session(
+            model, shapes, list(settings.devices), settings.stick, settings.twin, settings.threads
+        )
+        if settings.variables is not None:
+            session.share_variables(settings.variables)
+        return session
+
+    def reset(self) -> None:
+        if self.session is not None:
+            self.session.reset()
+        elif self.settings.variables is not None:
+            self.settings.variables.reset()
 
     def invoke(self) -> None:
         self.require_no_views()

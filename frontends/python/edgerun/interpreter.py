@@ -79,17 +79,22 @@ class Interpreter:
             raise ValueError("give either model_path or model_content")
         if device is None and experimental_op_resolver_type is OpResolverType.BUILTIN_REF:
             device = "cpu:reference"
-        stick = delegates[0]._stick if delegates else None
-        twin = _native.Model.open(cpu_model) if cpu_model else None
-        settings = Settings(
-            tuple(device.split(",")) if device else (), stick, twin, num_threads or 1, experimental_preserve_all_tensors
-        )
-        self._main = Graph(self._model, 0, settings)
-        self._graphs = {0: self._main}
         self._signatures = {
             key: (graph, dict(sorted(inputs)), dict(sorted(outputs)))
             for key, graph, inputs, outputs in self._model.signatures()
         }
+        # A model with one entry point is spared the copying of shared variables.
+        has_other_graphs = any(graph != 0 for graph, _, _ in self._signatures.values())
+        settings = Settings(
+            devices=tuple(device.split(",")) if device else (),
+            stick=delegates[0]._stick if delegates else None,
+            twin=_native.Model.open(cpu_model) if cpu_model else None,
+            threads=num_threads or 1,
+            keeps_all_tensors=experimental_preserve_all_tensors,
+            variables=_native.Variables() if has_other_graphs else None,
+        )
+        self._main = Graph(self._model, 0, settings)
+        self._graphs = {0: self._main}
 
     @property
     def device(self) -> str | None:
@@ -105,9 +110,8 @@ class Interpreter:
         self._main.invoke()
 
     def reset_all_variables(self) -> None:
-        """Puts the model's state back to how it was loaded."""
-        if self._main.session:
-            self._main.session.reset()
+        """Puts the first graph's state, and the resource variables of all signatures, back to how they were loaded."""
+        self._main.reset()
 
     def resize_tensor_input(self, input_index: int, tensor_size: ArrayLike, strict: bool = False) -> None:
         """Gives an input another shape, to be allocated anew. If `strict`, only sizes of -1 can change."""
@@ -196,7 +200,7 @@ class Interpreter:
 
 
 class SignatureRunner:
-    """Runs one signature, on arrays by name."""
+    """Runs one signature, on arrays by name. The signatures of an interpreter share its resource variables."""
 
     def __init__(self, interpreter: Interpreter | None = None, signature_key: str | None = None) -> None:
         if interpreter is None or signature_key is None or signature_key not in interpreter._signatures:

@@ -44,5 +44,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::Model>()?;
     module.add_class::<parity::Parity>()?;
     module.add_class::<session::Session>()?;
-    module.add_class::<session::Stick>()
+    module.add_class::<session::Stick>()?;
+    module.add_class::<session::Variables>()
 }

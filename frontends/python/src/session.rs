@@ -22,6 +22,22 @@ impl Stick {
     }
 }
 
+/// The resource variables that the signatures of one interpreter share.
+#[pyclass(frozen, module = "edgerun._native")]
+pub struct Variables(edgerun::Variables);
+
+#[pymethods]
+impl Variables {
+    #[new]
+    fn new() -> Self {
+        Self(edgerun::Variables::new())
+    }
+
+    fn reset(&self, python: Python) {
+        python.detach(|| self.0.reset());
+    }
+}
+
 #[pyclass(frozen, module = "edgerun._native")]
 pub struct Session {
     /// None only while it is dropped.
@@ -85,6 +101,11 @@ impl Session {
     /// Whether its threads or its device stayed in the parent of this process.
     fn is_forked(&self) -> bool {
         self.owner.is_some_and(|owner| owner != std::process::id())
+    }
+
+    fn share_variables(&self, python: Python, variables: &Variables) -> PyResult<()> {
+        let session = &mut *self.lock()?;
+        python.detach(|| session.share_variables(&variables.0)).map_err(runtime_error)
     }
 
     /// Gives each input its shape.

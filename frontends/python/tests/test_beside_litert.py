@@ -116,6 +116,16 @@ def test_a_variable_outlasts_resizes(litert, variables):
     assert_same(litert, use)
 
 
+@pytest.mark.parametrize("keeps_all_tensors", [False, True])
+def test_signatures_share_their_variables_and_initialize_them_once(litert, variables, keeps_all_tensors):
+    def use(module):
+        model = load(module, variables, experimental_preserve_all_tensors=keeps_all_tensors)
+        calls = [("add", [1, 2]), ("scale", [1, 2, 3]), ("add", [5]), ("scale", [2]), ("store", [7]), ("recall", [1])]
+        return [model.get_signature_runner(key)(x=np.float32(values)) for key, values in calls]
+
+    assert_same(litert, use)
+
+
 IMAGE = np.zeros([1, 64, 64, 3], np.int8)
 MISUSES = {
     "no model": lambda module, path, fresh, ready: module.Interpreter(),

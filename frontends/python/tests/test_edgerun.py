@@ -176,3 +176,16 @@ def test_an_interpreter_works_again_after_a_shape_that_cannot_be_allocated(sampl
     interpreter.allocate_tensors()
     run_inference(interpreter, np.load(sample / "input.npy").tobytes())
     assert (common.output_tensor(interpreter, 0) == np.load(sample / "expected.npy")).all()
+
+
+def test_a_reset_reaches_the_variables_of_every_signature(variables):
+    interpreter = Interpreter(variables)
+
+    def call(key):
+        return interpreter.get_signature_runner(key)(x=np.float32([1]))["y"].item()
+
+    assert [call("store"), call("recall")] == [2, 2]
+    interpreter.reset_all_variables()
+    assert [call("recall"), call("add"), call("scale")] == [1, 101, 101]
+    interpreter.reset_all_variables()
+    assert call("scale") == 100

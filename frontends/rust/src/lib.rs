@@ -48,6 +48,25 @@
 //! # Ok::<(), edgerun::Error>(())
 //! ```
 //!
+//! # Signatures
+//!
+//! A session runs one signature, and has its own state. [`Variables`] lets several see the same resource variables.
+//!
+//! ```
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+//! let model = edgerun::Model::open("test-support/variables.tflite")?;
+//! let variables = edgerun::Variables::new();
+//! let mut add = edgerun::Session::new(&model.with_signature("add")?)?;
+//! let mut scale = edgerun::Session::new(&model.with_signature("scale")?)?;
+//! for session in [&mut add, &mut scale] {
+//!     session.share_variables(&variables)?;
+//!     session.set_input(0, &[2.0_f32])?;
+//!     session.invoke()?;
+//! }
+//! assert_eq!(scale.output::<f32>(0)?, [2.0 * (100.0 + 2.0)]);
+//! # Ok::<(), edgerun::Error>(())
+//! ```
+//!
 //! # Threads
 //!
 //! A [`Model`] is cheap to clone, and a [`Session`] is `Send`. Forks share the packed weights, and nothing that changes.
@@ -95,7 +114,7 @@ pub use edgerun_session::{
     Answer, BadPin, Comparison, Device, DeviceError, Drift, Element, Error, ErrorKind, Health, InputKey, Inspection,
     Interrupt, Ir, Isa, Layer, Limit, LiteRt, Model, Options, Pin, Placement, PortPath, Quantization, Quantized, Share,
     StageReport, Stick, TensorInfo, TensorKey, TensorType, Tolerance, Trouble, UnknownDevice, UnknownIr, UnknownIsa,
-    Unsupported, Xla,
+    Unsupported, Variables, Xla,
 };
 #[cfg(feature = "tasks")]
 #[doc(inline)]

@@ -4,7 +4,7 @@
 
 use std::alloc::System;
 
-use edgerun::{Device, Model, Options, Session};
+use edgerun::{Device, Model, Options, Session, Variables};
 use edgerun_test_support::{corpus, generated, sample, variables};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, Stats, StatsAlloc};
 
@@ -41,8 +41,30 @@ fn check_resizing() {
     assert_eq!(running.change(), Stats::default(), "alternating between two shapes");
 }
 
+fn check_shared_variables() {
+    let model = Model::from_bytes(variables::model()).unwrap();
+    let variables = Variables::new();
+    let mut sessions = ["add", "scale", "store"].map(|signature| {
+        let mut session = Session::new(&model.with_signature(signature).unwrap()).unwrap();
+        session.share_variables(&variables).unwrap();
+        session.resize(&[(0, &[5])]).unwrap();
+        session
+    });
+
+    let running = Region::new(ALLOCATOR);
+    for length in [5, 1, 5] {
+        for session in &mut sessions {
+            session.resize(&[(0, &[length])]).unwrap();
+            session.invoke().unwrap();
+        }
+        sessions[0].reset();
+    }
+    assert_eq!(running.change(), Stats::default(), "signatures that share their variables");
+}
+
 fn main() {
     check_resizing();
+    check_shared_variables();
     check("the sample", &Model::open(sample("model.tflite")).unwrap(), &[]);
     for model in generated() {
         let inputs = Vec::from_iter(model.steps[0].inputs.iter().map(|input| input.0.clone()));

@@ -50,7 +50,7 @@ pub enum Error {
         /// What it was given to.
         device: Device,
     },
-    /// A session cannot move, because one side keeps the model's state in a form of its own.
+    /// A session cannot move, or share its variables, because one side keeps the model's state in a form of its own.
     #[error("the model's state cannot move from {from} to {to}")]
     #[non_exhaustive]
     StateCannotMove {
@@ -58,6 +58,20 @@ pub enum Error {
         from: Device,
         /// Where it was to go.
         to: Device,
+    },
+    /// The [`Variables`](crate::Variables) are in use for another model.
+    #[error("the variables belong to another model; open the file once, and take each signature from that model")]
+    VariablesOfAnotherModel,
+    /// A shared variable has another size than this signature was planned for.
+    #[error("another signature has given the variable {name:?} {found} bytes, and this one is planned for {needed}")]
+    #[non_exhaustive]
+    VariableSize {
+        /// The variable.
+        name: String,
+        /// The bytes that it has.
+        found: usize,
+        /// The bytes that this signature reads or assigns.
+        needed: usize,
     },
     /// The device has no code of this form.
     #[error("{device} has no {ir} to dump; name a device that has")]
@@ -250,6 +264,8 @@ impl Error {
             Self::Pin { .. } | Self::StateCannotMove { .. } | Self::NoSuchIr { .. } | Self::Parity(_) => {
                 ErrorKind::Usage
             }
+            Self::VariablesOfAnotherModel => ErrorKind::Usage,
+            Self::VariableSize { .. } => ErrorKind::Input,
             Self::Strict(_) | Self::CompiledForAnother { .. } => ErrorKind::Model,
             Self::Cancelled | Self::DeadlinePassed => ErrorKind::Interrupted,
             Self::Limit { .. }

@@ -29,6 +29,7 @@ mod shapes;
 mod state;
 mod stopwatch;
 mod tensor;
+mod variables;
 mod views;
 
 pub use device::{Device, LiteRt, PortPath, Stick, UnknownDevice, Xla};
@@ -50,3 +51,4 @@ pub use placement::{Placement, Share};
 pub use session::Session;
 pub use shapes::InputKey;
 pub use tensor::{Quantization, Quantized, TensorInfo};
+pub use variables::Variables;

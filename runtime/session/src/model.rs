@@ -21,6 +21,7 @@ pub struct Model {
     path: Option<Arc<Path>>,
     signature: Option<Arc<str>>,
     id: u64,
+    origin: u64,
 }
 
 impl Model {
@@ -79,9 +80,15 @@ impl Model {
         self.id
     }
 
+    /// The [`id`](Self::id) of the model that was opened, which a copy [with other outputs](Self::with_outputs) keeps.
+    pub(crate) fn origin(&self) -> u64 {
+        self.origin
+    }
+
     fn new(bytes: Bytes, path: Option<Arc<Path>>) -> Result<Self, Error> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let model = Self { bytes, path, signature: None, id: NEXT_ID.fetch_add(1, Ordering::Relaxed) };
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let model = Self { bytes, path, signature: None, id, origin: id };
         model.parse()?;
         Ok(model)
     }
@@ -89,7 +96,7 @@ impl Model {
     /// A copy of the model whose outputs are these tensors, by their numbers in its graph. It shows what happens inside.
     pub fn with_outputs(&self, tensors: &[u32]) -> Result<Self, Error> {
         let model = Self::new(Arc::new(self.rewritten(Some(tensors))?), self.path.clone())?;
-        Ok(Self { signature: self.signature.clone(), ..model })
+        Ok(Self { signature: self.signature.clone(), origin: self.origin, ..model })
     }
 
     /// The file with other `outputs`, or else without its signatures.

@@ -9,7 +9,7 @@ use crate::interrupt::{StoppableThreads, Watch};
 use crate::offload::{Guest, Offload};
 use crate::options::Customs;
 use crate::program::Program;
-use crate::{Device, Error, Options, Placement, state};
+use crate::{Device, Error, Options, Placement, Variables, state};
 
 /// A program with a workspace, and the devices that run parts of it.
 pub(crate) struct Runner {
@@ -130,12 +130,32 @@ impl Runner {
         plan(&self.program, &self.operators).reset(&mut self.workspace).expect("the workspace was sized by the plan");
     }
 
+    /// Whether a runtime other than edgerun runs the model, and keeps its state.
+    pub(crate) fn is_in_another_runtime(&self) -> bool {
+        self.guest.is_some()
+    }
+
+    /// Runs the model on the shared `variables`, if there are any, and otherwise on its own.
     pub(crate) fn invoke(
         &mut self,
+        variables: Option<&Variables>,
         threads: &ThreadPool,
         watch: Watch,
         monitor: Option<&mut dyn Monitor>,
     ) -> Result<(), Error> {
+        let mut store = variables.filter(|_| !self.program.shared_state.is_empty()).map(Variables::lock);
+        if let Some(store) = &mut store {
+            store.load(&self.program.shared_state, &mut self.workspace)?;
+        }
+        let outcome = self.run(threads, watch, monitor);
+        // An invocation that fails has changed the variables as far as it got, as it has its own state.
+        if let Some(store) = &mut store {
+            store.save(&self.program.shared_state, &self.workspace);
+        }
+        outcome
+    }
+
+    fn run(&mut self, threads: &ThreadPool, watch: Watch, monitor: Option<&mut dyn Monitor>) -> Result<(), Error> {
         if let Some(accelerator) = &self.accelerator {
             accelerator.status()?;
         }

@@ -1,14 +1,24 @@
 //! A model's state by name, which lets it pass between plans that lay it out differently.
 
+use std::fmt;
 use std::ops::Range;
 
 use edgerun_core::{Planner, SharedState, StateName};
 
 /// An owned [`StateName`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Name {
     Variable { container: Box<[u8]>, name: Box<[u8]> },
     Initialized { subgraph: u32 },
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Variable { name, .. } => formatter.write_str(&String::from_utf8_lossy(name)),
+            Self::Initialized { subgraph } => write!(formatter, "CALL_ONCE of subgraph {subgraph}"),
+        }
+    }
 }
 
 /// An owned [`SharedState`]: a resource variable or the flag of a CALL_ONCE, and its bytes in a workspace.

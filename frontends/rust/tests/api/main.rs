@@ -12,6 +12,7 @@ mod resize;
 mod session;
 mod shapes;
 mod stopping;
+mod variables;
 
 use edgerun::{Error, Model, Session};
 

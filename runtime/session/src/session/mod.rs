@@ -11,7 +11,7 @@ use crate::interrupt::Watch;
 use crate::recent_shapes::{Prepared, RecentShapes};
 use crate::runner::Runner;
 use crate::stopwatch::Stopwatch;
-use crate::{Device, DeviceError, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, placement};
+use crate::{Device, DeviceError, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, Variables, placement};
 
 /// A model that is ready to run, with its inputs, outputs and state.
 ///
@@ -25,6 +25,7 @@ pub struct Session {
     current: Prepared,
     recent: RecentShapes,
     threads: ThreadPool,
+    variables: Option<Variables>,
     /// Why the main runner is not what was asked for first.
     note: Option<Arc<str>>,
     /// Why the twin gave the last answer.
@@ -47,16 +48,29 @@ impl Session {
         options.pins.clear();
         let mut moved = Self::with_options(&self.given, &options)?;
         moved.current.main.continue_from(&self.current.main)?;
-        *self = Self { lacks_outputs: true, ..moved };
+        *self = Self { variables: self.variables.take(), lacks_outputs: true, ..moved };
         Ok(())
     }
 
     /// Another session that shares this one's weights, input shapes and device, with threads of its own and the state of a freshly
-    /// loaded model.
+    /// loaded model. It shares no [variables](Self::share_variables) until it is asked to.
     pub fn fork(&self) -> Result<Self, Error> {
         let main = self.current.main.fork()?;
         let twin = self.current.twin.as_ref().map(Runner::fork).transpose()?;
         Ok(Self { given: self.given.clone(), ..Self::of(Choice { main, twin, note: self.note.clone() })? })
+    }
+
+    /// Uses `variables` from now on, in place of its own resource variables, whose values are dropped.
+    ///
+    /// Give the sessions of a model's [signatures](Model::with_signature) the same `variables`, and each sees what the
+    /// others assign, as in LiteRT. An initializer that CALL_ONCE runs then runs once for all of them. Their
+    /// invocations take turns. Variable tensors, such as an LSTM's memory, stay the session's own.
+    ///
+    /// The sessions must come from one [`Model`] or its clones. Another runtime, such as LiteRT, cannot share.
+    pub fn share_variables(&mut self, variables: &Variables) -> Result<(), Error> {
+        variables.lock().join(&self.given, &self.current.main)?;
+        self.variables = Some(variables.clone());
+        Ok(())
     }
 
     pub(crate) fn of(Choice { main, twin, note }: Choice) -> Result<Self, Error> {
@@ -66,6 +80,7 @@ impl Session {
             current: Prepared { main, twin },
             recent: RecentShapes::default(),
             threads,
+            variables: None,
             note,
             on_twin: None,
             lacks_outputs: false,
@@ -148,11 +163,8 @@ impl Session {
     /// Runs without falling back.
     pub(crate) fn run_main(&mut self, watch: Watch, stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
         self.lacks_outputs = true;
-        self.current.main.invoke(
-            &self.threads,
-            watch,
-            stopwatch.map(|stopwatch| stopwatch.restart(&self.current.main) as _),
-        )?;
+        let monitor = stopwatch.map(|stopwatch| stopwatch.restart(&self.current.main) as _);
+        self.current.main.invoke(self.variables.as_ref(), &self.threads, watch, monitor)?;
         self.lacks_outputs = false;
         if self.on_twin.take().is_some() {
             tracing::warn!("back on {}", self.current.main.device());
@@ -173,7 +185,8 @@ impl Session {
         }
         self.on_twin.get_or_insert_with(|| announce(twin, &trouble.to_string()));
         let monitor = stopwatch.map(|stopwatch| stopwatch.restart(twin) as _);
-        twin.invoke(&self.threads, watch, monitor)?;
+        // Only a model without state has a twin that stands by.
+        twin.invoke(None, &self.threads, watch, monitor)?;
         self.lacks_outputs = false;
         Ok(())
     }
@@ -186,9 +199,13 @@ impl Session {
         self.current.main.program.sizes.state > 0
     }
 
-    /// Puts the model's state, such as an LSTM's memory, back to how it was loaded.
+    /// Puts the model's state, such as an LSTM's memory, back to how it was loaded. That includes the variables
+    /// that it [shares](Self::share_variables).
     pub fn reset(&mut self) {
         self.current.main.reset();
+        if let Some(variables) = &self.variables {
+            variables.reset();
+        }
     }
 
     /// The device that gave the last answer, or will give the first; never [`Device::Auto`].

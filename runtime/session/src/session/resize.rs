@@ -58,6 +58,9 @@ impl Session {
 
     fn switch_to(&mut self, mut prepared: Prepared) {
         prepared.main.continue_after_resize(&self.current.main);
+        if let Some(variables) = &self.variables {
+            variables.lock().follow_resize(&self.current.main.program, &prepared.main.program);
+        }
         let retired = mem::replace(&mut self.current, prepared);
         self.recent.keep(retired, &self.current);
         self.lacks_outputs = true;

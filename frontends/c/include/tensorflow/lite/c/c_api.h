@@ -76,13 +76,14 @@ TfLiteStatus TfLiteInterpreterOptionsEnableCancellation(TfLiteInterpreterOptions
 /* The options may be NULL. */
 TfLiteInterpreter *TfLiteInterpreterCreate(const TfLiteModel *, const TfLiteInterpreterOptions *);
 void TfLiteInterpreterDelete(TfLiteInterpreter *);
-/* After a change of shape, the tensors must be allocated again. */
+/* After a change of shape, the tensors must be allocated again. That resets variable tensors, and keeps resource variables. */
 TfLiteStatus TfLiteInterpreterResizeInputTensor(TfLiteInterpreter *, int32_t position, const int *sizes, int32_t rank);
 /* Checks and prepares the model, and opens its device. Operators that cannot run give kTfLiteUnresolvedOps. */
 TfLiteStatus TfLiteInterpreterAllocateTensors(TfLiteInterpreter *);
 TfLiteStatus TfLiteInterpreterInvoke(TfLiteInterpreter *);
 /* From another thread, has the invocation that is under way end with kTfLiteCancelled. */
 TfLiteStatus TfLiteInterpreterCancel(const TfLiteInterpreter *);
+/* Resets the first graph's state, and the resource variables of all signatures. */
 TfLiteStatus TfLiteInterpreterResetVariableTensors(TfLiteInterpreter *);
 
 int32_t TfLiteInterpreterGetInputTensorCount(const TfLiteInterpreter *);
@@ -98,7 +99,7 @@ int32_t TfLiteInterpreterGetOutputTensorIndex(const TfLiteInterpreter *, int32_t
 TfLiteTensor *TfLiteInterpreterGetTensor(const TfLiteInterpreter *, int number);
 
 /* Signatures, in the file's order, with their tensors by name in alphabetical order.
- * A runner works for as long as its interpreter lives. */
+ * They share the model's resource variables. A runner works for as long as its interpreter lives. */
 
 int32_t TfLiteInterpreterGetSignatureCount(const TfLiteInterpreter *);
 const char *TfLiteInterpreterGetSignatureKey(const TfLiteInterpreter *, int32_t position);
