@@ -17,8 +17,8 @@
 //!
 //! # Tensors
 //!
-//! Inputs and outputs go by position, and [`TensorInfo`] describes each. A [`Session`] shows them as slices of their own type, as
-//! bytes, or as real numbers.
+//! Inputs and outputs go by position or, in the methods such as `named_output`, by name. [`TensorInfo`] describes each. A [`Session`]
+//! shows them as slices of their own type, as bytes, or as real numbers.
 //!
 //! ```
 //! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
@@ -82,6 +82,18 @@
 //! # Ok::<(), edgerun::Error>(())
 //! ```
 //!
+//! Each session starts threads of its own, unless it is given a [`ThreadPool`].
+//!
+//! ```
+//! let model = edgerun::Model::from_static(include_bytes!("../../../examples/sample/model.tflite"))?;
+//! let options = edgerun::Options::new().thread_pool(&edgerun::ThreadPool::new(4)?);
+//! let mut first = edgerun::Session::with_options(&model, &options)?;
+//! let mut second = edgerun::Session::with_options(&model, &options)?;
+//! first.invoke()?;
+//! second.invoke()?;
+//! # Ok::<(), edgerun::Error>(())
+//! ```
+//!
 //! # Errors
 //!
 //! Match on an [`Error`]'s variant, or on its [`kind`](Error::kind). A change of device is no error: it is a `tracing` warning, and a
@@ -113,8 +125,8 @@ pub use edgerun_session::driver::Availability;
 pub use edgerun_session::{
     Answer, BadPin, Comparison, Device, DeviceError, Drift, Element, Error, ErrorKind, Health, InputKey, Inspection,
     Interrupt, Ir, Isa, Layer, Limit, LiteRt, Model, Options, Pin, Placement, PortPath, Quantization, Quantized, Share,
-    StageReport, Stick, TensorInfo, TensorKey, TensorType, Tolerance, Trouble, UnknownDevice, UnknownIr, UnknownIsa,
-    Unsupported, Variables, Xla,
+    StageReport, Stick, TensorInfo, TensorKey, TensorType, ThreadPool, Tolerance, Trouble, UnknownDevice, UnknownIr,
+    UnknownIsa, Unsupported, Variables, Xla,
 };
 #[cfg(feature = "tasks")]
 #[doc(inline)]
@@ -142,6 +154,6 @@ pub mod custom {
 const _: () = {
     const fn is_shareable<T: Send + Sync>() {}
     const fn is_send<T: Send>() {}
-    is_shareable::<(Model, Options, Error, Interrupt)>();
+    is_shareable::<(Model, Options, Error, Interrupt, ThreadPool, Variables)>();
     is_send::<(Session, Pipeline, Parity)>();
 };

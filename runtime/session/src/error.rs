@@ -213,6 +213,17 @@ pub enum Error {
         /// How many there are.
         count: usize,
     },
+    /// There is no input or output of this name.
+    #[error("the model has no {side} {name:?}: it has {known:?}")]
+    #[non_exhaustive]
+    NoSuchName {
+        /// `input` or `output`.
+        side: &'static str,
+        /// The name that was asked for.
+        name: String,
+        /// The names of the tensors, and then the signature's names for them.
+        known: Vec<String>,
+    },
     /// A tensor was asked for as a type that it does not have.
     #[error("the tensor is {found}, not {asked}")]
     #[non_exhaustive]
@@ -226,7 +237,7 @@ pub enum Error {
     #[error("this {arch} CPU has no {0} instructions", arch = std::env::consts::ARCH)]
     ForeignIsa(Isa),
     /// The thread count is out of range.
-    #[error("the number of threads must be from 1 to {max}, not {0}", max = crate::options::MAX_THREADS)]
+    #[error("the number of threads must be from 1 to {max}, not {0}", max = crate::thread_pool::MAX_THREADS)]
     ThreadCount(usize),
     /// The system would not start a thread.
     #[error("cannot start a thread: {0}")]
@@ -260,7 +271,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::NoSuchTensor { .. } | Self::ThreadCount(_) | Self::NoResult | Self::PipelineFull => ErrorKind::Usage,
-            Self::NoSuchSignature { .. } | Self::InputShape { .. } => ErrorKind::Usage,
+            Self::NoSuchName { .. } | Self::NoSuchSignature { .. } | Self::InputShape { .. } => ErrorKind::Usage,
             Self::Pin { .. } | Self::StateCannotMove { .. } | Self::NoSuchIr { .. } | Self::Parity(_) => {
                 ErrorKind::Usage
             }

@@ -2,9 +2,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use edgerun_kernels::{Stop, ThreadPool, Threads};
+use edgerun_kernels::{Stop, Threads};
 
-use crate::Error;
+use crate::{Error, ThreadPool};
 
 /// Ends invocations early: at a deadline, or when a clone of it is cancelled, from any thread.
 ///
@@ -71,7 +71,7 @@ pub(crate) struct StoppableThreads<'a> {
 
 impl Threads for StoppableThreads<'_> {
     fn count(&self) -> usize {
-        self.pool.count()
+        self.pool.threads()
     }
 
     fn broadcast(&self, job: &(dyn Fn() + Sync)) {

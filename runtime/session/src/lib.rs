@@ -29,8 +29,8 @@ mod shapes;
 mod state;
 mod stopwatch;
 mod tensor;
+mod thread_pool;
 mod variables;
-mod views;
 
 pub use device::{Device, LiteRt, PortPath, Stick, UnknownDevice, Xla};
 pub use device_error::{DeviceError, Trouble};
@@ -51,4 +51,5 @@ pub use placement::{Placement, Share};
 pub use session::Session;
 pub use shapes::InputKey;
 pub use tensor::{Quantization, Quantized, TensorInfo};
+pub use thread_pool::ThreadPool;
 pub use variables::Variables;

@@ -4,12 +4,13 @@ use std::io::{self, Read};
 use std::ops::Deref;
 use std::panic::RefUnwindSafe;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use edgerun_core::{OpCode, Shape};
 
 use crate::buffer::Buffer;
+use crate::names::Aliases;
 use crate::{Error, TensorInfo};
 
 type Bytes = Arc<dyn Deref<Target = [u8]> + Send + Sync + RefUnwindSafe>;
@@ -20,6 +21,8 @@ pub struct Model {
     bytes: Bytes,
     path: Option<Arc<Path>>,
     signature: Option<Arc<str>>,
+    /// Read when a name is first looked up among them.
+    aliases: Arc<OnceLock<Aliases>>,
     id: u64,
     origin: u64,
 }
@@ -39,6 +42,12 @@ impl Model {
         Self::new(Arc::new(bytes.into()), None)
     }
 
+    /// Uses a model that lasts as long as the program, such as one from `include_bytes!`, without copying it. The bytes
+    /// need no alignment.
+    pub fn from_static(bytes: &'static [u8]) -> Result<Self, Error> {
+        Self::new(Arc::new(bytes), None)
+    }
+
     /// The names of its entry points. Older models have none.
     pub fn signatures(&self) -> Vec<&str> {
         let list = self.parse().ok().and_then(|parsed| parsed.signatures().ok());
@@ -55,7 +64,7 @@ impl Model {
                 known: known.into_iter().map(Into::into).collect(),
             });
         }
-        let model = Self { signature: Some(name.into()), ..self.clone() };
+        let model = Self { signature: Some(name.into()), aliases: Arc::default(), ..self.clone() };
         model.parse()?;
         Ok(model)
     }
@@ -85,10 +94,14 @@ impl Model {
         self.origin
     }
 
+    pub(crate) fn aliases(&self) -> &Aliases {
+        self.aliases.get_or_init(|| Aliases::of(self).unwrap_or_default())
+    }
+
     fn new(bytes: Bytes, path: Option<Arc<Path>>) -> Result<Self, Error> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        let model = Self { bytes, path, signature: None, id, origin: id };
+        let model = Self { bytes, path, signature: None, aliases: Arc::default(), id, origin: id };
         model.parse()?;
         Ok(model)
     }

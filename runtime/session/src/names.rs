@@ -1,8 +1,10 @@
 //! Finds an input or an output by its position or its name.
 
-use crate::{InputKey, TensorInfo};
+use crate::{InputKey, Model, TensorInfo};
 
-/// A position from 0 or a name: a `usize`, a string, or an [`InputKey`].
+/// An input or an output, by its position from 0 or by its name: a `usize`, a string, or an [`InputKey`].
+///
+/// A name is that of the tensor, such as `serving_default_image:0`, or else the signature's for it, such as `image`.
 pub trait TensorKey: sealed::Sealed {}
 
 pub(crate) mod sealed {
@@ -60,11 +62,23 @@ impl<K: TensorKey + ?Sized> Sealed for &K {
 }
 
 impl Key<'_> {
-    /// The position of the one of `tensors` that it means.
-    pub(crate) fn position(self, tensors: &[TensorInfo]) -> Option<usize> {
+    /// The position of the one that it means among the `inputs` of `model`.
+    pub(crate) fn input_position(self, model: &Model, inputs: &[TensorInfo]) -> Option<usize> {
+        self.position(inputs, || &model.aliases().inputs)
+    }
+
+    /// The position of the one that it means among the `outputs` of `model`.
+    pub(crate) fn output_position(self, model: &Model, outputs: &[TensorInfo]) -> Option<usize> {
+        self.position(outputs, || &model.aliases().outputs)
+    }
+
+    fn position<'a>(self, tensors: &[TensorInfo], aliases: impl FnOnce() -> &'a [Alias]) -> Option<usize> {
         match self {
             Self::Position(position) => (position < tensors.len()).then_some(position),
-            Self::Name(name) => tensors.iter().position(|tensor| tensor.name == name),
+            Self::Name(name) => {
+                let by_alias = || aliases().iter().find(|alias| alias.name == name).map(|alias| alias.position);
+                tensors.iter().position(|tensor| tensor.name == name).or_else(by_alias)
+            }
         }
     }
 }
@@ -75,5 +89,42 @@ impl From<Key<'_>> for InputKey {
             Key::Position(position) => position.into(),
             Key::Name(name) => name.into(),
         }
+    }
+}
+
+/// What a signature calls the inputs and the outputs of its graph.
+#[derive(Default)]
+pub(crate) struct Aliases {
+    pub(crate) inputs: Vec<Alias>,
+    pub(crate) outputs: Vec<Alias>,
+}
+
+pub(crate) struct Alias {
+    pub(crate) name: String,
+    position: usize,
+}
+
+impl Aliases {
+    /// Those of the signature that `model` has chosen, or else of the first for its first graph, if it has one.
+    pub(crate) fn of(model: &Model) -> Option<Self> {
+        let parsed = model.parse().ok()?;
+        let graph = parsed.subgraph(parsed.main()).ok()?;
+        let signature = parsed.signatures().ok()?.flatten().find(|signature| match model.signature() {
+            Some(chosen) => signature.name == chosen,
+            None => signature.subgraph == parsed.main(),
+        })?;
+        let inputs = signature.inputs().ok()?.flatten();
+        let outputs = signature.outputs().ok()?.flatten();
+        Some(Self {
+            inputs: inputs.filter_map(|(name, tensor)| Alias::new(name, tensor, graph.inputs.iter())).collect(),
+            outputs: outputs.filter_map(|(name, tensor)| Alias::new(name, tensor, graph.outputs.iter())).collect(),
+        })
+    }
+}
+
+impl Alias {
+    /// `name` for the tensor numbered `tensor`, if that is one of `tensors`.
+    fn new(name: &str, tensor: u32, mut tensors: impl Iterator<Item = u32>) -> Option<Self> {
+        Some(Self { name: name.into(), position: tensors.position(|number| number == tensor)? })
     }
 }

@@ -6,9 +6,8 @@ use edgerun_core::{CustomOperator, CustomOperators, Limits, OperatorSet, Target}
 use edgerun_kernels::{Cpu, fast};
 
 use crate::driver::{Backend, Driver};
-use crate::{Device, DeviceError, Error, InputKey, Isa, Limit, Model, Pin, Trouble};
+use crate::{Device, DeviceError, Error, InputKey, Isa, Limit, Model, Pin, ThreadPool, Trouble, thread_pool};
 
-pub(crate) const MAX_THREADS: usize = 256;
 /// Edge models are too small to keep more threads busy.
 const MAX_DEFAULT_THREADS: usize = 8;
 
@@ -16,7 +15,9 @@ const MAX_DEFAULT_THREADS: usize = 8;
 #[derive(Clone, Default)]
 pub struct Options {
     pub(crate) devices: Vec<Device>,
-    pub(crate) threads: Option<usize>,
+    threads: Option<usize>,
+    /// Its count is in `threads`.
+    thread_pool: Option<ThreadPool>,
     isa: Option<Isa>,
     pub(crate) custom: Customs,
     pub(crate) cpu_model: Option<Model>,
@@ -69,7 +70,15 @@ impl Options {
 
     /// Uses `count` CPU threads, the caller's included. Integer results are the same for any count.
     pub fn threads(self, count: usize) -> Self {
-        Self { threads: Some(count), ..self }
+        Self { threads: Some(count), thread_pool: None, ..self }
+    }
+
+    /// Uses the threads of `pool`, in place of starting its own. So do its forks, and all sessions of a
+    /// [`Pipeline`](crate::Pipeline). Of this and [`threads`](Self::threads), the later call wins.
+    ///
+    /// Sessions that share a pool may run at the same time. Each always has the thread that invokes it.
+    pub fn thread_pool(self, pool: &ThreadPool) -> Self {
+        Self { threads: Some(pool.threads()), thread_pool: Some(pool.clone()), ..self }
     }
 
     /// Uses no instruction set beyond `cap`.
@@ -124,6 +133,19 @@ impl Options {
         Self { threads: self.threads.or_else(|| Some(default_thread_count())), ..self.clone() }
     }
 
+    /// These options with one thread, unless they say how many.
+    pub(crate) fn with_one_thread_by_default(&self) -> Self {
+        Self { threads: self.threads.or(Some(1)), ..self.clone() }
+    }
+
+    /// The pool for a plan of `count` threads: the shared one, unless the device takes fewer, as `cpu:reference` does.
+    pub(crate) fn pool_of(&self, count: usize) -> Result<ThreadPool, Error> {
+        match &self.thread_pool {
+            Some(shared) if shared.threads() == count => Ok(shared.clone()),
+            _ => ThreadPool::new(count),
+        }
+    }
+
     pub(crate) fn backend_for(&self, device: &Device) -> Result<&Backend, DeviceError> {
         self.backends.iter().find(|backend| backend.serves(device)).ok_or_else(|| {
             let fix = "Build edgerun with its default features.";
@@ -168,8 +190,7 @@ impl Options {
         };
         let threads = match self.threads {
             None => default_thread_count(),
-            Some(count @ 1..=MAX_THREADS) => count,
-            Some(count) => return Err(Error::ThreadCount(count)),
+            Some(count) => thread_pool::check_count(count)?,
         };
         let time_limit = self.time_limit;
         Ok(match device {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use edgerun_core::{Host, Monitor, Plan};
-use edgerun_kernels::{Stop, ThreadPool};
+use edgerun_kernels::Stop;
 
 use crate::buffer::Buffer;
 use crate::driver::Accelerator;
@@ -9,7 +9,7 @@ use crate::interrupt::{StoppableThreads, Watch};
 use crate::offload::{Guest, Offload};
 use crate::options::Customs;
 use crate::program::Program;
-use crate::{Device, Error, Options, Placement, Variables, state};
+use crate::{Device, Error, Options, Placement, ThreadPool, Variables, state};
 
 /// A program with a workspace, and the devices that run parts of it.
 pub(crate) struct Runner {

@@ -11,7 +11,7 @@ use crate::{Error, Model, Options, TensorInfo};
 pub enum InputKey {
     /// Its position, from 0.
     Position(usize),
-    /// Its name.
+    /// Its name, or the signature's name for it.
     Name(String),
 }
 
@@ -45,7 +45,8 @@ pub(crate) fn resolve(model: &Model, options: &Options) -> Result<Vec<(usize, Ve
     let (inputs, _) = model.endpoints(|_| None)?;
     let resolve_one = |(input, shape): &(InputKey, Vec<usize>)| {
         let refusal = |reason| Error::InputShape { input: input.clone(), shape: shape.clone(), reason };
-        let position = input.key().position(&inputs).ok_or_else(|| no_such_input(input.clone(), shape, &inputs))?;
+        let position =
+            input.key().input_position(model, &inputs).ok_or_else(|| no_such_input(input.clone(), shape, &inputs))?;
         Ok((position, sizes_for(&inputs[position], shape, options.frees_all_axes).map_err(refusal)?))
     };
     chosen.iter().map(resolve_one).collect()

@@ -6,6 +6,7 @@ mod data;
 mod fusion;
 mod graphs;
 mod limits;
+mod names;
 mod refusals;
 mod released_names;
 mod resize;

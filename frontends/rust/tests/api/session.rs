@@ -1,4 +1,4 @@
-use edgerun::{Device, ErrorKind, Isa, Model, Options, Session, inspect};
+use edgerun::{Device, ErrorKind, Isa, Model, Options, Session, ThreadPool, inspect};
 use edgerun_test_support::{npy_data, sample};
 
 fn sample_model() -> Model {
@@ -40,6 +40,36 @@ fn forks_run_side_by_side() {
             scope.spawn(move || assert_golden(&mut fork));
         }
     });
+}
+
+#[test]
+fn sessions_that_share_a_pool_run_side_by_side() {
+    let options = Options::new().thread_pool(&ThreadPool::new(3).unwrap());
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            let mut session = Session::with_options(&sample_model(), &options).unwrap();
+            assert_eq!(session.threads(), 3);
+            scope.spawn(move || (0..20).for_each(|_| assert_golden(&mut session)));
+        }
+    });
+    let threads = |options| Session::with_options(&sample_model(), &options).unwrap().threads();
+    assert_eq!(threads(options.clone().threads(2)), 2);
+    assert_eq!(threads(options.device(Device::CpuReference)), 1);
+    assert_eq!(ThreadPool::new(0).unwrap_err().kind(), ErrorKind::Usage);
+}
+
+#[test]
+fn static_bytes_are_used_where_they_are_at_any_alignment() {
+    let file = std::fs::read(sample("model.tflite")).unwrap();
+    for offset in 0..4 {
+        let bytes = &[&[0; 4][..offset], &file].concat().leak()[offset..];
+        let model = Model::from_static(bytes).unwrap();
+        assert!(std::ptr::eq(model.bytes(), bytes));
+        for device in [Device::Cpu, Device::CpuReference] {
+            assert_golden(&mut Session::with_options(&model, &Options::new().device(device)).unwrap());
+        }
+    }
+    assert_eq!(Model::from_static(b"no model").unwrap_err().kind(), ErrorKind::Model);
 }
 
 #[test]

@@ -10,7 +10,8 @@ impl Pipeline {
     /// A frame whose device fails goes to another, and to the twin only if none is left. Each session has one CPU thread
     /// unless `options` says otherwise.
     pub fn pool(model: &Model, options: &Options) -> Result<Self, Error> {
-        let options = &with_default_threads(options);
+        // The sessions already run side by side.
+        let options = &options.with_one_thread_by_default();
         let Some(driver) = options.driver_for(model)? else {
             return Self::start(vec![doubled(vec![Session::with_options(model, options)?])?]);
         };
@@ -25,7 +26,8 @@ impl Pipeline {
     /// Runs `segments` one after another, each on an accelerator of its own as far as there are enough. Tensors pass
     /// between them by name. Each session has one CPU thread unless `options` says otherwise.
     pub fn of_segments(segments: &[Model], options: &Options) -> Result<Self, Error> {
-        let options = &with_default_threads(options);
+        // The sessions already run side by side.
+        let options = &options.with_one_thread_by_default();
         if segments.is_empty() || (segments.len() > 1 && options.cpu_model.is_some()) {
             return Err(Error::Segments("there must be at least one, and each finds its twin by name".into()));
         }
@@ -56,11 +58,6 @@ impl Pipeline {
         }
         Self::start(stages)
     }
-}
-
-/// The sessions already run side by side.
-fn with_default_threads(options: &Options) -> Options {
-    options.clone().threads(options.threads.unwrap_or(1))
 }
 
 /// Adds a fork of each session that has an accelerator, to overlap with. State cannot be split between two.

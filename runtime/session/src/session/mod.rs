@@ -1,17 +1,19 @@
+mod named;
 mod resize;
+mod views;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-
-use edgerun_kernels::ThreadPool;
 
 use crate::choice::{Choice, announce};
 use crate::interrupt::Watch;
 use crate::recent_shapes::{Prepared, RecentShapes};
 use crate::runner::Runner;
 use crate::stopwatch::Stopwatch;
-use crate::{Device, DeviceError, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, Variables, placement};
+use crate::{
+    Device, DeviceError, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, ThreadPool, Variables, placement,
+};
 
 /// A model that is ready to run, with its inputs, outputs and state.
 ///
@@ -52,8 +54,9 @@ impl Session {
         Ok(())
     }
 
-    /// Another session that shares this one's weights, input shapes and device, with threads of its own and the state of a freshly
-    /// loaded model. It shares no [variables](Self::share_variables) until it is asked to.
+    /// Another session that shares this one's weights, input shapes and device, and has the state of a freshly loaded
+    /// model. It has threads of its own unless the options name a [pool](Options::thread_pool), and shares no
+    /// [variables](Self::share_variables) until it is asked to.
     pub fn fork(&self) -> Result<Self, Error> {
         let main = self.current.main.fork()?;
         let twin = self.current.twin.as_ref().map(Runner::fork).transpose()?;
@@ -74,7 +77,7 @@ impl Session {
     }
 
     pub(crate) fn of(Choice { main, twin, note }: Choice) -> Result<Self, Error> {
-        let threads = ThreadPool::new(main.program.setup.threads).map_err(Error::Spawn)?;
+        let threads = main.program.options.pool_of(main.program.setup.threads)?;
         Ok(Self {
             given: main.program.model.clone(),
             current: Prepared { main, twin },

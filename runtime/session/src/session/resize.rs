@@ -4,6 +4,7 @@ use std::mem;
 
 use super::Session;
 use crate::choice::check_twin;
+use crate::program::Program;
 use crate::recent_shapes::Prepared;
 use crate::{Error, TensorKey, placement, shapes};
 
@@ -20,12 +21,13 @@ impl Session {
     ///
     /// Another runtime, such as LiteRT, keeps the state in a form of its own, so there it starts anew.
     pub fn resize<K: TensorKey>(&mut self, shapes: &[(K, &[usize])]) -> Result<(), Error> {
-        let inputs = &self.current.main.program.inputs;
-        if let Some((input, shape)) = shapes.iter().find(|(input, _)| input.key().position(inputs).is_none()) {
+        let Program { model, inputs, .. } = &*self.current.main.program;
+        let position_of = |input: &K| input.key().input_position(model, inputs);
+        if let Some((input, shape)) = shapes.iter().find(|(input, _)| position_of(input).is_none()) {
             return Err(shapes::no_such_input(input.key().into(), shape, inputs));
         }
         let wanted = (0..inputs.len()).map(|position| {
-            let chosen = shapes.iter().rfind(|(input, _)| input.key().position(inputs) == Some(position));
+            let chosen = shapes.iter().rfind(|(input, _)| position_of(input) == Some(position));
             chosen.map_or(&inputs[position].shape[..], |(_, shape)| shape)
         });
         let is_wanted =

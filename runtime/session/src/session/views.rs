@@ -1,6 +1,7 @@
 //! A session's tensors as slices of their own type, and as real numbers.
 
-use crate::{Element, Error, Quantization, Quantized, Session, TensorInfo, TensorType};
+use super::Session;
+use crate::{Element, Error, Quantization, Quantized, TensorInfo, TensorType};
 
 impl Session {
     /// The elements of input `index`. `T` must be its type.
