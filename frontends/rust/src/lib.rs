@@ -123,10 +123,10 @@ mod wired;
 
 pub use edgerun_session::driver::Availability;
 pub use edgerun_session::{
-    Answer, BadPin, Comparison, Device, DeviceError, Drift, Element, Error, ErrorKind, Health, InputKey, Inspection,
-    Interrupt, Ir, Isa, Layer, Limit, LiteRt, Model, Options, Pin, Placement, PortPath, Quantization, Quantized, Share,
-    StageReport, Stick, TensorInfo, TensorKey, TensorType, ThreadPool, Tolerance, Trouble, UnknownDevice, UnknownIr,
-    UnknownIsa, Unsupported, Variables, Xla,
+    Answer, BadPin, Comparison, Device, DeviceError, DeviceHealth, Drift, Element, Error, ErrorKind, Health, InputKey,
+    Inspection, Interrupt, Ir, Isa, Layer, Limit, LiteRt, Model, Options, Pin, Placement, PortPath, Quantization,
+    Quantized, Share, StageReport, Stick, TensorInfo, TensorKey, TensorType, ThreadPool, Tolerance, Trouble,
+    UnknownDevice, UnknownIr, UnknownIsa, Unsupported, Variables, Xla,
 };
 #[cfg(feature = "tasks")]
 #[doc(inline)]

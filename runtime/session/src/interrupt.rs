@@ -54,12 +54,15 @@ impl<'a> Watch<'a> {
         self.is_cancelled.is_some() || self.deadline.is_some()
     }
 
-    /// Why the invocation must end now, if it must.
-    pub(crate) fn verdict(&self) -> Option<Error> {
+    /// Fails with the reason why the invocation must end now, if it must.
+    pub(crate) fn check(&self) -> Result<(), Error> {
         if self.is_cancelled.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
-            return Some(Error::Cancelled);
+            return Err(Error::Cancelled);
         }
-        self.deadline.filter(|&deadline| Instant::now() >= deadline).map(|_| Error::DeadlinePassed)
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Err(Error::DeadlinePassed);
+        }
+        Ok(())
     }
 }
 

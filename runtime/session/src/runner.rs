@@ -1,56 +1,52 @@
 use std::sync::Arc;
 
-use edgerun_core::{Host, Monitor, Plan};
+use edgerun_core::{Host, Monitor, OperatorSet, Plan};
 use edgerun_kernels::Stop;
 
 use crate::buffer::Buffer;
 use crate::driver::Accelerator;
 use crate::interrupt::{StoppableThreads, Watch};
-use crate::offload::{Guest, Offload};
-use crate::options::Customs;
+use crate::offload::{Devices, Failure, Operators};
 use crate::program::Program;
 use crate::{Device, Error, Options, Placement, ThreadPool, Variables, state};
 
 /// A program with a workspace, and the devices that run parts of it.
 pub(crate) struct Runner {
     pub(crate) program: Arc<Program>,
-    pub(crate) accelerator: Option<Arc<dyn Accelerator>>,
+    pub(crate) devices: Devices,
     pub(crate) placement: Vec<Placement>,
-    operators: Customs,
     workspace: Buffer,
-    offload: Option<Offload>,
-    guest: Option<Guest>,
 }
 
-fn plan<'a>(program: &'a Program, operators: &'a Customs) -> Plan<'a> {
-    Plan::open(program.model.bytes(), operators.operator_set(), &program.plan)
-        .expect("the plan was written for these parts")
+fn plan<'a>(program: &'a Program, operators: OperatorSet<'a>) -> Plan<'a> {
+    Plan::open(program.model.bytes(), operators, &program.plan).expect("the plan was written for these parts")
+}
+
+/// The plan, for all but invoking it: a driver's operator has no device here.
+fn view(program: &Program) -> Plan<'_> {
+    plan(program, program.operators.operator_set())
 }
 
 impl Runner {
     pub(crate) fn new(program: Arc<Program>, accelerator: Option<Arc<dyn Accelerator>>) -> Result<Self, Error> {
         let mut placement = program.placement.clone();
         if let Some(accelerator) = &accelerator {
-            placement
-                .iter_mut()
-                .filter(|placed| placed.device.is_accelerator())
-                .for_each(|placed| placed.device = accelerator.device());
+            for placed in placement.iter_mut().filter(|placed| !placed.device.is_cpu()) {
+                placed.device = accelerator.device();
+            }
         }
-        let operators = match &accelerator {
-            Some(accelerator) => program.options.custom.and(Some(Arc::clone(accelerator) as _)),
-            None => program.operators.clone(),
-        };
         let mut workspace = Buffer::new(program.sizes.workspace)?;
-        plan(&program, &operators).reset(&mut workspace).expect("the workspace was sized by the plan");
-        let (offload, guest) = (Offload::compile(&program)?, Guest::load(&program)?);
-        Ok(Self { program, accelerator, placement, operators, workspace, offload, guest })
+        view(&program).reset(&mut workspace).expect("the workspace was sized by the plan");
+        let devices = Devices::open(&program, accelerator)?;
+        Ok(Self { program, devices, placement, workspace })
     }
 
     /// Takes the inputs of `other`, and its state.
     pub(crate) fn continue_from(&mut self, other: &Self) -> Result<(), Error> {
         let state = other.program.sizes.state;
-        let is_foreign =
-            self.guest.is_some() || other.guest.is_some() || self.program.model.id() != other.program.model.id();
+        let is_foreign = self.is_in_another_runtime()
+            || other.is_in_another_runtime()
+            || self.program.model.id() != other.program.model.id();
         if is_foreign && state + self.program.sizes.state > 0 {
             return Err(Error::StateCannotMove { from: other.device(), to: self.device() });
         }
@@ -65,7 +61,7 @@ impl Runner {
 
     /// A runner on the same devices, for the input shapes of `options`.
     pub(crate) fn resized(&self, options: &Options) -> Result<Self, Error> {
-        Self::new(Arc::new(self.program.resized(options)?), self.accelerator.clone())
+        Self::new(Arc::new(self.program.resized(options)?), self.devices.accelerator.clone())
     }
 
     /// Takes the inputs and the state that have kept their size from `other`, which runs the same model at other shapes.
@@ -73,7 +69,7 @@ impl Runner {
     pub(crate) fn continue_after_resize(&mut self, other: &Self) {
         self.reset();
         self.take_state_that_fits(other);
-        let own_plan = plan(&self.program, &self.operators);
+        let own_plan = view(&self.program);
         for (index, before) in other.inputs().enumerate() {
             let input = own_plan.input_mut(&mut self.workspace, index).expect("both plans have the model's inputs");
             if self.program.inputs[index].shape == other.program.inputs[index].shape {
@@ -100,39 +96,43 @@ impl Runner {
     }
 
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &[u8]> {
-        let plan = plan(&self.program, &self.operators);
-        (0..).map_while(move |index| plan.input(&self.workspace, index))
+        inputs(&self.program, &self.workspace)
     }
 
     pub(crate) fn fork(&self) -> Result<Self, Error> {
-        Self::new(Arc::clone(&self.program), self.accelerator.as_ref().map(|accelerator| accelerator.fork()))
+        Self::new(Arc::clone(&self.program), self.devices.accelerator.as_ref().map(|accelerator| accelerator.fork()))
     }
 
     pub(crate) fn device(&self) -> Device {
-        self.accelerator.as_ref().map_or_else(|| self.program.device.clone(), |accelerator| accelerator.device())
+        self.devices
+            .accelerator
+            .as_ref()
+            .map_or_else(|| self.program.device.clone(), |accelerator| accelerator.device())
     }
 
     pub(crate) fn input_mut(&mut self, index: usize) -> Result<&mut [u8], Error> {
         let missing = Error::NoSuchTensor { side: "input", index, count: self.program.inputs.len() };
-        plan(&self.program, &self.operators).input_mut(&mut self.workspace, index).ok_or(missing)
+        view(&self.program).input_mut(&mut self.workspace, index).ok_or(missing)
     }
 
     pub(crate) fn output(&self, index: usize) -> Result<&[u8], Error> {
         let missing = Error::NoSuchTensor { side: "output", index, count: self.program.outputs.len() };
-        match &self.guest {
+        match &self.devices.guest {
             Some(guest) => guest.output(&self.program, index).ok_or(missing),
-            None => plan(&self.program, &self.operators).output(&self.workspace, index).ok_or(missing),
+            None => view(&self.program).output(&self.workspace, index).ok_or(missing),
         }
     }
 
     pub(crate) fn reset(&mut self) {
-        self.guest.iter_mut().filter(|_| self.program.sizes.state > 0).for_each(Guest::reset);
-        plan(&self.program, &self.operators).reset(&mut self.workspace).expect("the workspace was sized by the plan");
+        if let Some(guest) = self.devices.guest.as_mut().filter(|_| self.program.sizes.state > 0) {
+            guest.reset();
+        }
+        view(&self.program).reset(&mut self.workspace).expect("the workspace was sized by the plan");
     }
 
     /// Whether a runtime other than edgerun runs the model, and keeps its state.
     pub(crate) fn is_in_another_runtime(&self) -> bool {
-        self.guest.is_some()
+        self.devices.guest.is_some()
     }
 
     /// Runs the model on the shared `variables`, if there are any, and otherwise on its own.
@@ -156,34 +156,37 @@ impl Runner {
     }
 
     fn run(&mut self, threads: &ThreadPool, watch: Watch, monitor: Option<&mut dyn Monitor>) -> Result<(), Error> {
-        if let Some(accelerator) = &self.accelerator {
-            accelerator.status()?;
-        }
-        if let Some(mut guest) = self.guest.take() {
-            let ran =
-                watch.verdict().map_or_else(|| Ok(guest.run(&self.program, &Vec::from_iter(self.inputs()))?), Err);
-            self.guest = Some(guest);
+        self.devices.status()?;
+        let Devices { accelerator, partitions, guest } = &mut self.devices;
+        if let Some(guest) = guest {
+            watch.check()?;
+            guest.run(&self.program, &Vec::from_iter(inputs(&self.program, &self.workspace)))?;
             // Another runtime cannot be stopped, but a late answer is still none.
-            return ran.and_then(|()| watch.verdict().map_or(Ok(()), Err));
+            return watch.check();
         }
-        let should_stop = || watch.verdict().is_some();
+        let failure = Failure::default();
+        let operators = Operators::new(&self.program.operators, accelerator.as_deref(), &failure);
+        let mut dispatcher = partitions.dispatcher(&failure);
+        let should_stop = || watch.check().is_err();
         let stop = if watch.is_set() { Stop::when(&should_stop) } else { Stop::never() };
         let threads = StoppableThreads { pool: threads, stop };
         let mut host = Host::default();
         host.threads = &threads;
         host.monitor = monitor.map(|monitor| monitor as _);
-        host.deputy = self.offload.as_mut().map(|offload| offload as _);
-        let ran = plan(&self.program, &self.operators).invoke(&mut self.workspace, host);
-        if let Some(offload) = &mut self.offload {
-            let is_false_alarm = std::mem::take(&mut offload.met_bad_data) && ran.is_ok();
-            offload.failure.take().or(is_false_alarm.then(Offload::false_alarm)).map_or(Ok(()), Err)?;
+        host.deputy = dispatcher.as_mut().map(|dispatcher| dispatcher as _);
+
+        let outcome = plan(&self.program, operators.operator_set()).invoke(&mut self.workspace, host);
+        failure.check()?;
+        match outcome {
+            Ok(()) => Ok(dispatcher.map_or(Ok(()), |dispatcher| dispatcher.check_success())?),
+            Err(cause @ edgerun_core::Error::Stopped) => watch.check().and(Err(Error::Invoke(cause))),
+            Err(cause) => Err(Error::past_limit(&cause).unwrap_or(Error::Invoke(cause))),
         }
-        ran.map_err(|cause| {
-            let known = match cause {
-                edgerun_core::Error::Stopped => watch.verdict(),
-                _ => self.accelerator.as_ref().and_then(|accelerator| accelerator.take_failure()).map(Error::Device),
-            };
-            known.or_else(|| Error::past_limit(&cause)).unwrap_or(Error::Invoke(cause))
-        })
     }
+}
+
+/// The bytes of each input of `program` in `workspace`.
+fn inputs<'a>(program: &'a Program, workspace: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+    let plan = view(program);
+    (0..).map_while(move |index| plan.input(workspace, index))
 }

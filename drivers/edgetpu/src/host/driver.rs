@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::vec::Vec;
 
 use edgerun_core::{CustomCall, CustomNode, CustomOperator};
-use edgerun_session::driver::{Accelerator, Driver};
+use edgerun_session::driver::{Accelerator, Driver, OperatorFailure};
 use edgerun_session::{Device, DeviceError, Model, PortPath, Stick};
 
 use super::bring_up::{Progress, Site};
@@ -181,6 +181,7 @@ struct Placed {
 /// One session's use of it.
 struct Use {
     placed: Arc<Placed>,
+    /// For callers of `invoke` and `take_failure`, such as a driver that wraps this one. Sessions call `run`.
     failure: Mutex<Option<DeviceError>>,
 }
 
@@ -194,35 +195,47 @@ impl CustomOperator for Use {
     }
 
     fn invoke(&self, call: CustomCall) -> Result<(), &'static str> {
-        let Placed { stick, model, kind, label } = &*self.placed;
-        let offset = call.options.as_ptr().addr().wrapping_sub(model.bytes().as_ptr().addr());
-        let owner = Owner { model: model.id(), operator: offset, is_segment: kind.is_segment() };
+        self.run(call).map_err(|failure| match failure {
+            OperatorFailure::Refused(reason) => reason,
+            OperatorFailure::Device(error) => {
+                *lock(&self.failure) = Some(error);
+                "the stick failed"
+            }
+            _ => "the operator failed",
+        })
+    }
+}
+
+impl Placed {
+    /// Whose weights the operator with these `options` has. A model's operators are known, in traces too, by where
+    /// their packages lie in its file.
+    fn owner(&self, options: &[u8]) -> Result<Owner, OperatorFailure> {
+        let offset = options.first().and_then(|first| self.model.bytes().element_offset(first));
+        let operator = offset.ok_or(OperatorFailure::Refused("the stick was opened for another model"))?;
+        Ok(Owner { model: self.model.id(), operator, is_segment: self.kind.is_segment() })
+    }
+}
+
+impl Accelerator for Use {
+    fn run(&self, call: CustomCall) -> Result<(), OperatorFailure> {
+        let Placed { stick, label, .. } = &*self.placed;
+        let owner = self.placed.owner(call.options)?;
         let trace = stick.site().settings.trace.as_ref().zip(label.as_ref());
-        let outcome = crate::with_tensors(call, |package, mut tensors| {
+        let reached = crate::with_tensors(call, |package, mut tensors| {
             stick.with_chip(|chip| {
                 trace.inspect(|(trace, label)| trace.invoke(stick.port(), label, owner, &tensors));
                 let outcome = chip.invoke(package, owner, &mut tensors);
                 trace.inspect(|(trace, _)| trace.result(stick.port(), outcome.map(|()| &tensors)));
                 outcome
             })
-        })?;
-        match outcome {
-            Ok(Ok(())) => Ok(()),
-            Ok(Err(Error::Model(refusal))) => Err(refusal.0),
-            Ok(Err(other)) => Err(self.fail(trouble::of(stick.port(), other))),
-            Err(error) => Err(self.fail(error)),
-        }
+        });
+        let outcome = reached.map_err(OperatorFailure::Refused)??;
+        outcome.map_err(|error| match error {
+            Error::Model(refusal) => OperatorFailure::Refused(refusal.0),
+            other => trouble::of(stick.port(), other).into(),
+        })
     }
-}
 
-impl Use {
-    fn fail(&self, error: DeviceError) -> &'static str {
-        *lock(&self.failure) = Some(error);
-        "the stick failed"
-    }
-}
-
-impl Accelerator for Use {
     fn device(&self) -> Device {
         Device::EdgeTpu(Stick::Port(self.placed.stick.port()))
     }

@@ -38,10 +38,14 @@ fn the_twin_answers_while_the_stick_is_out_and_the_stick_when_it_is_back() {
     assert_eq!(answers(&mut session, 3), twins);
     assert_eq!((session.device(), session.model().path()), (Device::Cpu, Some(&*rig.path(TWIN))));
     assert!(session.fallback().unwrap().contains("unplugged"), "{:?}", session.fallback());
+    let [health] = &session.health()[..] else { panic!("the session has one stick") };
+    assert!(health.device == rig.device(0) && health.status.is_err() && health.temperature.is_none(), "{health:?}");
 
     rig.sticks[0].plug();
     await_recovery(&session);
     assert_eq!(answers(&mut session, 3), sticks);
+    let [health] = &session.health()[..] else { panic!("the session has one stick") };
+    assert!(health.status.is_ok() && health.temperature.is_some() && health.resets == 1, "{health:?}");
     assert_eq!((session.device(), session.fallback()), (rig.device(0), None));
     assert_eq!((rig.sticks[0].counters().boots, rig.weight_loads()), (1, vec![2]));
 }

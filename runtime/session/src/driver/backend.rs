@@ -70,6 +70,22 @@ pub trait PartitionBackend: Send + Sync {
 pub trait Executable: Send + Sync {
     /// Takes the inputs of the partition numbered `index` from `workspace`, and puts its outputs there.
     fn run(&mut self, index: usize, workspace: &mut [u8]) -> Result<Ran, DeviceError>;
+
+    /// Why the device cannot be used now, if it knows that without running. It is asked before each invocation, and
+    /// must not wait.
+    fn status(&self) -> Result<(), DeviceError> {
+        Ok(())
+    }
+
+    /// The device's temperature in °C, if it tells.
+    fn temperature(&self) -> Option<f32> {
+        None
+    }
+
+    /// How often the device has failed and been reset since it was opened.
+    fn resets(&self) -> u64 {
+        0
+    }
 }
 
 /// How a partition ended.
@@ -104,4 +120,20 @@ pub trait ModelBackend: Send + Sync {
 pub trait Interpreter: Send + Sync {
     /// Runs it once. It fails if a tensor has another length than its slice.
     fn run(&mut self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), DeviceError>;
+
+    /// Why the device cannot be used now, if it knows that without running. It is asked before each invocation, and
+    /// must not wait.
+    fn status(&self) -> Result<(), DeviceError> {
+        Ok(())
+    }
+
+    /// The device's temperature in °C, if it tells.
+    fn temperature(&self) -> Option<f32> {
+        None
+    }
+
+    /// How often the device has failed and been reset since it was opened.
+    fn resets(&self) -> u64 {
+        0
+    }
 }

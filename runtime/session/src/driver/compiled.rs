@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use edgerun_core::CustomOperator;
+use edgerun_core::{CustomCall, CustomOperator};
 
 use crate::{Device, DeviceError, Model};
 
@@ -36,8 +36,20 @@ pub trait Accelerator: CustomOperator + Send + Sync {
     /// Why the device cannot be used now, while the driver is getting it back. It never waits.
     fn status(&self) -> Result<(), DeviceError>;
 
-    /// Why the operator last failed, if that was the device's fault.
-    fn take_failure(&self) -> Option<DeviceError>;
+    /// Computes the operator's outputs, and says whose fault a failure is. Sessions call this, and not
+    /// [`CustomOperator::invoke`].
+    ///
+    /// By default it calls `invoke`, and after a failure [`take_failure`](Self::take_failure).
+    fn run(&self, call: CustomCall) -> Result<(), OperatorFailure> {
+        self.invoke(call)
+            .map_err(|reason| self.take_failure().map_or(OperatorFailure::Refused(reason), OperatorFailure::Device))
+    }
+
+    /// Why [`CustomOperator::invoke`] last failed, if that was the device's fault. A driver that implements
+    /// [`run`](Self::run) has no need of it.
+    fn take_failure(&self) -> Option<DeviceError> {
+        None
+    }
 
     /// The device's temperature in °C.
     fn temperature(&self) -> Result<f32, DeviceError>;
@@ -47,4 +59,16 @@ pub trait Accelerator: CustomOperator + Send + Sync {
 
     /// Another session's use of it, for the same model.
     fn fork(&self) -> Arc<dyn Accelerator>;
+}
+
+/// Why an [`Accelerator`] gave no outputs.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum OperatorFailure {
+    /// The device is at fault, so a twin or another device may stand in.
+    #[error(transparent)]
+    Device(#[from] DeviceError),
+    /// The model or its data is at fault, for this reason.
+    #[error("{0}")]
+    Refused(&'static str),
 }

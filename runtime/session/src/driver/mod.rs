@@ -13,7 +13,7 @@ mod partition;
 mod product;
 
 pub use backend::{Availability, Backend, Executable, Interpreter, ModelBackend, PartitionBackend, Ran};
-pub use compiled::{Accelerator, Driver};
+pub use compiled::{Accelerator, Driver, OperatorFailure};
 pub use edgerun_core::steps::{Function, Work};
 pub use partition::{Node, Partition, Source};
 pub use product::{Factors, Product};

@@ -12,7 +12,8 @@ use crate::recent_shapes::{Prepared, RecentShapes};
 use crate::runner::Runner;
 use crate::stopwatch::Stopwatch;
 use crate::{
-    Device, DeviceError, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, ThreadPool, Variables, placement,
+    Device, DeviceError, DeviceHealth, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, ThreadPool,
+    Variables, placement,
 };
 
 /// A model that is ready to run, with its inputs, outputs and state.
@@ -195,7 +196,7 @@ impl Session {
     }
 
     pub(crate) fn accelerator(&self) -> Option<&Arc<dyn crate::driver::Accelerator>> {
-        self.current.main.accelerator.as_ref()
+        self.current.main.devices.accelerator.as_ref()
     }
 
     pub(crate) fn has_state(&self) -> bool {
@@ -234,6 +235,12 @@ impl Session {
     /// The accelerator's temperature in °C, or none if the session has no accelerator.
     pub fn temperature(&self) -> Result<Option<f32>, Error> {
         Ok(self.accelerator().map(|accelerator| accelerator.temperature()).transpose()?)
+    }
+
+    /// How each of its devices beside the CPU is doing, also while a twin stands in for one. Reading a temperature may
+    /// wait for another session's inference.
+    pub fn health(&self) -> Vec<DeviceHealth> {
+        self.current.main.devices.health()
     }
 
     /// The instruction set of the CPU kernels.
