@@ -164,7 +164,9 @@ fn usable_work(step: &StepView) -> Result<Work, &'static str> {
 pub(crate) fn partitions(program: &Program) -> Vec<(Device, Vec<Partition<'_>>)> {
     let mut devices = Vec::<(Device, Vec<Partition>)>::new();
     for device in [&program.device].into_iter().chain(program.placement.iter().map(|placed| &placed.device)) {
-        if matches!(device, Device::Cuda(_) | Device::Xla(_)) && devices.iter().all(|(known, _)| known != device) {
+        let takes_partitions =
+            !device.is_cpu() && matches!(program.options.backend_for(device), Ok(Backend::Partitions(_)));
+        if takes_partitions && devices.iter().all(|(known, _)| known != device) {
             devices.push((device.clone(), Vec::new()));
         }
     }
