@@ -13,6 +13,7 @@
 //!
 //! [`Options`] chooses the device and the threads, and [`inspect`] tells what a model needs without running it.
 //! [`devices`] lists what can run here, and [`Parity`] compares two of those.
+//! A program can bring a device of its own; see [`driver`].
 //! Firmware, which has no `std` and no allocator, uses the `edgerun-core` crate instead.
 //!
 //! # Tensors
@@ -121,6 +122,8 @@
 pub mod edgetpu;
 mod wired;
 
+#[doc(inline)]
+pub use edgerun_session::driver;
 pub use edgerun_session::driver::Availability;
 pub use edgerun_session::{
     Answer, BadPin, Comparison, Device, DeviceError, DeviceHealth, Drift, Element, Error, ErrorKind, Health, InputKey,

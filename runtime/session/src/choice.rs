@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::driver::{Backend, Driver};
 use crate::program::Program;
 use crate::runner::Runner;
-use crate::{Device, Error, Model, Options, TensorInfo, placement};
+use crate::{Device, Error, Model, Options, TensorInfo, pin, placement};
 
 /// What a session is made of.
 pub(crate) struct Choice {
@@ -19,6 +19,7 @@ pub(crate) struct Choice {
 
 impl Choice {
     pub(crate) fn make(model: &Model, options: &Options) -> Result<Self, Error> {
+        pin::check_devices(options)?;
         let driver = options.driver_for(model)?;
         let preferences = options.preferences(driver);
         match driver {
@@ -34,7 +35,7 @@ impl Choice {
     fn first_that_works(model: &Model, options: &Options, preferences: &[Device]) -> Result<Self, Error> {
         let mut first_failure = None;
         for device in preferences {
-            let opened = match device.is_accelerator() {
+            let opened = match options.is_accelerator(device) {
                 true => Err(Error::NotCompiled { device: device.clone() }),
                 false => {
                     placement::plan(model, options, device).and_then(|program| Runner::new(Arc::new(program), None))
@@ -103,7 +104,7 @@ impl<'a> Compiled<'a> {
     }
 
     pub(crate) fn choose(&self, preferences: &[Device]) -> Result<Choice, Error> {
-        let allows_cpu = preferences.iter().any(|device| !device.is_accelerator());
+        let allows_cpu = preferences.iter().any(Device::is_cpu);
         let mut twin = match allows_cpu.then(|| self.twin()) {
             // The caller who names a twin wants it to work.
             Some(Err(error)) if self.options.cpu_model.is_some() => return Err(error),
@@ -120,7 +121,7 @@ impl<'a> Compiled<'a> {
                     }
                     Err(error) => _ = trouble.get_or_insert(error),
                 }
-            } else if let Some(Ok(main)) = twin.take_if(|twin| !device.is_accelerator() && twin.is_ok()) {
+            } else if let Some(Ok(main)) = twin.take_if(|twin| device.is_cpu() && twin.is_ok()) {
                 let why = trouble.map_or("a compiled model cannot run on a CPU".into(), |trouble| trouble.to_string());
                 return Ok(Choice { note: Some(announce(&main, &why)), main, twin: None });
             }

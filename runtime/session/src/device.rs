@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 /// Where a model runs. It parses from, and prints as, the name that `--device` takes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -25,6 +26,9 @@ pub enum Device {
     Tflite,
     /// `litert:reference`, or `litert:xnnpack`, which is also plain `litert`: LiteRT's library.
     LiteRt(LiteRt),
+    /// `custom:NAME`: a device of a [back end](crate::Options::backend) or a [driver](crate::Options::driver) that the
+    /// program brings. Its name means what that makes of it.
+    Custom(Arc<str>),
 }
 
 /// A way into XLA.
@@ -79,7 +83,7 @@ impl Device {
         matches!(self, Self::Cpu | Self::CpuReference)
     }
 
-    /// Whether it runs only models that were compiled for it.
+    /// Whether it is an Edge TPU, which runs only models that were compiled for it.
     pub fn is_accelerator(&self) -> bool {
         matches!(self, Self::EdgeTpu(_))
     }
@@ -134,6 +138,7 @@ impl fmt::Display for Device {
             Self::EdgeTpu(Stick::Port(port)) => formatter.pad(&format!("edgetpu:{port}")),
             Self::Cuda(index) => formatter.pad(&format!("cuda:{index}")),
             Self::Xla(Xla::Plugin(path)) => formatter.pad(&format!("xla:{}", path.display())),
+            Self::Custom(name) => formatter.pad(&format!("custom:{name}")),
             _ => unreachable!("the others have names"),
         }
     }
@@ -163,6 +168,7 @@ impl FromStr for Device {
                 .or_else(|| PortPath::parse(which).map(Stick::Port))
                 .map(Self::EdgeTpu),
             "cuda" => which.parse().ok().map(Self::Cuda),
+            "custom" => (!which.is_empty()).then(|| Self::Custom(which.into())),
             "xla" => which.contains(std::path::is_separator).then(|| Self::Xla(Xla::Plugin(which.into()))),
             _ => None,
         };
@@ -189,6 +195,7 @@ mod tests {
             "edgetpu",
             "edgetpu:0",
             "edgetpu:2-1",
+            "custom:Npu:0",
             "edgetpu:10-1.2.3.4.5.6.7",
         ] {
             assert_eq!(name.parse::<Device>().unwrap().to_string(), name);
@@ -199,6 +206,8 @@ mod tests {
             "xla",
             "xla:cuda",
             "cuda:",
+            "custom",
+            "custom:",
             "edgetpu:",
             "edgetpu:-1",
             "edgetpu:2-",

@@ -122,7 +122,8 @@ impl Options {
         self
     }
 
-    /// The same for a back end.
+    /// Uses `backend` for the devices that it serves, which may be [of its own naming](Device::Custom). The first that is
+    /// given for a device wins.
     pub fn backend(mut self, backend: impl Into<Backend>) -> Self {
         self.backends.push(backend.into());
         self
@@ -148,9 +149,17 @@ impl Options {
 
     pub(crate) fn backend_for(&self, device: &Device) -> Result<&Backend, DeviceError> {
         self.backends.iter().find(|backend| backend.serves(device)).ok_or_else(|| {
-            let fix = "Build edgerun with its default features.";
+            let fix = match device {
+                Device::Custom(_) => "Give its back end to Options::backend.",
+                _ => "Build edgerun with its default features.",
+            };
             DeviceError::new(Trouble::Absent, &format!("this build has no driver for {device}"), fix)
         })
+    }
+
+    /// Whether `device` runs only models that were compiled for it.
+    pub(crate) fn is_accelerator(&self, device: &Device) -> bool {
+        device.is_accelerator() || self.drivers.iter().any(|driver| driver.serves(device))
     }
 
     /// The driver whose operator `model` uses, if it is compiled for one.
@@ -251,7 +260,7 @@ pub(crate) struct Setup {
 pub(crate) struct Customs(Vec<Arc<dyn CustomOperator + Send + Sync>>);
 
 impl Customs {
-    /// The same, with a driver's operator at the end.
+    /// These operators, and then a driver's.
     pub(crate) fn and(&self, operator: Option<Arc<dyn CustomOperator + Send + Sync>>) -> Self {
         Self(self.0.iter().cloned().chain(operator).collect())
     }

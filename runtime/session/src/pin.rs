@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Device;
+use crate::driver::Backend;
+use crate::{Device, Error, Options};
 
 /// Some operators of the main graph, and their device. It parses from, and prints as, an item of `--place`: `7=cuda`,
 /// `0..40=cuda` with both ends included, `41..=cpu`, or `SOFTMAX=cpu`.
@@ -26,6 +27,16 @@ impl Pin {
             Operators::Named(name) => name.eq_ignore_ascii_case(op),
         }
     }
+}
+
+/// Checks that no pin of `options` names a device that takes only whole models.
+pub(crate) fn check_devices(options: &Options) -> Result<(), Error> {
+    for pin in options.pins.iter().filter(|pin| !pin.device.is_cpu()) {
+        if options.is_accelerator(&pin.device) || matches!(options.backend_for(&pin.device), Ok(Backend::Models(_))) {
+            return Err(Error::Pin { pin: pin.clone(), reason: format!("{} runs only whole models", pin.device) });
+        }
+    }
+    Ok(())
 }
 
 impl fmt::Display for Pin {
@@ -75,7 +86,8 @@ impl FromStr for Pin {
             return Err(BadPin(format!("the range in {:?} ends before it starts", text.trim())));
         }
         match device.parse::<Device>().map_err(|unknown| BadPin(unknown.to_string()))? {
-            device @ (Device::Cpu | Device::CpuReference | Device::Cuda(_) | Device::Xla(_)) => {
+            // What a custom device takes is known only once the options have its back end.
+            device @ (Device::Cpu | Device::CpuReference | Device::Cuda(_) | Device::Xla(_) | Device::Custom(_)) => {
                 Ok(Self { operators, device })
             }
             device => Err(BadPin(format!("single operators can go to cpu, cuda and xla, but not to {device}"))),

@@ -7,6 +7,7 @@ mod fusion;
 mod graphs;
 mod limits;
 mod names;
+mod own_devices;
 mod refusals;
 mod released_names;
 mod resize;

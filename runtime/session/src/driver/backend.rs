@@ -63,7 +63,10 @@ pub trait PartitionBackend: Send + Sync {
     fn compile(&self, device: &Device, partitions: &[Partition]) -> Result<Box<dyn Executable>, DeviceError>;
 
     /// The code for `partitions`, if `ir` is one of its forms.
-    fn dump(&self, device: &Device, partitions: &[Partition], ir: Ir) -> Option<Result<String, DeviceError>>;
+    fn dump(&self, device: &Device, partitions: &[Partition], ir: Ir) -> Option<Result<String, DeviceError>> {
+        let _ = (device, partitions, ir);
+        None
+    }
 }
 
 /// Compiled partitions. Dropping it frees the device's memory.

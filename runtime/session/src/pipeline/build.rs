@@ -107,7 +107,7 @@ impl Opened {
         let Some(own) = index.checked_rem(self.devices.len()) else { return self.asked.clone() };
         [self.devices[own].device()]
             .into_iter()
-            .chain(self.asked.iter().filter(|device| !device.is_accelerator()).cloned())
+            .chain(self.asked.iter().filter(|device| device.is_cpu()).cloned())
             .collect()
     }
 }
