@@ -1,6 +1,6 @@
 //! `edgerun doctor`: a step-by-step check of each Coral stick.
 
-use edgerun::edgetpu::{Check, Verdict};
+use edgerun::edgetpu::{Check, Link, Verdict};
 use edgerun::{Device, Stick};
 use serde::Serialize;
 
@@ -15,6 +15,8 @@ struct DoctorReport(Vec<StickReport>);
 struct StickReport {
     name: String,
     available: bool,
+    /// The generation of USB that its link runs at.
+    usb_generation: Option<u8>,
     checks: Vec<CheckReport>,
 }
 
@@ -36,6 +38,7 @@ pub fn doctor(arguments: &DoctorArguments) -> Result<(), Failure> {
     let sticks = arguments.coral.driver()?.diagnose(which).into_iter().map(|diagnosis| StickReport {
         name: diagnosis.device.to_string(),
         available: diagnosis.is_available(),
+        usb_generation: diagnosis.link.map(generation),
         checks: diagnosis.checks.into_iter().map(CheckReport::from).collect(),
     });
     let report = DoctorReport(sticks.collect());
@@ -44,6 +47,14 @@ pub fn doctor(arguments: &DoctorArguments) -> Result<(), Failure> {
         Ok(())
     } else {
         Err(Failure::device("no Coral stick can be used"))
+    }
+}
+
+fn generation(link: Link) -> u8 {
+    match link {
+        Link::Usb1 => 1,
+        Link::Usb2 => 2,
+        Link::Usb3 => 3,
     }
 }
 

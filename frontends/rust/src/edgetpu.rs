@@ -11,7 +11,7 @@
 use std::sync::OnceLock;
 
 pub use edgerun_edgetpu::host::{Check, Diagnosis, EdgeTpu, EdgeTpuSettings, UsbTrace, Verdict, segment_paths};
-pub use edgerun_edgetpu::{Clock, UnknownClock};
+pub use edgerun_edgetpu::{Clock, Link, UnknownClock};
 use edgerun_session::driver::Driver;
 
 use crate::{Device, DeviceError, Options, Stick, Trouble};

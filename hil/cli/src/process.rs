@@ -95,8 +95,8 @@ impl Running {
         self.outputs[stream].reopen()?.take(MAX_OUTPUT).read_to_end(&mut bytes).and(Ok(bytes))
     }
 
-    /// Waits until it ends, or says `marker` on standard error.
-    pub(crate) fn wait_for(&mut self, marker: Option<&str>) -> Result<Option<Ended>, Stop> {
+    /// Waits until it ends, or starts a line of its standard error with one of `markers`.
+    pub(crate) fn wait_for(&mut self, markers: &[&str]) -> Result<Option<Ended>, Stop> {
         let stderr = |running: &Self| running.read(1).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         loop {
             if let Some(status) = self.child.try_wait()? {
@@ -105,22 +105,25 @@ impl Running {
             }
             let is_flooding =
                 |file: &NamedTempFile| file.as_file().metadata().is_ok_and(|found| found.len() > MAX_OUTPUT);
-            match marker {
-                _ if IS_INTERRUPTED.load(Ordering::Relaxed) && !self.outlasts_signals => {
-                    return Err(Stop::Hung("interrupted".into()));
-                }
-                _ if self.start.elapsed() > self.limit => {
-                    return Err(Stop::Hung(format!("no answer in {:?}", self.limit)));
-                }
-                _ if self.outputs.iter().any(is_flooding) => return Err(Stop::Hung("it prints without end".into())),
-                Some(marker) if stderr(self)?.contains(marker) => return Ok(None),
-                _ => std::thread::sleep(POLL),
+            if IS_INTERRUPTED.load(Ordering::Relaxed) && !self.outlasts_signals {
+                return Err(Stop::Hung("interrupted".into()));
             }
+            if self.start.elapsed() > self.limit {
+                return Err(Stop::Hung(format!("no answer in {:?}", self.limit)));
+            }
+            if self.outputs.iter().any(is_flooding) {
+                return Err(Stop::Hung("it prints without end".into()));
+            }
+            let is_marked = |line: &str| markers.iter().any(|marker| line.starts_with(marker));
+            if !markers.is_empty() && stderr(self)?.lines().any(is_marked) {
+                return Ok(None);
+            }
+            std::thread::sleep(POLL);
         }
     }
 
     pub(crate) fn wait(mut self) -> Result<Ended, Stop> {
-        Ok(self.wait_for(None)?.expect("without a marker, it waits for the end"))
+        Ok(self.wait_for(&[])?.expect("without a marker, it waits for the end"))
     }
 }
 

@@ -44,6 +44,8 @@ pub struct Diagnosis {
     pub device: Device,
     /// The checks in the order that they were made. They stop at the first that fails.
     pub checks: Vec<Check>,
+    /// The speed of its USB link, if the checks got that far.
+    pub link: Option<Link>,
 }
 
 impl Diagnosis {
@@ -88,15 +90,12 @@ impl EdgeTpu {
     /// program has is left alone. There is always at least one diagnosis.
     pub fn diagnose(&self, which: Stick) -> Vec<Diagnosis> {
         match self.ports(which) {
-            Ok(ports) => ports
-                .into_iter()
-                .map(|port| Diagnosis { device: Device::EdgeTpu(Stick::Port(port)), checks: self.check(port) })
-                .collect(),
-            Err(error) => vec![Diagnosis { device: Device::EdgeTpu(which), checks: vec![failed(&error)] }],
+            Ok(ports) => ports.into_iter().map(|port| self.check(port)).collect(),
+            Err(error) => vec![Diagnosis { device: Device::EdgeTpu(which), checks: vec![failed(&error)], link: None }],
         }
     }
 
-    fn check(&self, port: PortPath) -> Vec<Check> {
+    fn check(&self, port: PortPath) -> Diagnosis {
         let mut checks = Vec::new();
         let lease = self.lease(port, &mut |progress| {
             let check = match progress {
@@ -122,9 +121,10 @@ impl EdgeTpu {
                 checks.push(check);
             }
         });
+        let mut link = None;
         let opened = lease.and_then(|stick| {
             checks.push(passed("owner", "no other program is using it"));
-            checks.push(match stick.link()? {
+            checks.push(match *link.insert(stick.link()?) {
                 Link::Usb3 => passed("link", Link::Usb3.to_string()),
                 slow => warning("link", format!("the link is {slow}, which is slow"), trouble::SLOW_LINK_FIX),
             });
@@ -133,6 +133,6 @@ impl EdgeTpu {
         checks.push(
             opened.map_or_else(|error| failed(&error), |celsius| passed("chip", format!("awake, at {celsius:.1} °C"))),
         );
-        checks
+        Diagnosis { device: Device::EdgeTpu(Stick::Port(port)), checks, link }
     }
 }

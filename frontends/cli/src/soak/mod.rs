@@ -23,6 +23,8 @@ use crate::terminal::{self, Report, note, readable_time};
 const WINDOW: usize = 200;
 const RETRY: Duration = Duration::from_millis(20);
 const THERMOMETER_PERIOD: Duration = Duration::from_secs(1);
+/// The line on standard error that tells a program that the first answers are in, and the device can be disturbed.
+const STARTED_EVENT: &str = r#"{"event":"started"}"#;
 
 #[derive(Args)]
 pub struct SoakArguments {
@@ -102,7 +104,11 @@ pub fn soak(arguments: &SoakArguments) -> Result<(), Failure> {
     })?;
     report.answer_sha256 = rounds.answer_sha256.clone();
     let round_length = rounds.length;
+    // The rig runner of the first release waits for this word. Later ones wait for the event.
     note(&format!("soaking {}", report.device));
+    if common.json {
+        note(STARTED_EVENT);
+    }
 
     let (start, memory, mut next_reading) = (Instant::now(), resident_bytes(), Instant::now());
     let (mut first_us, mut last_us, mut good_since_loss) = (Vec::new(), [0.0; WINDOW], 0);

@@ -52,4 +52,5 @@ fn a_soak_names_its_answer_and_fails_if_an_awaited_loss_never_comes() {
     assert!(first["runs"].as_u64().unwrap() > 0 && first["wrong_answers"] == 0 && first["losses"] == 0);
     let outcome = soak(&["--until-recovered"]);
     assert!(outcome.code == Some(1) && outcome.stderr.contains("was never lost"));
+    assert!(outcome.stderr.lines().any(|line| line == r#"{"event":"started"}"#), "{}", outcome.stderr);
 }

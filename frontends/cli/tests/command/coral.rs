@@ -83,6 +83,7 @@ fn the_doctor_says_that_there_is_no_stick() {
     let outcome = edgerun(&["doctor", "--device", NO_STICK, "--json"]);
     let report: serde_json::Value = serde_json::from_str(&outcome.stdout).unwrap();
     assert_eq!((outcome.code, &report[0]["checks"][0]["trouble"]), (Some(4), &"absent".into()));
+    assert_eq!(report[0].get("usb_generation"), Some(&serde_json::Value::Null));
 }
 
 #[test]

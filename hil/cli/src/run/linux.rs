@@ -18,8 +18,9 @@ use crate::process::{self, Ended};
 use crate::report::{Figures, Stop, warn};
 use crate::rig::{Kind, Suite, TargetDevice};
 
-/// What `edgerun soak` says once it has its first answers.
-const SOAKING: &str = "soaking ";
+/// How a line on the standard error of `edgerun soak --json` starts once it has its first answers: the event, or the
+/// word that is all that the first release gives. Neither has a character that means anything to grep.
+const SOAK_STARTED: [&str; 2] = [r#"{"event":"started""#, "soaking "];
 /// The simulated stick takes any firmware.
 const STAND_IN_FIRMWARE: [u8; 10_783] = [0x5a; 10_783];
 
@@ -33,6 +34,14 @@ pub(super) struct Host<'a> {
 
 /// The speed in a stick's entry of `edgerun doctor --json`.
 pub(crate) fn link_of(stick: &Value) -> Option<String> {
+    match stick.get("usb_generation") {
+        Some(generation) => Some(format!("USB {}", generation.as_u64()?)),
+        None => link_in_words(stick),
+    }
+}
+
+/// The first release gives the speed only within a finding.
+fn link_in_words(stick: &Value) -> Option<String> {
     let finding = stick["checks"].as_array()?.iter().find(|check| check["name"] == "link")?["finding"].as_str()?;
     ["USB 3", "USB 2"].into_iter().find(|speed| finding.contains(speed)).map(Into::into)
 }
@@ -265,15 +274,17 @@ impl<'a> Host<'a> {
             None => Some("echo unplug >&3 && sleep 1 && echo plug usb3 >&3".into()),
         };
         let ended = if let Some(switch) = switch {
+            let [event, word] = SOAK_STARTED;
+            let has_started = format!("grep -q -e '^{event}' -e '^{word}' log");
             let script = format!(
-                ": >log\n{line} 2>log &\nuntil grep -q '^{SOAKING}' log; do kill -0 $! 2>/dev/null || break; sleep 0.1; done\n\
-                 ! grep -q '^{SOAKING}' log || {{ {switch}; }} >&2 || {{ echo 'error: the power cycle failed' >&2; kill $!; exit 1; }}\n\
+                ": >log\n{line} 2>log &\nuntil {has_started}; do kill -0 $! 2>/dev/null || break; sleep 0.1; done\n\
+                 ! {has_started} || {{ {switch}; }} >&2 || {{ echo 'error: the power cycle failed' >&2; kill $!; exit 1; }}\n\
                  wait $!; code=$?; cat log >&2; exit $code"
             );
             self.run_script(&script, time)?
         } else {
             let mut soak = self.shell.start(&line, time)?;
-            soak.wait_for(Some(SOAKING))?.map_or_else(|| self.job.cycle_power().and_then(|()| soak.wait()), Ok)?
+            soak.wait_for(&SOAK_STARTED)?.map_or_else(|| self.job.cycle_power().and_then(|()| soak.wait()), Ok)?
         };
         let report = ended.json()?;
         take(figures, &report, &["losses", "recoveries", "wrong_answers"]);

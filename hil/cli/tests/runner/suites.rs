@@ -162,12 +162,26 @@ fn no_other_suite_passes_on_an_empty_report() {
 
 #[test]
 fn a_stick_is_switched_while_it_is_in_use() {
+    let stick = json!({"available": true, "usb_generation": 2, "checks": [{"name": "link", "finding": "not USB 3"}]});
+    assert_switched_in_use(&stick, r#"{"event":"started"}"#);
+}
+
+#[test]
+fn the_first_release_is_understood_by_its_words() {
+    let stick = json!({"available": true, "checks": [{"name": "link", "finding": "the link is USB 2"}]});
+    assert_switched_in_use(&stick, "soaking it");
+}
+
+/// Runs the recovery suite on a command whose doctor reports `stick`, and whose soak says `started`.
+fn assert_switched_in_use(stick: &serde_json::Value, started: &str) {
     let lab = Lab::new();
+    lab.write("sticks", json!([stick]).to_string());
+    lab.write("started", format!("{started}\n"));
     lab.write("net_edgetpu.tflite", "compiled");
     lab.script(
         "mock",
-        r#"[ "$1" = doctor ] && echo '[{"available": true, "checks": [{"name": "link", "finding": "the link is USB 2"}]}]' && exit
-        touch "$LAB/in-use"; echo soaking it >&2; until [ -e "$LAB/switched" ]; do sleep 0.01; done
+        r#"[ "$1" = doctor ] && cat "$LAB/sticks" && exit
+        touch "$LAB/in-use"; cat "$LAB/started" >&2; until [ -e "$LAB/switched" ]; do sleep 0.01; done
         rm "$LAB/in-use" "$LAB/switched"; cat "$LAB/report""#,
     );
     lab.script("bin/switch", r#"[ -e "$LAB/in-use" ] && [ "$1" = 'a b;c' ] && touch "$LAB/switched""#);

@@ -53,6 +53,7 @@ fn a_usb_2_link_is_a_warning_and_a_running_stick_needs_no_firmware() {
     assert!(fast.checks.last().unwrap().finding.contains("41."), "{fast:?}");
     let concern = slow.concern().unwrap();
     assert_eq!((&slow.device, concern.name, concern.verdict), (&rig.device(1), "link", Verdict::Warning));
+    assert_eq!([fast.link, slow.link], [Some(Link::Usb3), Some(Link::Usb2)]);
     assert!(fast.is_available() && slow.is_available());
     assert!(rig.sticks.iter().all(|stick| !stick.is_awake()));
 }
