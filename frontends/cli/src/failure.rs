@@ -6,8 +6,6 @@ use std::process::ExitCode;
 
 use edgerun::{ErrorKind, Trouble};
 
-use crate::terminal;
-
 const MISMATCH: u8 = 1;
 const WRONG_USAGE: u8 = 2;
 const BAD_MODEL_OR_INPUT: u8 = 3;
@@ -50,8 +48,7 @@ impl Failure {
         &self.message
     }
 
-    pub fn report(self) -> ExitCode {
-        format!("error: {}", self.message).lines().for_each(terminal::note);
+    pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(self.code)
     }
 }

@@ -11,8 +11,7 @@ use edgerun::edgetpu::segment_paths;
 use edgerun::{Device, Model, Pipeline, Session, TensorInfo};
 use serde::Serialize;
 
-use crate::arguments::{CommonArguments, SpreadArguments};
-use crate::coral::why_no_twin_runs;
+use crate::arguments::{CommonArguments, SpreadArguments, why_no_twin_runs};
 use crate::failure::Failure;
 use crate::share::DeviceShare;
 use crate::terminal::{counted, note};

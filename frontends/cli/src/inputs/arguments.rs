@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use edgerun_tasks::{Columns, DecimalMark, Fit, InputOptions, StreamFormat, TaskKind};
 
-use super::STANDARD_INPUT;
+use super::bad_file::STANDARD_INPUT;
 use super::group::Media;
 use crate::arguments::{finite_number, positive_seconds};
 use crate::failure::Failure;

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use edgerun_tasks::{Error, Input, Inputs, Origin, Reader, StreamFormat};
 use indicatif::ProgressBar;
 
+use super::bad_file::{BadFile, STANDARD_INPUT, name_of};
 use super::file_set::FileSet;
-use super::{BadFile, Group, STANDARD_INPUT};
+use super::group::Group;
 use crate::terminal::{counted, note};
 
 /// What is read, and how.
@@ -158,7 +159,7 @@ impl Notes {
             }
         }
         for warning in &input.warnings {
-            self.say(&format!("warning: {}: {warning}", super::name_of(path)));
+            self.say(&format!("warning: {}: {warning}", name_of(path)));
         }
     }
 }

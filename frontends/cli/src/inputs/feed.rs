@@ -9,10 +9,13 @@ use edgerun::{Model, TensorInfo};
 use edgerun_tasks::{Reader, TaskKind};
 use indicatif::ProgressBar;
 
+use super::arguments::InputArguments;
+use super::bad_file::{BadFile, STANDARD_INPUT};
 use super::dealer::{Dealer, Deck};
-use super::group::Media;
+use super::folders;
+use super::group::{Group, Media};
 use super::live::Live;
-use super::{BadFile, Group, InputArguments, STANDARD_INPUT, folders, random_groups};
+use super::random::random_groups;
 use crate::failure::Failure;
 use crate::interrupt;
 use crate::loaded::path_of;

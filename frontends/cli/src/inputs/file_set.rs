@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use edgerun_tasks::{Input, Inputs};
 
-use super::BadFile;
+use super::bad_file::BadFile;
 use super::group::{Group, Part};
 
 /// If one of the files holds a single invocation, such as a photo beside a table, it is used for each of the others'.

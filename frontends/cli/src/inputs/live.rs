@@ -5,8 +5,9 @@ use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
+use super::bad_file::BadFile;
 use super::dealer::Dealer;
-use super::{BadFile, Group};
+use super::group::Group;
 use crate::failure::Failure;
 
 /// How many groups wait to be taken. The writer is held back beyond that, and none is dropped.

@@ -1,12 +1,22 @@
 //! `edgerun devices`: what can run here, and for the rest, why not and what to do.
 
+use clap::Args;
 use edgerun::edgetpu::{Diagnosis, Verdict};
 use edgerun::{Availability, Device, Stick};
 use serde::Serialize;
 
-use crate::arguments::DevicesArguments;
+use crate::arguments::CoralArguments;
 use crate::failure::Failure;
 use crate::terminal::{self, Report};
+
+#[derive(Args)]
+pub struct DevicesArguments {
+    /// Print one JSON value in place of text
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    coral: CoralArguments,
+}
 
 #[derive(Serialize)]
 struct Devices(Vec<Entry>);

@@ -1,12 +1,25 @@
 //! `edgerun doctor`: a step-by-step check of each Coral stick.
 
+use clap::Args;
 use edgerun::edgetpu::{Check, Link, Verdict};
 use edgerun::{Device, Stick};
 use serde::Serialize;
 
-use crate::arguments::DoctorArguments;
+use crate::arguments::CoralArguments;
 use crate::failure::Failure;
 use crate::terminal::{self, Report};
+
+#[derive(Args)]
+pub struct DoctorArguments {
+    /// Which stick to check: edgetpu for all, edgetpu:N or edgetpu:PORT-PATH
+    #[arg(long, default_value = "edgetpu")]
+    device: Device,
+    /// Print one JSON value in place of text
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    coral: CoralArguments,
+}
 
 #[derive(Serialize)]
 struct DoctorReport(Vec<StickReport>);

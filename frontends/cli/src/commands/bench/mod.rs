@@ -1,23 +1,49 @@
 //! `edgerun bench`: times whole invocations, and single operators.
 
-use std::ops::ControlFlow;
-use std::task::Poll;
-use std::time::Instant;
+mod times;
 
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use clap::Args;
 use edgerun::Session;
 use serde::Serialize;
+use times::Times;
 
-use crate::arguments::BenchArguments;
+use crate::arguments::{CommonArguments, SpreadArguments, positive_seconds};
 use crate::failure::Failure;
-use crate::inputs::{Feed, Group, MAX_HELD_BYTES, recognized_task};
+use crate::inputs::{Feed, Group, InputArguments, MAX_HELD_BYTES, recognized_task};
 use crate::interrupt;
 use crate::loaded::{Loaded, Setup, fill, microseconds};
 use crate::table::Align::{Left, Right};
 use crate::table::table;
 use crate::terminal::{self, Report, counted, note, readable_time};
-use crate::times::Times;
 
 const MAX_PROFILED_RUNS: usize = 100;
+
+#[derive(Args)]
+pub struct BenchArguments {
+    /// The .tflite file
+    model: PathBuf,
+    #[command(flatten)]
+    inputs: InputArguments,
+    /// How long to keep invoking the model
+    #[arg(long, value_name = "S", default_value = "1", value_parser = positive_seconds)]
+    seconds: Duration,
+    /// Time exactly N invocations
+    #[arg(long, value_name = "N", conflicts_with = "seconds")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    runs: Option<u64>,
+    /// Also time each operator
+    #[arg(long, conflicts_with_all = ["pool", "pipeline"])]
+    profile: bool,
+    #[command(flatten)]
+    pub common: CommonArguments,
+    #[command(flatten)]
+    spread: SpreadArguments,
+}
 
 #[derive(Serialize)]
 struct BenchReport {

@@ -6,6 +6,7 @@ use clap::Args;
 use edgerun::engine::Limits;
 use edgerun::{InputKey, Limit, Model, Options};
 
+use super::values::positive_seconds;
 use crate::failure::Failure;
 
 #[derive(Args)]
@@ -21,7 +22,7 @@ pub struct ModelArguments {
     #[arg(long = "limit", value_name = "NAME=N", value_parser = limit)]
     limits: Vec<(Limit, u64)>,
     /// End an invocation that takes longer than this many seconds
-    #[arg(long, value_name = "S", value_parser = crate::arguments::positive_seconds)]
+    #[arg(long, value_name = "S", value_parser = positive_seconds)]
     pub time_limit: Option<std::time::Duration>,
 }
 

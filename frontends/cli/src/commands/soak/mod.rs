@@ -11,8 +11,7 @@ use rounds::Rounds;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::arguments::{CommonArguments, positive_seconds, with_coral};
-use crate::coral::CoralArguments;
+use crate::arguments::{CommonArguments, CoralArguments, positive_seconds, with_coral};
 use crate::failure::Failure;
 use crate::inputs::{Feed, InputArguments, recognized_task};
 use crate::interrupt;

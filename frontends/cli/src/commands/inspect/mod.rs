@@ -1,16 +1,32 @@
 //! `edgerun inspect`: what a model holds, and what would run it.
 
+mod firmware;
+
+use std::path::PathBuf;
+
+use clap::Args;
 use edgerun::Device;
+use firmware::{FirmwareReport, Microcontroller};
 use serde::Serialize;
 
-use crate::arguments::InspectArguments;
+use crate::arguments::CommonArguments;
 use crate::failure::Failure;
-use crate::firmware::{self, FirmwareReport};
 use crate::table::Align::{Left, Right};
 use crate::table::table;
 use crate::tensors::Description;
 use crate::terminal::{self, Report, counted};
 use crate::unused;
+
+#[derive(Args)]
+pub struct InspectArguments {
+    /// The .tflite file
+    model: PathBuf,
+    /// Plan for firmware, and give the exact arena size and the operators to link
+    #[arg(long, value_name = "CPU", ignore_case = true, conflicts_with_all = ["place", "isa", "threads", "delegate"])]
+    target: Option<Microcontroller>,
+    #[command(flatten)]
+    pub common: CommonArguments,
+}
 
 #[derive(Serialize)]
 struct InspectReport {

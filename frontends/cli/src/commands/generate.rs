@@ -22,8 +22,8 @@ enum Generated {
     Zsh,
 }
 
-pub fn generate(arguments: &GenerateArguments) -> Result<(), Failure> {
-    let (mut definition, mut text) = (crate::arguments::definition(), Vec::new());
+pub fn generate(arguments: &GenerateArguments, mut definition: clap::Command) -> Result<(), Failure> {
+    let mut text = Vec::new();
     let shell = match arguments.what {
         Generated::Man => None,
         Generated::Bash => Some(Shell::Bash),

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use edgerun::driver::Driver;
 use edgerun::edgetpu::{Clock, EdgeTpu, EdgeTpuSettings, UsbTrace};
-use edgerun::{Device, Model};
+use edgerun::{Device, Model, Options};
 use edgerun_core::OpCode;
-use edgerun_session::driver::Driver;
 
-use crate::arguments::positive_seconds;
+use super::values::positive_seconds;
 use crate::failure::Failure;
 use crate::unused;
 
@@ -62,6 +62,15 @@ impl CoralArguments {
         let twin = named.map(Into::into).or_else(|| plain_driver().twin_path(model));
         twin.into_iter().chain(self.firmware.clone())
     }
+}
+
+/// `options`, with the Coral's driver as `coral` sets it up, and the `twin` if one is named.
+pub fn with_coral(options: Options, coral: &CoralArguments, twin: Option<&Path>) -> Result<Options, Failure> {
+    let options = options.driver(coral.driver()?);
+    Ok(match twin {
+        Some(path) => options.cpu_model(Model::open(path)?),
+        None => options,
+    })
 }
 
 const NOT_COMPILED: &str = "the model is not compiled for an Edge TPU";

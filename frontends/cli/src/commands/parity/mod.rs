@@ -11,9 +11,7 @@ use clap::Args;
 use edgerun::{Device, Parity, Tolerance};
 use indicatif::ProgressBar;
 
-use crate::arguments::with_coral;
-use crate::coral::{CoralArguments, why_no_twin_runs};
-use crate::engine_arguments::EngineArguments;
+use crate::arguments::{CoralArguments, EngineArguments, why_no_twin_runs, with_coral};
 use crate::failure::Failure;
 use crate::inputs::{Feed, Group, InputArguments, random_groups, recognized_task};
 use crate::output_files::Files;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use edgerun::{Device, Isa, Options, Pin};
 
+use super::model::ModelArguments;
 use crate::failure::Failure;
-use crate::model_arguments::ModelArguments;
 use crate::unused;
 
 #[derive(Args)]

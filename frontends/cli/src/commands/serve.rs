@@ -11,9 +11,7 @@ use edgerun::{Device, Model};
 use edgerun_serve::{Address, Error, Server, Settings};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::arguments::{device, finite_number, positive_seconds};
-use crate::coral::{CoralArguments, why_no_twin_runs};
-use crate::engine_arguments::EngineArguments;
+use crate::arguments::{CoralArguments, EngineArguments, device, finite_number, positive_seconds, why_no_twin_runs};
 use crate::failure::Failure;
 use crate::unused;
 

@@ -1,0 +1,31 @@
+//! An input that cannot be used, and what inputs are called in messages.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::failure::Failure;
+
+pub(super) const STANDARD_INPUT: &str = "-";
+
+#[derive(Serialize)]
+pub struct BadFile {
+    pub input: String,
+    pub error: String,
+}
+
+impl BadFile {
+    pub(super) fn new(path: &Path, error: impl ToString) -> Self {
+        Self { input: name_of(path), error: error.to_string() }
+    }
+}
+
+impl From<BadFile> for Failure {
+    fn from(bad: BadFile) -> Self {
+        Self::bad_file(bad.input.as_ref(), bad.error)
+    }
+}
+
+pub(super) fn name_of(path: &Path) -> String {
+    if path == STANDARD_INPUT { "standard input".into() } else { path.display().to_string() }
+}
