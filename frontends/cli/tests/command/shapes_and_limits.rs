@@ -37,6 +37,22 @@ fn a_shape_is_chosen_and_a_file_of_another_shape_says_so() {
 }
 
 #[test]
+fn inspect_points_to_shape_if_the_declared_length_is_too_short() {
+    let mut model = ModelBuilder::default();
+    let samples = model.tensor(Float32, &[1, 1]);
+    model.set(samples, 7, Field::Ints(vec![1, -1]));
+    let in_pairs = model.ints(&[-1, 2]);
+    let pairs = model.apply(Builtin::RESHAPE, &[samples, in_pairs], Float32);
+    let scratch = Scratch::new();
+    let model = scratch.file("model.tflite", model.finish(&[samples], &[pairs]));
+    for (flags, has_advice) in [(&[][..], true), (&["--shape", "1x3"], false)] {
+        let outcome = edgerun(&[&["inspect", &model], flags].concat());
+        assert_eq!((outcome.code, outcome.stderr.contains("--shape")), (Some(3), has_advice), "{}", outcome.stderr);
+    }
+    edgerun(&["inspect", &model, "--shape", "1x4"]).succeeded();
+}
+
+#[test]
 fn a_loop_without_end_is_exit_3() {
     let scratch = Scratch::new();
     let model = model(&scratch);

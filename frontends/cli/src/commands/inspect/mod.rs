@@ -5,7 +5,7 @@ mod firmware;
 use std::path::PathBuf;
 
 use clap::Args;
-use edgerun::Device;
+use edgerun::{Device, TensorInfo};
 use firmware::{FirmwareReport, Microcontroller};
 use serde::Serialize;
 
@@ -100,7 +100,16 @@ pub fn inspect(arguments: &InspectArguments) -> Result<(), Failure> {
     let count = counted(names.len(), "unsupported operator");
     names.sort_unstable();
     names.dedup();
-    Err(Failure::bad_file(&arguments.model, format!("{count}: {}", names.join(", "))))
+    let advice = match inspection.inputs.iter().position(has_placeholder_size) {
+        Some(position) => format!("; input {position} may need a size other than 1, which --shape chooses"),
+        None => String::new(),
+    };
+    Err(Failure::bad_file(&arguments.model, format!("{count}: {}{advice}", names.join(", "))))
+}
+
+/// Whether a free axis after the batch's has the size 1. Converters write that for any length, though it may be too short.
+fn has_placeholder_size(input: &TensorInfo) -> bool {
+    input.free_axes.iter().any(|&axis| axis > 0 && input.shape[axis] == 1)
 }
 
 impl Unsupported {
