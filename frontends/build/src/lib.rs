@@ -21,6 +21,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use edgerun_core::host::{self, LoweredModel};
 use edgerun_core::{ALIGNMENT, Model, OpCode, Operator, OperatorSet, Plan, Planner, Settings, Target};
 
 /// When a model is planned.
@@ -71,39 +72,85 @@ fn aligned(length: usize) -> Vec<u128> {
     vec![0; length.div_ceil(ALIGNMENT)]
 }
 
+/// A plan, with the size of its workspace and the kernel of each operator of the main graph.
+struct Planned {
+    plan: Vec<u128>,
+    workspace: usize,
+    kernels: Vec<&'static str>,
+}
+
+fn main_graph(model: Model, settings: &Settings) -> Result<u32, edgerun_core::Error> {
+    Ok(settings.signature.map_or(Ok(model), |name| model.with_signature(name))?.main())
+}
+
+impl Planned {
+    fn with_all_passes(
+        model: Model,
+        operators: OperatorSet,
+        settings: Settings,
+        scratch: &mut [u8],
+    ) -> Result<Self, edgerun_core::Error> {
+        let main = main_graph(model, &settings)?;
+        let compiled = LoweredModel::new(model, operators, settings, scratch, &mut |_| {})?.compile()?;
+        let in_main = compiled.operators().iter().filter(|lowered| lowered.subgraph == main);
+        let kernels = in_main.map(|lowered| lowered.kernel).collect();
+        let sizes = compiled.sizes();
+        let mut plan = aligned(sizes.plan);
+        compiled.write(bytemuck::cast_slice_mut(&mut plan))?;
+        host::seal(bytemuck::cast_slice_mut(&mut plan), model.bytes(), operators);
+        Ok(Self { plan, workspace: sizes.workspace, kernels })
+    }
+
+    fn as_on_device(
+        model: Model,
+        operators: OperatorSet,
+        settings: Settings,
+        scratch: &mut [u8],
+    ) -> Result<Self, edgerun_core::Error> {
+        let main = main_graph(model, &settings)?;
+        let mut planner = Planner::new(model, operators, settings, scratch)?;
+        let mut kernels = Vec::new();
+        planner.describe(&mut |lowered| kernels.extend((lowered.subgraph == main).then_some(lowered.kernel)))?;
+        let mut plan = aligned(planner.sizes().plan);
+        planner.write(bytemuck::cast_slice_mut(&mut plan))?;
+        Ok(Self { plan, workspace: planner.sizes().workspace, kernels })
+    }
+}
+
 impl Needs {
     /// Plans `model`.
     pub fn of(model: &[u8]) -> Result<Self, edgerun_core::Error> {
         Self::with_settings(model, Target::small().into())
     }
 
-    /// The same, with a signature, shapes or limits.
+    /// Plans `model` with a signature, shapes or limits.
     pub fn with_settings(model: &[u8], settings: Settings) -> Result<Self, edgerun_core::Error> {
         let model = Model::parse(model)?;
         settings.limits.admit(&model)?;
-        let (mut scratch, mut used) = (aligned(Planner::scratch_length(&model)?), Vec::new());
-        let key = |operator: &Operator| (operator.code(), operator.types());
-        Planner::new(model, OperatorSet::ALL, settings, bytemuck::cast_slice_mut(&mut scratch))?
-            .describe(&mut |lowered| used.extend(lowered.operator.as_ref().map(key)))?;
-        // In the table's order, where the first row that fits wins.
-        let operators = Vec::from_iter(Operator::ALL.iter().filter(|row| used.contains(&key(row))).copied());
-
-        // Steps name operators by their position in the set, so the plan is made anew with that set.
+        let mut scratch = aligned(Planner::scratch_length(&model)?);
         let scratch = bytemuck::cast_slice_mut(&mut scratch);
-        let mut planner = Planner::new(model, OperatorSet::new(&operators), settings, scratch)?;
-        let mut kernels = Vec::new();
-        let main = settings.signature.map_or(Ok(model), |name| model.with_signature(name))?.main();
-        planner.describe(&mut |lowered| kernels.extend((lowered.subgraph == main).then_some(lowered.kernel)))?;
-        let (sizes, mut plan) = (planner.sizes(), aligned(planner.sizes().plan));
-        planner.write(bytemuck::cast_slice_mut(&mut plan))?;
-        let written = Plan::open(model.bytes(), OperatorSet::new(&operators), bytemuck::cast_slice(&plan))?;
+        let key = |operator: &Operator| (operator.code(), operator.types());
+        let mut used = Vec::new();
+        Planner::new(model, OperatorSet::ALL, settings, scratch)?
+            .describe(&mut |lowered| used.extend(lowered.operator.as_ref().map(key)))?;
+        // In the table's order, where the first row that fits wins. Steps name operators by their position in this set.
+        let operators = Vec::from_iter(Operator::ALL.iter().filter(|row| used.contains(&key(row))).copied());
+        let set = OperatorSet::new(&operators);
+
+        let on_device = Planner::new(model, set, settings, scratch)?.sizes();
+        let mut planned = Planned::with_all_passes(model, set, settings, scratch)?;
+        // Placing memory is greedy, so a fusion can now and then cost bytes. Firmware has sized its arena without any.
+        if planned.workspace > on_device.workspace {
+            planned = Planned::as_on_device(model, set, settings, scratch)?;
+        }
+        let written = Plan::open(model.bytes(), set, bytemuck::cast_slice(&planned.plan))?;
         Ok(Self {
             sole_kernels: (0..operators.len()).map(|position| written.sole_kernel(position)).collect(),
             operators,
-            kernels,
-            plan: bytemuck::cast_slice(&plan).to_vec(),
-            workspace: sizes.workspace,
-            arena: sizes.arena(),
+            kernels: planned.kernels,
+            plan: bytemuck::cast_slice(&planned.plan).to_vec(),
+            workspace: planned.workspace,
+            arena: on_device.arena(),
         })
     }
 
@@ -112,7 +159,7 @@ impl Needs {
         &self.operators
     }
 
-    /// The same with no more code than [`plan`](Self::plan) needs, which is what [`Planning::AtBuild`] links.
+    /// The operators, with no more code than [`plan`](Self::plan) needs, which is what [`Planning::AtBuild`] links.
     pub fn stripped_operators(&self) -> Vec<Operator> {
         let pairs = self.operators.iter().zip(&self.sole_kernels);
         pairs

@@ -137,11 +137,11 @@ class Interpreter:
         return [self._main.details(index) for index in self._main.inputs]
 
     def get_output_details(self) -> list[dict[str, Any]]:
-        """The same for each output."""
+        """The name, index, shape, type and quantization of each output."""
         return [self._main.details(index) for index in self._main.outputs]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[dict[str, Any]]:
-        """The same for each tensor. Those that hold no data have the shape that the file declares."""
+        """The details of each tensor. Those that hold no data have the shape that the file declares."""
         graph = self._graph(subgraph_index)
         return [graph.details(index) for index in range(len(graph.tensors))]
 
@@ -226,5 +226,5 @@ class SignatureRunner:
         return {name: self._graph.details(index) for name, index in self._inputs.items()}
 
     def get_output_details(self) -> dict[str, dict[str, Any]]:
-        """The same for the outputs."""
+        """The details of each output, by its name in the signature."""
         return {name: self._graph.details(index) for name, index in self._outputs.items()}

@@ -96,7 +96,7 @@ impl Pipeline {
     }
 }
 
-/// The same inputs on several devices, compared with the first.
+/// Runs each input on several devices, and compares their outputs with the first's.
 ///
 /// ```
 /// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();

@@ -4,19 +4,29 @@ use edgerun_model::{Quantization, TensorType};
 
 use crate::Shape;
 use crate::error::{Problem, Result, ensure};
-use crate::plan::{Call, Operand, Reads};
-use crate::planner::Node;
+use crate::graph::Code;
+use crate::lower::Lowering;
+use crate::plan::{Call, Operand, Operation, Reads, Space, operation};
 
 /// The operands that a step writes: its outputs, its state and its scratch.
 const WRITES: usize = 32;
+const MAX_OUTPUTS: usize = WRITES - Custom::WRITES;
+
+operation! {
+    /// One use of a custom operator. Its step goes on to read the operator's inputs, and to write its outputs.
+    struct Custom {
+        reads { options: Operand, kept: Operand }
+        writes { state: Operand, scratch: Operand }
+    }
+}
 
 /// An operator that the engine treats as one opaque node. Its errors are shown to the user as they are.
 pub trait CustomOperator {
     /// The name that models call it by.
     fn name(&self) -> &str;
 
-    /// Checks one use of the operator, and says what it needs. The planner calls this several times for the same node,
-    /// and every call must give the same answer.
+    /// Checks one use of the operator, and says what it needs. The planner may call this several times for the same
+    /// node, and every call must give the same answer.
     fn prepare(&self, node: &mut CustomNode) -> Result<(), &'static str>;
 
     /// Computes the outputs.
@@ -51,8 +61,8 @@ pub struct CustomTensor<'a> {
 
 /// One use of a custom operator, while a plan is made.
 pub struct CustomNode<'c, 'n, 'g, 'a> {
-    node: &'c mut Node<'n, 'g, 'a>,
-    outputs: [Option<Operand>; WRITES - 2],
+    node: &'c mut Lowering<'n, 'g, 'a>,
+    is_shaped: [bool; MAX_OUTPUTS],
     kept: Operand,
     state: u64,
     scratch: u64,
@@ -93,7 +103,7 @@ impl<'a> CustomNode<'_, '_, '_, 'a> {
     }
 
     fn describe(&self, index: u32) -> Option<CustomTensor<'a>> {
-        let tensor = self.node.subgraph.tensor(index).ok()?;
+        let tensor = self.node.subgraph().tensor(index).ok()?;
         let shape = Shape::from_signed(tensor.shape.iter().map(i64::from)).unwrap_or_default();
         Some(CustomTensor { name: tensor.name(), element: tensor.element, shape, quantization: tensor.quantization })
     }
@@ -101,8 +111,8 @@ impl<'a> CustomNode<'_, '_, '_, 'a> {
     /// Gives output `position` a shape. Without this, it has the one that the model declares.
     pub fn set_output_shape(&mut self, position: usize, sizes: &[u32]) {
         let output = Shape::new(sizes.iter().copied()).and_then(|shape| self.node.output(position, shape));
-        if let Some(output) = self.note(output) {
-            self.outputs[position] = Some(output.operand);
+        if self.note(output).is_some() {
+            self.is_shaped[position] = true;
         }
     }
 
@@ -133,6 +143,7 @@ impl<'a> CustomNode<'_, '_, '_, 'a> {
 #[non_exhaustive]
 pub struct CustomCall<'call, 'a> {
     reads: &'call Reads<'a, WRITES>,
+    inputs: &'a [Operand],
     /// The node's own settings, as the model stores them.
     pub options: &'a [u8],
     /// What [`CustomNode::keep`] stored.
@@ -148,41 +159,55 @@ pub struct CustomCall<'call, 'a> {
 impl<'a> CustomCall<'_, 'a> {
     /// The bytes of input `position`; none if it is absent.
     pub fn input(&self, position: usize) -> &'a [u8] {
-        self.reads.bytes(position.saturating_add(2))
+        self.inputs.get(position).map_or(&[], |&input| self.reads.bytes(input))
     }
 }
 
 // Never inlined, so that models without custom operators do not pay for its stack.
 #[inline(never)]
-pub(crate) fn lower(operator: &dyn CustomOperator, node: &mut Node) -> Result<()> {
-    let count = node.operator.outputs.len();
-    ensure(count <= WRITES - 2, Problem::Unsupported("a custom operator with more than 30 outputs"))?;
+pub(crate) fn lower(operator: &dyn CustomOperator, node: &mut Lowering) -> Result<()> {
+    let output_count = node.operator.outputs.len();
+    let input_count = node.operator.inputs.len();
+    ensure(output_count <= MAX_OUTPUTS, Problem::Unsupported("a custom operator with more than 30 outputs"))?;
     let mut custom =
-        CustomNode { node, outputs: [None; WRITES - 2], kept: Operand::EMPTY, state: 0, scratch: 0, problem: None };
+        CustomNode { node, is_shaped: [false; MAX_OUTPUTS], kept: Operand::EMPTY, state: 0, scratch: 0, problem: None };
     let verdict = operator.prepare(&mut custom);
-    let CustomNode { node, outputs, kept, state, scratch, problem } = custom;
+    let CustomNode { node, is_shaped, kept, state, scratch, problem } = custom;
     problem.map_or(verdict.map_err(Problem::Custom), Err)?;
 
-    let mut writes = [Operand::EMPTY; WRITES];
-    (writes[0], writes[1]) = (node.private_state(state)?, node.scratch(scratch)?);
-    for position in 0..count {
-        writes[2 + position] = match outputs[position] {
-            Some(operand) => operand,
-            None => node.output(position, node.declared_output_shape(position)?)?.operand,
-        };
+    for position in (0..output_count).filter(|&position| !is_shaped[position]) {
+        node.output(position, node.declared_output_shape(position)?)?;
+    }
+    let too_many = Problem::Unsupported("an operator with 65,534 inputs or more");
+    ensure(Custom::READS + input_count <= u16::MAX.into(), too_many)?;
+    for position in 0..input_count {
+        node.optional_input(position)?;
     }
     let options = node.operator.custom_options;
-    let first = [Operand::in_model(options.offset, options.bytes.len() as u64)?, kept];
-    node.emit_with_all_inputs(&first, &writes[..2 + count])
+    let custom = Custom {
+        options: Operand::new(Space::Model, options.offset, options.bytes.len() as u64)?,
+        kept,
+        state: node.private_state(state)?,
+        scratch: node.scratch(scratch)?,
+    };
+    node.emit_as(Code::Custom, &custom)
 }
 
 #[inline(never)]
 pub(crate) fn invoke(operator: &dyn CustomOperator, call: Call) -> Result<()> {
-    let count = call.write_count();
-    let (reads, mut writes) = call.open::<WRITES>();
+    let custom: Custom = call.operation();
+    let fields = call.fields;
+    let (reads, mut writes) =
+        call.open::<WRITES>(core::array::from_fn(|index| fields.writes.get(index).copied().unwrap_or(Operand::EMPTY)));
     let [state, scratch, outputs @ ..] = &mut writes;
-    let (options, kept) = (reads.bytes(0), reads.bytes(1));
-    operator
-        .invoke(CustomCall { reads: &reads, options, kept, outputs: &mut outputs[..count - 2], state, scratch })
-        .map_err(Problem::Custom)
+    let call = CustomCall {
+        reads: &reads,
+        inputs: &fields.reads[Custom::READS..],
+        options: reads.bytes(custom.options),
+        kept: reads.bytes(custom.kept),
+        outputs: &mut outputs[..fields.writes.len() - Custom::WRITES],
+        state,
+        scratch,
+    };
+    operator.invoke(call).map_err(Problem::Custom)
 }

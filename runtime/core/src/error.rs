@@ -41,7 +41,7 @@ pub enum Error {
     /// The [`Host`](crate::Host) asked for the invocation to stop.
     #[error("the invocation was stopped")]
     Stopped,
-    /// A plan was given a model, an operator set or a CPU other than the one that it was made for.
+    /// A plan was given a model, an operator set, a CPU or a version of this crate other than the one that it was made for.
     #[error("the plan was made for another {0}")]
     Mismatch(&'static str),
 }

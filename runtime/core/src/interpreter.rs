@@ -2,7 +2,7 @@ use core::ops::{Deref, DerefMut};
 
 use edgerun_model::Model;
 
-use crate::{ALIGNMENT, Error, Host, OperatorSet, Plan, Planner, Settings};
+use crate::{ALIGNMENT, EndpointInfo, Error, Host, OperatorSet, Plan, Planner, Settings};
 
 /// `N` bytes with the alignment that an [`Interpreter`] needs.
 #[repr(C, align(16))]
@@ -45,10 +45,10 @@ impl<const N: usize> DerefMut for Arena<N> {
     }
 }
 
-/// A plan and its workspace.
+/// A plan and its workspace. To move one to another thread or task, see [`Interpreter::into_send`].
 pub struct Interpreter<'a> {
-    plan: Plan<'a>,
-    workspace: &'a mut [u8],
+    pub(crate) plan: Plan<'a>,
+    pub(crate) workspace: &'a mut [u8],
 }
 
 impl<'a> Interpreter<'a> {
@@ -60,7 +60,8 @@ impl<'a> Interpreter<'a> {
         settings: impl Into<Settings<'s>>,
         arena: &'a mut [u8],
     ) -> Result<Self, Error> {
-        let (parsed, available) = (Model::parse(model)?, arena.len());
+        let parsed = Model::parse(model)?;
+        let available = arena.len();
         let at_least = Planner::scratch_length(&parsed)?;
         let spare = available.checked_sub(at_least).ok_or(Error::ArenaTooSmallToPlan { at_least, available })?;
         // The planner works at the far end, in what becomes the workspace.
@@ -70,9 +71,14 @@ impl<'a> Interpreter<'a> {
         if available < sizes.arena() {
             return Err(Error::ArenaTooSmall { needed: sizes.arena(), available });
         }
-        planner.write(front)?;
+        planner.write_unsealed(front)?;
         let (plan, workspace) = arena.split_at_mut(sizes.plan);
-        Self::planned(model, operators, plan, workspace)
+        Self::start(Plan::open_own(model, operators, plan)?, workspace)
+    }
+
+    fn start(plan: Plan<'a>, workspace: &'a mut [u8]) -> Result<Self, Error> {
+        plan.reset(workspace)?;
+        Ok(Self { plan, workspace })
     }
 
     /// Takes a `plan` that was written beforehand, by the same version of this crate; see [`Plan::open`]. The plan can
@@ -83,14 +89,22 @@ impl<'a> Interpreter<'a> {
         plan: &'a [u8],
         workspace: &'a mut [u8],
     ) -> Result<Self, Error> {
-        let plan = Plan::open(model, operators, plan)?;
-        plan.reset(workspace)?;
-        Ok(Self { plan, workspace })
+        Self::start(Plan::open(model, operators, plan)?, workspace)
     }
 
     /// The plan, which describes the inputs and outputs.
     pub fn plan(&self) -> &Plan<'a> {
         &self.plan
+    }
+
+    /// The name, type, shape and quantization of input `index`.
+    pub fn input_info(&self, index: usize) -> Option<EndpointInfo<'a>> {
+        self.plan.input_info(index)
+    }
+
+    /// The name, type, shape and quantization of output `index`.
+    pub fn output_info(&self, index: usize) -> Option<EndpointInfo<'a>> {
+        self.plan.output_info(index)
     }
 
     /// The bytes of input `index`. With [`Target::small`](crate::Target::small), fill them before every invocation.

@@ -1,6 +1,6 @@
 //! Turns a model into a plan, and runs the plan, in memory that the caller owns. It needs neither `std` nor an allocator.
 //!
-//! A [`Planner`] lowers each operator to steps, folds constants and lays out memory. What it writes is a [`Plan`]:
+//! A [`Planner`] lowers each operator to typed nodes, and passes turn those into steps. What it writes is a [`Plan`]:
 //! immutable bytes that any number of workspaces can run. An [`Interpreter`] does all of that inside one arena:
 //!
 //! ```
@@ -18,15 +18,25 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+#[cfg(host)]
+extern crate alloc;
+
 mod custom;
 mod element;
 mod error;
+mod graph;
+#[cfg(host)]
+#[doc(hidden)]
+pub mod host;
 mod interpreter;
 mod limits;
+mod lower;
 mod operator_set;
 mod ops;
+mod passes;
 mod plan;
 mod planner;
+mod send;
 mod settings;
 mod shape;
 mod target;
@@ -41,8 +51,9 @@ pub use limits::{Limit, Limits};
 pub use operator_set::{Operator, OperatorSet, Types};
 #[cfg(feature = "steps")]
 pub use plan::steps;
-pub use plan::{Deputy, Endpoint, Host, Monitor, Plan, Step};
-pub use planner::{Lowered, Planner, SharedState, Sizes, StateName};
+pub use plan::{Deputy, Endpoint, EndpointInfo, Host, Monitor, Plan, Step};
+pub use planner::{Lowered, Planner, Sizes};
+pub use send::SendInterpreter;
 pub use settings::Settings;
 pub use shape::Shape;
 pub use target::{ALIGNMENT, Target};

@@ -93,7 +93,8 @@ impl Limits {
     /// Checks the counts of tensors and operators. The planner does so too, but its scratch grows with them, so call
     /// this before allocating that.
     pub fn admit(&self, model: &Model) -> Result<(), Error> {
-        let (mut tensors, mut operators) = (0, 0);
+        let mut tensors = 0;
+        let mut operators = 0;
         for number in 0..model.subgraph_count() {
             let subgraph = model.subgraph(number)?;
             tensors += u64::from(subgraph.tensor_count());

@@ -5,8 +5,9 @@ use core::fmt;
 use edgerun_model::{Builtin, OpCode, Subgraph, TensorType};
 
 use crate::error::{Problem, Result};
+use crate::lower::Lowering;
+use crate::passes::choose::Choice;
 use crate::plan::{Call, Kernel, Outcome};
-use crate::planner::Node;
 use crate::{CustomOperator, CustomOperators};
 
 /// The tensor types that an [`Operator`] is for.
@@ -24,7 +25,7 @@ pub enum Types {
 }
 
 impl Types {
-    const fn key(self) -> [u8; 3] {
+    pub(crate) const fn key(self) -> [u8; 3] {
         match self {
             Self::Any => [0, 0, 0],
             Self::Of(input) => [1, input as u8, 0],
@@ -54,11 +55,24 @@ impl fmt::Display for Types {
     }
 }
 
-/// How an operator becomes steps, and the kernels that those steps name by position.
+/// How an operator becomes nodes and then steps, and the kernels that those name by position.
 #[derive(Clone, Copy)]
 pub(crate) struct Implementation {
-    pub(crate) lower: fn(&mut Node) -> Result<()>,
+    pub(crate) lower: fn(&mut Lowering) -> Result<()>,
+    pub(crate) choose: fn(&mut Choice) -> Result<()>,
     pub(crate) kernels: &'static [Kernel],
+}
+
+impl Implementation {
+    /// An operator each of whose nodes becomes one step, on one of the kernels that its lowering named.
+    pub(crate) const fn new(lower: fn(&mut Lowering) -> Result<()>, kernels: &'static [Kernel]) -> Self {
+        Self { lower, choose: |choice| choice.keep(), kernels }
+    }
+
+    /// Has `choose` turn each node into steps, for an operator whose kernels need different constants or scratch.
+    pub(crate) const fn choosing(self, choose: fn(&mut Choice) -> Result<()>) -> Self {
+        Self { choose, ..self }
+    }
 }
 
 pub(crate) fn no_kernel(_: Call) -> Outcome {
@@ -109,17 +123,25 @@ impl Operator {
         panic!("the operator is not implemented for these types")
     }
 
-    /// The same, for plans that were [made beforehand](crate::Interpreter::planned). Called in a `const`, it leaves the code
+    /// This operator, for plans that were [made beforehand](crate::Interpreter::planned). Called in a `const`, it leaves the code
     /// that plans the operator unlinked.
     pub const fn without_lowering(mut self) -> Self {
-        self.implementation.lower = |_| Err(Problem::Unsupported("planning with an operator that has no lowering"));
+        const STRIPPED: Problem = Problem::Unsupported("planning with an operator that has no lowering");
+        self.implementation.lower = |_| Err(STRIPPED);
+        self.implementation.choose = |_| Err(STRIPPED);
         self
     }
 
-    /// The same, with no kernel linked but the one that [`Plan::sole_kernel`](crate::Plan::sole_kernel) names.
+    /// This operator, with no kernel linked but the one that [`Plan::sole_kernel`](crate::Plan::sole_kernel) names.
     pub const fn with_sole_kernel(mut self, kernel: u8) -> Self {
-        (self.sole_kernel, self.implementation.kernels) = (self.implementation.kernels[kernel as usize].run, &[]);
+        self.sole_kernel = self.implementation.kernels[kernel as usize].run;
+        self.implementation.kernels = &[];
         self.without_lowering()
+    }
+
+    /// The code of the kernel at `position`.
+    pub(crate) fn kernel(&self, position: u8) -> fn(Call) -> Outcome {
+        self.implementation.kernels.get(usize::from(position)).map_or(self.sole_kernel, |kernel| kernel.run)
     }
 
     /// What it computes.
@@ -138,7 +160,8 @@ const fn same_bytes(mut a: &[u8], mut b: &[u8]) -> bool {
         if *x != *y {
             return false;
         }
-        (a, b) = (a_rest, b_rest);
+        a = a_rest;
+        b = b_rest;
     }
     a.is_empty() && b.is_empty()
 }
@@ -155,14 +178,14 @@ pub struct OperatorSet<'a> {
     pub(crate) builtin: &'a [Operator],
     custom: &'a dyn CustomOperators,
     /// Through a pointer, so that a set without custom operators does not link it.
-    pub(crate) invoke_custom: fn(&dyn CustomOperator, Call) -> Result<()>,
+    invoke_custom: fn(&dyn CustomOperator, Call) -> Result<()>,
 }
 
 /// Where in a set an operator was found.
 #[derive(Clone, Copy)]
 pub(crate) enum Found {
-    Builtin(usize),
-    Custom(usize),
+    Builtin(u16),
+    Custom(u16),
 }
 
 impl<'a> OperatorSet<'a> {
@@ -174,12 +197,12 @@ impl<'a> OperatorSet<'a> {
         Self { builtin: operators, custom: &[], invoke_custom: |_, _| Err(Problem::UnknownOperator) }
     }
 
-    /// The same, with the caller's own operators, which win over any other of the same name.
+    /// This set with the caller's own operators, which win over any other of the same name.
     pub const fn with_custom(self, custom: &'a dyn CustomOperators) -> Self {
         Self { custom, invoke_custom: crate::custom::invoke, ..self }
     }
 
-    fn customs(&self) -> impl Iterator<Item = &'a dyn CustomOperator> {
+    pub(crate) fn customs(&self) -> impl Iterator<Item = &'a dyn CustomOperator> {
         (0..).map_while(|index| self.custom.get(index))
     }
 
@@ -188,20 +211,24 @@ impl<'a> OperatorSet<'a> {
         self.custom.get(index).ok_or(Problem::UnknownOperator)
     }
 
-    pub(crate) fn counts(&self) -> [u16; 2] {
-        [self.builtin.len() as u16, self.customs().count() as u16]
+    pub(crate) fn invoke_custom(&self, index: usize, call: Call) -> Result<()> {
+        (self.invoke_custom)(self.custom(index)?, call)
+    }
+
+    pub(crate) fn custom_count(&self) -> usize {
+        self.customs().count()
     }
 
     pub(crate) fn find(&self, subgraph: &Subgraph, operator: &edgerun_model::Operator) -> Result<Found> {
         if let Some(index) = self.customs().position(|custom| operator.code == OpCode::Custom(custom.name())) {
-            return Ok(Found::Custom(index));
+            return Ok(Found::Custom(index as u16));
         }
         let element =
             |tensor: Option<u32>| tensor.map(|index| subgraph.tensor(index).map(|tensor| tensor.element)).transpose();
         // TRANSPOSE_CONV starts with its output's shape.
         let first = if operator.code == OpCode::Builtin(Builtin::TRANSPOSE_CONV) { 2 } else { 0 };
-        let (inputs, output) =
-            ([element(operator.input(first))?, element(operator.input(1))?], element(operator.outputs.get(0))?);
+        let inputs = [element(operator.input(first))?, element(operator.input(1))?];
+        let output = element(operator.outputs.get(0))?;
         let mut problem = match operator.code {
             OpCode::Custom(name) if name.starts_with("Flex") => Problem::FlexOperator,
             OpCode::Custom(_) => Problem::UnknownCustomOperator,
@@ -212,7 +239,7 @@ impl<'a> OperatorSet<'a> {
         };
         for (index, row) in self.builtin.iter().enumerate().filter(|(_, row)| row.code == operator.code) {
             if row.types.accepts(inputs, output) {
-                return Ok(Found::Builtin(index));
+                return Ok(Found::Builtin(index as u16));
             }
             problem = Problem::UnsupportedTypes { inputs, output };
         }

@@ -17,16 +17,6 @@ pub struct Settings<'a> {
     pub plain_operators: &'a [bool],
 }
 
-impl Settings<'_> {
-    /// Whether operators may be merged, and tensors left out.
-    pub(crate) fn fuses(&self) -> bool {
-        cfg!(feature = "fast")
-            && self.target.isa.is_some()
-            && !self.target.is_observable
-            && self.plain_operators.is_empty()
-    }
-}
-
 impl From<Target> for Settings<'_> {
     fn from(target: Target) -> Self {
         Self { target, signature: None, input_shapes: &[], limits: Limits::DEFAULT, plain_operators: &[] }

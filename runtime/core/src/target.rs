@@ -11,12 +11,14 @@ pub struct Target {
     pub(crate) threads: u32,
     pub(crate) is_small: bool,
     pub(crate) is_observable: bool,
+    /// Whether tensors may be fused away.
+    pub(crate) may_fuse: bool,
 }
 
 impl Target {
     /// For microcontrollers, in the least memory: weights are read in place, and an invocation may overwrite its inputs.
     pub const fn small() -> Self {
-        Self { isa: None, threads: 1, is_small: true, is_observable: false }
+        Self { isa: None, threads: 1, is_small: true, is_observable: false, may_fuse: true }
     }
 
     /// The reference kernels, with inputs that stay intact from one invocation to the next.
@@ -30,9 +32,15 @@ impl Target {
         Self { isa: Some(isa), threads: if threads == 0 { 1 } else { threads }, ..Self::reference() }
     }
 
-    /// The same, but every tensor that an operator of the main graph writes is shown to the [`Monitor`](crate::Monitor).
+    /// This target, with every tensor that an operator of the main graph writes shown to the [`Monitor`](crate::Monitor).
     /// Nothing is fused.
     pub const fn observable(self) -> Self {
+        Self { is_observable: true, may_fuse: false, ..self }
+    }
+
+    /// This target with its fusions and blocks, and with each tensor that survives them shown to the
+    /// [`Monitor`](crate::Monitor).
+    pub const fn observable_when_fused(self) -> Self {
         Self { is_observable: true, ..self }
     }
 

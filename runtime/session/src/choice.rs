@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use crate::driver::{Backend, Driver};
-use crate::program::Program;
+use crate::program::{Program, Request};
 use crate::runner::Runner;
 use crate::{Device, Error, Model, Options, TensorInfo, pin, placement};
 
@@ -37,9 +37,8 @@ impl Choice {
         for device in preferences {
             let opened = match options.is_accelerator(device) {
                 true => Err(Error::NotCompiled { device: device.clone() }),
-                false => {
-                    placement::plan(model, options, device).and_then(|program| Runner::new(Arc::new(program), None))
-                }
+                false => placement::plan(Request::new(model, options), device)
+                    .and_then(|program| Runner::new(Arc::new(program), None)),
             };
             match opened {
                 Ok(main) => {
@@ -64,7 +63,8 @@ pub(crate) fn announce(runner: &Runner, why: &str) -> Arc<str> {
 }
 
 /// Plans a model that is compiled for `driver`, and checks that `options` suit it.
-pub(crate) fn plan_compiled(model: &Model, options: &Options, driver: &dyn Driver) -> Result<Program, Error> {
+pub(crate) fn plan_compiled(request: Request, driver: &dyn Driver) -> Result<Program, Error> {
+    let options = request.options;
     let own = driver.any_device();
     if let Some(pin) = options.pins.first() {
         return Err(Error::Pin { pin: pin.clone(), reason: format!("the compiler has placed this model, for {own}") });
@@ -73,7 +73,7 @@ pub(crate) fn plan_compiled(model: &Model, options: &Options, driver: &dyn Drive
     if let Some(device) = preferences.iter().find(|device| !device.is_cpu() && !driver.serves(device)) {
         return Err(Error::CompiledForAnother { own, device: device.clone() });
     }
-    let program = Program::new(model, options, options.setup()?, Some(driver))?;
+    let program = Program::new(request, options.setup()?, Some(driver))?;
     if options.is_strict && driver.serves(&preferences[0]) {
         let on_cpu = program.placement.iter().enumerate().filter(|(_, placed)| placed.has_work());
         let refused = Vec::from_iter(
@@ -95,7 +95,7 @@ pub(crate) struct Compiled<'a> {
 
 impl<'a> Compiled<'a> {
     pub(crate) fn plan(model: &Model, options: &'a Options, driver: &'a dyn Driver) -> Result<Self, Error> {
-        let program = plan_compiled(model, options, driver)?;
+        let program = plan_compiled(Request::new(model, options), driver)?;
         Ok(Self { options, driver, program: Arc::new(program) })
     }
 
@@ -170,7 +170,7 @@ impl<'a> Compiled<'a> {
         if self.options.driver_for(&model)?.is_some() {
             return Err(mismatch(&model, "it is compiled too".into()));
         }
-        let twin = Program::new(&model, self.options, self.program.setup.clone(), None)?;
+        let twin = Program::new(Request::new(&model, self.options), self.program.setup.clone(), None)?;
         check_twin(&twin, &self.program)?;
         Runner::new(Arc::new(twin), None)
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::choice::Compiled;
 use crate::driver::Backend;
-use crate::program::Program;
-use crate::{Device, Error, Model, Options, Placement, TensorInfo, placement};
+use crate::program::{Program, Request};
+use crate::{Device, Error, Model, Options, Placement, TensorInfo, pin, placement};
 
 /// What [`inspect`] found.
 #[derive(Clone, Debug)]
@@ -68,6 +68,7 @@ pub fn inspect(model: &Model, options: &Options) -> Result<Inspection, Error> {
 
 /// The program for the first device of `options` that is meant for such a model, whether or not it is present.
 pub(crate) fn plan(model: &Model, options: &Options) -> Result<Arc<Program>, Error> {
+    pin::check_devices(options)?;
     let driver = options.driver_for(model)?;
     let device = options.preferences(driver).into_iter().find(|device| driver.is_some() || !device.is_accelerator());
     let device = device.unwrap_or(Device::Cpu);
@@ -75,6 +76,6 @@ pub(crate) fn plan(model: &Model, options: &Options) -> Result<Arc<Program>, Err
         Some(driver) if !matches!(options.backend_for(&device), Ok(Backend::Models(_))) => {
             Ok(Arc::clone(Compiled::plan(model, options, driver)?.program()))
         }
-        _ => placement::plan(model, options, &device).map(Arc::new),
+        _ => placement::plan(Request::new(model, options), &device).map(Arc::new),
     }
 }

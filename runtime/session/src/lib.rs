@@ -23,7 +23,6 @@ mod pipeline;
 mod placement;
 mod program;
 mod recent_shapes;
-mod replan;
 mod runner;
 mod session;
 mod shapes;
@@ -32,6 +31,7 @@ mod stopwatch;
 mod tensor;
 mod thread_pool;
 mod variables;
+mod weights;
 
 pub use device::{Device, LiteRt, PortPath, Stick, UnknownDevice, Xla};
 pub use device_error::{DeviceError, Trouble};

@@ -54,7 +54,7 @@ impl Model {
         list.into_iter().flatten().flatten().map(|signature| signature.name).collect()
     }
 
-    /// The same model, to be run from the signature called `name` and not from its first graph. Inputs and outputs keep
+    /// This model, to be run from the signature called `name` and not from its first graph. Inputs and outputs keep
     /// the order that they have in that signature's graph.
     pub fn with_signature(&self, name: &str) -> Result<Self, Error> {
         let known = self.signatures();

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use edgerun_core::steps::{Place, StepView, Work};
+use edgerun_core::Lowered;
+use edgerun_core::host::{Destination, LoweredModel, Offer};
+use edgerun_core::steps::Work;
 
-use crate::driver::{Backend, Partition};
+use crate::driver::{Backend, Partition, PartitionBackend};
 use crate::options::Setup;
-use crate::program::Program;
-use crate::{Device, Error, Model, Options};
+use crate::program::{Program, Request};
+use crate::{Device, Error, Options, Pin, Unsupported};
 
 /// Where one operator runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,12 +26,18 @@ pub struct Placement {
     pub macs: u64,
     /// Why it is not on the device that the model was given to: it is pinned, or that device does not run it.
     pub reason: Option<Arc<str>>,
+    has_work: bool,
 }
 
 impl Placement {
+    pub(crate) fn new(operator: &Lowered, device: Device, reason: Option<Arc<str>>) -> Self {
+        let Lowered { code, kernel, macs, has_work, .. } = *operator;
+        Self { op: code.to_string(), device, kernel, macs, reason, has_work }
+    }
+
     /// Whether it takes any work when the model runs.
     pub fn has_work(&self) -> bool {
-        !matches!(self.kernel, "folded" | "none")
+        self.has_work
     }
 }
 
@@ -59,132 +67,147 @@ impl Share {
     }
 }
 
-/// Plans `model` for `device`, with the pins in `options`. No device is touched.
-pub(crate) fn plan(model: &Model, options: &Options, device: &Device) -> Result<Program, Error> {
+/// Plans a model for `device`, with the pins in its options. No device is touched.
+pub(crate) fn plan(request: Request, device: &Device) -> Result<Program, Error> {
+    let options = request.options;
     let setup = options.setup_for(device)?;
     if device.is_cpu() && options.pins.is_empty() {
-        return Program::new(model, options, setup, None);
+        return Program::new(request, setup, None);
     }
-    let plain = Setup { target: edgerun_core::Target::reference(), ..setup.clone() };
     if !device.is_cpu() && matches!(options.backend_for(device)?, Backend::Models(_)) {
         if let Some(pin) = options.pins.first() {
             return Err(Error::Pin { pin: pin.clone(), reason: format!("{device} runs only whole models") });
         }
-        let mut program = Program::new(model, options, plain, options.driver_for(model)?)?;
+        // The plan only checks the model and holds its inputs, so it packs no weights.
+        let plain = Setup { target: edgerun_core::Target::reference(), ..setup };
+        let mut program = Program::new(request, plain, options.driver_for(request.model)?)?;
         for placed in &mut program.placement {
-            (placed.device, placed.reason) = (device.clone(), None);
+            placed.device = device.clone();
+            placed.reason = None;
         }
         program.device = device.clone();
         return Ok(program);
     }
-    let homes = assign(&Program::new(model, options, plain, None)?, options, device)?;
-    let is_plain = Vec::from_iter(homes.iter().map(|(device, _)| *device != Device::Cpu));
     // Pins may ask for fast kernels where the rest is plain.
-    let mut program = Program::with_plain_operators(model, options, options.setup_for(&Device::Cpu)?, None, &is_plain)?;
-    for (placed, home) in program.placement.iter_mut().zip(homes) {
-        (placed.device, placed.reason) = home;
+    Program::placed(request, options.setup_for(&Device::Cpu)?, None, Some(device))
+}
+
+/// Where one operator is to run.
+#[derive(Clone)]
+struct Seat<'a> {
+    device: Device,
+    /// The pin that decided it, if one did.
+    pin: Option<&'a Pin>,
+    /// Why the device that it was meant for does not take it.
+    refusal: Option<Unsupported>,
+}
+
+/// Where each operator of the main graph is to run.
+pub(crate) struct Assignment<'a> {
+    seats: Vec<Seat<'a>>,
+    partition_devices: Vec<Device>,
+}
+
+fn partition_backend<'a>(options: &'a Options, device: &Device) -> Result<Option<&'a dyn PartitionBackend>, Error> {
+    if device.is_cpu() {
+        return Ok(None);
     }
-    program.device = device.clone();
-    Ok(program)
+    Ok(if let Backend::Partitions(backend) = options.backend_for(device)? { Some(&**backend) } else { None })
 }
 
-/// The steps of each operator that has any, in the order of the plan.
-fn by_operator<'s, 'a>(steps: &'s [StepView<'a>]) -> impl Iterator<Item = &'s [StepView<'a>]> {
-    steps.chunk_by(|a, b| a.step == b.step)
+/// Why `backend` does not take a step, if it does not.
+fn refusal(backend: &dyn PartitionBackend, offer: &Offer) -> Option<&'static str> {
+    match offer.work {
+        None => Some("has no exact kernel for this operator and type"),
+        Some(Work::Conv(..) | Work::Depthwise(..) | Work::Dense(..)) if !offer.has_constant_weights => {
+            Some("needs constant weights")
+        }
+        Some(work) => backend.refusal(&work),
+    }
 }
 
-type Home = (Device, Option<Arc<str>>);
-
-/// Each operator's device, and the reason if that is not `device`.
-fn assign(plain: &Program, options: &Options, device: &Device) -> Result<Vec<Home>, Error> {
-    let mut homes = vec![(device.clone(), None); plain.placement.len()];
-    for pin in &options.pins {
-        let (reason, mut is_used) = (Arc::<str>::from(format!("pinned by {pin}")), false);
-        for (index, placed) in plain.placement.iter().enumerate() {
-            if pin.covers(index, &placed.op) {
-                (homes[index], is_used) = ((pin.device.clone(), Some(Arc::clone(&reason))), true);
+impl<'a> Assignment<'a> {
+    /// Gives each operator to its pin's device or else to `device`, if that takes it, and places it there in `lowered`.
+    pub(crate) fn make(lowered: &mut LoweredModel, request: Request<'a>, device: &Device) -> Result<Self, Error> {
+        let Request { model, options, .. } = request;
+        let names = lowered.operator_names().map_err(|cause| model.blame(cause))?;
+        let mut seats = vec![Seat { device: device.clone(), pin: None, refusal: None }; names.len()];
+        for pin in &options.pins {
+            let covered = Vec::from_iter((0..names.len()).filter(|&index| pin.covers(index, &names[index])));
+            if covered.is_empty() {
+                let reason = format!("none of the model's {} operators is meant", names.len());
+                return Err(Error::Pin { pin: pin.clone(), reason });
+            }
+            for index in covered {
+                seats[index] = Seat { device: pin.device.clone(), pin: Some(pin), refusal: None };
             }
         }
-        if !is_used {
-            return Err(Error::Pin {
-                pin: pin.clone(),
-                reason: format!("none of the model's {} operators is meant", homes.len()),
-            });
-        }
-    }
-    let (steps, mut refused) = (Vec::from_iter(plain.view().steps()), Vec::new());
-    for operator in by_operator(&steps).filter(|steps| steps[0].step.subgraph == plain.main_graph) {
-        let index = operator[0].step.operator as usize;
-        let wanted = &homes[index].0;
-        if !wanted.is_cpu()
-            && let Backend::Partitions(backend) = options.backend_for(wanted)?
-            && let Some(why) =
-                operator.iter().find_map(|step| usable_work(step).map_or_else(Some, |work| backend.refusal(&work)))
-        {
-            let reason = format!("{wanted} {why}");
-            refused.push(plain.unsupported(index, &reason));
-            homes[index] = (Device::Cpu, Some(reason.into()));
-        }
-    }
-    if options.is_strict && !refused.is_empty() {
-        return Err(Error::Strict(refused));
-    }
-    for pin in &options.pins {
-        let mut own = refused.iter().filter(|refusal| {
-            options
-                .pins
-                .iter()
-                .rfind(|pin| pin.covers(refusal.index, &refusal.op))
-                .is_some_and(|last| std::ptr::eq(last, pin))
-        });
-        let Some(first) = own.next() else { continue };
-        let mut placed = plain.placement.iter().zip(&homes).enumerate();
-        if !placed
-            .any(|(index, (placed, home))| placed.has_work() && home.0 == pin.device && pin.covers(index, &placed.op))
-        {
-            return Err(Error::Pin { pin: pin.clone(), reason: format!("none of them can go there; {first}") });
-        }
-        tracing::warn!("{} operator(s) of {pin} stay on the CPU; {first}", 1 + own.count());
-    }
-    Ok(homes)
-}
 
-/// What a step computes, or why no back end takes it.
-fn usable_work(step: &StepView) -> Result<Work, &'static str> {
-    let work =
-        step.work.filter(|_| step.writes().count() == 1).ok_or("has no exact kernel for this operator and type")?;
-    let is_product = matches!(work, Work::Conv(..) | Work::Depthwise(..) | Work::Dense(..));
-    if is_product && step.reads().skip(1).any(|place| matches!(place, Place::Workspace(_))) {
-        return Err("needs constant weights");
+        let subgraph = model.parse()?.main() as usize;
+        for offer in lowered.offers().map_err(|cause| model.blame(cause))? {
+            let index = offer.operator;
+            let seat = &mut seats[index];
+            if let Some(why) = partition_backend(options, &seat.device)?.and_then(|backend| refusal(backend, &offer)) {
+                let reason = format!("{} {why}", seat.device);
+                seat.refusal = Some(Unsupported { subgraph, index, op: names[index].clone(), reason });
+                seat.device = Device::Cpu;
+            }
+        }
+        let refusals = Vec::from_iter(seats.iter().filter_map(|seat| seat.refusal.clone()));
+        if options.is_strict && !refusals.is_empty() {
+            return Err(Error::Strict(refusals));
+        }
+
+        let mut partition_devices = Vec::new();
+        for device in [device].into_iter().chain(seats.iter().map(|seat| &seat.device)) {
+            if !partition_devices.contains(device) && partition_backend(options, device)?.is_some() {
+                partition_devices.push(device.clone());
+            }
+        }
+        let destination = |seat: &Seat| match partition_devices.iter().position(|device| *device == seat.device) {
+            Some(number) => Destination::Device(number as u16),
+            None if seat.device == Device::Cpu => Destination::Cpu,
+            None => Destination::Reference,
+        };
+        lowered.place(&Vec::from_iter(seats.iter().map(destination)));
+        Ok(Self { seats, partition_devices })
     }
-    Ok(work)
+
+    /// Writes the devices and the reasons into `placement`, and returns the devices that take partitions. A pin is an error
+    /// if its device takes none of its operators.
+    pub(crate) fn apply(self, placement: &mut [Placement], options: &Options) -> Result<Vec<Device>, Error> {
+        for (placed, seat) in placement.iter_mut().zip(&self.seats) {
+            placed.device = seat.device.clone();
+            placed.reason = match (&seat.refusal, seat.pin) {
+                (Some(refusal), _) => Some(refusal.reason.as_str().into()),
+                (None, pin) => pin.map(|pin| format!("pinned by {pin}").into()),
+            };
+        }
+        for pin in &options.pins {
+            let own = self.seats.iter().filter(|seat| seat.pin.is_some_and(|own| std::ptr::eq(own, pin)));
+            let mut refusals = own.filter_map(|seat| seat.refusal.as_ref());
+            let Some(first) = refusals.next() else { continue };
+            let has_gone_there = |(index, placed): (usize, &Placement)| {
+                placed.has_work() && placed.device == pin.device && pin.covers(index, &placed.op)
+            };
+            if !placement.iter().enumerate().any(has_gone_there) {
+                return Err(Error::Pin { pin: pin.clone(), reason: format!("none of them can go there; {first}") });
+            }
+            tracing::warn!("{} operator(s) of {pin} stay on the CPU; {first}", 1 + refusals.count());
+        }
+        Ok(self.partition_devices)
+    }
 }
 
 /// The devices beside the CPU that `program` names, each with its partitions.
 pub(crate) fn partitions(program: &Program) -> Vec<(Device, Vec<Partition<'_>>)> {
-    let mut devices = Vec::<(Device, Vec<Partition>)>::new();
-    for device in [&program.device].into_iter().chain(program.placement.iter().map(|placed| &placed.device)) {
-        let takes_partitions =
-            !device.is_cpu() && matches!(program.options.backend_for(device), Ok(Backend::Partitions(_)));
-        if takes_partitions && devices.iter().all(|(known, _)| known != device) {
-            devices.push((device.clone(), Vec::new()));
-        }
+    if program.partition_devices.is_empty() {
+        return Vec::new();
     }
-    if devices.is_empty() {
-        return devices;
-    }
-    let plan = program.view();
-    let (steps, lasting) = (Vec::from_iter(plan.steps()), Vec::from_iter(plan.lasting()));
-    for operator in by_operator(&steps).filter(|steps| steps[0].step.subgraph == program.main_graph) {
-        let placed = &program.placement[operator[0].step.operator as usize];
-        let Some((_, partitions)) = devices.iter_mut().find(|(device, _)| *device == placed.device) else { continue };
-        if !partitions.last().is_some_and(|last| last.can_take(operator)) {
-            partitions.push(Partition::default());
-        }
-        partitions.last_mut().into_iter().for_each(|last| last.take(operator));
-    }
-    for partition in devices.iter_mut().flat_map(|(_, partitions)| partitions) {
-        partition.close(&steps[steps.partition_point(|step| step.offsets.start < partition.offsets.end)..], &lasting);
+    let steps = Vec::from_iter(program.view().steps());
+    let mut devices = Vec::from_iter(program.partition_devices.iter().map(|device| (device.clone(), Vec::new())));
+    for found in &program.partitions {
+        devices[usize::from(found.device)].1.push(Partition::new(found, &steps[found.steps.clone()]));
     }
     devices
 }

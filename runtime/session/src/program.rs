@@ -1,12 +1,19 @@
-use edgerun_core::{OpCode, OperatorError, Plan, Planner, Problem, Settings, Sizes};
+//! A planned model: the part of a session that never changes, and that its forks share.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use edgerun_core::host::{self, LoweredModel};
+use edgerun_core::{OpCode, OperatorError, OperatorSet, Plan, Planner, Problem, Settings, Sizes};
 
 use crate::buffer::Buffer;
 use crate::driver::Driver;
 use crate::options::{Customs, Setup};
+use crate::placement::Assignment;
 use crate::state::NamedState;
-use crate::{Device, Error, Model, Options, Placement, TensorInfo, Unsupported, shapes};
+use crate::weights::PackedWeights;
+use crate::{Device, Error, Model, Options, Placement, TensorInfo, Unsupported, choice, placement, shapes};
 
-/// A planned model: the part of a session that never changes, and that its forks share.
 pub(crate) struct Program {
     pub(crate) model: Model,
     pub(crate) main_graph: u32,
@@ -15,100 +22,126 @@ pub(crate) struct Program {
     pub(crate) operators: Customs,
     /// What the model was given to, unless that is an accelerator. Single operators may be elsewhere.
     pub(crate) device: Device,
-    pub(crate) plan: Buffer,
+    plan: Arc<Buffer>,
+    weights: PackedWeights,
     pub(crate) sizes: Sizes,
     pub(crate) setup: Setup,
     pub(crate) inputs: Vec<TensorInfo>,
     pub(crate) outputs: Vec<TensorInfo>,
     pub(crate) placement: Vec<Placement>,
+    /// The devices that take partitions, by the numbers that `partitions` name them by.
+    pub(crate) partition_devices: Vec<Device>,
+    pub(crate) partitions: Vec<host::Partition>,
     pub(crate) shared_state: Vec<NamedState>,
 }
 
+/// What a program is planned from.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) options: &'a Options,
+    /// A program of the same model, whose packed weights are used again.
+    pub(crate) earlier: Option<&'a Program>,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(model: &'a Model, options: &'a Options) -> Self {
+        Self { model, options, earlier: None }
+    }
+}
+
 impl Program {
-    pub(crate) fn new(
-        model: &Model,
-        options: &Options,
-        setup: Setup,
-        driver: Option<&dyn Driver>,
-    ) -> Result<Self, Error> {
-        Self::with_plain_operators(model, options, setup, driver, &[])
+    /// Plans every operator for the CPU of `setup`, but for those that are compiled for `driver`.
+    pub(crate) fn new(request: Request, setup: Setup, driver: Option<&dyn Driver>) -> Result<Self, Error> {
+        Self::placed(request, setup, driver, None)
     }
 
-    /// See [`Settings::plain_operators`].
-    pub(crate) fn with_plain_operators(
-        model: &Model,
-        options: &Options,
+    /// Plans the model. With a `device`, it gives that device every operator that it takes and that is not pinned.
+    pub(crate) fn placed(
+        request: Request,
         setup: Setup,
         driver: Option<&dyn Driver>,
-        plain_operators: &[bool],
+        device: Option<&Device>,
     ) -> Result<Self, Error> {
-        let (parsed, blame) = (model.parse()?, |cause| model.blame(cause));
-        let compiled = driver.map(Driver::operator);
-        let custom = options.custom.and(compiled.clone());
+        let Request { model, options, earlier } = request;
+        let blame = |cause| model.blame(cause);
+        let parsed = model.parse()?;
+        let compiled_operator = driver.map(Driver::operator);
+        let operators = options.custom.and(compiled_operator.clone());
         let shapes = shapes::resolve(model, options)?;
-        let shapes: Vec<_> = shapes.iter().map(|(position, sizes)| (*position, &sizes[..])).collect();
+        let shapes = Vec::from_iter(shapes.iter().map(|(position, sizes)| (*position, &sizes[..])));
         let mut settings = Settings::from(setup.target);
-        (settings.input_shapes, settings.limits, settings.plain_operators) = (&shapes, options.limits, plain_operators);
+        settings.input_shapes = &shapes;
+        settings.limits = options.limits;
         options.limits.admit(&parsed).map_err(blame)?;
-        let mut scratch = Buffer::new(Planner::scratch_length(&parsed).map_err(blame)?)?;
-        let mut unsupported = Vec::new();
-        let planned = Planner::diagnose(parsed, custom.operator_set(), settings, &mut scratch, &mut |fault| {
-            let OperatorError { subgraph, index, builtin, problem, .. } = fault;
-            let operator = parsed.subgraph(subgraph).and_then(|subgraph| subgraph.operator(index));
-            let op = operator.map_or_else(|_| builtin.to_string(), |operator| operator.code.to_string());
-            unsupported.push(Unsupported {
-                subgraph: subgraph as usize,
-                index: index as usize,
-                op,
-                reason: problem.to_string(),
-            });
-        });
-        let mut planner = planned.map_err(|cause| match blame(cause) {
-            Error::BadModel { .. } if !unsupported.is_empty() && cause.problem() != Some(Problem::TooLarge) => {
-                Error::Unsupported(unsupported)
-            }
-            other => other,
-        })?;
+        let mut scratch = Buffer::to_fill(Planner::scratch_length(&parsed).map_err(blame)?)?;
+        let mut lowered = lower(model, operators.operator_set(), settings, &mut scratch)?;
 
-        let mut placement = Vec::new();
-        let described = planner.describe(&mut |lowered| {
-            if lowered.subgraph == parsed.main() {
-                let is_compiled =
-                    compiled.as_ref().is_some_and(|operator| lowered.code == OpCode::Custom(operator.name()));
-                let device = driver.filter(|_| is_compiled).map_or_else(|| setup.device.clone(), Driver::any_device);
-                placement.push(Placement {
-                    op: lowered.code.to_string(),
-                    device,
-                    kernel: lowered.kernel,
-                    macs: lowered.macs,
-                    reason: driver.filter(|_| !is_compiled).map(|_| "the compiler left it on the CPU".into()),
-                });
-            }
-        });
-        let sizes = planner.sizes();
+        let assignment = device.map(|device| Assignment::make(&mut lowered, request, device)).transpose()?;
+        let mut weights = earlier.map(|earlier| earlier.weights.clone()).unwrap_or_default();
+        lowered.borrow_weights(weights.keys());
+        let compiled = lowered.compile().map_err(blame)?;
+
+        let is_compiled =
+            |code| compiled_operator.as_ref().is_some_and(|operator| code == OpCode::Custom(operator.name()));
+        let in_main = compiled.operators().iter().filter(|operator| operator.subgraph == parsed.main());
+        let mut placement = Vec::from_iter(in_main.map(|operator| match driver {
+            Some(driver) if is_compiled(operator.code) => Placement::new(operator, driver.any_device(), None),
+            Some(_) => Placement::new(operator, setup.device.clone(), Some("the compiler left it on the CPU".into())),
+            None => Placement::new(operator, setup.device.clone(), None),
+        }));
+        let partition_devices = match assignment {
+            Some(assignment) => assignment.apply(&mut placement, options)?,
+            None => Vec::new(),
+        };
+        let partitions = if partition_devices.is_empty() { Vec::new() } else { compiled.partitions() };
+        let (inputs, outputs) = model.endpoints(|tensor| compiled.shape(tensor))?;
+        let shared_state = NamedState::list(&compiled);
+        let sizes = compiled.sizes();
+        let packed = Vec::from_iter(compiled.packed_weights());
+
         let mut plan = Buffer::to_fill(sizes.plan)?;
-        described.and_then(|()| planner.write(&mut plan)).map_err(blame)?;
-        let (inputs, outputs) = model.endpoints(|tensor| planner.shape(tensor))?;
+        compiled.write(&mut plan).map_err(blame)?;
+        let plan = Arc::new(plan);
+        weights.extend(&plan, packed);
         Ok(Self {
             model: model.clone(),
             main_graph: parsed.main(),
             options: options.clone(),
-            operators: custom.clone(),
-            device: setup.device.clone(),
+            operators: operators.clone(),
+            device: device.unwrap_or(&setup.device).clone(),
             plan,
+            weights,
             sizes,
             setup,
             inputs,
             outputs,
             placement,
-            shared_state: NamedState::list(&planner),
+            partition_devices,
+            partitions,
+            shared_state,
         })
     }
 
-    /// To read, and not to run: a driver's operator has no device here.
-    pub(crate) fn view(&self) -> Plan<'_> {
-        Plan::open(self.model.bytes(), self.operators.operator_set(), &self.plan)
+    /// This model on this device, planned for `options`, which differ from its own only in their input shapes.
+    pub(crate) fn resized(&self, options: &Options) -> Result<Self, Error> {
+        let request = Request { model: &self.model, options, earlier: Some(self) };
+        match options.driver_for(&self.model)? {
+            // A compiled model that was given to another runtime names that as its device.
+            Some(driver) if self.device.is_cpu() => choice::plan_compiled(request, driver),
+            _ => placement::plan(request, &self.device),
+        }
+    }
+
+    /// The plan, with `operators` in place of those that it was planned with, which have the same names.
+    pub(crate) fn plan<'a>(&'a self, operators: OperatorSet<'a>) -> Plan<'a> {
+        host::open(self.model.bytes(), operators, &self.plan, &self.weights)
             .expect("the plan was written for these parts")
+    }
+
+    /// The plan, for all but invoking it: a driver's operator has no device here.
+    pub(crate) fn view(&self) -> Plan<'_> {
+        self.plan(self.operators.operator_set())
     }
 
     pub(crate) fn unsupported(&self, index: usize, reason: &str) -> Unsupported {
@@ -120,7 +153,43 @@ impl Program {
         }
     }
 
+    /// The bytes of its plan and of one workspace.
     pub(crate) fn arena_bytes(&self) -> usize {
         self.sizes.plan + self.sizes.workspace
     }
+
+    /// The bytes that `programs` keep alive, each with a workspace. A plan that lends its weights counts once, even if its
+    /// own program is gone.
+    pub(crate) fn joint_bytes<'a>(programs: impl Iterator<Item = &'a Self> + Clone) -> usize {
+        let plans = programs.clone().flat_map(|program| program.weights.plans().chain([&program.plan]));
+        let lengths = BTreeMap::from_iter(plans.map(|plan| (Arc::as_ptr(plan), plan.len())));
+        lengths.values().sum::<usize>() + programs.map(|program| program.sizes.workspace).sum::<usize>()
+    }
+}
+
+/// Lowers `model`. If operators cannot run, the error lists them all.
+fn lower<'a>(
+    model: &'a Model,
+    operators: OperatorSet<'a>,
+    settings: Settings<'a>,
+    scratch: &'a mut [u8],
+) -> Result<LoweredModel<'a>, Error> {
+    let parsed = model.parse()?;
+    let mut unsupported = Vec::new();
+    let lowered = LoweredModel::new(parsed, operators, settings, scratch, &mut |fault| {
+        let OperatorError { subgraph, index, builtin, problem, .. } = fault;
+        let operator = parsed.subgraph(subgraph).and_then(|subgraph| subgraph.operator(index));
+        unsupported.push(Unsupported {
+            subgraph: subgraph as usize,
+            index: index as usize,
+            op: operator.map_or_else(|_| builtin.to_string(), |operator| operator.code.to_string()),
+            reason: problem.to_string(),
+        });
+    });
+    lowered.map_err(|cause| match model.blame(cause) {
+        Error::BadModel { .. } if !unsupported.is_empty() && cause.problem() != Some(Problem::TooLarge) => {
+            Error::Unsupported(unsupported)
+        }
+        other => other,
+    })
 }

@@ -2,6 +2,7 @@
 
 use edgerun_core::Limit;
 
+use crate::program::Program;
 use crate::runner::Runner;
 
 /// Streams alternate between a few lengths or batch sizes. One that sweeps through many gains nothing from a cache.
@@ -18,7 +19,11 @@ pub(crate) struct Prepared {
 
 impl Prepared {
     pub(crate) fn arena_bytes(&self) -> usize {
-        self.twin.iter().chain([&self.main]).map(|runner| runner.program.arena_bytes()).sum()
+        self.programs().map(Program::arena_bytes).sum()
+    }
+
+    pub(crate) fn programs(&self) -> impl Iterator<Item = &Program> + Clone {
+        self.twin.iter().chain([&self.main]).map(|runner| &*runner.program)
     }
 }
 
@@ -49,7 +54,11 @@ impl RecentShapes {
         }
     }
 
-    pub(crate) fn arena_bytes(&self) -> usize {
+    pub(crate) fn programs(&self) -> impl Iterator<Item = &Program> + Clone {
+        self.entries.iter().flat_map(Prepared::programs)
+    }
+
+    fn arena_bytes(&self) -> usize {
         self.entries.iter().map(Prepared::arena_bytes).sum()
     }
 }

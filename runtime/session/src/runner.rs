@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use edgerun_core::{Host, Monitor, OperatorSet, Plan};
+use edgerun_core::{Host, Monitor};
 use edgerun_kernels::Stop;
 
 use crate::buffer::Buffer;
@@ -18,15 +18,6 @@ pub(crate) struct Runner {
     workspace: Buffer,
 }
 
-fn plan<'a>(program: &'a Program, operators: OperatorSet<'a>) -> Plan<'a> {
-    Plan::open(program.model.bytes(), operators, &program.plan).expect("the plan was written for these parts")
-}
-
-/// The plan, for all but invoking it: a driver's operator has no device here.
-fn view(program: &Program) -> Plan<'_> {
-    plan(program, program.operators.operator_set())
-}
-
 impl Runner {
     pub(crate) fn new(program: Arc<Program>, accelerator: Option<Arc<dyn Accelerator>>) -> Result<Self, Error> {
         let mut placement = program.placement.clone();
@@ -36,7 +27,7 @@ impl Runner {
             }
         }
         let mut workspace = Buffer::new(program.sizes.workspace)?;
-        view(&program).reset(&mut workspace).expect("the workspace was sized by the plan");
+        program.view().reset(&mut workspace).expect("the workspace was sized by the plan");
         let devices = Devices::open(&program, accelerator)?;
         Ok(Self { program, devices, placement, workspace })
     }
@@ -69,7 +60,7 @@ impl Runner {
     pub(crate) fn continue_after_resize(&mut self, other: &Self) {
         self.reset();
         self.take_state_that_fits(other);
-        let own_plan = view(&self.program);
+        let own_plan = self.program.view();
         for (index, before) in other.inputs().enumerate() {
             let input = own_plan.input_mut(&mut self.workspace, index).expect("both plans have the model's inputs");
             if self.program.inputs[index].shape == other.program.inputs[index].shape {
@@ -112,14 +103,14 @@ impl Runner {
 
     pub(crate) fn input_mut(&mut self, index: usize) -> Result<&mut [u8], Error> {
         let missing = Error::NoSuchTensor { side: "input", index, count: self.program.inputs.len() };
-        view(&self.program).input_mut(&mut self.workspace, index).ok_or(missing)
+        self.program.view().input_mut(&mut self.workspace, index).ok_or(missing)
     }
 
     pub(crate) fn output(&self, index: usize) -> Result<&[u8], Error> {
         let missing = Error::NoSuchTensor { side: "output", index, count: self.program.outputs.len() };
         match &self.devices.guest {
             Some(guest) => guest.output(&self.program, index).ok_or(missing),
-            None => view(&self.program).output(&self.workspace, index).ok_or(missing),
+            None => self.program.view().output(&self.workspace, index).ok_or(missing),
         }
     }
 
@@ -127,7 +118,7 @@ impl Runner {
         if let Some(guest) = self.devices.guest.as_mut().filter(|_| self.program.sizes.state > 0) {
             guest.reset();
         }
-        view(&self.program).reset(&mut self.workspace).expect("the workspace was sized by the plan");
+        self.program.view().reset(&mut self.workspace).expect("the workspace was sized by the plan");
     }
 
     /// Whether a runtime other than edgerun runs the model, and keeps its state.
@@ -175,7 +166,7 @@ impl Runner {
         host.monitor = monitor.map(|monitor| monitor as _);
         host.deputy = dispatcher.as_mut().map(|dispatcher| dispatcher as _);
 
-        let outcome = plan(&self.program, operators.operator_set()).invoke(&mut self.workspace, host);
+        let outcome = self.program.plan(operators.operator_set()).invoke(&mut self.workspace, host);
         failure.check()?;
         match outcome {
             Ok(()) => Ok(dispatcher.map_or(Ok(()), |dispatcher| dispatcher.check_success())?),
@@ -187,6 +178,6 @@ impl Runner {
 
 /// The bytes of each input of `program` in `workspace`.
 fn inputs<'a>(program: &'a Program, workspace: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-    let plan = view(program);
+    let plan = program.view();
     (0..).map_while(move |index| plan.input(workspace, index))
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use edgerun_core::{Planner, SharedState, StateName};
+use edgerun_core::host::{CompiledModel, StateName};
 
 /// An owned [`StateName`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,7 +21,7 @@ impl fmt::Display for Name {
     }
 }
 
-/// An owned [`SharedState`]: a resource variable or the flag of a CALL_ONCE, and its bytes in a workspace.
+/// A resource variable or the flag of a CALL_ONCE, and its bytes in a workspace.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct NamedState {
     pub(crate) name: Name,
@@ -29,20 +29,15 @@ pub(crate) struct NamedState {
 }
 
 impl NamedState {
-    /// All that the plan of `planner` has.
-    pub(crate) fn list(planner: &Planner) -> Vec<Self> {
-        let mut list = Vec::new();
-        planner.shared_state(&mut |SharedState { name, range, .. }| {
-            let name = match name {
-                StateName::Variable { container, name } => {
-                    Name::Variable { container: container.into(), name: name.into() }
-                }
-                StateName::Initialized { subgraph } => Name::Initialized { subgraph },
-                other => unreachable!("{other:?} has no owned form"),
-            };
-            list.push(Self { name, range });
-        });
-        list
+    /// All that the plan of `compiled` has.
+    pub(crate) fn list(compiled: &CompiledModel) -> Vec<Self> {
+        let own = |name| match name {
+            StateName::Variable { container, name } => {
+                Name::Variable { container: container.into(), name: name.into() }
+            }
+            StateName::Initialized { subgraph } => Name::Initialized { subgraph },
+        };
+        compiled.shared_state().into_iter().map(|(name, range)| Self { name: own(name), range }).collect()
     }
 }
 

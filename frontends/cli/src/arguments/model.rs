@@ -32,6 +32,10 @@ impl ModelArguments {
         Ok(self.signature.as_ref().map_or_else(|| Ok(model.clone()), |name| model.with_signature(name))?)
     }
 
+    pub fn has_shapes(&self) -> bool {
+        !self.shapes.is_empty()
+    }
+
     pub fn limits(&self) -> Limits {
         self.limits.iter().fold(Limits::DEFAULT, |limits, &(limit, value)| limits.with(limit, value))
     }

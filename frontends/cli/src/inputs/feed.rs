@@ -119,7 +119,7 @@ impl<'a> Feed<'a> {
         self.arguments.files.iter().any(|path| path == STANDARD_INPUT || is_pipe(path))
     }
 
-    /// The same groups from the start, unless it [is live](Self::is_live).
+    /// Its groups again from the start, unless it [is live](Self::is_live).
     pub fn again(&self) -> Dealer {
         self.deck.deal_silently()
     }

@@ -50,7 +50,9 @@ fn a_target_gives_the_arena_that_firmware_needs_and_its_operators() {
         .map(|key| report[key].as_u64().unwrap() as usize);
     let (model, mut memory) = (std::fs::read(sample("model.tflite")).unwrap(), edgerun_core::Arena::<20_000>::new());
     let refusal = Interpreter::new(&model, OperatorSet::ALL, Target::small(), &mut memory).err();
-    assert_eq!((refusal, arena + plan), (Some(Error::ArenaTooSmall { needed: both, available: 20_000 }), both));
+    assert_eq!(refusal, Some(Error::ArenaTooSmall { needed: both, available: 20_000 }));
+    let needs = edgerun_build::Needs::of(&model).unwrap();
+    assert_eq!([arena, plan], [needs.arena_bytes(edgerun_build::Planning::AtBuild), needs.plan().len()]);
     assert_eq!(report["operators"][1], "Operator::of(OpCode::Builtin(Builtin::CONV_2D), Types::Weighted(Int8, Int8))");
     assert_eq!([&report["placement"][0]["device"], &report["placement"][0]["kernel"]], ["cortex-m4", "small conv"]);
 }

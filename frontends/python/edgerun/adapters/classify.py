@@ -38,5 +38,5 @@ def get_classes_from_scores(
 
 
 def get_classes(interpreter: Interpreter, top_k: float = math.inf, score_threshold: float = -math.inf) -> list[Class]:
-    """The same, from the model's last invocation."""
+    """The best classes of the model's last invocation, highest score first."""
     return get_classes_from_scores(get_scores(interpreter), top_k, score_threshold)

@@ -1,6 +1,7 @@
 //! Operators that are merged or left out give what the reference gives without that.
 
 use edgerun::{Device, Model, Options, Session};
+use edgerun_core::{Interpreter, Isa, OperatorSet, Target};
 use edgerun_test_support::TensorType::{Int8, Int32};
 use edgerun_test_support::{Builtin, Field, ModelBuilder};
 use fastrand::Rng;
@@ -70,18 +71,33 @@ impl Network {
         (self.apply(Builtin::ADD, &[product.tensor, offset], image.height), product)
     }
 
-    /// Compares both plans over two invocations, and returns the fast one's kernels.
-    fn check(mut self, outputs: &[i32]) -> Vec<&'static str> {
-        let model = Model::from_bytes(self.model.finish(&[self.input.tensor], outputs)).unwrap();
-        let mut sessions = [Device::Cpu, Device::CpuReference]
-            .map(|device| Session::with_options(&model, &Options::new().device(device).threads(1)).unwrap());
+    /// Compares the fast plans of a session and of a device with the reference, and returns the session's kernels.
+    fn check(self, outputs: &[i32]) -> Vec<&'static str> {
+        self.check_with(outputs, Options::new())
+    }
+
+    fn check_with(mut self, outputs: &[i32], options: Options) -> Vec<&'static str> {
+        let file = self.model.finish(&[self.input.tensor], outputs);
+        let model = Model::from_bytes(file.clone()).unwrap();
+        let mut sessions = [options.device(Device::Cpu), Options::new().device(Device::CpuReference)]
+            .map(|options| Session::with_options(&model, &options.threads(1)).unwrap());
+        let mut arena = vec![u128::MAX / 3; 1 << 14];
+        let arena = bytemuck::cast_slice_mut(&mut arena);
+        let mut on_device = Interpreter::new(&file, OperatorSet::ALL, Target::fast(Isa::best(), 1), arena).unwrap();
         let input = Vec::from_iter((0..SIDE * SIDE * CHANNELS).map(|_| self.random.i8(..)));
         sessions.iter_mut().for_each(|session| session.input_mut(0).unwrap().copy_from_slice(&input));
+        on_device.input_mut(0).unwrap().copy_from_slice(bytemuck::cast_slice(&input));
         for _ in 0..2 {
+            on_device.invoke().unwrap();
             sessions.iter_mut().for_each(|session| session.invoke().unwrap());
             for index in 0..outputs.len() {
                 let [fast, reference] = sessions.each_ref().map(|session| session.output::<i8>(index).unwrap());
                 assert_eq!(fast, reference, "output {index} of {:?}", sessions[0].placement());
+                assert_eq!(
+                    on_device.output(index),
+                    Some(bytemuck::cast_slice(reference)),
+                    "output {index} on a device"
+                );
             }
         }
         sessions[0].placement().iter().map(|placed| placed.kernel).collect()
@@ -126,6 +142,23 @@ fn parts_are_computed_in_their_place_in_a_concatenation() {
 }
 
 #[test]
+fn a_part_that_is_listed_twice_is_copied_within_the_concatenation() {
+    let mut network = Network::new(0);
+    let part = network.convolve(network.input).0;
+    let whole = network.stack(&[part, network.input, part]);
+    assert_eq!(network.check(&[whole.tensor]).last(), Some(&"copy"));
+}
+
+#[test]
+fn a_pin_turns_off_only_the_fusion_that_it_cuts() {
+    let mut network = Network::new(0);
+    let first = network.convolve(network.input).0;
+    let second = network.convolve(first).0;
+    let options = Options::new().place("1=cpu:reference".parse().unwrap());
+    assert_eq!(network.check_with(&[second.tensor], options), ["copy", "conv", "fused", "simd matrix"]);
+}
+
+#[test]
 fn any_mixture_matches() {
     for seed in 0..1000 {
         let (mut network, mut random) = (Network::new(seed), Rng::with_seed(!seed));
@@ -147,6 +180,8 @@ fn any_mixture_matches() {
         }
         let last = images.pop();
         let outputs = images.into_iter().filter(|_| random.u8(..4) == 0).chain(last);
-        network.check(&Vec::from_iter(outputs.map(|image| image.tensor)));
+        let outputs = Vec::from_iter(outputs.map(|image| image.tensor));
+        let pin = format!("{}=cpu:reference", random.usize(..2)).parse().unwrap();
+        network.check_with(&outputs, if seed % 4 == 0 { Options::new().place(pin) } else { Options::new() });
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use edgerun::TensorType::Float32;
+use edgerun::TensorType::{Float16, Float32, Int32};
 use edgerun::custom::{CustomCall, CustomNode, CustomOperator};
 use edgerun::{Device, Error, ErrorKind, InputKey, Limit, Model, Options, Session};
 use edgerun_test_support::{Builtin, Field, ModelBuilder, npy_data, sample, variables};
@@ -225,4 +225,61 @@ fn cached_shapes_stay_within_their_memory() {
         assert!(!counter.plans(&mut session, length(3 - cached)));
         assert!(counter.plans(&mut session, length(2 - cached)));
     }
+}
+
+/// A 3 x 3 convolution over images of any size. Its weights are float16, or follow from the input's height.
+fn convolution(weights_follow_shape: bool) -> Model {
+    const CHANNELS: i32 = 64;
+    let mut model = ModelBuilder::default();
+    let input = model.tensor(Float32, &[1, 8, 8, CHANNELS]);
+    model.set(input, 7, Field::Ints(vec![1, -1, -1, CHANNELS]));
+    let shape = [CHANNELS, 3, 3, CHANNELS];
+    // From 0.5 to 1, as float16.
+    let halves = Vec::from_iter((0..shape.iter().product()).map(|index: i32| 0x3800 + (index * 37 % 1024) as u16));
+    let halves = model.constant(Float16, &shape, &halves);
+    let mut weights = model.apply(Builtin::DEQUANTIZE, &[halves], Float32);
+    if weights_follow_shape {
+        let sizes = model.apply(Builtin::SHAPE, &[input], Int32);
+        let axis = model.ints(&[1]);
+        let height = model.apply(Builtin::GATHER, &[sizes, axis], Int32);
+        let height = model.apply(Builtin::CAST, &[height], Float32);
+        weights = model.apply(Builtin::MUL, &[weights, height], Float32);
+    }
+    let output = model.apply(Builtin::CONV_2D, &[input, weights], Float32);
+    model.options(1, &[(1, Field::Int(1)), (2, Field::Int(1))]);
+    Model::from_bytes(model.finish(&[input], &[output])).unwrap()
+}
+
+/// Resizes a session of `model` through several shapes, each of which must answer as a new session does. It returns the
+/// bytes that the second shape has added.
+fn growth_through_shapes(model: &Model) -> usize {
+    let answer = |session: &mut Session| {
+        session.input_mut::<f32>(0).unwrap().iter_mut().zip(0..).for_each(|(value, at)| *value = (at % 7) as f32);
+        session.invoke().unwrap();
+        session.output::<f32>(0).unwrap().to_vec()
+    };
+    let options = Options::new().threads(1);
+    let mut session = Session::with_options(model, &options).unwrap();
+    let mut sizes = vec![session.arena_bytes()];
+    // More than the cache holds, so that the plan which packed the weights is dropped from it.
+    for side in [6, 1, 2, 3, 4, 5, 7, 9, 10, 11, 12, 13, 8] {
+        let shape = [1, side, side + 1, 64];
+        session.resize(&[(0, &shape[..])]).unwrap();
+        let mut fresh = Session::with_options(model, &options.clone().input_shape(0, &shape)).unwrap();
+        assert!(answer(&mut session) == answer(&mut fresh), "at a side of {side}");
+        sizes.push(session.arena_bytes());
+    }
+    sizes[1] - sizes[0]
+}
+
+const PACKED_BYTES: usize = 64 * 3 * 3 * 64 * size_of::<f32>();
+
+#[test]
+fn a_new_shape_does_not_pack_the_weights_again() {
+    assert!(growth_through_shapes(&convolution(false)) < PACKED_BYTES / 3);
+}
+
+#[test]
+fn weights_that_follow_from_a_shape_are_packed_for_each() {
+    assert!(growth_through_shapes(&convolution(true)) > PACKED_BYTES);
 }

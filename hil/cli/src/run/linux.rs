@@ -111,7 +111,7 @@ impl<'a> Host<'a> {
         )
     }
 
-    /// The same for a `command` on a model, with the inputs of one of its runs and the rig's flags.
+    /// A line that runs `command` on a model, with the inputs of one of its runs and the rig's flags.
     fn line(&self, command: &str, [position, run]: [usize; 2], flags: &[&str]) -> String {
         let steps = self.job.models[position].runs.get(run).map_or(&[][..], Vec::as_slice);
         let files =

@@ -63,7 +63,7 @@ impl Rig {
         self.watch_bus(|| {}, on_pause);
     }
 
-    /// The same, and `on_scan` follows each look.
+    /// Replaces the driver with one that calls `on_scan` after each look at the bus, and `on_pause` between two.
     pub fn watch_bus(
         &mut self,
         on_scan: impl Fn() + Send + Sync + 'static,

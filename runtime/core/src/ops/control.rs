@@ -2,182 +2,235 @@
 
 use edgerun_kernels::Unaligned;
 
-use super::movement::copy_whole;
+use super::movement::{CopyWhole, copy_whole};
 use super::prelude::*;
+use crate::graph::Code;
+use crate::lower::{Callee, PendingJump};
 use crate::plan::Flow;
-use crate::planner::Callee;
 
-/// The positions of the kernels.
+/// The positions of the kernels of IF and WHILE.
 const COPY: u8 = 0;
 const JUMP_UNLESS: u8 = 1;
 const JUMP: u8 = 2;
 
 const CHANGING_SHAPE: Problem = Problem::DataDependentSize("an output of a branch or a loop");
 
-fn jump_unless(mut call: Call) -> Outcome {
-    let target = *call.parameter();
-    Ok(if call.open::<0>().0.bytes(0) == [0] { Flow::Jump(target) } else { Flow::Next })
+operation! {
+    /// Jumps forward, or not, by the one byte of `condition`.
+    struct Branch {
+        reads { condition: Operand }
+        parameters { target: u32 }
+    }
 }
 
-/// Emits a jump forward, and returns what [`Node::land_jump`] needs.
-fn emit_jump(node: &mut Node, kernel: u8, reads: &[Operand]) -> Result<u32> {
-    node.emit(kernel, &[bytes_of(&0u32)], reads, &[])?;
-    Ok(node.next_step())
+operation! {
+    struct Jump {
+        parameters { target: u32 }
+    }
 }
 
-fn copy(node: &mut Node, from: Operand, to: Operand) -> Result<()> {
-    node.add_work(to.length().into());
-    node.emit(COPY, &[], &[from], &[to])
+operation! {
+    /// The jump back at the end of a loop.
+    struct Repeat {
+        parameters {
+            start: u32,
+            /// What one turn takes, in multiply-adds.
+            work: Unaligned<u64>,
+        }
+    }
+}
+
+/// Runs a [`Branch`] that jumps if its condition is `WHEN`.
+fn branch<const WHEN: bool>(call: Call) -> Outcome {
+    let Branch { condition, target } = call.operation();
+    let (reads, [_]) = call.open([Operand::EMPTY]);
+    let holds = reads.bytes(condition) != [0];
+    Ok(if holds == WHEN { Flow::Jump(target) } else { Flow::Next })
+}
+
+fn jump(call: Call) -> Outcome {
+    Ok(Flow::Jump(call.operation::<Jump>().target))
+}
+
+fn repeat(call: Call) -> Outcome {
+    let Repeat { start, work } = call.operation();
+    Ok(Flow::Repeat { start, work: work.get() })
+}
+
+fn emit_jump_unless(op: &mut Lowering, condition: &Value) -> Result<PendingJump> {
+    op.emit_jump(JUMP_UNLESS, &Branch { condition: condition.operand, target: 0 })
+}
+
+fn copy(op: &mut Lowering, input: Operand, output: Operand) -> Result<()> {
+    op.add_work(output.length().into());
+    op.emit(COPY, &CopyWhole { input, output })
 }
 
 /// Calls subgraph `number` on the tensors `arguments`. It must have `results` outputs.
 fn call<'a>(
-    node: &mut Node<'_, '_, 'a>,
+    op: &mut Lowering<'_, '_, 'a>,
     number: u32,
     arguments: impl Iterator<Item = Option<u32>> + Clone,
     results: usize,
 ) -> Result<Callee<'a>> {
-    let callee = node.callee(number)?;
-    let fits = [callee.subgraph.inputs.len(), callee.subgraph.outputs.len()] == [arguments.clone().count(), results];
+    let callee = op.callee(number)?;
+    let fits =
+        [callee.subgraph().inputs.len(), callee.subgraph().outputs.len()] == [arguments.clone().count(), results];
     ensure(fits, Problem::Invalid("a subgraph's inputs or outputs differ in number from the operator's"))?;
     for (position, argument) in arguments.enumerate() {
         let argument = argument.ok_or(Problem::Missing { side: "argument", position: position as u32 })?;
-        if let Some([from, to]) = node.pass(argument, &callee, position)? {
-            copy(node, from, to)?;
+        if let Some(CopyWhole { input, output }) = op.pass(argument, &callee, position)? {
+            copy(op, input, output)?;
         }
     }
-    node.call(&callee)?;
+    op.call(&callee)?;
     Ok(callee)
 }
 
 /// Output `position` of `callee`, which must fit `output`.
 fn result_for<'a>(
-    node: &mut Node<'_, '_, 'a>,
+    op: &mut Lowering<'_, '_, 'a>,
     callee: &Callee<'a>,
     position: usize,
     output: &Value,
 ) -> Result<Value<'a>> {
-    let result = node.result(callee, position)?.of_type(output.element)?;
+    let result = op.result(callee, position)?.of_type(output.element)?;
     ensure(result.shape == output.shape, CHANGING_SHAPE).and(Ok(result))
 }
 
-pub(super) const IF: Implementation = implementation!(
-    lower_if; "branch" => copy_whole, "branch" => jump_unless, "branch" => |mut call| Ok(Flow::Jump(*call.parameter()))
+pub(super) const IF: Implementation = Implementation::new(
+    lower_if,
+    &[Kernel::new("branch", copy_whole), Kernel::new("branch", branch::<false>), Kernel::new("branch", jump)],
 );
 
-fn lower_if(node: &mut Node) -> Result<()> {
-    node.set_folded(false);
-    let options::If { then_subgraph, else_subgraph, .. } = node.operator.options()?;
-    let condition = node.input(0)?.of_type(TensorType::Bool)?.scalar()?;
+fn lower_if(op: &mut Lowering) -> Result<()> {
+    op.never_fold();
+    let options::If { then_subgraph, else_subgraph, .. } = op.options()?;
+    let condition = op.input(0)?.of_type(TensorType::Bool)?.scalar()?;
     // A test of shapes is settled at load, and the other branch need not even fit them.
-    if let Ok(known) = node.known_bytes(&condition) {
-        return lower_branch(node, if known == [0] { else_subgraph } else { then_subgraph }, true);
+    if let Ok(known) = op.known_bytes(&condition) {
+        return lower_branch(op, if known == [0] { else_subgraph } else { then_subgraph }, true);
     }
-    let to_else = emit_jump(node, JUMP_UNLESS, &[condition.operand])?;
-    lower_branch(node, then_subgraph, true)?;
-    let to_end = emit_jump(node, JUMP, &[])?;
-    node.land_jump(to_else);
-    lower_branch(node, else_subgraph, false)?;
-    node.land_jump(to_end);
-    Ok(())
+    let to_else = emit_jump_unless(op, &condition)?;
+    lower_branch(op, then_subgraph, true)?;
+    let to_end = op.emit_jump(JUMP, &Jump { target: 0 })?;
+    op.land(to_else)?;
+    lower_branch(op, else_subgraph, false)?;
+    op.land(to_end)
 }
 
 /// The first branch gives the outputs their shapes.
-fn lower_branch(node: &mut Node, number: u32, is_first: bool) -> Result<()> {
-    let operator = node.operator;
+fn lower_branch(op: &mut Lowering, number: u32, is_first: bool) -> Result<()> {
+    let operator = op.operator;
     let arguments = (1..operator.inputs.len()).map(|position| operator.input(position));
-    let callee = call(node, number, arguments, operator.outputs.len())?;
+    let callee = call(op, number, arguments, operator.outputs.len())?;
     for position in 0..operator.outputs.len() {
         if is_first {
-            let shape = node.result(&callee, position)?.shape;
-            node.output(position, shape)?;
+            let shape = op.result(&callee, position)?.shape;
+            op.output(position, shape)?;
         }
-        let output = node.own_output(position)?.ok_or(CHANGING_SHAPE)?;
-        let result = result_for(node, &callee, position, &output)?;
-        copy(node, result.operand, output.operand)?;
+        let output = op.own_output(position)?.ok_or(CHANGING_SHAPE)?;
+        let result = result_for(op, &callee, position, &output)?;
+        copy(op, result.operand, output.operand)?;
     }
     Ok(())
 }
 
-pub(super) const WHILE: Implementation = implementation!(lower_while; "loop" => copy_whole, "loop" => jump_unless, "loop" => |mut call| {
-    Ok(Flow::Repeat(*call.parameter(), call.parameter::<Unaligned<u64>>().get()))
-});
+pub(super) const WHILE: Implementation = Implementation::new(
+    lower_while,
+    &[Kernel::new("loop", copy_whole), Kernel::new("loop", branch::<false>), Kernel::new("loop", repeat)],
+);
 
 /// The loop's values live in the operator's outputs. Those that the body hands through untouched are not copied at all.
-fn lower_while(node: &mut Node) -> Result<()> {
-    node.set_folded(false);
-    let (options, outputs) = (node.operator.options::<options::While>()?, node.operator.outputs);
-    ensure(outputs.len() == node.operator.inputs.len(), Problem::Invalid("WHILE needs an output for each input"))?;
-    let body = node.callee(options.body_subgraph)?.subgraph;
+fn lower_while(op: &mut Lowering) -> Result<()> {
+    op.never_fold();
+    let options = op.options::<options::While>()?;
+    let outputs = op.operator.outputs;
+    ensure(outputs.len() == op.operator.inputs.len(), Problem::Invalid("WHILE needs an output for each input"))?;
+    let body = *op.callee(options.body_subgraph)?.subgraph();
     for position in 0..outputs.len() {
-        if body.inputs.get(position) != body.outputs.get(position) || !node.forward(position)? {
-            let input = node.input(position)?;
-            let output = node.output_like(position, &input, input.shape)?;
-            copy(node, input.operand, output.operand)?;
+        if body.inputs.get(position) != body.outputs.get(position) || !op.forward(position)? {
+            let input = op.input(position)?;
+            let output = op.output_like(position, &input, input.shape)?;
+            copy(op, input.operand, output.operand)?;
         }
     }
-    let (start, work_before) = (node.next_step(), node.work());
-    let test = call(node, options.condition_subgraph, outputs.iter().map(Some), 1)?;
-    let condition = node.result(&test, 0)?.of_type(TensorType::Bool)?.scalar()?;
-    let to_end = emit_jump(node, JUMP_UNLESS, &[condition.operand])?;
-    let body = call(node, options.body_subgraph, outputs.iter().map(Some), outputs.len())?;
-    carry_over(node, &body)?;
-    node.emit(JUMP, &[bytes_of(&start), bytes_of(&(node.work() - work_before))], &[], &[])?;
-    node.land_jump(to_end);
+    let start = op.label()?;
+    let work_before = op.work();
+    let test = call(op, options.condition_subgraph, outputs.iter().map(Some), 1)?;
+    let condition = op.result(&test, 0)?.of_type(TensorType::Bool)?.scalar()?;
+    let to_end = emit_jump_unless(op, &condition)?;
+    let body = call(op, options.body_subgraph, outputs.iter().map(Some), outputs.len())?;
+    carry_over(op, &body)?;
+    op.emit_as(Code::Jump(JUMP), &Repeat { start, work: bytemuck::cast(op.work() - work_before) })?;
+    op.land(to_end)
+}
+
+/// A value of a loop, and the body's result that it becomes after each turn.
+struct Carried {
+    result: Operand,
+    value: Operand,
+    /// The result is itself one of the loop's values, as when two are swapped.
+    is_borrowed: bool,
+}
+
+/// The loop's value at `position`, unless the body hands it through untouched.
+fn carried<'a>(op: &mut Lowering<'_, '_, 'a>, body: &Callee<'a>, position: usize) -> Result<Option<Carried>> {
+    let Some(output) = op.own_output(position)? else { return Ok(None) };
+    let result = result_for(op, body, position, &output)?;
+    Ok(Some(Carried { result: result.operand, value: output.operand, is_borrowed: op.is_borrowed(body, &result) }))
+}
+
+/// Copies the body's results to the loop's values. Borrowed ones are first set aside in scratch.
+fn carry_over<'a>(op: &mut Lowering<'_, '_, 'a>, body: &Callee<'a>) -> Result<()> {
+    let positions = 0..op.operator.outputs.len();
+    let mut scratch = op.scratch_list();
+    for position in positions.clone() {
+        if let Some(Carried { result, is_borrowed: true, .. }) = carried(op, body, position)? {
+            let aside = op.add_to_list(result.length())?;
+            copy(op, result, aside)?;
+        }
+    }
+    for position in positions {
+        match carried(op, body, position)? {
+            Some(Carried { value, is_borrowed: true, .. }) => copy(op, scratch.next(value.length()), value)?,
+            Some(Carried { result, value, .. }) => copy(op, result, value)?,
+            None => {}
+        }
+    }
     Ok(())
 }
 
-/// Copies the body's results to the loop's values. A result that is itself one of those, as when two are swapped, is
-/// first set aside.
-fn carry_over<'a>(node: &mut Node<'_, '_, 'a>, body: &Callee<'a>) -> Result<()> {
-    type Visit<'v> = &'v mut dyn FnMut(&mut Node, [Operand; 2], bool) -> Result<()>;
-    let mut each_result = |visit: Visit| {
-        for position in 0..node.operator.outputs.len() {
-            if let Some(output) = node.own_output(position)? {
-                let result = result_for(node, body, position, &output)?;
-                let is_borrowed = node.is_borrowed(body, &result);
-                visit(node, [result.operand, output.operand], is_borrowed)?;
-            }
-        }
-        Ok::<_, Problem>(())
-    };
-    let mut length = 0;
-    each_result(&mut |_, [result, _], is_borrowed| {
-        length += u64::from(is_borrowed) * u64::from(result.length());
-        Ok(())
-    })?;
-    let mut aside = None;
-    for is_setting_aside in [true, false] {
-        let mut start = 0;
-        each_result(&mut |node, [result, output], is_borrowed| {
-            if !is_borrowed {
-                return if is_setting_aside { Ok(()) } else { copy(node, result, output) };
-            }
-            let scratch = aside.map_or_else(|| node.scratch(length), Ok)?;
-            let part = aside.insert(scratch).part(start, result.length())?;
-            start += result.length();
-            if is_setting_aside { copy(node, result, part) } else { copy(node, part, output) }
-        })?;
+pub(super) const CALL_ONCE: Implementation = Implementation::new(
+    lower_call_once,
+    &[Kernel::new("call once", branch::<true>), Kernel::new("call once", mark_done)],
+);
+
+/// The positions of its kernels.
+const JUMP_IF_DONE: u8 = 0;
+const MARK_DONE: u8 = 1;
+
+operation! {
+    struct MarkDone {
+        writes { done: Operand }
     }
-    Ok(())
 }
 
-pub(super) const CALL_ONCE: Implementation = implementation!(|node| {
-    ensure(node.operator.inputs.is_empty(), Problem::Invalid("CALL_ONCE takes no inputs"))?;
-    let number = node.operator.options::<options::CallOnce>()?.subgraph;
-    ensure(!node.callee(number)?.is_repeating, Problem::Unsupported("a CALL_ONCE of a subgraph that has been called"))?;
-    let done = node.initialized_flag(number)?;
-    let past_subgraph = emit_jump(node, REFERENCE, &[done])?;
-    call(node, number, core::iter::empty(), 0)?;
+fn lower_call_once(op: &mut Lowering) -> Result<()> {
+    ensure(op.operator.inputs.is_empty(), Problem::Invalid("CALL_ONCE takes no inputs"))?;
+    let number = op.options::<options::CallOnce>()?.subgraph;
+    ensure(!op.callee(number)?.is_repeating, Problem::Unsupported("a CALL_ONCE of a subgraph that has been called"))?;
+    let done = op.initializer_flag(number)?;
+    let past_subgraph = op.emit_jump(JUMP_IF_DONE, &Branch { condition: done, target: 0 })?;
+    call(op, number, core::iter::empty(), 0)?;
     // Only now, so that an invocation that is stopped half-way leaves it to the next.
-    node.emit(1, &[], &[], &[done])?;
-    node.land_jump(past_subgraph);
-    Ok(())
-}; "call once" => |mut call| {
-    let past_subgraph = *call.parameter();
-    Ok(if call.open::<0>().0.bytes(0) == [0] { Flow::Next } else { Flow::Jump(past_subgraph) })
-}, "call once" => |call| {
-    let (_, [done]) = call.open();
+    op.emit(MARK_DONE, &MarkDone { done })?;
+    op.land(past_subgraph)
+}
+
+fn mark_done(call: Call) -> Outcome {
+    let MarkDone { done } = call.operation();
+    let (_, [done]) = call.open([done]);
     done.fill(1);
     DONE
-});
+}

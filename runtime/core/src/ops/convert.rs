@@ -1,30 +1,43 @@
 //! QUANTIZE from float, DEQUANTIZE and CAST.
 
 use edgerun_kernels::reference::convert::{dequantize_channels, nibble, widen_half};
-use edgerun_kernels::reference::elementwise;
+use edgerun_kernels::reference::elementwise::map as map_elements;
 
 use super::prelude::*;
-use super::unary::{lower_plain, map, operands};
+use super::unary::{Ends, Tabled, elementwise, lower_plain, map, map_with};
 use crate::shape::product;
 
 pub(super) const fn quantize<U: Quantized + Element>() -> Implementation {
-    implementation!(|node| {
-        let [input, output] = operands(node, U::TYPE)?;
-        node.emit(fast_if(node, true), &[bytes_of(&output.affine()?)], &[input.operand], &[output.operand])
-    }; "quantize" => |mut call| {
-        let affine = *call.parameter::<Affine>();
-        map(call, |value| U::saturate(affine.quantize(value)))
-    }; fast "simd quantize" => |mut call| {
-        let affine = *call.parameter::<Affine>();
-        super::unary::fast_map(call, #[inline(always)] move |value| fast::real::quantize::<U>(affine, value))
-    })
+    let lower = |op: &mut Lowering| {
+        let ends = Ends::lower(op, U::TYPE)?;
+        op.emit(fast_if(true), &ends.with(ends.output.affine()?))
+    };
+    let kernels = const {
+        &[
+            elementwise("quantize", |call| {
+                map_with(call, |affine: &Affine, value| U::saturate(affine.quantize(value)))
+            }),
+            #[cfg(feature = "fast")]
+            Kernel::new("simd quantize", run_fast_quantize::<U>),
+        ]
+    };
+    Implementation::new(lower, kernels)
+}
+
+#[cfg(feature = "fast")]
+fn run_fast_quantize<U: Quantized>(call: Call) -> Outcome {
+    super::unary::fast_map(
+        call,
+        #[inline(always)]
+        |&affine, value| fast::real::quantize::<U>(affine, value),
+    )
 }
 
 /// Puts the one mapping of `value`, or that of each channel, in the plan. Also returns the elements in a channel's run.
-pub(super) fn mappings(node: &mut Node, value: &Value) -> Result<(Operand, u32)> {
+pub(super) fn mappings<'a>(op: &mut Lowering<'_, '_, 'a>, value: &Value<'a>) -> Result<(Operand, u32)> {
     let edgerun_model::Quantization { scales, zero_points, axis, has_details } = value.quantization;
     if scales.len() <= 1 || has_details {
-        return Ok((node.copy_to_plan(bytes_of(&value.affine()?))?, value.shape.count()));
+        return Ok((op.copy_to_plan(bytemuck::bytes_of(&value.affine()?))?, value.shape.count()));
     }
     let fits = |&axis: &usize| value.shape.get(axis).is_some_and(|&size| size as usize == scales.len());
     let axis =
@@ -35,7 +48,8 @@ pub(super) fn mappings(node: &mut Node, value: &Value) -> Result<(Operand, u32)>
     )?;
     check_channel_scales(value)?;
     (0..scales.len()).try_for_each(|channel| value.zero_point_of(channel).map(drop))?;
-    let table = node.table(scales.len(), |table: &mut [Affine]| {
+    let value = *value;
+    let table = op.table(scales.len(), move |table: &mut [Affine]| {
         for (channel, (mapping, scale)) in table.iter_mut().zip(scales.iter()).enumerate() {
             *mapping = Affine { scale, zero_point: value.zero_point_of(channel).unwrap_or(0) };
         }
@@ -49,36 +63,59 @@ pub(super) fn check_channel_scales(value: &Value) -> Result<()> {
     ensure(all_fit, value.fault("has a scale that is negative or not a number"))
 }
 
-fn lower_dequantize(node: &mut Node) -> Result<()> {
-    let input = node.packed_input(0)?;
-    let (output, (mappings, run)) =
-        (node.output(0, input.shape)?.of_type(TensorType::Float32)?, mappings(node, &input)?);
-    node.emit(REFERENCE, &[bytes_of(&run)], &[input.operand, mappings], &[output.operand])
+/// The position of the kernel of DEQUANTIZE that has a mapping for each channel.
+const BY_CHANNEL: u8 = 1;
+
+/// Its table holds the mappings, and its parameter is the number of elements in a channel's run.
+type Dequantize = Tabled<u32>;
+
+fn lower_dequantize(op: &mut Lowering) -> Result<()> {
+    let input = op.packed_input(0)?;
+    let output = op.output(0, input.shape)?.of_type(TensorType::Float32)?;
+    let (mappings, run) = mappings(op, &input)?;
+    let has_one_kernel = input.element == TensorType::Int4;
+    let is_uniform = mappings.length() as usize == size_of::<Affine>();
+    op.emit(
+        if has_one_kernel || is_uniform { REFERENCE } else { BY_CHANNEL },
+        &Ends { input, output }.with_table(mappings, run),
+    )
 }
 
 pub(super) const fn dequantize<T: Quantized>() -> Implementation {
-    implementation!(lower_dequantize; "dequantize" => |mut call| {
-        let run = *call.parameter::<u32>() as usize;
-        let (reads, [output]) = call.open();
-        let input = reads.get::<T>(0);
-        match reads.get::<Affine>(1) {
-            &[only] => elementwise::map(input, typed(output), |value| only.get().dequantize(value.into())),
-            mappings => dequantize_channels(mappings, run, |index| input[index].get().into(), typed(output)),
-        }
-        DONE
-    })
+    let kernels =
+        const { &[elementwise("dequantize", run_dequantize::<T>), Kernel::new("dequantize", run_by_channel::<T>)] };
+    Implementation::new(lower_dequantize, kernels)
 }
 
-pub(super) const DEQUANTIZE_INT4: Implementation = implementation!(lower_dequantize; "dequantize" => |mut call| {
-    let run = *call.parameter::<u32>() as usize;
-    let (reads, [output]) = call.open();
-    let packed = reads.bytes(0);
-    dequantize_channels(reads.get(1), run, |index| nibble(packed, index).into(), typed(output));
+fn run_dequantize<T: Quantized>(call: Call) -> Outcome {
+    let Dequantize { input, table, output, .. } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    let mapping = reads.get::<Affine>(table)[0].get();
+    map_elements(reads.get(input), typed(output), |value: T| mapping.dequantize(value.into()));
     DONE
-});
+}
+
+fn run_by_channel<T: Quantized>(call: Call) -> Outcome {
+    let Dequantize { input, table, output, parameters: run } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    let input = reads.get::<T>(input);
+    dequantize_channels(reads.get(table), run as usize, |index| input[index].get().into(), typed(output));
+    DONE
+}
+
+pub(super) const DEQUANTIZE_INT4: Implementation =
+    Implementation::new(lower_dequantize, &[Kernel::new("dequantize", run_dequantize_int4)]);
+
+fn run_dequantize_int4(call: Call) -> Outcome {
+    let Dequantize { input, table, output, parameters: run } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    let packed = reads.bytes(input);
+    dequantize_channels(reads.get(table), run as usize, |index| nibble(packed, index).into(), typed(output));
+    DONE
+}
 
 pub(super) const WIDEN_HALF: Implementation =
-    implementation!(lower_plain::<f32>; "dequantize" => |call| map(call, widen_half));
+    Implementation::new(lower_plain::<f32>, &[elementwise("dequantize", |call| map(call, widen_half))]);
 
 /// A type that CAST converts. Integers wrap; floats are cut towards zero, and saturate.
 pub(super) trait Cast: Element {
@@ -126,21 +163,22 @@ impl Cast for Flag {
 
 /// CAST from `T` to any of those types.
 pub(super) const fn cast<T: Cast>() -> Implementation {
-    macro_rules! to {
-        ($($type:ty),*) => {
-            implementation!(
-                |node| lower_cast(node, &[$(<$type>::TYPE),*]);
-                $("cast" => |call| map(call, T::to::<$type>)),*
-            )
-        };
+    const fn to<T: Cast, U: Cast>() -> Kernel {
+        elementwise("cast", |call| map(call, T::to::<U>))
     }
-    to!(f32, i8, u8, i16, i32, i64, Flag)
+    let kernels = const {
+        &[to::<T, f32>(), to::<T, i8>(), to::<T, u8>(), to::<T, i16>(), to::<T, i32>(), to::<T, i64>(), to::<T, Flag>()]
+    };
+    Implementation::new(lower_cast, kernels)
 }
 
-fn lower_cast(node: &mut Node, types: &[TensorType]) -> Result<()> {
-    let input = node.input(0)?;
-    let output = node.output(0, input.shape)?;
+/// The types that the kernels of CAST give, in their order.
+const CAST_TYPES: [TensorType; 7] = [f32::TYPE, i8::TYPE, u8::TYPE, i16::TYPE, i32::TYPE, i64::TYPE, Flag::TYPE];
+
+fn lower_cast(op: &mut Lowering) -> Result<()> {
+    let input = op.input(0)?;
+    let output = op.output(0, input.shape)?;
     let unsupported = Problem::UnsupportedTypes { inputs: [Some(input.element), None], output: Some(output.element) };
-    let kernel = types.iter().position(|&element| element == output.element).ok_or(unsupported)?;
-    node.emit(kernel as u8, &[], &[input.operand], &[output.operand])
+    let kernel = CAST_TYPES.iter().position(|&element| element == output.element).ok_or(unsupported)?;
+    op.emit(kernel as u8, &Ends { input, output }.with(()))
 }

@@ -6,7 +6,15 @@ use edgerun_model::FlexMap;
 use super::prelude::*;
 
 pub(super) const fn post_process<T: Element + PartialOrd + Into<f32>>() -> Implementation {
-    implementation!(lower; "detection" => run::<T>)
+    Implementation::new(lower, const { &[Kernel::new("detection", run::<T>)] })
+}
+
+operation! {
+    struct PostProcess {
+        reads { encodings: Operand, class_scores: Operand, anchors: Operand }
+        writes { boxes: Operand, classes: Operand, scores: Operand, count: Operand, candidates: Operand }
+        parameters { settings: Detection }
+    }
 }
 
 struct Settings<'a>(FlexMap<'a>);
@@ -23,12 +31,14 @@ impl Settings<'_> {
     }
 }
 
-fn lower(node: &mut Node) -> Result<()> {
-    let options = Settings(FlexMap::parse(node.operator.custom_options.bytes)?);
-    let encodings = node.input(0)?;
-    let (scores, anchors) = (node.input(1)?.of_type(encodings.element)?, node.input(2)?.of_type(encodings.element)?);
+fn lower(op: &mut Lowering) -> Result<()> {
+    let options = Settings(FlexMap::parse(op.operator.custom_options.bytes)?);
+    let encodings = op.input(0)?;
+    let scores = op.input(1)?.of_type(encodings.element)?;
+    let anchors = op.input(2)?.of_type(encodings.element)?;
     let classes = options.count("num_classes", 0.0)?;
-    let ([batches, count, encoding_length], [_, _, score_length]) = (encodings.dimensions()?, scores.dimensions()?);
+    let [batches, count, encoding_length] = encodings.dimensions()?;
+    let [_, _, score_length] = scores.dimensions()?;
     ensure(
         batches == 1 && encoding_length >= 4,
         encodings.wrong_shape("one image, and 4 values or more for each anchor"),
@@ -65,25 +75,36 @@ fn lower(node: &mut Node) -> Result<()> {
     let (passes, kept) = if is_regular { (classes, settings.per_class) } else { (1, settings.max_detections) };
     let comparisons =
         u64::from(count) * u64::from(kept.min(count) + count.ilog2()) + u64::from(settings.max_detections);
-    node.add_work(comparisons.saturating_mul(passes.into()).saturating_add(scores.shape.count().into()));
+    op.add_work(comparisons.saturating_mul(passes.into()).saturating_add(scores.shape.count().into()));
     let rows = settings.max_detections.checked_mul(settings.rows_per_box).ok_or(Problem::TooLarge)?;
-    let mut writes = [node.scratch(settings.scratch_length() * size_of::<Candidate>() as u64)?; 5];
-    for (position, sizes) in [&[1, rows, 4][..], &[1, rows], &[1, rows], &[1]].into_iter().enumerate() {
-        writes[position] =
-            node.output(position, Shape::new(sizes.iter().copied())?)?.of_type(TensorType::Float32)?.operand;
-    }
-    node.emit(REFERENCE, &[bytes_of(&settings)], &[encodings.operand, scores.operand, anchors.operand], &writes)
+    let candidates = op.scratch(settings.scratch_length() * size_of::<Candidate>() as u64)?;
+    let mut output = |position, sizes: &[u32]| -> Result<Operand> {
+        Ok(op.output(position, Shape::new(sizes.iter().copied())?)?.of_type(TensorType::Float32)?.operand)
+    };
+    let operation = PostProcess {
+        encodings: encodings.operand,
+        class_scores: scores.operand,
+        anchors: anchors.operand,
+        boxes: output(0, &[1, rows, 4])?,
+        classes: output(1, &[1, rows])?,
+        scores: output(2, &[1, rows])?,
+        count: output(3, &[1])?,
+        candidates,
+        settings,
+    };
+    op.emit(REFERENCE, &operation)
 }
 
-fn run<T: Element + PartialOrd + Into<f32>>(mut call: Call) -> Outcome {
-    let settings = call.parameter::<Detection>();
-    let (reads, [boxes, classes, scores, count, scratch]) = call.open();
+fn run<T: Element + PartialOrd + Into<f32>>(call: Call) -> Outcome {
+    let PostProcess { encodings, class_scores, anchors, boxes, classes, scores, count, candidates, settings } =
+        call.operation();
+    let (reads, [boxes, classes, scores, count, candidates]) = call.open([boxes, classes, scores, count, candidates]);
     let output = Detections {
         boxes: typed(boxes),
         classes: typed(classes),
         scores: typed(scores),
         count: bytemuck::from_bytes_mut(count),
     };
-    settings.run::<T>([0, 1, 2].map(|position| reads.get(position)), output, typed(scratch));
+    settings.run::<T>([encodings, class_scores, anchors].map(|input| reads.get(input)), output, typed(candidates));
     DONE
 }

@@ -1,75 +1,107 @@
 //! Operators that make a tensor out of shapes and single values.
 
-use bytemuck::Pod;
 use edgerun_kernels::reference::movement;
 use edgerun_kernels::{Input, MAX_RANK, Unaligned};
 
-use super::movement::{emit_fill, run_fill};
+use super::movement::{FILL as FILL_KERNEL, Fill};
 use super::prelude::*;
 use crate::shape::{axis, product};
 
 /// An operator that is computed at load from the shape of its input, whatever its values.
-const fn of_shape(lower: fn(&mut Node) -> Result<()>) -> Implementation {
-    implementation!(lower; "shape" => |mut call| {
-        let (numbers, width) = (call.parameter::<[u32; MAX_RANK]>(), *call.parameter::<u32>() as usize);
-        let (_, [output]) = call.open();
-        for (slot, &number) in output.chunks_exact_mut(width).zip(numbers) {
-            slot.copy_from_slice(&u64::from(number).to_le_bytes()[..width]);
-        }
-        DONE
-    })
+const fn of_shape(lower: fn(&mut Lowering) -> Result<()>) -> Implementation {
+    const KERNELS: &[Kernel] = &[Kernel::new("shape", write_numbers)];
+    Implementation::new(lower, KERNELS)
 }
 
-fn emit_numbers(node: &mut Node, shape: Shape, numbers: &[u32]) -> Result<()> {
-    node.set_folded(true);
-    if numbers.is_empty() {
-        return node.empty_output(0);
+operation! {
+    /// Writes as many of `numbers` as the output has elements, each in `width` bytes.
+    struct Numbers {
+        writes { output: Operand }
+        parameters { numbers: [u32; MAX_RANK], width: u32 }
     }
-    let output = node.output(0, shape)?.indices()?;
+}
+
+fn write_numbers(call: Call) -> Outcome {
+    let Numbers { output, numbers, width } = call.operation();
+    let (_, [output]) = call.open([output]);
+    for (element, number) in output.chunks_exact_mut(width as usize).zip(numbers) {
+        element.copy_from_slice(&u64::from(number).to_le_bytes()[..width as usize]);
+    }
+    DONE
+}
+
+fn emit_numbers(op: &mut Lowering, shape: Shape, numbers: &[u32]) -> Result<()> {
+    op.fold_from_shapes();
+    if numbers.is_empty() {
+        return op.empty_output(0);
+    }
+    let output = op.output(0, shape)?.indices()?;
     let padded: [u32; MAX_RANK] = core::array::from_fn(|index| numbers.get(index).copied().unwrap_or(0));
-    node.emit(REFERENCE, &[bytes_of(&padded), bytes_of(&output.width())], &[], &[output.operand])
+    op.emit(REFERENCE, &Numbers { output: output.operand, numbers: padded, width: output.width() })
 }
 
-pub(super) const SHAPE: Implementation = of_shape(|node| {
-    let shape = node.packed_input(0)?.shape;
-    emit_numbers(node, Shape::new([shape.len() as u32])?, &shape)
+pub(super) const SHAPE: Implementation = of_shape(|op| {
+    let shape = op.packed_input(0)?.shape;
+    emit_numbers(op, Shape::new([shape.len() as u32])?, &shape)
 });
 
-pub(super) const RANK: Implementation = of_shape(|node| {
-    let rank = node.packed_input(0)?.shape.len();
-    emit_numbers(node, Shape::default(), &[rank as u32])
+pub(super) const RANK: Implementation = of_shape(|op| {
+    let rank = op.packed_input(0)?.shape.len();
+    emit_numbers(op, Shape::default(), &[rank as u32])
 });
 
-pub(super) const FILL: Implementation = implementation!(|node| {
-    let (shape, value) = (Shape::from_signed(node.ints(0)?.iter().copied())?, node.input(1)?.scalar()?);
-    let output = node.output_like(0, &value, shape)?;
-    emit_fill(node, REFERENCE, Some(value), &output, output.operand)
-}; "fill" => run_fill => Form::Fill);
+pub(super) const FILL: Implementation = Implementation::new(lower_fill, &[FILL_KERNEL]);
 
-pub(super) const ZEROS_LIKE: Implementation = implementation!(|node| {
-    let input = node.input(0)?;
-    let output = node.output_like(0, &input, input.shape)?;
-    emit_fill(node, REFERENCE, None, &output, output.operand)
-}; "fill" => run_fill => Form::Fill);
-
-pub(super) const ONE_HOT: Implementation = implementation!(lower_one_hot; "fill" => run_fill => Form::Fill, "one hot" => run_mark::<i32>, "one hot" => run_mark::<i64>);
-
-fn lower_one_hot(node: &mut Node) -> Result<()> {
-    let (indices, depth, on) =
-        (node.input(0)?.indices()?, Shape::from_signed([node.int(1)?])?[0], node.input(2)?.scalar()?);
-    let off = node.input(3)?.of_type(on.element)?.scalar()?;
-    let axis = axis(node.operator.options::<options::OneHot>()?.axis.into(), indices.shape.len() + 1)?;
-    let output = node.output_like(0, &on, indices.shape.with_axis(axis, depth)?)?;
-    emit_fill(node, REFERENCE, Some(off), &output, output.operand)?;
-    let (kernel, shape) =
-        (if indices.element == TensorType::Int32 { 1 } else { 2 }, [depth, product(&indices.shape[axis..])]);
-    node.emit(kernel, &[bytes_of(&shape)], &[indices.operand, on.operand], &[output.operand])
+fn lower_fill(op: &mut Lowering) -> Result<()> {
+    let shape = Shape::from_signed(op.ints(0)?.iter().copied())?;
+    let value = op.input(1)?.scalar()?;
+    let output = op.output_like(0, &value, shape)?;
+    op.emit(REFERENCE, &Fill::new(Some(value), &output, output.operand)?)
 }
 
-fn run_mark<I: Pod + Into<i64>>(mut call: Call) -> Outcome {
-    let shape = *call.parameter();
-    let (reads, [output]) = call.open();
-    movement::mark::<I>(shape, reads.get(0), reads.bytes(1), output);
+pub(super) const ZEROS_LIKE: Implementation = Implementation::new(lower_zeros, &[FILL_KERNEL]);
+
+fn lower_zeros(op: &mut Lowering) -> Result<()> {
+    let input = op.input(0)?;
+    let output = op.output_like(0, &input, input.shape)?;
+    op.emit(REFERENCE, &Fill::new(None, &output, output.operand)?)
+}
+
+pub(super) const ONE_HOT: Implementation = Implementation::new(
+    lower_one_hot,
+    &[FILL_KERNEL, Kernel::new("one hot", run_mark::<i32>), Kernel::new("one hot", run_mark::<i64>)],
+);
+
+/// The positions of its further kernels.
+const MARK_INT32: u8 = 1;
+const MARK_INT64: u8 = 2;
+
+operation! {
+    /// Writes `on` at each of `indices`, along an axis of length `depth` that has `inner` elements within it.
+    struct Mark {
+        reads { indices: Operand, on: Operand }
+        writes { output: Operand }
+        parameters { depth: u32, inner: u32 }
+    }
+}
+
+fn lower_one_hot(op: &mut Lowering) -> Result<()> {
+    let indices = op.input(0)?.indices()?;
+    let depth = Shape::from_signed([op.int(1)?])?[0];
+    let on = op.input(2)?.scalar()?;
+    let off = op.input(3)?.of_type(on.element)?.scalar()?;
+    let axis = axis(op.options::<options::OneHot>()?.axis.into(), indices.shape.len() + 1)?;
+    let output = op.output_like(0, &on, indices.shape.with_axis(axis, depth)?)?;
+    op.emit(REFERENCE, &Fill::new(Some(off), &output, output.operand)?)?;
+    let kernel = if indices.element == TensorType::Int32 { MARK_INT32 } else { MARK_INT64 };
+    let inner = product(&indices.shape[axis..]);
+    op.emit(kernel, &Mark { indices: indices.operand, on: on.operand, output: output.operand, depth, inner })
+}
+
+fn run_mark<I: Pod + Into<i64>>(call: Call) -> Outcome {
+    let Mark { indices, on, output, depth, inner } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    movement::mark::<I>([depth, inner], reads.get(indices), reads.bytes(on), output);
     DONE
 }
 
@@ -97,7 +129,8 @@ macro_rules! counters {
         impl Counter for $type {
             fn count(start: Self, limit: Self, delta: Self) -> Option<u32> {
                 let arrives = delta > 0 && start <= limit || delta < 0 && start >= limit;
-                arrives.then(|| u64::from(start.abs_diff(limit).div_ceil(delta.unsigned_abs())).min(u32::MAX.into()) as u32)
+                let steps = || u64::from(start.abs_diff(limit).div_ceil(delta.unsigned_abs()));
+                arrives.then(|| steps().min(u32::MAX.into()) as u32)
             }
 
             fn plus(self, delta: Self) -> Self {
@@ -109,57 +142,85 @@ macro_rules! counters {
 counters!(i32, i64);
 
 pub(super) const fn range<T: Counter>() -> Implementation {
-    implementation!(lower_range::<T>; "range" => |mut call| {
-        let [mut next, delta] = call.parameter::<Unaligned<[T; 2]>>().get();
-        let (_, [output]) = call.open();
-        typed::<T>(output).fill_with(|| {
-            let after = next.plus(delta);
-            core::mem::replace(&mut next, after)
-        });
-        DONE
-    })
+    Implementation::new(lower_range::<T>, const { &[Kernel::new("range", run_range::<T>)] })
 }
 
-fn lower_range<T: Counter>(node: &mut Node) -> Result<()> {
+operation! {
+    struct Range<T> {
+        writes { output: Operand }
+        parameters { start: T, delta: T }
+    }
+}
+
+fn run_range<T: Counter>(call: Call) -> Outcome {
+    let Range { output, start, delta } = call.operation::<Range<Unaligned<T>>>();
+    let (_, [output]) = call.open([output]);
+    let mut next = start.get();
+    for element in typed::<T>(output) {
+        *element = next;
+        next = next.plus(delta.get());
+    }
+    DONE
+}
+
+fn lower_range<T: Counter>(op: &mut Lowering) -> Result<()> {
     let mut known = |position| {
-        let value = node.input(position)?.of_type(T::TYPE)?.scalar()?;
-        node.known_bytes(&value).map(bytemuck::pod_read_unaligned::<T>)
+        let value = op.input(position)?.of_type(T::TYPE)?.scalar()?;
+        op.known_bytes(&value).map(bytemuck::pod_read_unaligned::<T>)
     };
-    let (start, limit, delta) = (known(0)?, known(1)?, known(2)?);
+    let start = known(0)?;
+    let limit = known(1)?;
+    let delta = known(2)?;
     match T::count(start, limit, delta).ok_or(Problem::Invalid("the range's steps never reach its limit"))? {
-        0 => node.empty_output(0),
+        0 => op.empty_output(0),
         count => {
-            let output = node.output(0, Shape::new([count])?)?.of_type(T::TYPE)?;
-            node.emit(REFERENCE, &[bytes_of(&[start, delta])], &[], &[output.operand])
+            let output = op.output(0, Shape::new([count])?)?.of_type(T::TYPE)?;
+            let [start, delta] = [start, delta].map(bytemuck::cast::<T, Unaligned<T>>);
+            op.emit(REFERENCE, &Range { output: output.operand, start, delta })
         }
     }
 }
 
 pub(super) const fn broadcast_args<T: Element + PartialEq + From<i32>>() -> Implementation {
-    implementation!(|node| lower_broadcast_args(node, T::TYPE); "broadcast args" => |call| {
-        let (reads, [output]) = call.open();
-        let (one, lists) = (T::from(1), [0, 1].map(|position| reads.get::<T>(position)));
-        for (from_end, result) in typed::<T>(output).iter_mut().rev().enumerate() {
-            let [left, right] =
-                lists.map(|list: Input<T>| list.iter().nth_back(from_end).map_or(one, |size| size.get()));
-            ensure(left == one || right == one || left == right, Problem::Invalid("the shapes do not broadcast"))?;
-            *result = if left == one { right } else { left };
-        }
-        DONE
-    })
+    let kernels = const { &[Kernel::new("broadcast args", run_broadcast_args::<T>)] };
+    Implementation::new(|op| lower_broadcast_args(op, T::TYPE), kernels)
 }
 
-fn lower_broadcast_args(node: &mut Node, element: TensorType) -> Result<()> {
-    let (mut reads, mut rank) = ([Operand::EMPTY; 2], 0);
+operation! {
+    /// Finds the shape that two shapes broadcast to. One that is absent is a scalar's.
+    struct BroadcastShapes {
+        reads { shapes: [Operand; 2] }
+        writes { output: Operand }
+    }
+}
+
+fn run_broadcast_args<T: Element + PartialEq + From<i32>>(call: Call) -> Outcome {
+    let BroadcastShapes { shapes, output } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    let one = T::from(1);
+    let shapes = shapes.map(|shape| reads.get::<T>(shape));
+    for (from_end, result) in typed::<T>(output).iter_mut().rev().enumerate() {
+        let [left, right] =
+            shapes.map(|sizes: Input<T>| sizes.iter().nth_back(from_end).map_or(one, |size| size.get()));
+        ensure(left == one || right == one || left == right, Problem::Invalid("the shapes do not broadcast"))?;
+        *result = if left == one { right } else { left };
+    }
+    DONE
+}
+
+fn lower_broadcast_args(op: &mut Lowering, element: TensorType) -> Result<()> {
+    let mut reads = [Operand::EMPTY; 2];
+    let mut rank = 0;
     for (position, read) in reads.iter_mut().enumerate() {
-        if !node.is_empty(position) {
-            let list = node.input(position)?.of_type(element)?;
-            (*read, rank) = (list.operand, rank.max(list.dimensions::<1>()?[0]));
+        if !op.is_empty(position) {
+            let list = op.input(position)?.of_type(element)?;
+            *read = list.operand;
+            rank = rank.max(list.dimensions::<1>()?[0]);
         }
     }
     if rank == 0 {
-        return node.empty_output(0);
+        return op.empty_output(0);
     }
-    let output = node.output(0, Shape::new([rank])?)?.of_type(element)?;
-    node.emit(REFERENCE, &[], &reads, &[output.operand])
+    let output = op.output(0, Shape::new([rank])?)?.of_type(element)?;
+    op.emit(REFERENCE, &BroadcastShapes { shapes: reads, output: output.operand })
 }

@@ -1,7 +1,7 @@
-//! The operators: each one's lowering, beside the kernels that its steps run.
+//! The operators: each one's lowering, beside its operations and the kernels that run them.
 //!
 //! A lowering checks the operator, infers its output shapes, and derives its quantization arithmetic into typed
-//! parameters. To add an operator, write its lowering and its reference kernel, and give it a row in [`table`].
+//! operations. To add an operator, write its lowering and its reference kernel, and give it a row in [`table`].
 
 mod activation;
 mod binary;
@@ -25,20 +25,27 @@ mod table;
 mod unary;
 mod window;
 
+pub(crate) use movement::{CopyWhole, Pad};
+#[cfg(feature = "fast")]
+pub(crate) use movement::{CopyWithin, Join};
+pub(crate) use product::Product;
 #[cfg(feature = "fast")]
 pub(crate) use shared::{SHARED, Shared};
 pub(crate) use table::TABLE;
+#[cfg(feature = "fast")]
+pub(crate) use unary::Lookup;
 
 use crate::Problem;
+use crate::graph::Kernels;
 use crate::plan::{Flow, Outcome};
 
 /// By convention, the positions of an operator's kernels.
 const REFERENCE: u8 = 0;
 const FAST: u8 = 1;
 
-/// The fast kernel if the target has them and it `applies`, for operators whose two kernels take the same step.
-fn fast_if(node: &crate::planner::Node, applies: bool) -> u8 {
-    if applies && node.fast().is_some() { FAST } else { REFERENCE }
+/// The kernels of an operator whose reference and fast kernel take the same operation, if the fast one `applies` to it.
+fn fast_if(applies: bool) -> Kernels {
+    Kernels { reference: REFERENCE, fast: applies.then_some(FAST) }
 }
 
 const DONE: Outcome = Ok(Flow::Next);
@@ -50,7 +57,8 @@ const DIVISION_BY_ZERO: Problem = Problem::Invalid("division by zero");
 /// `n` if `scale` is `2^n`, within the tolerance that LiteRT allows.
 fn power_of_two(scale: f32) -> Option<i32> {
     let exponent = libm::log2f(scale);
-    Some(libm::roundf(exponent)).filter(|whole| (exponent - whole).abs() < 1e-3).map(|whole| whole as i32)
+    let whole = libm::roundf(exponent);
+    ((exponent - whole).abs() < 1e-3).then_some(whole as i32)
 }
 
 /// An element of a bool tensor. Any byte but zero is true.
@@ -72,37 +80,23 @@ impl crate::Element for Flag {
     const TYPE: crate::TensorType = crate::TensorType::Bool;
 }
 
-/// An [`Implementation`](crate::operator_set::Implementation): a lowering, and its kernels in order. Those after
-/// `fast` exist only with that feature. A reference kernel that drivers can run too ends in its [`Form`](crate::plan::Form).
-macro_rules! implementation {
-    ($lower:expr; $($name:expr => $run:expr $(=> $form:expr)?),* $(; fast $($fast_name:expr => $fast_run:expr),*)?) => {
-        $crate::operator_set::Implementation {
-            lower: $lower,
-            kernels: const {
-                &[
-                    $($crate::plan::Kernel::new($name, $run)$(.in_form($form))?,)*
-                    $($(#[cfg(feature = "fast")] $crate::plan::Kernel::new($fast_name, $fast_run),)*)?
-                ]
-            },
-        }
-    };
-}
-use implementation;
-
 /// What every operator's module uses.
 mod prelude {
-    pub(super) use bytemuck::bytes_of;
+    pub(super) use bytemuck::{Pod, Zeroable};
     #[cfg(feature = "fast")]
     pub(super) use edgerun_kernels::fast::{self, ByteType};
     pub(super) use edgerun_kernels::{Affine, OutputRange, Quantized, Stop};
     pub(super) use edgerun_model::{TensorType, options};
 
-    pub(super) use super::{DONE, Flag, REFERENCE, SCALES_TOO_FAR_APART, fast_if, implementation};
+    pub(super) use super::{DONE, Flag, REFERENCE, SCALES_TOO_FAR_APART, fast_if};
     #[cfg(feature = "fast")]
     pub(super) use super::{FAST, Shared};
     pub(super) use crate::error::{Problem, Result, ensure};
+    pub(super) use crate::graph::Kernels;
+    pub(super) use crate::lower::{Lowering, Value};
     pub(super) use crate::operator_set::Implementation;
-    pub(super) use crate::plan::{Call, Form, Operand, Outcome, typed};
-    pub(super) use crate::planner::{Node, Value};
+    pub(super) use crate::passes::choose::Choice;
+    pub(super) use crate::plan::work::Work;
+    pub(super) use crate::plan::{Access, Call, Kernel, Operand, Outcome, operation, typed};
     pub(super) use crate::{Element, Shape};
 }

@@ -7,6 +7,15 @@ use edgerun_kernels::reference::pool::{self, PoolShape};
 use super::prelude::*;
 use super::{activation, window};
 
+operation! {
+    struct Pooling<C> {
+        reads { input: Operand }
+        writes { output: Operand }
+        parameters { shape: PoolShape, clamp: C }
+    }
+}
+
+/// A lowered pool, before its number system is considered.
 struct Pool<'a> {
     shape: PoolShape,
     bounds: Bounds,
@@ -15,8 +24,9 @@ struct Pool<'a> {
 }
 
 impl<'a> Pool<'a> {
-    fn lower(node: &mut Node<'_, '_, 'a>) -> Result<Self> {
-        let (options, input) = (node.operator.options::<options::Pool2D>()?, node.input(0)?);
+    fn lower(op: &mut Lowering<'_, '_, 'a>) -> Result<Self> {
+        let options = op.options::<options::Pool2D>()?;
+        let input = op.input(0)?;
         let settings = window::Settings {
             padding: options.padding,
             size: [options.filter_h.into(), options.filter_w.into()],
@@ -24,10 +34,10 @@ impl<'a> Pool<'a> {
             dilation: [1, 1],
         };
         let (window, channels) = settings.over(&input)?;
-        let output = node.output_like(0, &input, window::output_shape(&window, channels)?)?;
+        let output = op.output_like(0, &input, window::output_shape(&window, channels)?)?;
         // Padding is skipped, so a window is never larger than the image.
         let taps = [window.rows, window.columns].map(|axis| u64::from(axis.size.min(axis.input)));
-        node.add_work(taps[0] * taps[1] * u64::from(output.shape.count()));
+        op.add_work(taps[0] * taps[1] * u64::from(output.shape.count()));
         Ok(Self {
             shape: PoolShape { window, channels },
             bounds: activation::bounds(options.activation)?,
@@ -50,73 +60,102 @@ impl<'a> Pool<'a> {
         false
     }
 
-    fn emit(&self, node: &mut Node, kernel: u8, clamp: &[u8]) -> Result<()> {
-        node.emit(kernel, &[bytes_of(&self.shape), clamp], &[self.input.operand], &[self.output.operand])
+    fn with<C>(&self, clamp: C) -> Pooling<C> {
+        Pooling { input: self.input.operand, output: self.output.operand, shape: self.shape, clamp }
     }
 }
 
-fn lower_float(node: &mut Node) -> Result<()> {
-    let pool = Pool::lower(node)?;
-    pool.emit(node, REFERENCE, bytes_of(&pool.bounds))
+const fn pooling(name: &'static str, run: fn(Call) -> Outcome) -> Kernel {
+    Kernel::new(name, run).with_access(Access::Window)
 }
 
-fn run_float(mut call: Call, kernel: fn(&PoolShape, Bounds, Input<f32>, &mut [f32], &mut Stop)) -> Outcome {
-    let (shape, bounds) = (call.parameter(), *call.parameter());
+fn lower_float(op: &mut Lowering, has_fast: fn(&Pool) -> bool) -> Result<()> {
+    let pool = Pool::lower(op)?;
+    op.emit(fast_if(has_fast(&pool)), &pool.with(pool.bounds))
+}
+
+fn lower_quantized<T: Quantized>(op: &mut Lowering, has_fast: fn(&Pool) -> bool) -> Result<()> {
+    let pool = Pool::lower(op)?;
+    // Values pass through as they are stored, so there is no zero point to add.
+    let range = OutputRange { zero_point: 0, ..activation::range::<T>(pool.bounds, &pool.output)? };
+    op.emit(fast_if(has_fast(&pool)), &pool.with(range))
+}
+
+fn run<C: Pod, T: Pod>(call: Call, kernel: fn(&PoolShape, C, Input<T>, &mut [T], &mut Stop)) -> Outcome {
+    let Pooling { input, output, shape, clamp } = call.operation();
     let mut stop = call.stop();
-    let (reads, [output]) = call.open();
-    kernel(shape, bounds, reads.get(0), typed(output), &mut stop);
+    let (reads, [output]) = call.open([output]);
+    kernel(&shape, clamp, reads.get(input), typed(output), &mut stop);
     DONE
 }
 
-pub(super) const AVERAGE_FLOAT: Implementation =
-    implementation!(lower_float; "average pool" => |call| run_float(call, pool::average_float_until));
-pub(super) const L2_FLOAT: Implementation =
-    implementation!(lower_float; "l2 pool" => |call| run_float(call, pool::root_mean_square_until));
+/// The work of a pool on `T`, if that is bytes.
+fn byte_work<T>(step: crate::plan::Described, work: fn(PoolShape, OutputRange) -> Work) -> Option<Work> {
+    let Pooling { shape, clamp, .. } = step.operation();
+    (size_of::<T>() == 1).then(|| work(shape, clamp))
+}
 
-pub(super) const MAXIMUM_FLOAT: Implementation = implementation!(|node| {
-    let pool = Pool::lower(node)?;
-    pool.emit(node, fast_if(node, pool.has_fast_maximum()), bytes_of(&pool.bounds))
-}; "max pool" => |call| run_float(call, pool::maximum_float_until); fast "simd pool" => |call| {
-    run_fast_maximum(call, |bounds: Bounds| [bounds.min.max(f32::MIN), bounds.max])
-});
+pub(super) const AVERAGE_FLOAT: Implementation = Implementation::new(
+    |op| lower_float(op, |_| false),
+    &[pooling("average pool", |call| run(call, pool::average_float_until))],
+);
+
+pub(super) const L2_FLOAT: Implementation = Implementation::new(
+    |op| lower_float(op, |_| false),
+    &[pooling("l2 pool", |call| run(call, pool::root_mean_square_until))],
+);
+
+pub(super) const MAXIMUM_FLOAT: Implementation = Implementation::new(
+    |op| lower_float(op, |pool| pool.has_fast_maximum()),
+    &[
+        pooling("max pool", |call| run(call, pool::maximum_float_until)),
+        #[cfg(feature = "fast")]
+        Kernel::new("simd pool", |call| {
+            run_fast_maximum(call, |bounds: Bounds| [bounds.min.max(f32::MIN), bounds.max])
+        }),
+    ],
+);
 
 pub(super) const fn average<T: Quantized>() -> Implementation {
-    implementation!(|node| lower::<T>(node, |pool| size_of::<T>() == 1 && pool.has_fast_average()); "average pool" => |call| run(call, pool::average_until::<T>) => Form::Average; fast "simd pool" => |mut call| {
-        let (shape, range, workers) = (call.parameter(), *call.parameter(), call.workers());
-        let (reads, [output]) = call.open();
-        fast::pool::average(workers, shape, ByteType::of::<T>(), range, reads.bytes(0), output);
-        DONE
-    })
+    let kernels = const {
+        &[
+            pooling("average pool", |call| run(call, pool::average_until::<T>))
+                .with_work(|step| byte_work::<T>(step, Work::Average)),
+            #[cfg(feature = "fast")]
+            Kernel::new("simd pool", run_fast_average::<T>),
+        ]
+    };
+    Implementation::new(|op| lower_quantized::<T>(op, |pool| size_of::<T>() == 1 && pool.has_fast_average()), kernels)
 }
 
 pub(super) const fn maximum<T: Quantized>() -> Implementation {
-    implementation!(|node| lower::<T>(node, |pool| pool.has_fast_maximum()); "max pool" => |call| run(call, pool::maximum_until::<T>) => Form::Maximum; fast "simd pool" => |call| {
-        run_fast_maximum(call, |range: OutputRange| [range.min, range.max].map(T::saturate))
-    })
+    let kernels = const {
+        &[
+            pooling("max pool", |call| run(call, pool::maximum_until::<T>))
+                .with_work(|step| byte_work::<T>(step, Work::Maximum)),
+            #[cfg(feature = "fast")]
+            Kernel::new("simd pool", |call| {
+                run_fast_maximum(call, |range: OutputRange| [range.min, range.max].map(T::saturate))
+            }),
+        ]
+    };
+    Implementation::new(|op| lower_quantized::<T>(op, |pool| pool.has_fast_maximum()), kernels)
 }
 
-fn lower<T: Quantized>(node: &mut Node, has_fast: fn(&Pool) -> bool) -> Result<()> {
-    let pool = Pool::lower(node)?;
-    // Values pass through as they are stored, so there is no zero point to add.
-    let range = OutputRange { zero_point: 0, ..activation::range::<T>(pool.bounds, &pool.output)? };
-    pool.emit(node, fast_if(node, has_fast(&pool)), bytes_of(&range))
-}
-
-fn run<T: Quantized>(mut call: Call, kernel: fn(&PoolShape, OutputRange, Input<T>, &mut [T], &mut Stop)) -> Outcome {
-    let (shape, range) = (call.parameter(), *call.parameter());
-    let mut stop = call.stop();
-    let (reads, [output]) = call.open();
-    kernel(shape, range, reads.get(0), typed(output), &mut stop);
+#[cfg(feature = "fast")]
+fn run_fast_average<T: Quantized>(call: Call) -> Outcome {
+    let Pooling { input, output, shape, clamp } = call.operation();
+    let workers = call.workers();
+    let (reads, [output]) = call.open([output]);
+    fast::pool::average(workers, &shape, ByteType::of::<T>(), clamp, reads.bytes(input), output);
     DONE
 }
 
 #[cfg(feature = "fast")]
-fn run_fast_maximum<P: bytemuck::Pod, T: bytemuck::Pod + PartialOrd + Send + Sync>(
-    mut call: Call,
-    bounds: fn(P) -> [T; 2],
-) -> Outcome {
-    let (shape, bounds, workers) = (call.parameter(), bounds(*call.parameter()), call.workers());
-    let (reads, [output]) = call.open();
-    fast::pool::maximum(workers, shape, bounds, reads.get(0), typed(output));
+fn run_fast_maximum<C: Pod, T: Pod + PartialOrd + Send + Sync>(call: Call, bounds: fn(C) -> [T; 2]) -> Outcome {
+    let Pooling { input, output, shape, clamp } = call.operation();
+    let workers = call.workers();
+    let (reads, [output]) = call.open([output]);
+    fast::pool::maximum(workers, &shape, bounds(clamp), reads.get(input), typed(output));
     DONE
 }

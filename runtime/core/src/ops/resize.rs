@@ -5,71 +5,106 @@ use edgerun_kernels::reference::resize::{self, ResizeShape, Stretch};
 
 use super::prelude::*;
 
-fn lower(node: &mut Node, kernel: u8, align_corners: bool, half_pixel: bool) -> Result<()> {
-    let input = node.input(0)?;
+operation! {
+    struct Resize {
+        reads { input: Operand }
+        writes { output: Operand }
+        parameters {
+            shape: ResizeShape,
+            /// The bytes of an element.
+            width: u32,
+        }
+    }
+}
+
+fn lower(op: &mut Lowering, kernels: Kernels, align_corners: bool, half_pixel: bool) -> Result<()> {
+    let input = op.input(0)?;
     let [batches, height, width, channels] = input.dimensions()?;
-    let &[new_height, new_width] = &*node.ints(1)? else {
+    let &[new_height, new_width] = &*op.ints(1)? else {
         return Err(Problem::Invalid("the new size must be two numbers"));
     };
     let output =
-        node.output_like(0, &input, Shape::from_signed([batches.into(), new_height, new_width, channels.into()])?)?;
+        op.output_like(0, &input, Shape::from_signed([batches.into(), new_height, new_width, channels.into()])?)?;
     let stretch = |from, to| {
         Stretch::new(from, to, align_corners, half_pixel)
             .ok_or(Problem::Unsupported("an image side of 4 million pixels"))
     };
     let shape =
         ResizeShape { rows: stretch(height, output.shape[1])?, columns: stretch(width, output.shape[2])?, channels };
-    node.emit(kernel, &[bytes_of(&shape), bytes_of(&input.width())], &[input.operand], &[output.operand])
+    op.emit(kernels, &Resize { input: input.operand, output: output.operand, shape, width: input.width() })
 }
 
-fn lower_bilinear<const HAS_FAST: bool>(node: &mut Node) -> Result<()> {
-    let options::ResizeBilinear { align_corners, half_pixel_centers, .. } = node.operator.options()?;
+fn lower_bilinear<const HAS_FAST: bool>(op: &mut Lowering) -> Result<()> {
+    let options::ResizeBilinear { align_corners, half_pixel_centers, .. } = op.options()?;
     ensure(
         !(align_corners && half_pixel_centers),
         Problem::Invalid("align_corners and half_pixel_centers exclude each other"),
     )?;
-    lower(node, fast_if(node, HAS_FAST), align_corners, half_pixel_centers)
+    lower(op, fast_if(HAS_FAST), align_corners, half_pixel_centers)
 }
 
-fn run<T: bytemuck::Pod>(mut call: Call, kernel: fn(&ResizeShape, Input<T>, &mut [T])) -> Outcome {
-    let shape = call.parameter();
-    let (reads, [output]) = call.open();
-    kernel(shape, reads.get(0), typed(output));
+fn run<T: Pod>(call: Call, kernel: fn(&ResizeShape, Input<T>, &mut [T])) -> Outcome {
+    let Resize { input, output, shape, .. } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    kernel(&shape, reads.get(input), typed(output));
     DONE
 }
 
 #[cfg(feature = "fast")]
-fn run_fast(mut call: Call, kernel: fn(fast::Workers, &ResizeShape, &[u8], &mut [u8])) -> Outcome {
-    let (shape, workers) = (call.parameter(), call.workers());
-    let (reads, [output]) = call.open();
-    kernel(workers, shape, reads.bytes(0), output);
+fn run_fast(call: Call, kernel: fn(fast::Workers, &ResizeShape, &[u8], &mut [u8])) -> Outcome {
+    let Resize { input, output, shape, .. } = call.operation();
+    let workers = call.workers();
+    let (reads, [output]) = call.open([output]);
+    kernel(workers, &shape, reads.bytes(input), output);
     DONE
 }
 
+fn bilinear_work(step: crate::plan::Described) -> Option<Work> {
+    Some(Work::Bilinear(step.operation::<Resize>().shape))
+}
+
 pub(super) const BILINEAR_FLOAT: Implementation =
-    implementation!(lower_bilinear::<false>; "bilinear" => |call| run(call, resize::bilinear_float));
+    Implementation::new(lower_bilinear::<false>, &[Kernel::new("bilinear", |call| run(call, resize::bilinear_float))]);
 
-pub(super) const BILINEAR_INT16: Implementation =
-    implementation!(lower_bilinear::<false>; "bilinear" => |call| run(call, resize::bilinear_fixed::<i16>));
-
-pub(super) const BILINEAR_INT8: Implementation = implementation!(
-    lower_bilinear::<true>;
-    "bilinear" => |call| run(call, resize::bilinear_fixed::<i8>) => Form::Bilinear;
-    fast "simd bilinear" => |call| run_fast(call, fast::resize::bilinear_int8)
+pub(super) const BILINEAR_INT16: Implementation = Implementation::new(
+    lower_bilinear::<false>,
+    &[Kernel::new("bilinear", |call| run(call, resize::bilinear_fixed::<i16>))],
 );
 
-pub(super) const BILINEAR_UINT8: Implementation = implementation!(
-    lower_bilinear::<true>;
-    "bilinear" => |call| run(call, resize::bilinear_uint8) => Form::Bilinear;
-    fast "simd bilinear" => |call| run_fast(call, fast::resize::bilinear_uint8)
+pub(super) const BILINEAR_INT8: Implementation = Implementation::new(
+    lower_bilinear::<true>,
+    &[
+        Kernel::new("bilinear", |call| run(call, resize::bilinear_fixed::<i8>)).with_work(bilinear_work),
+        #[cfg(feature = "fast")]
+        Kernel::new("simd bilinear", |call| run_fast(call, fast::resize::bilinear_int8)),
+    ],
 );
 
-pub(super) const NEAREST: Implementation = implementation!(|node| {
-    let options: options::ResizeNearestNeighbor = node.operator.options()?;
-    lower(node, REFERENCE, options.align_corners, options.half_pixel_centers)
-}; "nearest" => |mut call| {
-    let (shape, width) = (call.parameter(), *call.parameter::<u32>());
-    let (reads, [output]) = call.open();
-    resize::nearest(shape, width as usize, reads.bytes(0), output);
+pub(super) const BILINEAR_UINT8: Implementation = Implementation::new(
+    lower_bilinear::<true>,
+    &[
+        Kernel::new("bilinear", |call| run(call, resize::bilinear_uint8)).with_work(bilinear_work),
+        #[cfg(feature = "fast")]
+        Kernel::new("simd bilinear", |call| run_fast(call, fast::resize::bilinear_uint8)),
+    ],
+);
+
+pub(super) const NEAREST: Implementation =
+    Implementation::new(lower_nearest, &[Kernel::new("nearest", run_nearest).with_work(nearest_work)]);
+
+fn lower_nearest(op: &mut Lowering) -> Result<()> {
+    let options: options::ResizeNearestNeighbor = op.options()?;
+    lower(op, REFERENCE.into(), options.align_corners, options.half_pixel_centers)
+}
+
+fn run_nearest(call: Call) -> Outcome {
+    let Resize { input, output, shape, width } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    resize::nearest(&shape, width as usize, reads.bytes(input), output);
     DONE
-} => Form::Nearest);
+}
+
+fn nearest_work(step: crate::plan::Described) -> Option<Work> {
+    let Resize { shape, width, .. } = step.operation();
+    Some(Work::Nearest(shape, width))
+}

@@ -2,12 +2,16 @@
 
 use edgerun_kernels::Multiplier;
 
+use super::movement::StridedCopy;
 use super::prelude::*;
 use super::product::fast as product;
+use super::unary::Lookup;
+use crate::graph::Node;
 
 macro_rules! kernels {
     ($($name:ident => $run:expr,)*) => {
-        #[derive(Clone, Copy)]
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        #[cfg_attr(not(host), allow(dead_code, reason = "only a host's plans borrow weights"))]
         pub(crate) enum Shared {
             $($name,)*
         }
@@ -20,8 +24,10 @@ macro_rules! kernels {
 kernels! {
     Table => run_table,
     Copy => run_copy,
-    Conv => product::run_conv,
-    DynamicConv => product::run_dynamic_conv,
+    Conv => product::run_conv::<Operand>,
+    BorrowingConv => product::run_conv::<product::Borrowed>,
+    DynamicConv => product::run_dynamic_conv::<Operand>,
+    BorrowingDynamicConv => product::run_dynamic_conv::<product::Borrowed>,
     Matrices => product::run_matrices,
     ShortMatrices => product::run_short_matrices,
     FloatRows => product::run_float_rows,
@@ -34,16 +40,26 @@ kernels! {
     WideShortRows => product::run_short_rows::<i64>,
 }
 
+impl Shared {
+    /// The kernel that takes the operation of `node` as it is, whatever its operator, with the name to report.
+    pub(crate) fn for_node(node: &Node) -> Option<(Self, &'static str)> {
+        let table = node.get::<Lookup>().map(|_| (Self::Table, "simd table"));
+        table.or_else(|| node.get::<StridedCopy>().map(|_| (Self::Copy, "copy")))
+    }
+}
+
 fn run_table(call: Call) -> Outcome {
+    let Lookup { input, table, output } = call.operation();
     let workers = call.workers();
-    let (reads, [output]) = call.open();
-    fast::elementwise::lookup(workers, bytemuck::from_bytes(reads.bytes(1)), reads.bytes(0), output);
+    let (reads, [output]) = call.open([output]);
+    fast::elementwise::lookup(workers, bytemuck::from_bytes(reads.bytes(table)), reads.bytes(input), output);
     DONE
 }
 
-fn run_copy(mut call: Call) -> Outcome {
-    let (walk, width, cpu) = (call.parameter(), *call.parameter::<u32>(), call.cpu);
-    let (reads, [output]) = call.open();
-    fast::movement::copy(cpu, walk, width as usize, reads.bytes(0), output);
+fn run_copy(call: Call) -> Outcome {
+    let StridedCopy { input, output, walk, width } = call.operation();
+    let cpu = call.cpu;
+    let (reads, [output]) = call.open([output]);
+    fast::movement::copy(cpu, &walk, width as usize, reads.bytes(input), output);
     DONE
 }

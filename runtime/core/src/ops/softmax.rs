@@ -1,14 +1,40 @@
 //! SOFTMAX and LOG_SOFTMAX.
 
+use edgerun_kernels::Multiplier;
 use edgerun_kernels::reference::softmax::{self, Exponential};
 
 use super::prelude::*;
-use super::unary::operands;
+use super::unary::{Ends, Tabled, Unary};
 
-/// The input and the output, the length of a row, and beta.
-fn lower<'a>(node: &mut Node<'_, '_, 'a>, output: TensorType) -> Result<([Value<'a>; 2], u32, f32)> {
-    let [input, output] = operands(node, output)?;
-    Ok(([input, output], input.depth()?, node.operator.options::<options::Softmax>()?.beta))
+operation! {
+    /// A softmax over rows of `depth` values.
+    struct Softmax<E> {
+        reads { input: Operand }
+        writes { output: Operand }
+        parameters {
+            depth: u32,
+            /// What the exponentials are computed with.
+            exponential: E,
+        }
+    }
+}
+
+/// A lowered softmax, before its number system is considered.
+struct Rows<'a> {
+    ends: Ends<'a>,
+    depth: u32,
+    beta: f32,
+}
+
+impl<'a> Rows<'a> {
+    fn lower(op: &mut Lowering<'_, '_, 'a>, output: TensorType) -> Result<Self> {
+        let ends = Ends::lower(op, output)?;
+        Ok(Self { ends, depth: ends.input.depth()?, beta: op.options::<options::Softmax>()?.beta })
+    }
+
+    fn with<E>(&self, exponential: E) -> Softmax<E> {
+        Softmax { input: self.ends.input.operand, output: self.ends.output.operand, depth: self.depth, exponential }
+    }
 }
 
 /// The kernels write probabilities at a fixed scale, whatever the model says.
@@ -18,92 +44,148 @@ fn check_output(output: &Value, steps: f32, zero_point: i32) -> Result<()> {
     ensure(fits, output.fault("must be quantized so that its type spans the probabilities from 0 to 1"))
 }
 
-pub(super) const FLOAT: Implementation = implementation!(|node| {
-    let ([input, output], depth, beta) = lower(node, TensorType::Float32)?;
-    node.emit(fast_if(node, true), &[bytes_of(&depth), bytes_of(&beta)], &[input.operand], &[output.operand])
-}; "softmax" => |mut call| {
-    let (depth, beta) = (*call.parameter::<u32>(), *call.parameter());
-    let (reads, [output]) = call.open();
-    softmax::float(depth as usize, beta, reads.get(0), typed(output));
+pub(super) const FLOAT: Implementation = Implementation::new(
+    lower_float,
+    &[
+        Kernel::new("softmax", run_float),
+        #[cfg(feature = "fast")]
+        Kernel::new("simd softmax", run_fast_float),
+    ],
+);
+
+fn lower_float(op: &mut Lowering) -> Result<()> {
+    let rows = Rows::lower(op, TensorType::Float32)?;
+    op.emit(fast_if(true), &rows.with(rows.beta))
+}
+
+fn run_float(call: Call) -> Outcome {
+    let Softmax { input, output, depth, exponential: beta } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    softmax::float(depth as usize, beta, reads.get(input), typed(output));
     DONE
-}; fast "simd softmax" => |mut call| {
-    let (depth, beta, workers) = (*call.parameter::<u32>(), *call.parameter(), call.workers());
-    let (reads, [output]) = call.open();
-    fast::softmax::float(workers, depth as usize, beta, reads.get(0), typed(output));
+}
+
+#[cfg(feature = "fast")]
+fn run_fast_float(call: Call) -> Outcome {
+    let Softmax { input, output, depth, exponential: beta } = call.operation();
+    let workers = call.workers();
+    let (reads, [output]) = call.open([output]);
+    fast::softmax::float(workers, depth as usize, beta, reads.get(input), typed(output));
     DONE
-});
+}
 
 pub(super) const fn bytes<T: Quantized, U: Quantized + Element>() -> Implementation {
-    implementation!(lower_bytes::<U>; "softmax" => |mut call| {
-        let (depth, exponential) = (*call.parameter::<u32>(), call.parameter::<Exponential>());
-        let (reads, [output]) = call.open();
-        softmax::bytes::<T, U>(depth as usize, |distance| exponential.at(distance), reads.get(0), typed(output));
-        DONE
-    } => Form::Softmax; fast "simd softmax" => |mut call| {
-        let (depth, workers) = (*call.parameter::<u32>() as usize, call.workers());
-        let (reads, [output]) = call.open();
-        let table: &[i32; 256] = bytemuck::from_bytes(reads.bytes(1));
-        match size_of::<U>() {
-            1 => fast::softmax::bytes::<T>(workers, depth, table, reads.get(0), typed(output)),
-            _ => softmax::bytes::<T, U>(depth, |distance| table[usize::from(distance)], reads.get(0), typed(output)),
-        }
-        DONE
-    })
+    let kernels = const {
+        &[
+            Kernel::new("softmax", run_bytes::<T, U>).with_work(|step| {
+                let Softmax { depth, exponential, .. } = step.operation();
+                (size_of::<U>() == 1).then_some(Work::Softmax(depth, exponential))
+            }),
+            #[cfg(feature = "fast")]
+            Kernel::new("simd softmax", run_fast_bytes::<T, U>),
+        ]
+    };
+    Implementation::new(lower_bytes::<U>, kernels).choosing(choose_bytes)
 }
 
 fn exponential(beta: f32, input: &Value) -> Result<Exponential> {
     Exponential::new(beta, input.affine()?.scale).ok_or(Problem::Invalid("beta times the input's scale is too small"))
 }
 
-fn lower_bytes<U: Quantized + Element>(node: &mut Node) -> Result<()> {
-    let ([input, output], depth, beta) = lower(node, U::TYPE)?;
-    check_output(&output, (U::HIGHEST - U::LOWEST + 1) as f32, U::LOWEST)?;
-    let exponential = exponential(beta, &input)?;
-    #[cfg(feature = "fast")]
-    if node.fast().is_some() {
-        let table = node.table(256, |table: &mut [i32]| {
-            table.iter_mut().zip(0..=255).for_each(|(entry, distance)| *entry = exponential.at(distance))
-        })?;
-        return node.emit(FAST, &[bytes_of(&depth)], &[input.operand, table], &[output.operand]);
-    }
-    node.emit(REFERENCE, &[bytes_of(&depth), bytes_of(&exponential)], &[input.operand], &[output.operand])
+fn lower_bytes<U: Quantized + Element>(op: &mut Lowering) -> Result<()> {
+    let rows = Rows::lower(op, U::TYPE)?;
+    check_output(&rows.ends.output, (U::HIGHEST - U::LOWEST + 1) as f32, U::LOWEST)?;
+    op.emit(REFERENCE, &rows.with(exponential(rows.beta, &rows.ends.input)?))
 }
 
-pub(super) const INT16: Implementation = implementation!(|node| {
-    let ([input, output], depth, beta) = lower(node, TensorType::Int16)?;
-    check_output(&output, 32768.0, 0)?;
-    let multiplier = softmax::int16_multiplier(beta, input.affine()?.scale).ok_or(SCALES_TOO_FAR_APART)?;
-    let tables = node.table(softmax::INT16_TABLE_LENGTH, softmax::tabulate_int16)?;
-    node.emit(REFERENCE, &[bytes_of(&depth), bytes_of(&multiplier)], &[input.operand, tables], &[output.operand])
-}; "softmax" => |mut call| {
-    let (depth, multiplier) = (*call.parameter::<u32>(), *call.parameter());
-    let (reads, [output]) = call.open();
-    softmax::int16(depth as usize, multiplier, reads.get(1), reads.get(0), typed(output));
-    DONE
-});
+/// The fast kernel looks its exponentials up, by the distance from the row's largest value.
+fn choose_bytes(choice: &mut Choice) -> Result<()> {
+    #[cfg(feature = "fast")]
+    if choice.fast().is_some() {
+        let Softmax { input, output, depth, exponential } = choice.operation::<Softmax<Exponential>>();
+        let table = choice.table(256, move |table: &mut [i32]| {
+            table.iter_mut().zip(0..=255).for_each(|(entry, distance)| *entry = exponential.at(distance))
+        })?;
+        return choice.emit(FAST, &Tabled { input, table, output, parameters: depth });
+    }
+    choice.keep()
+}
 
-pub(super) const LOG_FLOAT: Implementation = implementation!(|node| {
-    let ([input, output], depth, _) = lower(node, TensorType::Float32)?;
-    node.emit(REFERENCE, &[bytes_of(&depth)], &[input.operand], &[output.operand])
-}; "log softmax" => |mut call| {
-    let depth = *call.parameter::<u32>();
-    let (reads, [output]) = call.open();
-    softmax::log_float(depth as usize, reads.get(0), typed(output));
+fn run_bytes<T: Quantized, U: Quantized>(call: Call) -> Outcome {
+    let Softmax { input, output, depth, exponential } = call.operation::<Softmax<Exponential>>();
+    let (reads, [output]) = call.open([output]);
+    softmax::bytes::<T, U>(depth as usize, |distance| exponential.at(distance), reads.get(input), typed(output));
     DONE
-});
+}
+
+#[cfg(feature = "fast")]
+fn run_fast_bytes<T: Quantized, U: Quantized>(call: Call) -> Outcome {
+    let Tabled { input, table, output, parameters: depth } = call.operation::<Tabled<u32>>();
+    let workers = call.workers();
+    let (reads, [output]) = call.open([output]);
+    let table: &[i32; 256] = bytemuck::from_bytes(reads.bytes(table));
+    let input = reads.get(input);
+    match size_of::<U>() {
+        1 => fast::softmax::bytes::<T>(workers, depth as usize, table, input, typed(output)),
+        _ => softmax::bytes::<T, U>(depth as usize, |distance| table[usize::from(distance)], input, typed(output)),
+    }
+    DONE
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct ShortRows {
+    depth: u32,
+    multiplier: Multiplier,
+}
+
+pub(super) const INT16: Implementation = Implementation::new(lower_int16, &[Kernel::new("softmax", run_int16)]);
+
+fn lower_int16(op: &mut Lowering) -> Result<()> {
+    let Rows { ends, depth, beta } = Rows::lower(op, TensorType::Int16)?;
+    check_output(&ends.output, 32768.0, 0)?;
+    let multiplier = softmax::int16_multiplier(beta, ends.input.affine()?.scale).ok_or(SCALES_TOO_FAR_APART)?;
+    let tables = op.table(softmax::INT16_TABLE_LENGTH, softmax::tabulate_int16)?;
+    op.emit(REFERENCE, &ends.with_table(tables, ShortRows { depth, multiplier }))
+}
+
+fn run_int16(call: Call) -> Outcome {
+    let Tabled { input, table, output, parameters: ShortRows { depth, multiplier } } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    softmax::int16(depth as usize, multiplier, reads.get(table), reads.get(input), typed(output));
+    DONE
+}
+
+pub(super) const LOG_FLOAT: Implementation =
+    Implementation::new(lower_log_float, &[Kernel::new("log softmax", run_log_float)]);
+
+fn lower_log_float(op: &mut Lowering) -> Result<()> {
+    let rows = Rows::lower(op, TensorType::Float32)?;
+    op.emit(REFERENCE, &rows.ends.with(rows.depth))
+}
+
+fn run_log_float(call: Call) -> Outcome {
+    let Unary { input, output, parameters: depth } = call.operation::<Unary<u32>>();
+    let (reads, [output]) = call.open([output]);
+    softmax::log_float(depth as usize, reads.get(input), typed(output));
+    DONE
+}
 
 pub(super) const fn log_bytes<T: Quantized + Element>() -> Implementation {
-    implementation!(|node| {
-        let ([input, output], depth, _) = lower(node, T::TYPE)?;
-        let fits = output.affine()? == Affine { scale: 1.0 / 16.0, zero_point: T::HIGHEST };
-        ensure(fits, output.fault("must have a scale of 1/16, and its largest value as the zero point"))?;
-        node.emit(
-            REFERENCE, &[bytes_of(&depth), bytes_of(&exponential(1.0, &input)?)], &[input.operand], &[output.operand],
-        )
-    }; "log softmax" => |mut call| {
-        let (depth, exponential) = (*call.parameter::<u32>(), call.parameter());
-        let (reads, [output]) = call.open();
-        softmax::log_bytes::<T>(depth as usize, exponential, reads.get(0), typed(output));
-        DONE
-    })
+    Implementation::new(lower_log_bytes::<T>, const { &[Kernel::new("log softmax", run_log_bytes::<T>)] })
+}
+
+fn lower_log_bytes<T: Quantized + Element>(op: &mut Lowering) -> Result<()> {
+    let rows = Rows::lower(op, T::TYPE)?;
+    let Ends { input, output } = rows.ends;
+    let fits = output.affine()? == Affine { scale: 1.0 / 16.0, zero_point: T::HIGHEST };
+    ensure(fits, output.fault("must have a scale of 1/16, and its largest value as the zero point"))?;
+    op.emit(REFERENCE, &rows.with(exponential(1.0, &input)?))
+}
+
+fn run_log_bytes<T: Quantized>(call: Call) -> Outcome {
+    let Softmax { input, output, depth, exponential } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    softmax::log_bytes::<T>(depth as usize, &exponential, reads.get(input), typed(output));
+    DONE
 }

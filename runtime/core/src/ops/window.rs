@@ -16,21 +16,11 @@ impl Settings {
     /// The window over `input`, and the input's channels.
     pub(super) fn over(&self, input: &Value) -> Result<(Window, u32)> {
         let [batches, height, width, channels] = input.dimensions()?;
-        let (rows, columns) = (self.axis(0, height)?, self.axis(1, width)?);
+        let rows = self.axis(0, height)?;
+        let columns = self.axis(1, width)?;
         ensure(rows.output > 0 && columns.output > 0, input.wrong_shape("room for one window"))?;
         ensure(u64::from(rows.size) * u64::from(columns.size) < 1 << 31, Problem::TooLarge)?;
         Ok((Window { batches, rows, columns }, channels))
-    }
-
-    /// The same over what a PAD would have made of `input`, with these margins before and after its rows and columns.
-    pub(super) fn over_padded(&self, input: &Value, margins: [[u32; 2]; 2]) -> Result<(Window, u32)> {
-        let ([batches, height, width, channels], [rows, columns]) = (input.dimensions()?, margins);
-        let shape = Shape::new([batches, height + rows[0] + rows[1], width + columns[0] + columns[1], channels])?;
-        let (mut window, channels) = self.over(&Value { shape, ..*input })?;
-        for (axis, length, [before, _]) in [(&mut window.rows, height, rows), (&mut window.columns, width, columns)] {
-            (axis.input, axis.padding) = (length, axis.padding + before);
-        }
-        Ok((window, channels))
     }
 
     /// A transposed convolution has the padding of the ordinary one that leads from its output back to its input.

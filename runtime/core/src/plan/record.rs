@@ -7,9 +7,14 @@ use core::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Shape;
 use crate::error::{Problem, Result};
+use crate::{Shape, Step};
 
+/// The version of this layout. Raise it whenever the bytes of a plan come to mean something else: a record here, an
+/// operation's fields, the order of an operator's kernels, or the packing of weights.
+pub(crate) const VERSION: u8 = 2;
+
+/// Firmware sizes its arena by its plan, so the header may not grow.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Header {
@@ -17,11 +22,16 @@ pub(crate) struct Header {
     pub(crate) max_iterations: u64,
     pub(crate) max_work: u64,
     pub(crate) work: u64,
-    pub(crate) model_length: u32,
-    /// The lengths of the operator set's two lists.
-    pub(crate) operator_counts: [u16; 2],
+    /// A hash of the whole model.
+    pub(crate) model_hash: u32,
+    /// The subgraph whose inputs and outputs the plan has.
+    pub(crate) main_graph: u32,
     /// The position in `Isa::ALL`.
-    pub(crate) isa: u32,
+    pub(crate) isa: u8,
+    /// [`VERSION`]. Plans from before there was one have 0 here.
+    pub(crate) version: u8,
+    /// A hash of the operator set, whose rows the steps name by position.
+    pub(crate) operators_hash: u16,
     pub(crate) inputs: u32,
     pub(crate) outputs: u32,
     pub(crate) fills: u32,
@@ -66,6 +76,8 @@ pub(crate) struct StepHeader {
 }
 
 impl StepHeader {
+    /// The step runs the steps after it row by row; its parameters are their stages.
+    pub(crate) const BLOCK: u8 = 252;
     /// The row is one of the fast kernels that several operators share.
     #[cfg(feature = "fast")]
     pub(crate) const SHARED: u8 = 253;
@@ -73,6 +85,10 @@ impl StepHeader {
     pub(crate) const CUSTOM: u8 = 254;
     /// The step shows its operand to the monitor; its parameter is the tensor's index.
     pub(crate) const OBSERVE: u8 = 255;
+
+    pub(crate) fn step(&self) -> Step {
+        Step { subgraph: self.subgraph, operator: self.operator }
+    }
 }
 
 /// The memory that an operand lies in.
@@ -81,9 +97,12 @@ pub(crate) enum Space {
     Workspace,
     Plan,
     Model,
-    /// Not laid out yet.
-    Unknown,
+    /// The offset is a number: that of a value of the graph, or with [`LENT`], of weights that an earlier plan lends.
+    Numbered,
 }
+
+/// The bit in the number of an operand that names lent weights, which are no value of the graph.
+const LENT: u32 = 1 << 31;
 
 /// A run of bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -106,12 +125,40 @@ impl Operand {
         Ok(Self { offset, space_and_length: (space as u32) << Self::LENGTH_BITS | length as u32 })
     }
 
-    pub(crate) fn in_model(offset: u32, length: u64) -> Result<Self> {
-        Self::new(Space::Model, offset, length)
+    /// An operand whose `length` has passed [`Operand::new`] before.
+    pub(crate) fn checked_before(space: Space, offset: u32, length: u32) -> Self {
+        Self { offset, space_and_length: (space as u32) << Self::LENGTH_BITS | length }
+    }
+
+    /// The value numbered `number`, whose `length` has been checked.
+    pub(crate) fn numbered(number: u32, length: u32) -> Self {
+        Self::checked_before(Space::Numbered, number, length)
+    }
+
+    /// The number of the value that it names, if it does.
+    pub(crate) fn number(self) -> Option<u32> {
+        (self.space() == Space::Numbered && self.offset < LENT).then_some(self.offset)
+    }
+
+    /// The lent weights numbered `number`.
+    #[cfg(all(host, feature = "fast"))]
+    pub(crate) fn lent(number: u32, length: u64) -> Result<Self> {
+        Self::new(Space::Numbered, LENT | number, length)
+    }
+
+    /// The number that [`Operand::lent`] was given.
+    #[cfg(host)]
+    pub(super) fn lent_number(self) -> u32 {
+        self.offset % LENT
+    }
+
+    /// The operand at the same offset in another space.
+    pub(crate) fn in_space(self, space: Space) -> Self {
+        Self::checked_before(space, self.offset, self.length())
     }
 
     pub(crate) fn space(self) -> Space {
-        [Space::Workspace, Space::Plan, Space::Model, Space::Unknown]
+        [Space::Workspace, Space::Plan, Space::Model, Space::Numbered]
             [(self.space_and_length >> Self::LENGTH_BITS) as usize]
     }
 
@@ -120,16 +167,20 @@ impl Operand {
     }
 
     pub(crate) fn range(self) -> Range<usize> {
-        self.offset as usize..(self.offset + self.length()) as usize
+        self.offset as usize..self.offset.wrapping_add(self.length()) as usize
     }
 
     /// `length` of its bytes, from `start` on.
-    pub(crate) fn part(self, start: u32, length: u32) -> Result<Self> {
-        Self::new(self.space(), self.offset + start, length.into())
+    pub(crate) fn part(self, start: u32, length: u32) -> Self {
+        Self::checked_before(self.space(), self.offset + start, length)
     }
+}
 
-    pub(crate) fn overlaps(self, other: Self) -> bool {
-        let (a, b) = (self.range(), other.range());
-        self.space() == other.space() && a.start.max(b.start) < a.end.min(b.end)
-    }
+/// Takes `length` bytes at `cursor`, after aligning it.
+pub(crate) fn advance(cursor: &mut u32, length: u64, alignment: u32) -> Result<Range<u32>> {
+    let start = cursor.next_multiple_of(alignment);
+    // The margin lets two such regions be joined and rounded up without overflow, even in 32 bits.
+    let end = length.checked_add(start.into()).filter(|&end| end < (1 << 31) - 1024).ok_or(Problem::TooLarge)?;
+    *cursor = end as u32;
+    Ok(start..*cursor)
 }

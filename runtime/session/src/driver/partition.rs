@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use edgerun_core::host;
 use edgerun_core::steps::{Place, StepView, Work};
 
 /// Steps that follow each other in a plan, and that one device takes over.
@@ -16,8 +17,6 @@ pub struct Partition<'a> {
     /// The values that must be there afterwards.
     pub outputs: Vec<usize>,
     pub(crate) offsets: Range<u32>,
-    /// The values that nothing has overwritten so far.
-    present: Vec<usize>,
 }
 
 /// One step.
@@ -44,14 +43,6 @@ pub enum Source<'a> {
     Constant(&'a [u8]),
 }
 
-fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
-    a.start.max(b.start) < a.end.min(b.end)
-}
-
-fn in_workspace(place: Place) -> Option<Range<usize>> {
-    if let Place::Workspace(range) = place { Some(range) } else { None }
-}
-
 impl<'a> Partition<'a> {
     /// The length of `source` in bytes.
     pub fn length(&self, source: Source) -> usize {
@@ -61,73 +52,25 @@ impl<'a> Partition<'a> {
         }
     }
 
-    /// Whether it ends where the steps of `operator` start, and they read only whole values.
-    pub(crate) fn can_take(&self, operator: &[StepView]) -> bool {
-        let is_whole = |read: Range<usize>| {
-            self.present.iter().map(|&value| &self.values[value]).all(|value| *value == read || !overlap(value, &read))
-        };
-        self.offsets.end == operator[0].offsets.start
-            && operator.iter().flat_map(StepView::reads).flat_map(in_workspace).all(is_whole)
-    }
-
-    /// Appends the steps of `operator`, each of which has work and writes one operand.
-    pub(crate) fn take(&mut self, operator: &[StepView<'a>]) {
-        let mut written = Vec::<usize>::new();
-        for (step, work, range) in operator.iter().flat_map(|step| Some((step, step.work?, step.writes().next()?))) {
-            let reads = step.reads().map(|place| self.read(place)).collect();
-            let result = written.iter().copied().find(|&value| self.values[value] == range).unwrap_or_else(|| {
-                self.present.retain(|&value| !overlap(&self.values[value], &range));
-                self.add(range)
-            });
-            written.push(result);
-            self.offsets =
-                if self.nodes.is_empty() { step.offsets.start } else { self.offsets.start }..step.offsets.end;
-            self.nodes.push(Node {
-                operator: step.step.operator as usize,
-                work,
-                is_signed: step.is_signed,
-                reads,
-                result,
-            });
-        }
-    }
-
-    fn add(&mut self, range: Range<usize>) -> usize {
-        self.present.push(self.values.len());
-        self.values.push(range);
-        self.values.len() - 1
-    }
-
-    fn read(&mut self, place: Place<'a>) -> Source<'a> {
-        match place {
+    /// The partition that the planner has `found`, with the work and the constants of its `steps`.
+    pub(crate) fn new(found: &host::Partition, steps: &[StepView<'a>]) -> Self {
+        let source = |(place, value): (Place<'a>, &Option<usize>)| match place {
             Place::Constant(bytes) => Source::Constant(bytes),
-            Place::Workspace(range) => {
-                Source::Value(match self.present.iter().find(|&&value| self.values[value] == range) {
-                    Some(&value) => value,
-                    None => {
-                        self.inputs.push(self.values.len());
-                        self.add(range)
-                    }
-                })
-            }
-        }
-    }
-
-    /// Finds the outputs: what one of the `later` steps reads before its place is reused, or what is `lasting`.
-    pub(crate) fn close(&mut self, later: &[StepView], lasting: &[Range<usize>]) {
-        let is_needed = |range: &Range<usize>| {
-            for step in later {
-                if step.reads().flat_map(in_workspace).any(|read| overlap(&read, range)) {
-                    return true;
-                }
-                // State is changed in place, and the last of `lasting` is the state.
-                if step.writes().any(|write| overlap(&write, range)) {
-                    return lasting.last().is_some_and(|state| overlap(state, range));
-                }
-            }
-            lasting.iter().any(|kept| overlap(kept, range))
+            Place::Workspace(_) => Source::Value(value.expect("what is no constant is a value")),
         };
-        let computed = self.present.iter().copied().filter(|value| !self.inputs.contains(value));
-        self.outputs = computed.filter(|&value| is_needed(&self.values[value])).collect();
+        let nodes = steps.iter().zip(&found.reads).zip(&found.results).map(|((step, reads), &result)| Node {
+            operator: step.step.operator as usize,
+            work: step.work.expect("a device is given only steps that it takes"),
+            is_signed: step.is_signed,
+            reads: step.reads().zip(reads).map(source).collect(),
+            result,
+        });
+        Self {
+            nodes: nodes.collect(),
+            values: found.values.clone(),
+            inputs: found.inputs.clone(),
+            outputs: found.outputs.clone(),
+            offsets: steps[0].offsets.start..steps[steps.len() - 1].offsets.end,
+        }
     }
 }

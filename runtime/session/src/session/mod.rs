@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::choice::{Choice, announce};
 use crate::interrupt::Watch;
+use crate::program::Program;
 use crate::recent_shapes::{Prepared, RecentShapes};
 use crate::runner::Runner;
 use crate::stopwatch::Stopwatch;
@@ -256,7 +257,7 @@ impl Session {
     /// The memory that the session takes beside the model's file: packed weights, state, activations and scratch, the
     /// twin's included, and those of the shapes that [`resize`](Self::resize) has cached.
     pub fn arena_bytes(&self) -> usize {
-        self.current.arena_bytes() + self.recent.arena_bytes()
+        Program::joint_bytes(self.current.programs().chain(self.recent.programs()))
     }
 
     /// Where each operator of the main graph of [`model`](Self::model) runs.

@@ -101,8 +101,10 @@ pub fn inspect(arguments: &InspectArguments) -> Result<(), Failure> {
     names.sort_unstable();
     names.dedup();
     let advice = match inspection.inputs.iter().position(has_placeholder_size) {
-        Some(position) => format!("; input {position} may need a size other than 1, which --shape chooses"),
-        None => String::new(),
+        Some(position) if !arguments.common.engine.model.has_shapes() => {
+            format!("; input {position} may need a size other than 1, which --shape chooses")
+        }
+        _ => String::new(),
     };
     Err(Failure::bad_file(&arguments.model, format!("{count}: {}{advice}", names.join(", "))))
 }

@@ -21,6 +21,20 @@ pub(super) fn broadcast_shape(shape: &Shape, other: &Value) -> Result<Shape> {
     shape.broadcast(&other.shape).ok_or(other.wrong_shape("a shape that broadcasts with the other inputs"))
 }
 
+operation! {
+    /// A function of the pairs of elements that `walk` goes through.
+    struct Pairwise<P> {
+        reads { left: Operand, right: Operand }
+        writes { output: Operand }
+        parameters { walk: Walk, parameters: P }
+    }
+}
+
+/// A kernel that works pair by pair, and has a result for every pair.
+const fn pairwise(name: &'static str, run: fn(Call) -> Outcome) -> Kernel {
+    Kernel::new(name, run).with_access(Access::Binary)
+}
+
 /// A lowered binary operator, before its number system is considered.
 struct Pair<'a> {
     inputs: [Value<'a>; 2],
@@ -30,26 +44,23 @@ struct Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
-    fn lower(node: &mut Node<'_, '_, 'a>, activation: u8) -> Result<Self> {
-        let element = node.input(0)?.element;
-        Self::with_types(node, [element; 2], activation)
+    fn lower(op: &mut Lowering<'_, '_, 'a>, activation: u8) -> Result<Self> {
+        let element = op.input(0)?.element;
+        Self::with_types(op, [element; 2], activation)
     }
 
-    /// The same, where the second input and the output have types of their own.
-    fn with_types(node: &mut Node<'_, '_, 'a>, [right, output]: [TensorType; 2], activation: u8) -> Result<Self> {
-        let (left, right) = (node.input(0)?, node.input(1)?.of_type(right)?);
-        let output = node.output(0, broadcast_shape(&left.shape, &right)?)?.of_type(output)?;
+    /// Lowers an operator whose second input and whose output have types of their own.
+    fn with_types(op: &mut Lowering<'_, '_, 'a>, [right, output]: [TensorType; 2], activation: u8) -> Result<Self> {
+        let left = op.input(0)?;
+        let right = op.input(1)?.of_type(right)?;
+        let output = op.output(0, broadcast_shape(&left.shape, &right)?)?.of_type(output)?;
         let walk = broadcast_walk(&output.shape, [&left.shape, &right.shape]);
         Ok(Self { inputs: [left, right], output, walk, bounds: activation::bounds(activation)? })
     }
 
-    fn emit(&self, node: &mut Node, kernel: u8, parameters: &[u8]) -> Result<()> {
-        node.emit(
-            kernel,
-            &[bytes_of(&self.walk), parameters],
-            &self.inputs.map(|input| input.operand),
-            &[self.output.operand],
-        )
+    fn with<P>(&self, parameters: P) -> Pairwise<P> {
+        let [left, right] = self.inputs.map(|input| input.operand);
+        Pairwise { left, right, output: self.output.operand, walk: self.walk, parameters }
     }
 
     /// The inputs' quantization, the output's scale, and its range.
@@ -59,30 +70,29 @@ impl<'a> Pair<'a> {
     }
 }
 
-/// The body of a kernel that applies `function` to each pair, given the parameters that follow the walk.
+/// The body of a kernel that applies `function` to each pair of a [`Pairwise`], with its parameters.
 #[inline(always)]
-fn zip<P: bytemuck::Pod, L: bytemuck::Pod, R: bytemuck::Pod, U: bytemuck::Pod>(
-    mut call: Call,
-    mut function: impl FnMut(&P, L, R) -> U,
-) -> Outcome {
-    let (walk, parameters) = (call.parameter(), *call.parameter::<P>());
-    let (reads, [output]) = call.open();
-    elementwise::zip(walk, reads.get(0), reads.get(1), typed(output), |left, right| function(&parameters, left, right));
+fn zip<P: Pod, L: Pod, R: Pod, U: Pod>(call: Call, mut function: impl FnMut(&P, L, R) -> U) -> Outcome {
+    let Pairwise { left, right, output, walk, parameters } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    let apply = |left, right| function(&parameters, left, right);
+    elementwise::zip(&walk, reads.get(left), reads.get(right), typed(output), apply);
     DONE
 }
 
-/// The same, vectorized and on all threads, for elements of `SIZE` bytes.
+/// [`zip`], vectorized and on all threads, for elements of `SIZE` bytes.
 #[cfg(feature = "fast")]
-fn fast_zip<const SIZE: usize, P: bytemuck::Pod + Sync, T: bytemuck::Pod>(
-    mut call: Call,
+fn fast_zip<const SIZE: usize, P: Pod + Sync, T: Pod>(
+    call: Call,
     function: impl Fn(&P, T, T) -> T + Sync + Copy,
 ) -> Outcome {
-    let (walk, parameters, workers) = (call.parameter(), *call.parameter::<P>(), call.workers());
-    let (reads, [output]) = call.open();
+    let Pairwise { left, right, output, walk, parameters } = call.operation::<Pairwise<P>>();
+    let workers = call.workers();
+    let (reads, [output]) = call.open([output]);
     fast::elementwise::zip::<SIZE, T>(
         workers,
-        walk,
-        [reads.bytes(0), reads.bytes(1)],
+        &walk,
+        [reads.bytes(left), reads.bytes(right)],
         output,
         #[inline(always)]
         move |left, right| function(&parameters, left, right),

@@ -3,79 +3,128 @@
 use edgerun_kernels::reference::arithmetic::Bounds;
 use edgerun_kernels::reference::elementwise::{floor_divide, power};
 
-use super::{Pair, zip};
+use super::{Pair, Pairwise, pairwise, zip};
 use crate::ops::DIVISION_BY_ZERO;
-use crate::ops::movement::copy_whole;
+use crate::ops::movement::{CopyWhole, copy_whole};
 use crate::ops::prelude::*;
+use crate::plan::{Described, work};
 
 pub(in crate::ops) trait Function {
     const NAME: &str;
     /// Why it may have no result.
     const UNDEFINED: Problem = DIVISION_BY_ZERO;
+    /// What drivers know it as, on int32.
+    const FOR_DRIVERS: Option<work::Function> = None;
 
     /// The schema's number for the fused activation.
-    fn activation(_: &Node) -> Result<u8> {
+    fn activation(_: &Lowering) -> Result<u8> {
         Ok(0)
     }
 }
 
 /// A function on numbers that are not quantized.
 pub(in crate::ops) trait On<T>: Function {
+    /// Whether it has a result for every pair.
+    const IS_TOTAL: bool = true;
+
     fn apply(left: T, right: T) -> Option<T>;
 }
 
-macro_rules! functions {
-    (@on $name:ident [$($type:ty),*] |$a:ident, $b:ident| $result:expr) => {$(
-        impl On<$type> for $name {
-            #[inline(always)]
-            #[allow(clippy::useless_conversion, reason = "one formula serves several types")]
-            fn apply($a: $type, $b: $type) -> Option<$type> {
-                $result.into()
-            }
-        }
-    )*};
-    ($($name:ident $text:literal $(with $options:ident)? $(unless $undefined:literal)? { $($types:tt: |$a:ident, $b:ident| $result:expr),* })*) => {$(
+/// Declares a [`Function`]: its name, the options that hold its activation, and any of the trait's constants.
+macro_rules! function {
+    ($name:ident, $text:literal $(, $options:ident)? $({ $($constant:item)* })?) => {
         pub(in crate::ops) struct $name;
 
         impl Function for $name {
             const NAME: &str = $text;
-            $(const UNDEFINED: Problem = Problem::Invalid($undefined);)?
-            $(fn activation(node: &Node) -> Result<u8> {
-                Ok(node.operator.options::<options::$options>()?.activation)
+            $($($constant)*)?
+            $(fn activation(op: &Lowering) -> Result<u8> {
+                Ok(op.options::<options::$options>()?.activation)
             })?
         }
+    };
+}
 
-        $(functions!(@on $name $types |$a, $b| $result);)*
+/// Defines a function [`On`] some types. With `partial`, the formula gives an `Option`.
+macro_rules! on {
+    ($name:ident, [$($type:ty),*], $formula:expr) => {$(
+        impl On<$type> for $name {
+            #[inline(always)]
+            fn apply(left: $type, right: $type) -> Option<$type> {
+                let formula: fn($type, $type) -> $type = $formula;
+                Some(formula(left, right))
+            }
+        }
+    )*};
+    (partial $name:ident, [$($type:ty),*], $formula:expr) => {$(
+        impl On<$type> for $name {
+            const IS_TOTAL: bool = false;
+
+            #[inline(always)]
+            fn apply(left: $type, right: $type) -> Option<$type> {
+                let formula: fn($type, $type) -> Option<$type> = $formula;
+                formula(left, right)
+            }
+        }
     )*};
 }
 
-functions! {
-    Add "add" with Add { [f32]: |a, b| a + b, [i32, i64]: |a, b| a.wrapping_add(b) }
-    Sub "sub" with Sub { [f32]: |a, b| a - b, [i32, i64]: |a, b| a.wrapping_sub(b) }
-    Mul "mul" with Mul { [f32]: |a, b| a * b, [i32, i64]: |a, b| a.wrapping_mul(b) }
-    Div "div" with Div { [f32]: |a, b| a / b, [i32]: |a, b| (b != 0).then(|| a.wrapping_div(b)) }
-    FloorDiv "floor div" {
-        [f32]: |a, b| libm::floor(f64::from(a) / f64::from(b)) as f32,
-        [i8, i16, i32]: |a, b| floor_divide(a.into(), b.into()).map(|(quotient, _)| quotient as _)
-    }
-    FloorMod "floor mod" {
-        [f32]: |a, b| {
-            let rest = libm::fmodf(a, b);
-            if rest != 0.0 && (rest < 0.0) != (b < 0.0) { rest + b } else { rest }
-        },
-        [i8, i16, i32, i64]: |a, b| floor_divide(a.into(), b.into()).map(|(_, rest)| rest as _)
-    }
-    Maximum "maximum" { [f32, i8, u8, i16, i32, i64]: |a, b| if a > b { a } else { b } }
-    Minimum "minimum" { [f32, i8, u8, i16, i32, i64]: |a, b| if a < b { a } else { b } }
-    Pow "pow" unless "an integer is raised to a negative power" { [f32]: |a, b| libm::powf(a, b), [i32]: |a, b| power(a, b) }
-    Prelu "prelu" { [f32]: |a, b| if a >= 0.0 { a } else { a * b } }
-    SquaredDifference "squared difference" { [f32]: |a, b| (a - b) * (a - b), [i32]: |a, b| a.wrapping_sub(b).wrapping_pow(2) }
-    And "and" { [Flag]: |a, b| Flag::new(a.holds() && b.holds()) }
-    Or "or" { [Flag]: |a, b| Flag::new(a.holds() || b.holds()) }
+function!(Add, "add", Add { const FOR_DRIVERS: Option<work::Function> = Some(work::Function::Add); });
+on!(Add, [f32], |a, b| a + b);
+on!(Add, [i32, i64], |a, b| a.wrapping_add(b));
+
+function!(Sub, "sub", Sub { const FOR_DRIVERS: Option<work::Function> = Some(work::Function::Sub); });
+on!(Sub, [f32], |a, b| a - b);
+on!(Sub, [i32, i64], |a, b| a.wrapping_sub(b));
+
+function!(Mul, "mul", Mul { const FOR_DRIVERS: Option<work::Function> = Some(work::Function::Mul); });
+on!(Mul, [f32], |a, b| a * b);
+on!(Mul, [i32, i64], |a, b| a.wrapping_mul(b));
+
+function!(Div, "div", Div);
+on!(Div, [f32], |a, b| a / b);
+on!(partial Div, [i32], |a, b| (b != 0).then(|| a.wrapping_div(b)));
+
+function!(FloorDiv, "floor div" { const FOR_DRIVERS: Option<work::Function> = Some(work::Function::FloorDiv); });
+on!(FloorDiv, [f32], |a, b| libm::floor(f64::from(a) / f64::from(b)) as f32);
+on!(partial FloorDiv, [i8, i16, i32], |a, b| floor_divide(a.into(), b.into()).map(|(quotient, _)| quotient as _));
+
+function!(FloorMod, "floor mod");
+on!(FloorMod, [f32], floor_remainder);
+on!(partial FloorMod, [i8, i16, i32], |a, b| floor_divide(a.into(), b.into()).map(|(_, rest)| rest as _));
+on!(partial FloorMod, [i64], |a, b| floor_divide(a, b).map(|(_, rest)| rest));
+
+/// The remainder that has the sign of the `divisor`.
+fn floor_remainder(dividend: f32, divisor: f32) -> f32 {
+    let rest = libm::fmodf(dividend, divisor);
+    if rest != 0.0 && (rest < 0.0) != (divisor < 0.0) { rest + divisor } else { rest }
 }
 
+function!(Maximum, "maximum");
+on!(Maximum, [f32, i8, u8, i16, i32, i64], |a, b| if a > b { a } else { b });
+
+function!(Minimum, "minimum");
+on!(Minimum, [f32, i8, u8, i16, i32, i64], |a, b| if a < b { a } else { b });
+
+function!(Pow, "pow" { const UNDEFINED: Problem = Problem::Invalid("an integer is raised to a negative power"); });
+on!(Pow, [f32], libm::powf);
+on!(partial Pow, [i32], power);
+
+function!(Prelu, "prelu");
+on!(Prelu, [f32], |a, b| if a >= 0.0 { a } else { a * b });
+
+function!(SquaredDifference, "squared difference");
+on!(SquaredDifference, [f32], |a, b| (a - b) * (a - b));
+on!(SquaredDifference, [i32], |a, b| a.wrapping_sub(b).wrapping_pow(2));
+
+function!(And, "and");
+on!(And, [Flag], |a, b| Flag::new(a.holds() && b.holds()));
+
+function!(Or, "or");
+on!(Or, [Flag], |a, b| Flag::new(a.holds() || b.holds()));
+
 /// A number that is not quantized.
-pub(in crate::ops) trait Number: bytemuck::Pod {
+pub(in crate::ops) trait Number: Element {
     fn within(self, bounds: Bounds) -> Self;
 }
 
@@ -104,21 +153,45 @@ impl Number for Flag {
     }
 }
 
-/// The same as [`of`], for a function that always has a result, with a vectorized kernel.
+/// A function on float32, with a vectorized kernel.
 pub(in crate::ops) const fn float<F: On<f32>>() -> Implementation {
-    implementation!(|node| {
-        let pair = Pair::lower(node, F::activation(node)?)?;
-        pair.emit(node, fast_if(node, true), bytes_of(&pair.bounds))
-    }; F::NAME => run_plain::<F, f32>; fast "simd arithmetic" => |call| {
-        super::fast_zip::<4, _, _>(call, #[inline(always)] |bounds: &Bounds, left, right| bounds.clamp(F::apply(left, right).unwrap_or(left)))
-    })
+    let kernels = const {
+        &[
+            pairwise(F::NAME, run_plain::<F, f32>),
+            #[cfg(feature = "fast")]
+            Kernel::new("simd arithmetic", run_fast::<F>),
+        ]
+    };
+    Implementation::new(|op| lower::<F>(op, fast_if(true)), kernels)
 }
 
 pub(in crate::ops) const fn of<F: On<T>, T: Number>() -> Implementation {
-    implementation!(|node| {
-        let pair = Pair::lower(node, F::activation(node)?)?;
-        pair.emit(node, REFERENCE, bytes_of(&pair.bounds))
-    }; F::NAME => run_plain::<F, T> => Form::Plain)
+    let kernels = const {
+        &[Kernel::new(F::NAME, run_plain::<F, T>)
+            .with_access(if F::IS_TOTAL { Access::Binary } else { Access::Any })
+            .with_work(integer_work::<F, T>)]
+    };
+    Implementation::new(|op| lower::<F>(op, REFERENCE.into()), kernels)
+}
+
+fn lower<F: Function>(op: &mut Lowering, kernels: Kernels) -> Result<()> {
+    let pair = Pair::lower(op, F::activation(op)?)?;
+    op.emit(kernels, &pair.with(pair.bounds))
+}
+
+fn integer_work<F: Function, T: Element>(step: Described) -> Option<Work> {
+    let function = F::FOR_DRIVERS.filter(|_| T::TYPE == TensorType::Int32)?;
+    let Pairwise { walk, parameters: Bounds { min, max }, .. } = step.operation();
+    Some(Work::Integers(walk, function, [min as i32, max as i32]))
+}
+
+#[cfg(feature = "fast")]
+fn run_fast<F: On<f32>>(call: Call) -> Outcome {
+    super::fast_zip::<4, _, _>(
+        call,
+        #[inline(always)]
+        |bounds: &Bounds, left, right| bounds.clamp(F::apply(left, right).unwrap_or(left)),
+    )
 }
 
 fn run_plain<F: On<T>, T: Number>(call: Call) -> Outcome {
@@ -136,23 +209,44 @@ pub(in crate::ops) const fn add_n<T: Number>() -> Implementation
 where
     Add: On<T>,
 {
-    implementation!(lower_add_n; "copy" => copy_whole, Add::NAME => |call| {
-        let (reads, [output]) = call.open();
-        for (sum, value) in typed::<T>(output).iter_mut().zip(reads.get(0)) {
-            *sum = Add::apply(*sum, value.get()).unwrap_or(*sum);
-        }
-        DONE
-    })
+    Implementation::new(
+        lower_add_n,
+        const { &[Kernel::new("copy", copy_whole), Kernel::new(Add::NAME, accumulate::<T>)] },
+    )
 }
 
-fn lower_add_n(node: &mut Node) -> Result<()> {
-    let first = node.input(0)?;
-    let output = node.output_like(0, &first, first.shape)?;
-    for position in 0..node.operator.inputs.len() {
-        let input = node.input(position)?.of_type(first.element)?;
+const ACCUMULATE: u8 = 1;
+
+operation! {
+    struct Accumulate {
+        reads { addend: Operand }
+        writes { sums: Operand }
+    }
+}
+
+fn accumulate<T: Number>(call: Call) -> Outcome
+where
+    Add: On<T>,
+{
+    let Accumulate { addend, sums } = call.operation();
+    let (reads, [sums]) = call.open([sums]);
+    for (sum, value) in typed::<T>(sums).iter_mut().zip(reads.get(addend)) {
+        *sum = Add::apply(*sum, value.get()).unwrap_or(*sum);
+    }
+    DONE
+}
+
+fn lower_add_n(op: &mut Lowering) -> Result<()> {
+    let first = op.input(0)?;
+    let output = op.output_like(0, &first, first.shape)?;
+    for position in 0..op.operator.inputs.len() {
+        let input = op.input(position)?.of_type(first.element)?;
         ensure(input.shape == first.shape, input.wrong_shape("the first input's"))?;
-        node.add_work(input.shape.count().into());
-        node.emit(u8::from(position > 0), &[], &[input.operand], &[output.operand])?;
+        op.add_work(input.shape.count().into());
+        match position {
+            0 => op.emit(REFERENCE, &CopyWhole { input: input.operand, output: output.operand })?,
+            _ => op.emit(ACCUMULATE, &Accumulate { addend: input.operand, sums: output.operand })?,
+        }
     }
     Ok(())
 }

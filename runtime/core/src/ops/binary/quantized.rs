@@ -3,7 +3,7 @@
 use edgerun_kernels::reference::elementwise::{self, Binary, Hinge, ShiftAdd};
 
 use super::plain::{Add, Div, Function, Mul, Prelu, SquaredDifference, Sub};
-use super::{Pair, zip};
+use super::{Pair, Pairwise, pairwise, zip};
 use crate::ops::prelude::*;
 use crate::ops::{DIVISION_BY_ZERO, power_of_two};
 
@@ -13,125 +13,160 @@ fn run_quantized<B: Binary, T: Quantized>(call: Call) -> Outcome {
 
 /// Lowers an operator whose parameters follow from the quantization alone.
 fn lower<F: Function, T: Quantized, B: Binary>(
-    node: &mut Node,
-    kernel: u8,
+    op: &mut Lowering,
+    kernels: impl Into<Kernels>,
     derive: fn([Affine; 2], f32, OutputRange) -> Option<B>,
 ) -> Result<()> {
-    let pair = Pair::lower(node, F::activation(node)?)?;
+    let pair = Pair::lower(op, F::activation(op)?)?;
     let (inputs, scale, range) = pair.quantization::<T>()?;
-    pair.emit(node, kernel, bytes_of(&derive(inputs, scale, range).ok_or(SCALES_TOO_FAR_APART)?))
+    op.emit(kernels, &pair.with(derive(inputs, scale, range).ok_or(SCALES_TOO_FAR_APART)?))
 }
 
 /// ADD and SUB, whose quantized forms differ only in a sign.
 pub(in crate::ops) trait Sum: Function {
     const SUBTRACTS: bool;
 
-    fn allows_shifts(node: &Node) -> Result<bool>;
+    fn allows_shifts(op: &Lowering) -> Result<bool>;
 }
 
 impl Sum for Add {
     const SUBTRACTS: bool = false;
 
-    fn allows_shifts(node: &Node) -> Result<bool> {
-        Ok(node.operator.options::<options::Add>()?.pot_scale_int16)
+    fn allows_shifts(op: &Lowering) -> Result<bool> {
+        Ok(op.options::<options::Add>()?.pot_scale_int16)
     }
 }
 
 impl Sum for Sub {
     const SUBTRACTS: bool = true;
 
-    fn allows_shifts(node: &Node) -> Result<bool> {
-        Ok(node.operator.options::<options::Sub>()?.pot_scale_int16)
+    fn allows_shifts(op: &Lowering) -> Result<bool> {
+        Ok(op.options::<options::Sub>()?.pot_scale_int16)
     }
 }
 
-fn emit_sum<F: Sum, T: Quantized>(node: &mut Node, pair: &Pair, kernel: u8) -> Result<()> {
+fn emit_sum<F: Sum, T: Quantized>(op: &mut Lowering, pair: &Pair, kernels: Kernels) -> Result<()> {
     let (inputs, scale, range) = pair.quantization::<T>()?;
-    pair.emit(
-        node,
-        kernel,
-        bytes_of(&elementwise::Add::new::<T>(inputs, F::SUBTRACTS, scale, range).ok_or(SCALES_TOO_FAR_APART)?),
-    )
+    let add = elementwise::Add::new::<T>(inputs, F::SUBTRACTS, scale, range).ok_or(SCALES_TOO_FAR_APART)?;
+    op.emit(kernels, &pair.with(add))
 }
 
 pub(in crate::ops) const fn sum_bytes<F: Sum, T: Quantized>() -> Implementation {
-    implementation!(|node| {
-        let pair = Pair::lower(node, F::activation(node)?)?;
-        emit_sum::<F, T>(node, &pair, fast_if(node, true))
-    }; F::NAME => run_quantized::<elementwise::Add, T> => Form::Add; fast "simd add" => run_fast_add::<T>)
+    let lower = |op: &mut Lowering| {
+        let pair = Pair::lower(op, F::activation(op)?)?;
+        emit_sum::<F, T>(op, &pair, fast_if(true))
+    };
+    let kernels = const {
+        &[
+            pairwise(F::NAME, run_quantized::<elementwise::Add, T>).with_work(|step| {
+                let Pairwise { walk, parameters, .. } = step.operation();
+                Some(Work::Add(walk, parameters))
+            }),
+            #[cfg(feature = "fast")]
+            Kernel::new("simd add", run_fast_add::<T>),
+        ]
+    };
+    Implementation::new(lower, kernels)
 }
+
+/// The positions of the further kernels of an int16 sum.
+const SHIFTS: u8 = 1;
+const FAST_SHORTS: u8 = 2;
 
 pub(in crate::ops) const fn sum_int16<F: Sum>() -> Implementation {
-    implementation!(
-        lower_sum_int16::<F>;
-        F::NAME => run_quantized::<elementwise::Add, i16>, F::NAME => run_quantized::<ShiftAdd, i16>;
-        fast "simd add" => run_fast_shorts::<elementwise::Add>
-    )
+    let kernels = const {
+        &[
+            pairwise(F::NAME, run_quantized::<elementwise::Add, i16>),
+            pairwise(F::NAME, run_quantized::<ShiftAdd, i16>),
+            #[cfg(feature = "fast")]
+            Kernel::new("simd add", run_fast_shorts::<elementwise::Add>),
+        ]
+    };
+    Implementation::new(lower_sum_int16::<F>, kernels)
 }
 
-fn lower_sum_int16<F: Sum>(node: &mut Node) -> Result<()> {
-    let pair = Pair::lower(node, F::activation(node)?)?;
+fn lower_sum_int16<F: Sum>(op: &mut Lowering) -> Result<()> {
+    let pair = Pair::lower(op, F::activation(op)?)?;
     let ([left, right], scale, output) = pair.quantization::<i16>()?;
-    if F::allows_shifts(node)?
+    if F::allows_shifts(op)?
         && [left.zero_point, right.zero_point, output.zero_point] == [0; 3]
         && let [Some(left), Some(right), Some(result)] = [left.scale, right.scale, scale].map(power_of_two)
         && left.max(right) == result
     {
         let shifts = [left, right].map(|exponent| result.abs_diff(exponent));
-        return pair.emit(node, 1, bytes_of(&ShiftAdd { shifts, sign: if F::SUBTRACTS { -1 } else { 1 }, output }));
+        return op.emit(SHIFTS, &pair.with(ShiftAdd { shifts, sign: if F::SUBTRACTS { -1 } else { 1 }, output }));
     }
-    emit_sum::<F, i16>(node, &pair, if node.fast().is_some() { 2 } else { REFERENCE })
+    emit_sum::<F, i16>(op, &pair, Kernels { reference: REFERENCE, fast: Some(FAST_SHORTS) })
 }
 
-fn lower_mul<T: Quantized>(node: &mut Node, kernel: u8) -> Result<()> {
-    lower::<Mul, T, _>(node, kernel, elementwise::Mul::new)
+fn lower_mul<T: Quantized>(op: &mut Lowering) -> Result<()> {
+    lower::<Mul, T, _>(op, fast_if(true), elementwise::Mul::new)
 }
 
 pub(in crate::ops) const fn mul_bytes<T: Quantized>() -> Implementation {
-    implementation!(
-        |node| lower_mul::<T>(node, fast_if(node, true));
-        Mul::NAME => run_quantized::<elementwise::Mul, T> => Form::Mul;
-        fast "simd mul" => run_fast_mul::<T>
-    )
+    let kernels = const {
+        &[
+            pairwise(Mul::NAME, run_quantized::<elementwise::Mul, T>).with_work(|step| {
+                let Pairwise { walk, parameters, .. } = step.operation();
+                Some(Work::Mul(walk, parameters))
+            }),
+            #[cfg(feature = "fast")]
+            Kernel::new("simd mul", run_fast_mul::<T>),
+        ]
+    };
+    Implementation::new(lower_mul::<T>, kernels)
 }
 
-pub(in crate::ops) const MUL_INT16: Implementation = implementation!(
-    |node| lower_mul::<i16>(node, fast_if(node, true));
-    Mul::NAME => run_quantized::<elementwise::Mul, i16>;
-    fast "simd mul" => run_fast_shorts::<elementwise::Mul>
+pub(in crate::ops) const MUL_INT16: Implementation = Implementation::new(
+    lower_mul::<i16>,
+    &[
+        pairwise(Mul::NAME, run_quantized::<elementwise::Mul, i16>),
+        #[cfg(feature = "fast")]
+        Kernel::new("simd mul", run_fast_shorts::<elementwise::Mul>),
+    ],
 );
 
 pub(in crate::ops) const fn div<T: Quantized>() -> Implementation {
-    implementation!(|node| lower::<Div, T, _>(node, REFERENCE, elementwise::Div::new); Div::NAME => |call| {
-        let mut defined = true;
-        zip(call, |divide: &elementwise::Div, left: T, right| {
-            defined &= divide.accepts(right);
-            divide.apply(left, right)
-        })?;
-        ensure(defined, DIVISION_BY_ZERO).and(DONE)
-    })
+    let kernels = const { &[Kernel::new(Div::NAME, run_div::<T>)] };
+    Implementation::new(|op| lower::<Div, T, _>(op, REFERENCE, elementwise::Div::new), kernels)
 }
 
-pub(in crate::ops) const SQUARED_DIFFERENCE: Implementation = implementation!(
-    |node| lower::<SquaredDifference, i8, _>(node, REFERENCE, elementwise::SquaredDifference::new);
-    SquaredDifference::NAME => run_quantized::<elementwise::SquaredDifference, i8>
+fn run_div<T: Quantized>(call: Call) -> Outcome {
+    let mut defined = true;
+    zip(call, |divide: &elementwise::Div, left: T, right| {
+        defined &= divide.accepts(right);
+        divide.apply(left, right)
+    })?;
+    ensure(defined, DIVISION_BY_ZERO).and(DONE)
+}
+
+pub(in crate::ops) const SQUARED_DIFFERENCE: Implementation = Implementation::new(
+    |op| lower::<SquaredDifference, i8, _>(op, REFERENCE, elementwise::SquaredDifference::new),
+    &[pairwise(SquaredDifference::NAME, run_quantized::<elementwise::SquaredDifference, i8>)],
 );
 
-/// PRELU on values `T` with slopes `A`.
-pub(in crate::ops) const fn prelu<T: Quantized + Element, A: Quantized + Element>() -> Implementation {
-    implementation!(|node| {
-        let pair = Pair::with_types(node, [A::TYPE, T::TYPE], 0)?;
-        let ([input, slope], scale, range) = pair.quantization::<T>()?;
-        let hinge = Hinge::new(input, slope.scale, scale, range).ok_or(SCALES_TOO_FAR_APART)?;
-        pair.emit(node, REFERENCE, bytes_of(&Slopes { hinge, zero_point: slope.zero_point }))
-    }; Prelu::NAME => |call| zip(call, |slopes: &Slopes, value: T, slope: A| slopes.hinge.apply(value, slope.into() - slopes.zero_point)))
-}
-
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Slopes {
     hinge: Hinge,
+    /// That of the slopes.
     zero_point: i32,
+}
+
+/// PRELU on values `T` with slopes `A`.
+pub(in crate::ops) const fn prelu<T: Quantized + Element, A: Quantized + Element>() -> Implementation {
+    Implementation::new(lower_prelu::<T, A>, const { &[pairwise(Prelu::NAME, run_prelu::<T, A>)] })
+}
+
+fn lower_prelu<T: Quantized + Element, A: Element>(op: &mut Lowering) -> Result<()> {
+    let pair = Pair::with_types(op, [A::TYPE, T::TYPE], 0)?;
+    let ([input, slope], scale, range) = pair.quantization::<T>()?;
+    let hinge = Hinge::new(input, slope.scale, scale, range).ok_or(SCALES_TOO_FAR_APART)?;
+    op.emit(REFERENCE, &pair.with(Slopes { hinge, zero_point: slope.zero_point }))
+}
+
+fn run_prelu<T: Quantized, A: Quantized>(call: Call) -> Outcome {
+    zip(call, |slopes: &Slopes, value: T, slope: A| slopes.hinge.apply(value, slope.into() - slopes.zero_point))
 }
 
 #[cfg(feature = "fast")]
@@ -140,17 +175,19 @@ fn run_fast_shorts<B: Binary + Sync>(call: Call) -> Outcome {
 }
 
 #[cfg(feature = "fast")]
-fn run_fast_add<T: Quantized>(mut call: Call) -> Outcome {
-    let (walk, add, workers) = (call.parameter(), call.parameter(), call.workers());
-    let (reads, [output]) = call.open();
-    fast::elementwise::add(workers, walk, ByteType::of::<T>(), add, [reads.bytes(0), reads.bytes(1)], output);
+fn run_fast_add<T: Quantized>(call: Call) -> Outcome {
+    let Pairwise { left, right, output, walk, parameters: add } = call.operation();
+    let workers = call.workers();
+    let (reads, [output]) = call.open([output]);
+    fast::elementwise::add(workers, &walk, ByteType::of::<T>(), &add, [reads.bytes(left), reads.bytes(right)], output);
     DONE
 }
 
 #[cfg(feature = "fast")]
-fn run_fast_mul<T: Quantized>(mut call: Call) -> Outcome {
-    let (walk, mul, workers) = (call.parameter(), call.parameter(), call.workers());
-    let (reads, [output]) = call.open();
-    fast::elementwise::mul(workers, walk, ByteType::of::<T>(), mul, [reads.bytes(0), reads.bytes(1)], output);
+fn run_fast_mul<T: Quantized>(call: Call) -> Outcome {
+    let Pairwise { left, right, output, walk, parameters: mul } = call.operation();
+    let workers = call.workers();
+    let (reads, [output]) = call.open([output]);
+    fast::elementwise::mul(workers, &walk, ByteType::of::<T>(), &mul, [reads.bytes(left), reads.bytes(right)], output);
     DONE
 }

@@ -11,7 +11,12 @@ mod window;
 pub(super) use block::{BATCH_TO_SPACE, DEPTH_TO_SPACE, SPACE_TO_BATCH, SPACE_TO_DEPTH};
 use edgerun_kernels::Walk;
 use edgerun_kernels::reference::movement;
+#[cfg(feature = "fast")]
+pub(crate) use expand::CopyWithin;
+pub(crate) use expand::Pad;
 pub(super) use expand::{BROADCAST_TO, MIRROR_PAD, PAD, TILE};
+#[cfg(feature = "fast")]
+pub(crate) use join::Join;
 pub(super) use join::{CONCATENATION, PACK, SPLIT, SPLIT_V, UNPACK};
 pub(super) use pick::{EMBEDDING_LOOKUP, GATHER, GATHER_ND, SELECT, SELECT_V2};
 pub(super) use reshape::{EXPAND_DIMS, RESHAPE, SQUEEZE};
@@ -23,44 +28,85 @@ use super::prelude::*;
 /// The position of the kernel that an operator has beside the copy.
 const SECOND: u8 = 1;
 
-/// An operator whose steps all come from [`emit_copy`].
-const fn with_copies(lower: fn(&mut Node) -> Result<()>) -> Implementation {
-    implementation!(lower; "copy" => run_copy => Form::Copy)
-}
-
-/// Emits a copy of elements of `width` bytes, from the first positions of `walk` to its second.
-pub(super) fn emit_copy(node: &mut Node, walk: Walk, width: u32, from: Operand, to: Operand) -> Result<()> {
-    #[cfg(feature = "fast")]
-    if node.fast().is_some() {
-        return node.emit_shared((Shared::Copy, "copy"), &[bytes_of(&walk), bytes_of(&width)], &[from], &[to]);
+operation! {
+    /// A copy of elements of `width` bytes, from the first positions of `walk` to its second.
+    pub(super) struct StridedCopy {
+        reads { input: Operand }
+        writes { output: Operand }
+        parameters { walk: Walk, width: u32 }
     }
-    node.emit(REFERENCE, &[bytes_of(&walk), bytes_of(&width)], &[from], &[to])
 }
 
-fn run_copy(mut call: Call) -> Outcome {
-    let (walk, width) = (call.parameter(), *call.parameter::<u32>());
-    let (reads, [output]) = call.open();
-    movement::copy(walk, width as usize, reads.bytes(0), output);
+const COPY: Kernel = Kernel::new("copy", run_copy).with_work(|step| {
+    let StridedCopy { walk, width, .. } = step.operation();
+    Some(Work::Copy(walk, width))
+});
+
+/// An operator whose nodes all come from [`emit_copy`].
+const fn with_copies(lower: fn(&mut Lowering) -> Result<()>) -> Implementation {
+    Implementation::new(lower, &[COPY])
+}
+
+/// Emits a [`StridedCopy`], for an operator whose first kernel is [`COPY`].
+fn emit_copy(op: &mut Lowering, walk: Walk, width: u32, input: Operand, output: Operand) -> Result<()> {
+    op.emit(REFERENCE, &StridedCopy { input, output, walk, width })
+}
+
+fn run_copy(call: Call) -> Outcome {
+    let StridedCopy { input, output, walk, width } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    movement::copy(&walk, width as usize, reads.bytes(input), output);
     DONE
+}
+
+operation! {
+    /// A copy of all bytes.
+    pub(crate) struct CopyWhole {
+        reads { input: Operand }
+        writes { output: Operand }
+    }
 }
 
 pub(super) fn copy_whole(call: Call) -> Outcome {
-    let (reads, [output]) = call.open();
-    output.copy_from_slice(reads.bytes(0));
+    let CopyWhole { input, output } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    output.copy_from_slice(reads.bytes(input));
     DONE
 }
 
-/// Emits the step that fills `to` with the one element of `value`, or else with what stands for zero in `like`.
-pub(super) fn emit_fill(node: &mut Node, kernel: u8, value: Option<Value>, like: &Value, to: Operand) -> Result<()> {
-    // As a parameter, unlike a constant in the plan, the zero is at hand while shapes are computed.
-    let zero = i128::from(like.zero_point()?).to_le_bytes();
-    node.emit(kernel, &[&zero, bytes_of(&like.width())], &[value.map_or(Operand::EMPTY, |value| value.operand)], &[to])
+operation! {
+    /// Fills with the one element of `value`, or if that is absent, with `zero`.
+    pub(super) struct Fill {
+        reads { value: Operand }
+        writes { output: Operand }
+        parameters {
+            /// As a parameter, unlike a constant in the plan, it is at hand while shapes are computed.
+            zero: [u8; 16],
+            width: u32,
+        }
+    }
 }
 
-pub(super) fn run_fill(mut call: Call) -> Outcome {
-    let (zero, width) = (call.parameter::<[u8; 16]>(), *call.parameter::<u32>() as usize);
-    let (reads, [output]) = call.open();
-    movement::fill(Some(reads.bytes(0)).filter(|value| !value.is_empty()).unwrap_or(&zero[..width]), output);
+impl Fill {
+    /// Fills `output` with `value`, or else with what stands for zero in `like`.
+    pub(super) fn new(value: Option<Value>, like: &Value, output: Operand) -> Result<Self> {
+        let value = value.map_or(Operand::EMPTY, |value| value.operand);
+        Ok(Self { value, output, zero: i128::from(like.zero_point()?).to_le_bytes(), width: like.width() })
+    }
+}
+
+pub(super) const FILL: Kernel = Kernel::new("fill", run_fill).with_work(|step| {
+    let Fill { zero: mut value, width, .. } = step.operation();
+    let given = step.first_constant?;
+    value.get_mut(..given.len())?.copy_from_slice(given);
+    Some(Work::Fill(u128::from_le_bytes(value) as u64, width))
+});
+
+fn run_fill(call: Call) -> Outcome {
+    let Fill { value, output, zero, width } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    let given = reads.bytes(value);
+    movement::fill(if given.is_empty() { &zero[..width as usize] } else { given }, output);
     DONE
 }
 

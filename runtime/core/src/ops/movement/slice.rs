@@ -2,10 +2,10 @@
 
 use edgerun_kernels::{MAX_RANK, Walk};
 
-use super::window::{Shift, Window, shifts_within};
-use super::{block_walk, emit_copy, run_copy, with_copies};
+use super::window::{MovingCopy, Shift, shifts_within};
+use super::{COPY, block_walk, emit_copy, with_copies};
+use crate::lower::Ints;
 use crate::ops::prelude::*;
-use crate::planner::Ints;
 use crate::shape::{axis, axis_set};
 
 /// A block of the input: its shape, its first element, and its strides there.
@@ -27,24 +27,27 @@ impl View {
         block_walk(&self.shape, [self.start, 0], [&self.strides, &self.shape.strides()])
     }
 
-    fn emit(&self, node: &mut Node, input: &Value) -> Result<()> {
+    fn emit(&self, op: &mut Lowering, input: &Value) -> Result<()> {
         if self.shape.count() == 0 {
-            return node.empty_output(0);
+            return op.empty_output(0);
         }
-        let output = node.output_like(0, input, self.shape)?;
-        emit_copy(node, self.walk(), input.width(), input.operand, output.operand)
+        let output = op.output_like(0, input, self.shape)?;
+        emit_copy(op, self.walk(), input.width(), input.operand, output.operand)
     }
 
-    /// The same, for a block that the operator's input 1 moves when it runs.
-    fn emit_moving(&self, node: &mut Node, input: &Value, shifts: [Shift; MAX_RANK]) -> Result<()> {
-        let (indices, output) = (node.input(1)?, node.output_like(0, input, self.shape)?);
-        Window::emit(node, self.walk(), shifts, [input, &indices, &output])
+    /// Emits the copy of a block that the operator's input 1 moves when it runs.
+    fn emit_moving(&self, op: &mut Lowering, input: &Value, shifts: [Shift; MAX_RANK]) -> Result<()> {
+        let indices = op.input(1)?;
+        let output = op.output_like(0, input, self.shape)?;
+        MovingCopy::emit(op, self.walk(), shifts, [input, &indices, &output])
     }
 }
 
-pub(in crate::ops) const TRANSPOSE: Implementation = with_copies(|node| {
-    let (input, order) = (node.input(0)?, node.ints(1)?);
-    let (mut view, mut seen) = (View::default(), 0u32);
+pub(in crate::ops) const TRANSPOSE: Implementation = with_copies(|op| {
+    let input = op.input(0)?;
+    let order = op.ints(1)?;
+    let mut view = View::default();
+    let mut seen = 0u32;
     for &index in &*order {
         let axis = axis(index, input.shape.len())?;
         seen |= 1 << axis;
@@ -54,66 +57,72 @@ pub(in crate::ops) const TRANSPOSE: Implementation = with_copies(|node| {
         order.len() == input.shape.len() && seen.count_ones() as usize == order.len(),
         Problem::Invalid("the new order must name each axis once"),
     )?;
-    view.emit(node, &input)
+    view.emit(op, &input)
 });
 
-pub(in crate::ops) const REVERSE: Implementation = with_copies(|node| {
-    let input = node.input(0)?;
-    let (reversed, mut view) = (axis_set(&node.ints(1)?, input.shape.len())?, View::default());
+pub(in crate::ops) const REVERSE: Implementation = with_copies(|op| {
+    let input = op.input(0)?;
+    let reversed = axis_set(&op.ints(1)?, input.shape.len())?;
+    let mut view = View::default();
     for (axis, (&size, stride)) in input.shape.iter().zip(input.shape.strides()).enumerate() {
         view.start += if reversed(axis) { (size - 1) * stride as u32 } else { 0 };
         view.add_axis(size, if reversed(axis) { -stride } else { stride })?;
     }
-    view.emit(node, &input)
+    view.emit(op, &input)
 });
 
 pub(in crate::ops) const SLICE: Implementation =
-    implementation!(lower_slice; "copy" => run_copy => Form::Copy, "slice" => Window::read::<false>);
+    Implementation::new(lower_slice, &[COPY, Kernel::new("slice", MovingCopy::read::<false>)]);
 
-fn lower_slice(node: &mut Node) -> Result<()> {
-    let (input, is_fixed) = (node.input(0)?, node.is_constant(1)?);
-    if !node.is_constant(2)? || !is_fixed && node.ints(2)?.contains(&-1) {
-        return node.open_output();
+fn lower_slice(op: &mut Lowering) -> Result<()> {
+    let input = op.input(0)?;
+    let is_fixed = op.is_constant(1)?;
+    if !op.is_constant(2)? || !is_fixed && op.ints(2)?.contains(&-1) {
+        return op.open_output();
     }
-    let sizes = node.ints(2)?;
+    let sizes = op.ints(2)?;
     if !is_fixed {
         let view = View { shape: Shape::from_signed(sizes.iter().copied())?, start: 0, strides: input.shape.strides() };
-        let shifts = shifts_within(&input, &view.shape, &node.input(1)?)?;
-        return view.emit_moving(node, &input, shifts);
+        let shifts = shifts_within(&input, &view.shape, &op.input(1)?)?;
+        return view.emit_moving(op, &input, shifts);
     }
-    let begins = node.ints(1)?;
+    let begins = op.ints(1)?;
     ensure(
         [begins.len(), sizes.len()] == [input.shape.len(); 2],
         input.wrong_shape("an axis for each beginning and size"),
     )?;
     let mut view = View::default();
     for (axis, stride) in input.shape.strides().into_iter().enumerate().take(input.shape.len()) {
-        let (begin, rest) = (begins[axis], i64::from(input.shape[axis]).saturating_sub(begins[axis]));
+        let begin = begins[axis];
+        let rest = i64::from(input.shape[axis]).saturating_sub(begins[axis]);
         let size = if sizes[axis] == -1 { rest } else { sizes[axis] };
         ensure(begin >= 0 && (0..=rest).contains(&size), input.wrong_shape("room for the slice"))?;
         view.start = view.start.saturating_add(begin as u32 * stride as u32);
         view.add_axis(size as u32, stride)?;
     }
-    view.emit(node, &input)
+    view.emit(op, &input)
 }
 
 pub(in crate::ops) const STRIDED_SLICE: Implementation =
-    implementation!(lower_strided_slice; "copy" => run_copy => Form::Copy, "slice" => Window::read::<true>);
+    Implementation::new(lower_strided_slice, &[COPY, Kernel::new("slice", MovingCopy::read::<true>)]);
 
-fn lower_strided_slice(node: &mut Node) -> Result<()> {
-    let options: options::StridedSlice = node.operator.options()?;
-    let (input, steps) = (node.input(0)?, node.ints(3)?);
+fn lower_strided_slice(op: &mut Lowering) -> Result<()> {
+    let options: options::StridedSlice = op.options()?;
+    let input = op.input(0)?;
+    let steps = op.ints(3)?;
     // Bounds may come from the data where they only pick one index, or are masked out.
     let mut bounds = |position: usize| {
-        let known = node.is_constant(position)?.then(|| node.ints(position)).transpose()?;
-        let count = known
-            .map_or_else(|| node.input(position).map(|list| list.shape.count() as usize), |list| Ok(list.len()))?;
+        let known = op.is_constant(position)?.then(|| op.ints(position)).transpose()?;
+        let count =
+            known.map_or_else(|| op.input(position).map(|list| list.shape.count() as usize), |list| Ok(list.len()))?;
         ensure(count == steps.len(), Problem::Invalid("beginnings, ends and strides differ in number")).and(Ok(known))
     };
-    let (begins, ends) = (bounds(1)?, bounds(2)?);
-    let (entries, mut shifts) = ((1 << steps.len()) - 1, [Shift::default(); MAX_RANK]);
-    let (ellipsis, new_axes) =
-        (options.ellipsis_mask & entries, options.new_axis_mask & !options.ellipsis_mask & entries);
+    let begins = bounds(1)?;
+    let ends = bounds(2)?;
+    let entries = (1 << steps.len()) - 1;
+    let mut shifts = [Shift::default(); MAX_RANK];
+    let ellipsis = options.ellipsis_mask & entries;
+    let new_axes = options.new_axis_mask & !options.ellipsis_mask & entries;
     ensure(ellipsis.count_ones() <= 1, Problem::Invalid("a slice can have only one ellipsis"))?;
     let named = (entries & !ellipsis & !new_axes).count_ones() as usize;
     let unnamed =
@@ -146,7 +155,7 @@ fn lower_strided_slice(node: &mut Node) -> Result<()> {
         }
     }
     axes.try_for_each(|(size, stride)| view.add_axis(size, stride))?;
-    if begins.is_some() { view.emit(node, &input) } else { view.emit_moving(node, &input, shifts) }
+    if begins.is_some() { view.emit(op, &input) } else { view.emit_moving(op, &input, shifts) }
 }
 
 /// The first index and the count of `begin:end:step` on an axis of `size`, as in Python. If `is_relative`, the end

@@ -1,10 +1,9 @@
 //! Blocks of a fixed size whose place depends on the data, as in the loops that converters make of recurrent layers.
 
-use bytemuck::{Pod, Zeroable};
 use edgerun_kernels::reference::movement::{self, BadIndex};
 use edgerun_kernels::{MAX_RANK, Walk};
 
-use super::{SECOND, block_walk, copy_whole};
+use super::{CopyWhole, SECOND, block_walk, copy_whole};
 use crate::ops::prelude::*;
 use crate::shape::axis;
 
@@ -25,26 +24,38 @@ fn entries(bytes: &[u8], width: u32) -> impl Iterator<Item = i64> {
     })
 }
 
-/// A copy of which one side is moved by a list of indices.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Window {
-    walk: Walk,
-    shifts: [Shift; MAX_RANK],
-    width: u32,
-    index_width: u32,
+operation! {
+    /// A copy of which one side is moved by a list of indices.
+    pub(super) struct MovingCopy {
+        reads { input: Operand, indices: Operand }
+        writes { output: Operand }
+        parameters {
+            walk: Walk,
+            shifts: [Shift; MAX_RANK],
+            width: u32,
+            index_width: u32,
+        }
+    }
 }
 
-impl Window {
+impl MovingCopy {
     /// Emits it as the operator's second kernel, reading `from` and `indices`.
     pub(super) fn emit(
-        node: &mut Node,
+        op: &mut Lowering,
         walk: Walk,
         shifts: [Shift; MAX_RANK],
         [from, indices, to]: [&Value; 3],
     ) -> Result<()> {
-        let window = Self { walk, shifts, width: from.width(), index_width: indices.indices()?.width() };
-        node.emit(SECOND, &[bytes_of(&window)], &[from.operand, indices.operand], &[to.operand])
+        let copy = Self {
+            input: from.operand,
+            indices: indices.operand,
+            output: to.operand,
+            walk,
+            shifts,
+            width: from.width(),
+            index_width: indices.indices()?.width(),
+        };
+        op.emit(SECOND, &copy)
     }
 
     /// The byte at which the block starts. `place` turns an index into one of so many places.
@@ -57,15 +68,21 @@ impl Window {
     }
 
     /// Copies the block out of its tensor. A negative index counts `FROM_END`, or else is an error.
-    pub(super) fn read<const FROM_END: bool>(mut call: Call) -> Outcome {
-        let window = call.parameter::<Self>();
-        let (reads, [output]) = call.open();
-        let start =
-            window.start(
-                reads.bytes(1),
-                |index, places| if FROM_END && index < 0 { index + i64::from(places) } else { index },
-            )?;
-        movement::copy(&window.walk, window.width as usize, &reads.bytes(0)[start..], output);
+    pub(super) fn read<const FROM_END: bool>(call: Call) -> Outcome {
+        let copy: Self = call.operation();
+        let (reads, [output]) = call.open([copy.output]);
+        let place = |index, places| if FROM_END && index < 0 { index + i64::from(places) } else { index };
+        let start = copy.start(reads.bytes(copy.indices), place)?;
+        movement::copy(&copy.walk, copy.width as usize, &reads.bytes(copy.input)[start..], output);
+        DONE
+    }
+
+    /// Copies the block into its tensor. DYNAMIC_UPDATE_SLICE is defined to move a block that would stick out.
+    fn write(call: Call) -> Outcome {
+        let copy: Self = call.operation();
+        let (reads, [output]) = call.open([copy.output]);
+        let start = copy.start(reads.bytes(copy.indices), |index, places| index.clamp(0, i64::from(places) - 1))?;
+        movement::copy(&copy.walk, copy.width as usize, reads.bytes(copy.input), &mut output[start..]);
         DONE
     }
 }
@@ -82,61 +99,86 @@ pub(super) fn shifts_within(whole: &Value, shape: &Shape, indices: &Value) -> Re
     Ok(shifts)
 }
 
-pub(in crate::ops) const DYNAMIC_UPDATE_SLICE: Implementation = implementation!(|node| {
-    let (input, indices) = (node.input(0)?, node.input(2)?);
-    let (update, output) = (node.input(1)?.of_type(input.element)?, node.output_like(0, &input, input.shape)?);
+pub(in crate::ops) const DYNAMIC_UPDATE_SLICE: Implementation =
+    Implementation::new(lower_update, &[Kernel::new("copy", copy_whole), Kernel::new("update", MovingCopy::write)]);
+
+fn lower_update(op: &mut Lowering) -> Result<()> {
+    let input = op.input(0)?;
+    let indices = op.input(2)?;
+    let update = op.input(1)?.of_type(input.element)?;
+    let output = op.output_like(0, &input, input.shape)?;
     let shifts = shifts_within(&input, &update.shape, &indices)?;
-    node.emit(REFERENCE, &[], &[input.operand], &[output.operand])?;
+    op.emit(REFERENCE, &CopyWhole { input: input.operand, output: output.operand })?;
     let walk = block_walk(&update.shape, [0, 0], [&update.shape.strides(), &input.shape.strides()]);
-    Window::emit(node, walk, shifts, [&update, &indices, &output])
-}; "copy" => copy_whole, "update" => |mut call| {
-    let window = call.parameter::<Window>();
-    let (reads, [output]) = call.open();
-    // The operator is defined to move an update that would stick out.
-    let start = window.start(reads.bytes(1), |index, places| index.clamp(0, i64::from(places) - 1))?;
-    movement::copy(&window.walk, window.width as usize, reads.bytes(0), &mut output[start..]);
-    DONE
-});
+    MovingCopy::emit(op, walk, shifts, [&update, &indices, &output])
+}
+
+/// The beginnings and the sizes of a SLICE, as int32 lists.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct SliceBounds {
+    begins: Operand,
+    sizes: Operand,
+}
+
+operation! {
+    /// Joins a slice of a list, an item, and another slice of the list.
+    struct Splice {
+        reads { list: Operand, item: Operand, head: SliceBounds, tail: SliceBounds }
+        writes { output: Operand }
+        parameters { shape: Shape }
+    }
+}
 
 const OPEN_SIZE: Problem = Problem::DataDependentSize("a SLICE's output");
 
 /// Converters set an item of a list by joining the slice before it, the item, and the slice after it. The slices' sizes
 /// depend on the data, but the result has the list's shape. `head` is the first slice.
-pub(super) fn lower_splice(node: &mut Node, kernel: u8, head: [Value; 3], joined_axis: i32) -> Result<()> {
-    ensure(node.operator.inputs.len() == 3, OPEN_SIZE)?;
-    let (list, item, tail) = (head[0], node.input(1)?, node.open_slice(2)?.ok_or(OPEN_SIZE)?);
+pub(super) fn lower_splice(op: &mut Lowering, kernel: u8, head: [Value; 3], joined_axis: i32) -> Result<()> {
+    ensure(op.operator.inputs.len() == 3, OPEN_SIZE)?;
+    let list = head[0];
+    let item = op.input(1)?;
+    let tail = op.open_slice(2)?.ok_or(OPEN_SIZE)?;
     let is_splice = axis(joined_axis.into(), list.shape.len())? == 0
         && (tail[0].tensor, item.element) == (list.tensor, list.element)
         && item.shape.get(1..) == list.shape.get(1..)
         && !list.is_state;
     ensure(is_splice, OPEN_SIZE)?;
-    let output = node.output_like(0, &list, list.shape)?;
-    let mut reads = [list.operand, item.operand, Operand::EMPTY, Operand::EMPTY, Operand::EMPTY, Operand::EMPTY];
-    for (read, bounds) in reads[2..].iter_mut().zip([head[1], head[2], tail[1], tail[2]]) {
+    let output = op.output_like(0, &list, list.shape)?;
+    let operand = |bounds: Value| {
         ensure(bounds.shape.count() as usize == list.shape.len(), bounds.wrong_shape("an entry for each axis"))?;
-        *read = bounds.of_type(TensorType::Int32)?.operand;
-    }
-    node.emit(kernel, &[bytes_of(&list.shape)], &reads, &[output.operand])
+        bounds.of_type(TensorType::Int32).map(|bounds| bounds.operand)
+    };
+    let splice = Splice {
+        list: list.operand,
+        item: item.operand,
+        head: SliceBounds { begins: operand(head[1])?, sizes: operand(head[2])? },
+        tail: SliceBounds { begins: operand(tail[1])?, sizes: operand(tail[2])? },
+        output: output.operand,
+        shape: list.shape,
+    };
+    op.emit(kernel, &splice)
 }
 
-pub(super) fn run_splice(mut call: Call) -> Outcome {
-    let shape = call.parameter::<Shape>();
-    let (reads, [output]) = call.open();
-    let (list, item) = (reads.bytes(0), reads.bytes(1));
-    let slice = |first: usize| {
-        let mut axes = entries(reads.bytes(first), 4).zip(entries(reads.bytes(first + 1), 4)).zip(&**shape).map(
-            |((begin, size), &length)| {
-                (begin, if size == -1 { length.into() } else { begin + size }, i64::from(length))
-            },
-        );
+pub(super) fn run_splice(call: Call) -> Outcome {
+    let Splice { list, item, head, tail, output, shape } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    let list = reads.bytes(list);
+    let item = reads.bytes(item);
+    let slice = |bounds: SliceBounds| {
+        let given = entries(reads.bytes(bounds.begins), 4).zip(entries(reads.bytes(bounds.sizes), 4));
+        let mut axes = given.zip(&*shape).map(|((begin, size), &length)| {
+            let end = if size == -1 { length.into() } else { begin + size };
+            (begin, end, i64::from(length))
+        });
         let (begin, end, rows) = axes.next()?;
         let fits =
             0 <= begin && begin <= end && end <= rows && axes.all(|(begin, end, length)| (begin, end) == (0, length));
         let row = list.len() / rows as usize;
         fits.then(|| &list[begin as usize * row..end as usize * row])
     };
-    let (head, tail) = slice(2)
-        .zip(slice(4))
+    let (head, tail) = slice(head)
+        .zip(slice(tail))
         .filter(|(head, tail)| head.len() + item.len() + tail.len() == output.len())
         .ok_or(Problem::Invalid("the item lies outside the list, whose size is fixed"))?;
     let (before, rest) = output.split_at_mut(head.len());

@@ -1,12 +1,12 @@
 //! CONV_2D and DEPTHWISE_CONV_2D.
 
-use edgerun_kernels::reference::arithmetic::Arithmetic;
+use edgerun_kernels::reference::arithmetic::{Arithmetic, ZeroPoints};
 use edgerun_kernels::reference::matrix;
 use edgerun_kernels::{ConvShape, Input, Multiplier, Window};
 
 #[cfg(feature = "fast")]
-use super::fast::System;
-use super::{Loop, Product, RowLoop, Rows, Scales};
+use super::fast::{System, WeightOrder};
+use super::{Loop, Product, RowLoop, Rows, Scales, Tensors};
 use crate::ops::prelude::*;
 use crate::ops::{activation, window};
 
@@ -14,11 +14,13 @@ pub(in crate::ops) struct Convolution<const DEPTHWISE: bool>;
 pub(in crate::ops) type Conv = Convolution<false>;
 pub(in crate::ops) type Depthwise = Convolution<true>;
 
-fn lower<'a>(node: &mut Node<'_, '_, 'a>, depthwise: bool) -> Result<Product<'a, ConvShape>> {
-    let ((input, padded), weights, bias) = (node.input_before_padding()?, node.weights(1)?, node.optional_input(2)?);
+fn lower<'a>(op: &mut Lowering<'_, '_, 'a>, depthwise: bool) -> Result<Tensors<'a, ConvShape>> {
+    let input = op.input(0)?;
+    let weights = op.weights(1)?;
+    let bias = op.optional_input(2)?;
     let [filters, height, width, depth] = weights.dimensions()?;
     let (padding, stride, dilation, activation) = if depthwise {
-        let options: options::DepthwiseConv2D = node.operator.options()?;
+        let options: options::DepthwiseConv2D = op.options()?;
         (
             options.padding,
             [options.stride_h, options.stride_w],
@@ -26,7 +28,7 @@ fn lower<'a>(node: &mut Node<'_, '_, 'a>, depthwise: bool) -> Result<Product<'a,
             options.activation,
         )
     } else {
-        let options: options::Conv2D = node.operator.options()?;
+        let options: options::Conv2D = op.options()?;
         (
             options.padding,
             [options.stride_h, options.stride_w],
@@ -35,7 +37,7 @@ fn lower<'a>(node: &mut Node<'_, '_, 'a>, depthwise: bool) -> Result<Product<'a,
         )
     };
     let settings = window::Settings { padding, size: [height.into(), width.into()], stride, dilation };
-    let (window, input_channels) = settings.over_padded(&input, padded)?;
+    let (window, input_channels) = settings.over(&input)?;
     let (output_channels, groups, fits) = if depthwise {
         (depth, input_channels, filters == 1)
     } else {
@@ -43,11 +45,11 @@ fn lower<'a>(node: &mut Node<'_, '_, 'a>, depthwise: bool) -> Result<Product<'a,
     };
     ensure(fits && output_channels % groups == 0, weights.wrong_shape("channels that fit the input's"))?;
     let shape = ConvShape { window, input_channels, output_channels, groups };
-    let output = node.output(0, window::output_shape(&window, output_channels)?)?;
-    node.macs = shape.macs();
+    let output = op.output(0, window::output_shape(&window, output_channels)?)?;
+    op.macs = shape.macs();
     // A large stride skips most of the input, but converting it does not.
-    node.add_work(input.shape.count().into());
-    Ok(Product {
+    op.add_work(input.shape.count().into());
+    Ok(Tensors {
         shape,
         input,
         weights,
@@ -60,33 +62,38 @@ fn lower<'a>(node: &mut Node<'_, '_, 'a>, depthwise: bool) -> Result<Product<'a,
 
 impl<const DEPTHWISE: bool> Loop for Convolution<DEPTHWISE> {
     const NAME: &str = if DEPTHWISE { "depthwise" } else { "conv" };
-    const FORM: Form = if DEPTHWISE { Form::Depthwise } else { Form::Conv };
+    const ACCESS: Access = Access::Window;
     type Shape = ConvShape;
     type Factor = Multiplier;
 
-    fn lower<'a>(node: &mut Node<'_, '_, 'a>) -> Result<Product<'a, ConvShape>> {
-        lower(node, DEPTHWISE)
+    fn lower<'a>(op: &mut Lowering<'_, '_, 'a>) -> Result<Tensors<'a, ConvShape>> {
+        lower(op, DEPTHWISE)
     }
 
-    fn bias_type(node: &Node) -> Result<TensorType> {
-        Ok(TensorType::from_code(node.operator.options::<options::Conv2D>()?.bias_type))
+    fn bias_type(op: &Lowering) -> Result<TensorType> {
+        Ok(TensorType::from_code(op.options::<options::Conv2D>()?.bias_type))
+    }
+
+    fn byte_work(shape: ConvShape, zero_points: ZeroPoints) -> Option<Work> {
+        Some(if DEPTHWISE { Work::Depthwise(shape, zero_points) } else { Work::Conv(shape, zero_points) })
     }
 
     #[cfg(feature = "fast")]
-    fn emit_fast(node: &mut Node, product: &Product<ConvShape>, system: &System) -> Result<bool> {
+    fn emit_fast<'a>(choice: &mut Choice<'_, 'a>, product: &Product<ConvShape>, system: System<'a>) -> Result<bool> {
+        /// From this depth on, a lone pixel goes as dot products, as it would leave most of a GEMM tile idle.
+        const LONG_ROW: u32 = 512;
         let ConvShape { window, input_channels, output_channels, groups } = product.shape;
-        let (taps, depth) = (window.size(), (input_channels / groups) as usize);
         // One long pixel uses each weight once, as a classifier's last layer does.
         let is_one_row = !DEPTHWISE && groups == 1 && window.is_pointwise() && window.output_pixels() == 1;
-        if is_one_row && depth >= 512 && product.input.width() == 1 {
-            return system.emit_rows(node, product, input_channels);
+        if is_one_row && input_channels >= LONG_ROW && system.element_bytes() == 1 {
+            return system.emit_rows(choice, product, input_channels);
         }
-        let locate = |channel, tap| {
-            Some(if DEPTHWISE { tap * output_channels as usize + channel } else { (channel * taps + tap) * depth })
+        let depth = (input_channels / groups) as usize;
+        let order = match DEPTHWISE {
+            true => WeightOrder::Strided { channel: 1, tap: output_channels as usize, depth: 1 },
+            false => WeightOrder::Strided { channel: window.size() * depth, tap: depth, depth: 1 },
         };
-        system
-            .emit_conv(node, product, product.shape, (&locate, 1), |_| Ok(product.output.operand))
-            .map(|output| output.is_some())
+        system.emit_conv(choice, product, product.shape, order)
     }
 
     fn run<A: Arithmetic>(
@@ -106,9 +113,8 @@ impl<const DEPTHWISE: bool> Loop for Convolution<DEPTHWISE> {
 }
 
 impl<const DEPTHWISE: bool> RowLoop for Convolution<DEPTHWISE> {
-    fn rows(_: &Node, product: &Product<ConvShape>) -> Result<Rows<ConvShape>> {
-        let is_per_channel = Scales::of(&product.weights, product.channel_axis)?.differ();
-        Ok(images(product.shape, DEPTHWISE || product.shape.groups > 1 || is_per_channel))
+    fn rows(_: &Choice, product: &Product<ConvShape>, scales: &Scales) -> Result<Rows<ConvShape>> {
+        Ok(images(product.shape, DEPTHWISE || product.shape.groups > 1 || scales.differ()))
     }
 }
 

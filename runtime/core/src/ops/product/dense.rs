@@ -1,12 +1,12 @@
 //! FULLY_CONNECTED.
 
 use edgerun_kernels::Input;
-use edgerun_kernels::reference::arithmetic::Arithmetic;
+use edgerun_kernels::reference::arithmetic::{Arithmetic, Bounds, ZeroPoints};
 use edgerun_kernels::reference::matrix;
 
 #[cfg(feature = "fast")]
-use super::fast::{System, matrix_shape};
-use super::{Loop, Product, RowLoop, Rows};
+use super::fast::{System, WeightOrder, matrix_shape};
+use super::{Loop, Product, RowLoop, Rows, Scales, Tensors};
 use crate::ops::activation;
 use crate::ops::prelude::*;
 
@@ -14,19 +14,22 @@ pub(in crate::ops) struct FullyConnected;
 
 impl Loop for FullyConnected {
     const NAME: &str = "fully connected";
-    const FORM: Form = Form::Dense;
     /// The length of a row.
     type Shape = u32;
     /// Alone among the operators, it scales in floating point.
     type Factor = f64;
+    #[cfg(feature = "fast")]
+    const SCALING: fast::conv::Scaling = fast::conv::Scaling::Real;
 
-    fn lower<'a>(node: &mut Node<'_, '_, 'a>) -> Result<Product<'a, u32>> {
-        let options: options::FullyConnected = node.operator.options()?;
+    fn lower<'a>(op: &mut Lowering<'_, '_, 'a>) -> Result<Tensors<'a, u32>> {
+        let options: options::FullyConnected = op.options()?;
         ensure(
             options.weights_format == 0,
             Problem::Option { name: "weights format", value: options.weights_format.into() },
         )?;
-        let (input, weights, bias) = (node.input(0)?, node.weights(1)?, node.optional_input(2)?);
+        let input = op.input(0)?;
+        let weights = op.weights(1)?;
+        let bias = op.optional_input(2)?;
         let [channels, depth] = weights.dimensions()?;
         let rows = input.shape.count() / depth;
         let shape = match input.shape.split_last() {
@@ -36,9 +39,9 @@ impl Loop for FullyConnected {
             _ if !options.keep_num_dims && rows * depth == input.shape.count() => Shape::new([rows, channels])?,
             _ => return Err(input.wrong_shape("rows as long as those of the weights")),
         };
-        let output = node.output(0, shape)?;
-        node.macs = u64::from(shape.count()) * u64::from(depth);
-        Ok(Product {
+        let output = op.output(0, shape)?;
+        op.macs = u64::from(shape.count()) * u64::from(depth);
+        Ok(Tensors {
             shape: depth,
             input,
             weights,
@@ -49,23 +52,25 @@ impl Loop for FullyConnected {
         })
     }
 
+    fn byte_work(depth: u32, zero_points: ZeroPoints) -> Option<Work> {
+        Some(Work::Dense(depth, zero_points))
+    }
+
+    fn float_work(depth: u32, bounds: Bounds) -> Option<Work> {
+        Some(Work::FloatDense(depth, bounds))
+    }
+
     #[cfg(feature = "fast")]
-    fn emit_fast(node: &mut Node, product: &Product<u32>, system: &System) -> Result<bool> {
-        let (depth, channels) = (product.shape, product.channels());
-        let rows = product.input.shape.count() / depth;
-        // Tiles pay off from a few rows on, or where rows are too short for their sums to be worth adding across.
-        let is_tiled = (rows >= 4 || depth <= 64) && !matches!(system, System::Dynamic { .. });
-        let locate = |channel, _| Some(channel * depth as usize);
-        if is_tiled
-            && system
-                .emit_conv(node, product, matrix_shape(rows, depth, channels), (&locate, 1), |_| {
-                    Ok(product.output.operand)
-                })?
-                .is_some()
-        {
+    fn emit_fast<'a>(choice: &mut Choice<'_, 'a>, product: &Product<u32>, system: System<'a>) -> Result<bool> {
+        let depth = product.shape;
+        let rows = product.input.length() / system.element_bytes() / depth;
+        // A GEMM pays off from a few rows on, or where rows are too short for their accumulators to be worth adding across.
+        let is_gemm = (rows >= 4 || depth <= 64) && !matches!(system, System::Dynamic { .. });
+        let order = WeightOrder::Strided { channel: depth as usize, tap: 0, depth: 1 };
+        if is_gemm && system.emit_conv(choice, product, matrix_shape(rows, depth, product.channels), order)? {
             return Ok(true);
         }
-        system.emit_rows(node, product, depth)
+        system.emit_rows(choice, product, depth)
     }
 
     fn run<A: Arithmetic>(
@@ -81,8 +86,9 @@ impl Loop for FullyConnected {
 }
 
 impl RowLoop for FullyConnected {
-    fn rows(node: &Node, product: &Product<u32>) -> Result<Rows<u32>> {
-        let asymmetric = node.operator.options::<options::FullyConnected>()?.asymmetric_inputs;
-        Ok(Rows { shape: product.shape, count: product.input.shape.count() / product.shape, asymmetric })
+    fn rows(choice: &Choice, product: &Product<u32>, _: &Scales) -> Result<Rows<u32>> {
+        let asymmetric = choice.options::<options::FullyConnected>()?.asymmetric_inputs;
+        let count = product.input.length() / size_of::<f32>() as u32 / product.shape;
+        Ok(Rows { shape: product.shape, count, asymmetric })
     }
 }

@@ -6,7 +6,8 @@ use edgerun_kernels::{Input, Multiplier, Walk};
 
 #[cfg(feature = "fast")]
 use super::fast::System;
-use super::{Loop, Product, Scales};
+use super::reference::lower_dynamic;
+use super::{Loop, Product, Tensors};
 use crate::ops::prelude::*;
 
 pub(in crate::ops) struct BatchMatMul;
@@ -14,7 +15,8 @@ pub(in crate::ops) struct BatchMatMul;
 /// A stack of matrices: the stack's shape, and the length and stride of the matrices' rows and of their columns.
 fn stack(value: &Value, transposed: bool) -> Result<(Shape, [(u32, i32); 2])> {
     let [outer @ .., rows, columns] = &*value.shape else { return Err(value.wrong_shape("at least 2 dimensions")) };
-    let (down, across) = ((*rows, *columns as i32), (*columns, 1));
+    let down = (*rows, *columns as i32);
+    let across = (*columns, 1);
     Ok((Shape::new(outer.iter().copied())?, if transposed { [across, down] } else { [down, across] }))
 }
 
@@ -23,16 +25,17 @@ impl Loop for BatchMatMul {
     type Shape = MatMulShape;
     type Factor = Multiplier;
 
-    fn lower<'a>(node: &mut Node<'_, '_, 'a>) -> Result<Product<'a, MatMulShape>> {
-        let options: options::BatchMatMul = node.operator.options()?;
-        let (input, weights) = (node.input(0)?, node.input(1)?);
+    fn lower<'a>(op: &mut Lowering<'_, '_, 'a>) -> Result<Tensors<'a, MatMulShape>> {
+        let options: options::BatchMatMul = op.options()?;
+        let input = op.input(0)?;
+        let weights = op.input(1)?;
         let (left, [(rows, row_stride), (depth, left_step)]) = stack(&input, options.adjoint_x)?;
         let (right, [(right_depth, right_step), (columns, column_stride)]) = stack(&weights, options.adjoint_y)?;
         let outer = left
             .broadcast(&right)
             .filter(|_| depth == right_depth)
             .ok_or(weights.wrong_shape("a shape that fits the first input"))?;
-        let output = node.output(0, Shape::new(outer.iter().copied().chain([rows, columns]))?)?;
+        let output = op.output(0, Shape::new(outer.iter().copied().chain([rows, columns]))?)?;
         let strides = |axis| [&input, &weights].map(|value| value.shape.broadcast_stride(output.shape.len(), axis));
         let shape = MatMulShape {
             batches: Walk::new([0, 0], outer.iter().enumerate().map(|(axis, &size)| (size, strides(axis)))),
@@ -40,15 +43,15 @@ impl Loop for BatchMatMul {
             products: Walk::new([0, 0], [(depth, [left_step, right_step])].into_iter()),
             columns,
         };
-        node.macs = u64::from(output.shape.count()) * u64::from(depth);
+        op.macs = u64::from(output.shape.count()) * u64::from(depth);
         let channel_axis = weights.shape.len() - 1 - usize::from(options.adjoint_y);
-        Ok(Product { shape, input, weights, bias: None, output, channel_axis, bounds: Bounds::NONE })
+        Ok(Tensors { shape, input, weights, bias: None, output, channel_axis, bounds: Bounds::NONE })
     }
 
     #[cfg(feature = "fast")]
-    fn emit_fast(node: &mut Node, product: &Product<MatMulShape>, system: &System) -> Result<bool> {
-        let options: options::BatchMatMul = node.operator.options()?;
-        if options.adjoint_x { Ok(false) } else { system.emit_matrices(node, product, options.adjoint_y) }
+    fn emit_fast<'a>(choice: &mut Choice<'_, 'a>, product: &Product<MatMulShape>, system: System<'a>) -> Result<bool> {
+        let options: options::BatchMatMul = choice.options()?;
+        if options.adjoint_x { Ok(false) } else { system.emit_matrices(choice, product, options.adjoint_y) }
     }
 
     fn run<A: Arithmetic>(
@@ -63,21 +66,44 @@ impl Loop for BatchMatMul {
     }
 }
 
+operation! {
+    struct DynamicMatMul {
+        reads { left: Operand, right: Operand, right_scales: Operand }
+        writes { output: Operand, quantized_row: Operand }
+        parameters {
+            shape: MatMulShape,
+            /// 1 if a row is quantized with a zero point.
+            asymmetric: u32,
+        }
+    }
+}
+
 impl BatchMatMul {
-    pub(in crate::ops) const DYNAMIC: Implementation = implementation!(|node| {
-        let Product { shape, input, weights, output, channel_axis, .. } = Self::lower(node)?;
-        let scales = Scales::of(&weights, channel_axis)?.table(node, &weights)?;
-        let asymmetric = u32::from(node.operator.options::<options::BatchMatMul>()?.asymmetric_inputs);
-        let writes = [output.of_type(TensorType::Float32)?.operand, node.scratch(shape.products.count() as u64)?];
-        node.emit(
-            REFERENCE, &[bytes_of(&shape), bytes_of(&asymmetric)], &[input.operand, weights.operand, scales], &writes,
-        )
-    }; "dynamic range" => |mut call| {
-        let (shape, asymmetric) = (call.parameter(), *call.parameter::<u32>() == 1);
-        let mut stop = call.stop();
-        let (reads, [output, scratch]) = call.open();
-        let right = (reads.get(1), reads.get(2));
-        matrix::batch_matmul_dynamic_until(shape, asymmetric, reads.get(0), right, typed(output), typed(scratch), &mut stop);
-        DONE
-    });
+    pub(in crate::ops) const DYNAMIC: Implementation =
+        Implementation::new(lower_dynamic::<Self>, &[Kernel::new("dynamic range", run_dynamic)])
+            .choosing(choose_dynamic);
+}
+
+fn choose_dynamic(choice: &mut Choice) -> Result<()> {
+    let product: Product<MatMulShape> = choice.operation();
+    let step = DynamicMatMul {
+        left: product.input,
+        right: product.weights,
+        right_scales: product.quantization.scales(choice)?.table(choice)?,
+        output: product.output,
+        quantized_row: choice.scratch(product.shape.products.count() as u64)?,
+        shape: product.shape,
+        asymmetric: choice.options::<options::BatchMatMul>()?.asymmetric_inputs.into(),
+    };
+    choice.emit(REFERENCE, &step)
+}
+
+fn run_dynamic(call: Call) -> Outcome {
+    let DynamicMatMul { left, right, right_scales, output, quantized_row, shape, asymmetric } = call.operation();
+    let mut stop = call.stop();
+    let (reads, [output, row]) = call.open([output, quantized_row]);
+    let left = reads.get(left);
+    let right = (reads.get(right), reads.get(right_scales));
+    matrix::batch_matmul_dynamic_until(&shape, asymmetric == 1, left, right, typed(output), typed(row), &mut stop);
+    DONE
 }

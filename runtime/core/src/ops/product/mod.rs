@@ -1,35 +1,85 @@
 //! Operators that sum products. Each is a [`Loop`], and runs in any of three number systems: float, integer and
 //! dynamic range.
+//!
+//! All lower to one [`Product`]. The kernels want its constants in different forms, so those are made only once the kernel
+//! is chosen.
 
 mod conv;
 mod dense;
 #[cfg(feature = "fast")]
 pub(super) mod fast;
 mod matmul;
+mod reference;
 mod small;
 mod transposed;
 mod weights;
 
-use bytemuck::Pod;
 use edgerun_kernels::Input;
-use edgerun_kernels::reference::arithmetic::{
-    Accumulator, Arithmetic, Bounds, Dynamic, Factor, Float, Integer, ZeroPoints, quantize_dynamically,
-};
+use edgerun_kernels::reference::arithmetic::{Arithmetic, Bounds, Factor, ZeroPoints};
 
 pub(super) use conv::{Conv, Depthwise};
 pub(super) use dense::FullyConnected;
 pub(super) use matmul::BatchMatMul;
+pub(super) use reference::{bytes, dynamic, float, int16};
 pub(super) use small::int8;
 pub(super) use transposed::TransposedConv;
 use weights::Scales;
 
 use super::activation;
 use super::prelude::*;
-#[cfg(feature = "fast")]
-use fast::System;
 
-/// A lowered product, before its number system is considered.
-pub(super) struct Product<'a, S> {
+operation! {
+    /// A convolution or a matrix product, whose kernel is not chosen yet.
+    pub(crate) struct Product<S> {
+        reads { input: Operand, weights: Operand, bias: Operand }
+        writes { output: Operand }
+        parameters {
+            shape: S,
+            channels: u32,
+            /// Those of its fused activation.
+            bounds: Bounds,
+            quantization: Quantization,
+        }
+    }
+}
+
+/// The quantization arithmetic of a product. It is zeros where its number system has none.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Quantization {
+    zero_points: ZeroPoints,
+    input_scale: f32,
+    output_scale: f32,
+    /// The tensor that has the weights' scales, and the largest of those.
+    weight_tensor: u32,
+    largest_weight_scale: f32,
+}
+
+impl Quantization {
+    fn real_factor(&self, weight_scale: f32) -> f64 {
+        f64::from(self.input_scale) * f64::from(weight_scale) / f64::from(self.output_scale)
+    }
+
+    /// The scales of the weights, which the lowering has checked.
+    fn scales<'a>(&self, choice: &Choice<'_, 'a>) -> Result<Scales<'a>> {
+        let scales = choice.tensor(self.weight_tensor)?.quantization.scales;
+        Ok(Scales::checked_before(scales, self.largest_weight_scale, self.zero_points.weights))
+    }
+
+    /// Puts the factors of the first `count` channels in the plan, each as a `T`.
+    fn table<F: Factor, T: Pod + From<F>>(self, choice: &mut Choice, count: Option<usize>) -> Result<Operand> {
+        let scales = self.scales(choice)?;
+        choice.table(count.unwrap_or(scales.count()), move |factors: &mut [T]| {
+            for (channel, factor) in factors.iter_mut().enumerate() {
+                // None is larger than the one that the lowering checked.
+                *factor = F::from_real(self.real_factor(scales.get(channel))).unwrap_or(F::zeroed()).into();
+            }
+        })
+    }
+}
+
+/// The checked tensors of a product, before its number system is considered.
+pub(super) struct Tensors<'a, S> {
     shape: S,
     input: Value<'a>,
     weights: Value<'a>,
@@ -40,40 +90,102 @@ pub(super) struct Product<'a, S> {
     bounds: Bounds,
 }
 
-impl<S> Product<'_, S> {
-    fn channels(&self) -> u32 {
-        self.weights.shape[self.channel_axis]
+impl<S: Copy> Tensors<'_, S> {
+    /// The product, if its bias has the type `bias_type`.
+    fn product(&self, bias_type: TensorType, quantization: Quantization) -> Result<Product<S>> {
+        let channels = self.weights.shape[self.channel_axis];
+        let mut bias = Operand::EMPTY;
+        if let Some(value) = self.bias {
+            ensure(value.shape.count() == channels, value.wrong_shape("one value for each output channel"))?;
+            bias = value.of_type(bias_type)?.operand;
+        }
+        Ok(Product {
+            input: self.input.operand,
+            weights: self.weights.operand,
+            bias,
+            output: self.output.operand,
+            shape: self.shape,
+            channels,
+            bounds: self.bounds,
+            quantization,
+        })
     }
 
-    fn bias(&self, element: TensorType) -> Result<Operand> {
-        let Some(bias) = self.bias else { return Ok(Operand::EMPTY) };
-        ensure(bias.shape.count() == self.channels(), bias.wrong_shape("one value for each output channel"))?;
-        Ok(bias.of_type(element)?.operand)
+    fn float_product(&self, quantization: Quantization) -> Result<Product<S>> {
+        let product = self.product(TensorType::Float32, quantization)?;
+        self.output.of_type(TensorType::Float32).and(Ok(product))
     }
 
-    /// The input, the weights and the bias.
-    fn reads(&self, bias: TensorType) -> Result<[Operand; 3]> {
-        Ok([self.input.operand, self.weights.operand, self.bias(bias)?])
+    /// The product of float values and int8 weights.
+    fn dynamic_product(&self) -> Result<Product<S>> {
+        let scales = Scales::of(&self.weights, self.channel_axis)?;
+        ensure(scales.zero_point == 0, self.weights.fault("must have a zero point of 0"))?;
+        let weight_tensor = self.weights.tensor;
+        self.float_product(Quantization {
+            weight_tensor,
+            largest_weight_scale: scales.largest,
+            ..Quantization::zeroed()
+        })
+    }
+
+    /// The product of integers `T`, whose accumulators and bias have the type `accumulator` and are scaled by `F`.
+    fn integer_product<T: Quantized + Element, F: Factor>(&self, accumulator: TensorType) -> Result<Product<S>> {
+        let input = self.input.affine()?;
+        let output = self.output.of_type(T::TYPE)?;
+        let scales = Scales::of(&self.weights, self.channel_axis)?;
+        let zero_points = ZeroPoints {
+            input: input.zero_point,
+            weights: scales.zero_point,
+            output: activation::range::<T>(self.bounds, &output)?,
+        };
+        let quantization = Quantization {
+            zero_points,
+            input_scale: input.scale,
+            output_scale: output.affine()?.scale,
+            weight_tensor: self.weights.tensor,
+            largest_weight_scale: scales.largest,
+        };
+        F::from_real(quantization.real_factor(scales.largest)).ok_or(SCALES_TOO_FAR_APART)?;
+        self.product(accumulator, quantization)
     }
 }
 
-pub(super) trait Loop {
+/// What one kind of product does in every number system.
+pub(super) trait Loop: 'static {
     const NAME: &str;
-    const FORM: Form = Form::Opaque;
+    /// How it reads its input, unless it is in dynamic range.
+    const ACCESS: Access = Access::Any;
     type Shape: Pod;
-    /// How integer sums are scaled.
+    /// How integer accumulators are requantized.
     type Factor: Factor;
+    /// That factor, as the fast kernels know it.
+    #[cfg(feature = "fast")]
+    const SCALING: edgerun_kernels::fast::conv::Scaling = edgerun_kernels::fast::conv::Scaling::Fixed;
 
-    fn lower<'a>(node: &mut Node<'_, '_, 'a>) -> Result<Product<'a, Self::Shape>>;
+    fn lower<'a>(op: &mut Lowering<'_, '_, 'a>) -> Result<Tensors<'a, Self::Shape>>;
 
     /// The type that the options give a bias, whether or not there is one.
-    fn bias_type(_: &Node) -> Result<TensorType> {
+    fn bias_type(_: &Lowering) -> Result<TensorType> {
         Ok(TensorType::Int64)
     }
 
-    /// Emits the steps of a fast kernel, if there is one for this product.
+    /// What drivers know it as on bytes, if they do.
+    fn byte_work(_: Self::Shape, _: ZeroPoints) -> Option<Work> {
+        None
+    }
+
+    /// What drivers know it as on floats, if they do.
+    fn float_work(_: Self::Shape, _: Bounds) -> Option<Work> {
+        None
+    }
+
+    /// Emits the steps of a fast kernel, and says whether there is one for this product.
     #[cfg(feature = "fast")]
-    fn emit_fast(node: &mut Node, product: &Product<Self::Shape>, system: &System) -> Result<bool>;
+    fn emit_fast<'a>(
+        choice: &mut Choice<'_, 'a>,
+        product: &Product<Self::Shape>,
+        system: fast::System<'a>,
+    ) -> Result<bool>;
 
     fn run<A: Arithmetic>(
         shape: &Self::Shape,
@@ -87,7 +199,7 @@ pub(super) trait Loop {
 
 /// A loop whose input falls into rows that dynamic range quantizes one by one.
 pub(super) trait RowLoop: Loop {
-    fn rows(node: &Node, product: &Product<Self::Shape>) -> Result<Rows<Self::Shape>>;
+    fn rows(choice: &Choice, product: &Product<Self::Shape>, scales: &Scales) -> Result<Rows<Self::Shape>>;
 }
 
 pub(super) struct Rows<S> {
@@ -95,147 +207,4 @@ pub(super) struct Rows<S> {
     shape: S,
     count: u32,
     asymmetric: bool,
-}
-
-/// Leaves the lowering if a fast kernel takes the product in this number system.
-macro_rules! prefer_fast {
-    ($node:ident, $product:ident, $system:expr) => {
-        #[cfg(feature = "fast")]
-        if $node.fast().is_some() && L::emit_fast($node, &$product, &$system)? {
-            return Ok(());
-        }
-    };
-}
-
-pub(super) const fn float<L: Loop>() -> Implementation {
-    implementation!(|node| {
-        let product = L::lower(node)?;
-        let (reads, output) = (product.reads(TensorType::Float32)?, product.output.of_type(TensorType::Float32)?);
-        prefer_fast!(node, product, System::Floats);
-        node.emit(REFERENCE, &[bytes_of(&product.shape), bytes_of(&product.bounds)], &reads, &[output.operand])
-    }; L::NAME => run_float::<L> => L::FORM)
-}
-
-fn run_float<L: Loop>(mut call: Call) -> Outcome {
-    let (shape, bounds) = (call.parameter(), *call.parameter());
-    let mut stop = call.stop();
-    let (reads, [output]) = call.open();
-    L::run(shape, &Float { bias: reads.get(2), bounds }, reads.get(0), reads.get(1), typed(output), &mut stop);
-    DONE
-}
-
-/// The quantization arithmetic of an integer product.
-pub(super) struct Quantization<'a> {
-    zero_points: ZeroPoints,
-    weights: Scales<'a>,
-    input_scale: f32,
-    output_scale: f32,
-}
-
-impl<'a> Quantization<'a> {
-    fn derive<T: Quantized + Element, F: Factor, S>(product: &Product<'a, S>) -> Result<Self> {
-        let (input, output) = (product.input.affine()?, product.output.of_type(T::TYPE)?);
-        let weights = Scales::of(&product.weights, product.channel_axis)?;
-        let zero_points = ZeroPoints {
-            input: input.zero_point,
-            weights: weights.zero_point,
-            output: activation::range::<T>(product.bounds, &output)?,
-        };
-        let derived = Self { zero_points, weights, input_scale: input.scale, output_scale: output.affine()?.scale };
-        F::from_real(derived.real_factor(weights.largest)).ok_or(SCALES_TOO_FAR_APART)?;
-        Ok(derived)
-    }
-
-    fn real_factor(&self, weight_scale: f32) -> f64 {
-        f64::from(self.input_scale) * f64::from(weight_scale) / f64::from(self.output_scale)
-    }
-
-    /// The factor of `channel`. None is larger than the one that `derive` checked.
-    fn factor<F: Factor>(&self, channel: usize) -> F {
-        F::from_real(self.real_factor(self.weights.get(channel))).unwrap_or(F::zeroed())
-    }
-
-    fn table<F: Factor>(&self, node: &mut Node) -> Result<Operand> {
-        node.table(self.weights.count(), |factors: &mut [F]| {
-            factors.iter_mut().enumerate().for_each(|(channel, factor)| *factor = self.factor(channel));
-        })
-    }
-}
-
-/// Lowers a product of integers `T` whose sums and bias have the type `sum`, for which the reference is `kernel`.
-fn lower_integer<L: Loop, T: Quantized + Element>(
-    node: &mut Node,
-    product: Product<L::Shape>,
-    (kernel, sum): (u8, TensorType),
-) -> Result<()> {
-    let (quantization, [input, weights, bias]) =
-        (Quantization::derive::<T, L::Factor, _>(&product)?, product.reads(sum)?);
-    prefer_fast!(node, product, System::integers::<T, L::Factor>(&quantization, sum));
-    let reads = [input, weights, bias, quantization.table::<L::Factor>(node)?];
-    node.emit(
-        kernel,
-        &[bytes_of(&product.shape), bytes_of(&quantization.zero_points)],
-        &reads,
-        &[product.output.operand],
-    )
-}
-
-/// 8-bit values and weights.
-pub(super) const fn bytes<L: Loop, T: Quantized + Element>() -> Implementation {
-    implementation!(|node| {
-        let product = L::lower(node)?;
-        lower_integer::<L, T>(node, product, (REFERENCE, TensorType::Int32))
-    }; L::NAME => run_integer::<L, T, T, i32> => L::FORM)
-}
-
-/// int16 values with weights `W`. The bias decides the width of the sums, and with it the rounding.
-pub(super) const fn int16<L: Loop, W: Quantized>() -> Implementation {
-    implementation!(|node| {
-        let product = L::lower(node)?;
-        let narrow = product.bias.map_or_else(|| L::bias_type(node), |bias| Ok(bias.element))? == TensorType::Int32;
-        lower_integer::<L, i16>(node, product, if narrow { (1, TensorType::Int32) } else { (0, TensorType::Int64) })
-    }; L::NAME => run_integer::<L, i16, W, i64>, L::NAME => run_integer::<L, i16, W, i32>)
-}
-
-fn run_integer<L: Loop, T: Quantized, W: Quantized, S: Accumulator>(mut call: Call) -> Outcome {
-    let (shape, zero_points) = (call.parameter(), *call.parameter());
-    let mut stop = call.stop();
-    let (reads, [output]) = call.open();
-    let arithmetic = Integer::<T, W, S, L::Factor>::new(zero_points, reads.get(2), reads.get(3));
-    L::run(shape, &arithmetic, reads.get(0), reads.get(1), typed(output), &mut stop);
-    DONE
-}
-
-pub(super) const fn dynamic<L: RowLoop>() -> Implementation {
-    implementation!(lower_dynamic::<L>; "dynamic range" => run_dynamic::<L>)
-}
-
-fn lower_dynamic<L: RowLoop>(node: &mut Node) -> Result<()> {
-    let product = L::lower(node)?;
-    let (rows, scales) = (L::rows(node, &product)?, Scales::of(&product.weights, product.channel_axis)?);
-    let [input, weights, bias] = product.reads(TensorType::Float32)?;
-    let (table, output) = (scales.table(node, &product.weights)?, product.output.of_type(TensorType::Float32)?);
-    prefer_fast!(node, product, System::Dynamic { scales, table, asymmetric: rows.asymmetric });
-    let writes = [output.operand, node.scratch((product.input.shape.count() / rows.count).into())?];
-    let parameters =
-        [bytes_of(&rows.shape), bytes_of(&product.bounds), bytes_of(&rows.count), &[rows.asymmetric.into(), 0, 0, 0]];
-    node.emit(REFERENCE, &parameters, &[input, weights, bias, table], &writes)
-}
-
-fn run_dynamic<L: Loop>(mut call: Call) -> Outcome {
-    let (shape, bounds, [count, asymmetric]) = (call.parameter(), *call.parameter(), *call.parameter::<[u32; 2]>());
-    let mut stop = call.stop();
-    let (reads, [output, scratch]) = call.open();
-    let (output, quantized) = (typed::<f32>(output), typed::<i8>(scratch));
-    let row_length = output.len() / count as usize;
-    for (values, results) in reads.get::<f32>(0).chunks_exact(quantized.len()).zip(output.chunks_exact_mut(row_length))
-    {
-        let input = quantize_dynamically(values.iter().map(|value| value.get()), asymmetric == 1, quantized);
-        let arithmetic = Dynamic { input, weight_scales: reads.get(3), float: Float { bias: reads.get(2), bounds } };
-        L::run(shape, &arithmetic, edgerun_kernels::input(quantized), reads.get(1), results, &mut stop);
-        if stop.is_due_after(values.len()) {
-            break;
-        }
-    }
-    DONE
 }

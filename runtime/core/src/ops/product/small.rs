@@ -1,11 +1,12 @@
 //! int8 products for [`Target::small`](crate::Target::small).
 
-use bytemuck::{Pod, cast_slice};
+use bytemuck::cast_slice;
 use edgerun_kernels::ConvShape;
 use edgerun_kernels::reference::arithmetic::ZeroPoints;
 use edgerun_kernels::small::{self, Operands, Scale};
 
-use super::{Conv, Depthwise, FullyConnected, Loop, Quantization, lower_integer, run_integer};
+use super::reference::{byte_kernel, choose_bytes, lower_bytes};
+use super::{Conv, Depthwise, FullyConnected, Loop, Product};
 use crate::ops::prelude::*;
 
 const SMALL: u8 = 1;
@@ -64,38 +65,42 @@ impl SmallLoop for FullyConnected {
     }
 }
 
-pub(in crate::ops) const fn int8<L: SmallLoop>() -> Implementation {
-    implementation!(lower::<L>; L::NAME => run_integer::<L, i8, i8, i32> => L::FORM, L::SMALL_NAME => run::<L>)
-}
-
-fn lower<L: SmallLoop>(node: &mut Node) -> Result<()> {
-    let product = L::lower(node)?;
-    if !node.is_small() || product.weights.zero_point()? != 0 || L::scratch(&product.shape).is_none() {
-        return lower_integer::<L, i8>(node, product, (REFERENCE, TensorType::Int32));
+operation! {
+    struct SmallProduct<S> {
+        reads { input: Operand, weights: Operand, bias: Operand, factors: Operand }
+        writes { output: Operand, scratch: Operand }
+        parameters { shape: S, zero_points: ZeroPoints }
     }
-    let (quantization, channels) = (Quantization::derive::<i8, L::Factor, _>(&product)?, product.channels() as usize);
-    let [input, weights, bias] = product.reads(TensorType::Int32)?;
-    let bias = if product.bias.is_some() { bias } else { node.table::<i32>(channels, |_| {})? };
-    let count = if L::SHARES_FACTOR { quantization.weights.count() } else { channels };
-    let factors = node.table(count, |factors: &mut [L::Stored]| {
-        for (channel, factor) in factors.iter_mut().enumerate() {
-            *factor = quantization.factor::<L::Factor>(channel).into();
-        }
-    })?;
-    let writes = [product.output.operand, node.scratch(L::scratch(&product.shape).unwrap_or(0))?];
-    node.emit(
-        SMALL,
-        &[bytes_of(&product.shape), bytes_of(&quantization.zero_points)],
-        &[input, weights, bias, factors],
-        &writes,
-    )
 }
 
-fn run<L: SmallLoop>(mut call: Call) -> Outcome {
-    let (shape, zero_points) = (call.parameter(), *call.parameter::<ZeroPoints>());
-    let (reads, [output, scratch]) = call.open();
-    let (input, weights) = (cast_slice(reads.bytes(0)), cast_slice(reads.bytes(1)));
-    let operands = Operands { zero_points, input, weights, bias: reads.get(2), factors: reads.get(3) };
-    L::run_small(shape, &operands, scratch, typed(output));
+pub(in crate::ops) const fn int8<L: SmallLoop>() -> Implementation {
+    let kernels = const { &[byte_kernel::<L, i8>(), Kernel::new(L::SMALL_NAME, run::<L>)] };
+    Implementation::new(lower_bytes::<L, i8>, kernels).choosing(choose::<L>)
+}
+
+fn choose<L: SmallLoop>(choice: &mut Choice) -> Result<()> {
+    let Product { input, weights, bias, output, shape, channels, quantization, .. } = choice.operation();
+    let zero_points = quantization.zero_points;
+    let Some(scratch) = L::scratch(&shape).filter(|_| choice.is_small() && zero_points.weights == 0) else {
+        return choose_bytes::<L, i8>(choice);
+    };
+    let channels = channels as usize;
+    let bias = if bias == Operand::EMPTY { choice.table::<i32>(channels, |_| {})? } else { bias };
+    let factors = quantization.table::<L::Factor, L::Stored>(choice, (!L::SHARES_FACTOR).then_some(channels))?;
+    let scratch = choice.scratch(scratch)?;
+    choice.emit(SMALL, &SmallProduct { input, weights, bias, factors, output, scratch, shape, zero_points })
+}
+
+fn run<L: SmallLoop>(call: Call) -> Outcome {
+    let SmallProduct { input, weights, bias, factors, output, scratch, shape, zero_points } = call.operation();
+    let (reads, [output, scratch]) = call.open([output, scratch]);
+    let operands = Operands {
+        zero_points,
+        input: cast_slice(reads.bytes(input)),
+        weights: cast_slice(reads.bytes(weights)),
+        bias: reads.get(bias),
+        factors: reads.get(factors),
+    };
+    L::run_small(&shape, &operands, scratch, typed(output));
     DONE
 }

@@ -7,7 +7,7 @@ use edgerun_kernels::{ConvShape, Input, Multiplier, Window};
 use super::conv::images;
 #[cfg(feature = "fast")]
 use super::fast::System;
-use super::{Loop, Product, RowLoop, Rows};
+use super::{Loop, Product, RowLoop, Rows, Scales, Tensors};
 use crate::ops::prelude::*;
 use crate::ops::{activation, window};
 
@@ -18,14 +18,16 @@ impl Loop for TransposedConv {
     type Shape = ConvShape;
     type Factor = Multiplier;
 
-    fn lower<'a>(node: &mut Node<'_, '_, 'a>) -> Result<Product<'a, ConvShape>> {
-        let options: options::TransposeConv = node.operator.options()?;
-        let (weights, input, bias) = (node.input(1)?, node.input(2)?, node.optional_input(3)?);
-        let ([batches, height, width, input_channels], [output_channels, rows, columns, depth]) =
-            (input.dimensions()?, weights.dimensions()?);
+    fn lower<'a>(op: &mut Lowering<'_, '_, 'a>) -> Result<Tensors<'a, ConvShape>> {
+        let options: options::TransposeConv = op.options()?;
+        let weights = op.input(1)?;
+        let input = op.input(2)?;
+        let bias = op.optional_input(3)?;
+        let [batches, height, width, input_channels] = input.dimensions()?;
+        let [output_channels, rows, columns, depth] = weights.dimensions()?;
         ensure(depth == input_channels, weights.wrong_shape("channels that fit the input's"))?;
-        let shape = Shape::from_signed(node.ints(0)?.iter().copied())?;
-        let output = node.output(0, shape)?;
+        let shape = Shape::from_signed(op.ints(0)?.iter().copied())?;
+        let output = op.output(0, shape)?;
         let [output_batches, output_height, output_width, channels] = output.dimensions()?;
         ensure(
             (output_batches, channels) == (batches, output_channels),
@@ -42,8 +44,8 @@ impl Loop for TransposedConv {
             rows: settings.transposed_axis(0, height, output_height)?,
             columns: settings.transposed_axis(1, width, output_width)?,
         };
-        node.macs = u64::from(input.shape.count() / depth) * u64::from(weights.shape.count());
-        Ok(Product {
+        op.macs = u64::from(input.shape.count() / depth) * u64::from(weights.shape.count());
+        Ok(Tensors {
             shape: ConvShape { window, input_channels, output_channels, groups: 1 },
             input,
             weights,
@@ -54,70 +56,13 @@ impl Loop for TransposedConv {
         })
     }
 
-    fn bias_type(node: &Node) -> Result<TensorType> {
-        Ok(TensorType::from_code(node.operator.options::<options::TransposeConv>()?.bias_type))
+    fn bias_type(op: &Lowering) -> Result<TensorType> {
+        Ok(TensorType::from_code(op.options::<options::TransposeConv>()?.bias_type))
     }
 
-    /// Each remainder of an output position by the stride has its own taps. One ordinary convolution computes all of them
-    /// as channels, and copies then deal those out to their pixels.
     #[cfg(feature = "fast")]
-    fn emit_fast(node: &mut Node, product: &Product<ConvShape>, system: &System) -> Result<bool> {
-        use edgerun_kernels::{Axis, Walk};
-        let ConvShape {
-            window: Window { batches, rows, columns },
-            input_channels: depth,
-            output_channels: channels,
-            ..
-        } = product.shape;
-        let [down, across] = [rows, columns].map(|axis| {
-            let size = axis.size.div_ceil(axis.stride);
-            Axis {
-                output: (axis.output - 1 + axis.padding) / axis.stride + 1,
-                size,
-                padding: size - 1,
-                ..Axis::pointwise(axis.input)
-            }
-        });
-        let dealt = Shape::new([batches, down.output, across.output, rows.stride, columns.stride, channels])?;
-        if rows.stride.max(columns.stride) > 8 || dealt.count() >= 1 << 26 {
-            return Ok(false);
-        }
-        let locate = |channel: usize, tap: usize| {
-            let (phase, channel, tap) = (channel as u32 / channels, channel as u32 % channels, tap as u32);
-            let row = phase / columns.stride + rows.stride * (down.size - 1 - tap / across.size);
-            let column = phase % columns.stride + columns.stride * (across.size - 1 - tap % across.size);
-            (row < rows.size && column < columns.size)
-                .then(|| (((channel * rows.size + row) * columns.size + column) * depth) as usize)
-        };
-        let window = Window { batches, rows: down, columns: across };
-        let shape = ConvShape { window, output_channels: channels * rows.stride * columns.stride, ..product.shape };
-        let (output, width) = (product.output, product.output.width());
-        let scratch = |node: &mut Node| node.scratch(u64::from(dealt.count() * width));
-        let Some(phases) = system.emit_conv(node, product, shape, (&locate, 1), scratch)? else { return Ok(false) };
-        let (from, to) = (dealt.strides(), output.shape.strides());
-        for (row, column) in (0..rows.stride.min(rows.output))
-            .flat_map(|row| (0..columns.stride.min(columns.output)).map(move |column| (row, column)))
-        {
-            let [y, x] = [row + rows.padding, column + columns.padding];
-            let source = [y / rows.stride, x / columns.stride, y % rows.stride, x % columns.stride]
-                .iter()
-                .zip(&from[1..])
-                .map(|(at, &stride)| at * stride as u32)
-                .sum();
-            let along = |axis: Axis, first: u32, index: usize| {
-                ((axis.output - first).div_ceil(axis.stride), [from[index], to[index] * axis.stride as i32])
-            };
-            let axes =
-                [(batches, [from[0], to[0]]), along(rows, row, 1), along(columns, column, 2), (channels, [1, 1])];
-            let walk = Walk::new([source, row * to[1] as u32 + column * to[2] as u32], axes.into_iter());
-            node.emit_shared(
-                (Shared::Copy, "simd transposed conv"),
-                &[bytes_of(&walk), bytes_of(&width)],
-                &[phases],
-                &[output.operand],
-            )?;
-        }
-        Ok(true)
+    fn emit_fast<'a>(choice: &mut Choice<'_, 'a>, product: &Product<ConvShape>, system: System<'a>) -> Result<bool> {
+        system.emit_transposed(choice, product)
     }
 
     fn run<A: Arithmetic>(
@@ -133,7 +78,7 @@ impl Loop for TransposedConv {
 }
 
 impl RowLoop for TransposedConv {
-    fn rows(_: &Node, product: &Product<ConvShape>) -> Result<Rows<ConvShape>> {
+    fn rows(_: &Choice, product: &Product<ConvShape>, _: &Scales) -> Result<Rows<ConvShape>> {
         Ok(images(product.shape, true))
     }
 }

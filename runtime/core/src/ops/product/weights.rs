@@ -1,3 +1,5 @@
+//! The scales of a product's weights.
+
 use edgerun_model::{Quantization, Vector};
 
 use crate::ops::convert::check_channel_scales;
@@ -34,6 +36,11 @@ impl<'a> Scales<'a> {
         })
     }
 
+    /// Scales that have passed [`Scales::of`], with what it found.
+    pub(super) fn checked_before(scales: Vector<'a, f32>, largest: f32, zero_point: i32) -> Self {
+        Self { scales, largest, zero_point }
+    }
+
     pub(super) fn count(&self) -> usize {
         self.scales.len()
     }
@@ -43,9 +50,8 @@ impl<'a> Scales<'a> {
     }
 
     /// Puts the scales in the plan, for dynamic range.
-    pub(super) fn table(&self, node: &mut Node, weights: &Value) -> Result<Operand> {
-        ensure(self.zero_point == 0, weights.fault("must have a zero point of 0"))?;
-        node.table(self.count(), |table: &mut [f32]| {
+    pub(super) fn table(self, choice: &mut Choice<'_, 'a>) -> Result<Operand> {
+        choice.table(self.count(), move |table: &mut [f32]| {
             table.iter_mut().zip(self.scales.iter()).for_each(|(entry, scale)| *entry = scale);
         })
     }

@@ -17,26 +17,31 @@ fn layer_activation(code: u8) -> Result<Activation> {
     Ok(Activation { is_tanh: (code == TANH).into(), bounds })
 }
 
-fn state<'a>(node: &mut Node<'_, '_, 'a>, position: usize, element: TensorType, count: u64) -> Result<Value<'a>> {
-    let state = node.input(position)?.of_type(element)?;
+fn state<'a>(op: &mut Lowering<'_, '_, 'a>, position: usize, element: TensorType, count: u64) -> Result<Value<'a>> {
+    let state = op.input(position)?.of_type(element)?;
     ensure(state.is_state, state.fault("must be a variable"))?;
     ensure(u64::from(state.shape.count()) == count, state.wrong_shape("the size of the layer's state")).and(Ok(state))
 }
 
 /// Input `position`, which must have this type and shape.
-fn constant<'a>(node: &mut Node<'_, '_, 'a>, position: usize, element: TensorType, shape: &[u32]) -> Result<Value<'a>> {
-    let value = node.input(position)?.of_type(element)?;
+fn constant<'a>(
+    op: &mut Lowering<'_, '_, 'a>,
+    position: usize,
+    element: TensorType,
+    shape: &[u32],
+) -> Result<Value<'a>> {
+    let value = op.input(position)?.of_type(element)?;
     ensure(*value.shape == *shape, value.wrong_shape("a shape that fits the layer")).and(Ok(value))
 }
 
-/// The same, unless it is absent.
+/// Input `position`, which must have this type and shape unless it is absent.
 fn optional<'a>(
-    node: &mut Node<'_, '_, 'a>,
+    op: &mut Lowering<'_, '_, 'a>,
     position: usize,
     element: TensorType,
     shape: &[u32],
 ) -> Result<Option<Value<'a>>> {
-    node.operator.input(position).map(|_| constant(node, position, element, shape)).transpose()
+    op.operator.input(position).map(|_| constant(op, position, element, shape)).transpose()
 }
 
 fn operand_of(value: Option<Value>) -> Operand {
@@ -50,6 +55,6 @@ fn weight_scale(weights: Option<Value>) -> Result<f32> {
     ensure(zero_point == 0, weights.fault("must have a zero point of 0")).and(Ok(scale))
 }
 
-fn weights<'a, const N: usize>(reads: &Reads<'a, N>, position: usize, scale: f32) -> Weights<'a> {
-    if scale == 0.0 { Weights::Float(reads.get(position)) } else { Weights::Quantized(reads.get(position), scale) }
+fn weights<'a, const N: usize>(reads: &Reads<'a, N>, operand: Operand, scale: f32) -> Weights<'a> {
+    if scale == 0.0 { Weights::Float(reads.get(operand)) } else { Weights::Quantized(reads.get(operand), scale) }
 }

@@ -7,16 +7,31 @@ use edgerun_kernels::{Multiplier, Walk};
 
 use super::binary::plain::{Add, And, Maximum, Minimum, Mul, On, Or};
 use super::prelude::*;
+use super::unary::{Ends, Unary};
 use crate::shape::{axis, axis_set, product};
 
-fn lower_reduction<'a>(node: &mut Node<'_, '_, 'a>) -> Result<(Reduction, [Value<'a>; 2])> {
-    let input = node.input(0)?;
-    let goes = axis_set(&node.ints(1)?, input.shape.len())?;
-    let shape = match node.operator.options::<options::Reducer>()?.keep_dims {
+operation! {
+    struct Reduce<P> {
+        reads { input: Operand }
+        writes { output: Operand }
+        parameters { reduction: Reduction, parameters: P }
+    }
+}
+
+impl<P> Reduce<P> {
+    fn new(ends: &Ends, reduction: Reduction, parameters: P) -> Self {
+        Self { input: ends.input.operand, output: ends.output.operand, reduction, parameters }
+    }
+}
+
+fn lower_reduction<'a>(op: &mut Lowering<'_, '_, 'a>) -> Result<(Reduction, Ends<'a>)> {
+    let input = op.input(0)?;
+    let goes = axis_set(&op.ints(1)?, input.shape.len())?;
+    let shape = match op.options::<options::Reducer>()?.keep_dims {
         true => Shape::new(input.shape.iter().enumerate().map(|(axis, &size)| if goes(axis) { 1 } else { size }))?,
         false => input.shape.without(goes)?,
     };
-    node.add_work(input.shape.count().into());
+    op.add_work(input.shape.count().into());
     let strides = input.shape.strides();
     let [kept, reduced] = [false, true].map(|going| {
         Walk::new(
@@ -26,14 +41,14 @@ fn lower_reduction<'a>(node: &mut Node<'_, '_, 'a>) -> Result<(Reduction, [Value
                 .map(|axis| (input.shape[axis], [strides[axis]; 2])),
         )
     });
-    Ok((Reduction { kept, reduced }, [input, node.output_like(0, &input, shape)?]))
+    Ok((Reduction { kept, reduced }, Ends { input, output: op.output_like(0, &input, shape)? }))
 }
 
 /// Lowers a reduction of the values as they are stored.
-fn lower_stored(node: &mut Node) -> Result<()> {
-    let (reduction, [input, output]) = lower_reduction(node)?;
-    output.quantized_as(&input)?;
-    node.emit(REFERENCE, &[bytes_of(&reduction)], &[input.operand], &[output.operand])
+fn lower_stored(op: &mut Lowering) -> Result<()> {
+    let (reduction, ends) = lower_reduction(op)?;
+    ends.output.quantized_as(&ends.input)?;
+    op.emit(REFERENCE, &Reduce::new(&ends, reduction, ()))
 }
 
 /// A function that a reduction starts from its neutral value.
@@ -64,13 +79,15 @@ folds! {
     Or { Flag: Flag(0) }
 }
 
-pub(super) const fn stored<F: Fold<T>, T: bytemuck::Pod>() -> Implementation {
-    implementation!(lower_stored; "reduce" => |mut call| {
-        let reduction = call.parameter::<Reduction>();
-        let (reads, [output]) = call.open();
-        reduction.fold(reads.get(0), typed(output), F::START, F::step, |result| result);
-        DONE
-    })
+pub(super) const fn stored<F: Fold<T>, T: Pod>() -> Implementation {
+    Implementation::new(lower_stored, const { &[Kernel::new("reduce", run_stored::<F, T>)] })
+}
+
+fn run_stored<F: Fold<T>, T: Pod>(call: Call) -> Outcome {
+    let Reduce { input, output, reduction, parameters: () } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    reduction.fold(reads.get(input), typed(output), F::START, F::step, |result| result);
+    DONE
 }
 
 /// Whether the axes that go are neighbours, so that the input is `[outer, length, inner]`. If so, the last two.
@@ -80,102 +97,134 @@ fn middle_axis(Reduction { reduced, .. }: &Reduction) -> Option<[usize; 2]> {
 
 /// SUM, or with `MEAN`, MEAN.
 pub(super) const fn float_sum<const MEAN: bool>() -> Implementation {
-    implementation!(|node| {
-        let (reduction, [input, output]) = lower_reduction(node)?;
-        let divisor = if MEAN { reduction.reduced.count() as f32 } else { 1.0 };
-        node.emit(
-            fast_if(node, middle_axis(&reduction).is_some()), &[bytes_of(&reduction), bytes_of(&divisor)],
-            &[input.operand], &[output.operand],
-        )
-    }; if MEAN { "mean" } else { "sum" } => |mut call| {
-        let (reduction, divisor) = (call.parameter(), *call.parameter());
-        let (reads, [output]) = call.open();
-        reduce::float_sum(reduction, divisor, reads.get(0), typed(output));
-        DONE
-    }; fast if MEAN { "simd mean" } else { "simd sum" } => |mut call| {
-        let (shape, divisor, workers) =
-            (middle_axis(call.parameter()).unwrap_or_default(), *call.parameter(), call.workers());
-        let (reads, [output]) = call.open();
-        fast::reduce::float_sum(workers, shape, divisor, reads.get(0), typed(output));
-        DONE
-    })
+    let kernels = const {
+        &[
+            Kernel::new(if MEAN { "mean" } else { "sum" }, run_float_sum),
+            #[cfg(feature = "fast")]
+            Kernel::new(if MEAN { "simd mean" } else { "simd sum" }, run_fast_float_sum),
+        ]
+    };
+    Implementation::new(|op| lower_float_sum(op, MEAN), kernels)
+}
+
+fn lower_float_sum(op: &mut Lowering, is_mean: bool) -> Result<()> {
+    let (reduction, ends) = lower_reduction(op)?;
+    let divisor = if is_mean { reduction.reduced.count() as f32 } else { 1.0 };
+    op.emit(fast_if(middle_axis(&reduction).is_some()), &Reduce::new(&ends, reduction, divisor))
+}
+
+fn run_float_sum(call: Call) -> Outcome {
+    let Reduce { input, output, reduction, parameters: divisor } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    reduce::float_sum(&reduction, divisor, reads.get(input), typed(output));
+    DONE
+}
+
+#[cfg(feature = "fast")]
+fn run_fast_float_sum(call: Call) -> Outcome {
+    let Reduce { input, output, reduction, parameters: divisor } = call.operation();
+    let shape = middle_axis(&reduction).unwrap_or_default();
+    let workers = call.workers();
+    let (reads, [output]) = call.open([output]);
+    fast::reduce::float_sum(workers, shape, divisor, reads.get(input), typed(output));
+    DONE
 }
 
 /// The parameters of a quantized reduction whose factor is `real`, from the input's and the output's scale.
-fn scaled<T: Quantized>([input, output]: &[Value; 2], real: impl FnOnce(f64, f64) -> f64) -> Result<ScaledSum> {
-    let (from, to) = (input.affine()?, output.affine()?);
+fn scaled<T: Quantized>(ends: &Ends, real: impl FnOnce(f64, f64) -> f64) -> Result<ScaledSum> {
+    let from = ends.input.affine()?;
+    let to = ends.output.affine()?;
     let multiplier = Multiplier::new(real(from.scale.into(), to.scale.into())).ok_or(SCALES_TOO_FAR_APART)?;
     Ok(ScaledSum { zero_point: from.zero_point, multiplier, output: OutputRange::full::<T>(to.zero_point) })
 }
 
 /// SUM, or with `MEAN`, MEAN.
 pub(super) const fn sum<const MEAN: bool, T: Quantized>() -> Implementation {
-    implementation!(
-        |node| lower_sum::<T>(node, MEAN);
-        if MEAN { "mean" } else { "sum" } => run_sum::<T> => Form::Sum;
-        fast if MEAN { "simd mean" } else { "simd sum" } => run_fast_sum::<T>
-    )
+    let kernels = const {
+        &[
+            Kernel::new(if MEAN { "mean" } else { "sum" }, run_sum::<T>).with_work(|step| {
+                let Reduce { reduction, parameters: scales, .. } = step.operation();
+                (size_of::<T>() == 1).then_some(Work::Sum(reduction, scales))
+            }),
+            #[cfg(feature = "fast")]
+            Kernel::new(if MEAN { "simd mean" } else { "simd sum" }, run_fast_sum::<T>),
+        ]
+    };
+    Implementation::new(|op| lower_sum::<T>(op, MEAN), kernels)
 }
 
-fn lower_sum<T: Quantized>(node: &mut Node, is_mean: bool) -> Result<()> {
-    let (reduction, values @ [input, output]) = lower_reduction(node)?;
-    let (mut scales, count) = (scaled::<T>(&values, |from, to| from / to)?, reduction.reduced.count());
+fn lower_sum<T: Quantized>(op: &mut Lowering, is_mean: bool) -> Result<()> {
+    let (reduction, ends) = lower_reduction(op)?;
+    let mut scales = scaled::<T>(&ends, |from, to| from / to)?;
     if is_mean {
-        scales.multiplier = scales.multiplier.over(count as u32);
+        scales.multiplier = scales.multiplier.over(reduction.reduced.count() as u32);
     }
     // The fast kernel needs enough channels behind the axes to fill vectors.
     let applies = size_of::<T>() == 1 && middle_axis(&reduction).is_some_and(|[_, inner]| inner >= 4);
-    node.emit(fast_if(node, applies), &[bytes_of(&reduction), bytes_of(&scales)], &[input.operand], &[output.operand])
+    op.emit(fast_if(applies), &Reduce::new(&ends, reduction, scales))
 }
 
-fn run_sum<T: Quantized>(mut call: Call) -> Outcome {
-    let (reduction, scales) = (call.parameter(), call.parameter());
-    let (reads, [output]) = call.open();
-    reduce::scaled_sum::<T>(reduction, scales, reads.get(0), typed(output));
+fn run_sum<T: Quantized>(call: Call) -> Outcome {
+    let Reduce { input, output, reduction, parameters: scales } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    reduce::scaled_sum::<T>(&reduction, &scales, reads.get(input), typed(output));
     DONE
 }
 
 #[cfg(feature = "fast")]
-fn run_fast_sum<T: Quantized>(mut call: Call) -> Outcome {
-    let (shape, scales, cpu) = (middle_axis(call.parameter()).unwrap_or_default(), call.parameter(), call.cpu);
-    let (reads, [output]) = call.open();
-    fast::reduce::scaled_sum(cpu, shape, ByteType::of::<T>(), scales, reads.bytes(0), output);
+fn run_fast_sum<T: Quantized>(call: Call) -> Outcome {
+    let Reduce { input, output, reduction, parameters: scales } = call.operation();
+    let shape = middle_axis(&reduction).unwrap_or_default();
+    let cpu = call.cpu;
+    let (reads, [output]) = call.open([output]);
+    fast::reduce::scaled_sum(cpu, shape, ByteType::of::<T>(), &scales, reads.bytes(input), output);
     DONE
 }
 
 pub(super) const fn scaled_product<T: Quantized>() -> Implementation {
-    implementation!(|node| {
-        let (reduction, values @ [input, output]) = lower_reduction(node)?;
-        let scales = scaled::<T>(&values, |from, to| from / libm::pow(to, 1.0 / reduction.reduced.count() as f64))?;
-        node.emit(REFERENCE, &[bytes_of(&reduction), bytes_of(&scales)], &[input.operand], &[output.operand])
-    }; "product" => |mut call| {
-        let (reduction, scales) = (call.parameter(), call.parameter());
-        let (reads, [output]) = call.open();
-        reduce::scaled_product::<T>(reduction, scales, reads.get(0), typed(output));
-        DONE
-    })
+    Implementation::new(lower_product::<T>, const { &[Kernel::new("product", run_product::<T>)] })
 }
 
-pub(super) const fn cumsum<T: bytemuck::Pod + Default>() -> Implementation
+fn lower_product<T: Quantized>(op: &mut Lowering) -> Result<()> {
+    let (reduction, ends) = lower_reduction(op)?;
+    let scales = scaled::<T>(&ends, |from, to| from / libm::pow(to, 1.0 / reduction.reduced.count() as f64))?;
+    op.emit(REFERENCE, &Reduce::new(&ends, reduction, scales))
+}
+
+fn run_product<T: Quantized>(call: Call) -> Outcome {
+    let Reduce { input, output, reduction, parameters: scales } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    reduce::scaled_product::<T>(&reduction, &scales, reads.get(input), typed(output));
+    DONE
+}
+
+pub(super) const fn cumsum<T: Pod + Default>() -> Implementation
 where
     Add: Fold<T>,
 {
-    implementation!(lower_cumsum; "running sum" => |mut call| {
-        let sum = call.parameter::<RunningSum>();
-        let (reads, [output]) = call.open();
-        sum.run::<T>(Add::step, reads.get(0), typed(output));
-        DONE
-    })
+    Implementation::new(lower_cumsum, const { &[Kernel::new("running sum", run_cumsum::<T>)] })
 }
 
-fn lower_cumsum(node: &mut Node) -> Result<()> {
-    let (options, input) = (node.operator.options::<options::Cumsum>()?, node.input(0)?);
-    let (axis, output) = (axis(node.int(1)?, input.shape.len())?, node.output_like(0, &input, input.shape)?);
+fn run_cumsum<T: Pod + Default>(call: Call) -> Outcome
+where
+    Add: Fold<T>,
+{
+    let Unary { input, output, parameters: sum } = call.operation::<Unary<RunningSum>>();
+    let (reads, [output]) = call.open([output]);
+    sum.run::<T>(Add::step, reads.get(input), typed(output));
+    DONE
+}
+
+fn lower_cumsum(op: &mut Lowering) -> Result<()> {
+    let options = op.options::<options::Cumsum>()?;
+    let input = op.input(0)?;
+    let axis = axis(op.int(1)?, input.shape.len())?;
+    let output = op.output_like(0, &input, input.shape)?;
     let sum = RunningSum {
         length: input.shape[axis],
         inner: product(&input.shape[axis + 1..]),
         exclusive: options.exclusive.into(),
         reverse: options.reverse.into(),
     };
-    node.emit(REFERENCE, &[bytes_of(&sum)], &[input.operand], &[output.operand])
+    op.emit(REFERENCE, &Ends { input, output }.with(sum))
 }

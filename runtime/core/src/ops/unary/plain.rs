@@ -3,20 +3,20 @@
 use edgerun_kernels::reference::arithmetic::Bounds;
 use edgerun_kernels::reference::real;
 
-use super::{lower_plain, map, operands};
+use super::{Ends, elementwise, lower_plain, map, map_with};
 use crate::ops::prelude::*;
 
 /// A function on float32, which may have one `setting`.
-pub(in crate::ops) trait Function {
+pub(in crate::ops) trait Function: 'static {
     const NAME: &str;
 
-    fn setting(_: &Node) -> Result<f32> {
+    fn setting(_: &Lowering) -> Result<f32> {
         Ok(0.0)
     }
 
     fn apply(value: f32, setting: f32) -> f32;
 
-    /// The same to within a few last bits, in a form that is vectorized, where there is one.
+    /// [`Function::apply`] to within a few last bits, in a form that is vectorized, where there is one.
     #[cfg(feature = "fast")]
     #[inline(always)]
     fn apply_quickly(value: f32, setting: f32) -> f32 {
@@ -32,8 +32,8 @@ macro_rules! functions {
             const NAME: &str = $text;
 
             $(#[allow(clippy::useless_conversion, reason = "the setting may be a flag")]
-            fn setting(node: &Node) -> Result<f32> {
-                Ok(node.operator.options::<options::$name>()?.$field.into())
+            fn setting(op: &Lowering) -> Result<f32> {
+                Ok(op.options::<options::$name>()?.$field.into())
             })?
 
             #[inline(always)]
@@ -73,7 +73,7 @@ functions! {
 }
 
 /// RELU and its like.
-pub(in crate::ops) trait Clamp {
+pub(in crate::ops) trait Clamp: 'static {
     const BOUNDS: Bounds;
 }
 
@@ -105,25 +105,39 @@ impl<C: Clamp> Function for C {
 }
 
 pub(in crate::ops) const fn float<F: Function>() -> Implementation {
-    implementation!(|node| {
-        let [input, output] = operands(node, TensorType::Float32)?;
-        node.emit(fast_if(node, true), &[bytes_of(&F::setting(node)?)], &[input.operand], &[output.operand])
-    }; F::NAME => |mut call| {
-        let setting = *call.parameter();
-        map(call, |value| F::apply(value, setting))
-    }; fast "simd function" => |mut call| {
-        let setting = *call.parameter();
-        super::fast_map(call, #[inline(always)] move |value| F::apply_quickly(value, setting))
-    })
+    let kernels = const {
+        &[
+            elementwise(F::NAME, |call| map_with(call, |&setting, value| F::apply(value, setting))),
+            #[cfg(feature = "fast")]
+            Kernel::new("simd function", run_fast::<F>),
+        ]
+    };
+    Implementation::new(lower_float::<F>, kernels)
+}
+
+fn lower_float<F: Function>(op: &mut Lowering) -> Result<()> {
+    let ends = Ends::lower(op, TensorType::Float32)?;
+    op.emit(fast_if(true), &ends.with(F::setting(op)?))
+}
+
+#[cfg(feature = "fast")]
+fn run_fast<F: Function>(call: Call) -> Outcome {
+    super::fast_map(
+        call,
+        #[inline(always)]
+        |&setting, value| F::apply_quickly(value, setting),
+    )
 }
 
 pub(in crate::ops) const ABS_INT32: Implementation =
-    implementation!(lower_plain::<i32>; Abs::NAME => |call| map(call, i32::wrapping_abs));
+    Implementation::new(lower_plain::<i32>, &[elementwise(Abs::NAME, |call| map(call, i32::wrapping_abs))]);
 pub(in crate::ops) const NEG_INT32: Implementation =
-    implementation!(lower_plain::<i32>; Neg::NAME => |call| map(call, i32::wrapping_neg));
+    Implementation::new(lower_plain::<i32>, &[elementwise(Neg::NAME, |call| map(call, i32::wrapping_neg))]);
 pub(in crate::ops) const NEG_INT64: Implementation =
-    implementation!(lower_plain::<i64>; Neg::NAME => |call| map(call, i64::wrapping_neg));
+    Implementation::new(lower_plain::<i64>, &[elementwise(Neg::NAME, |call| map(call, i64::wrapping_neg))]);
 pub(in crate::ops) const SIGN_INT32: Implementation =
-    implementation!(lower_plain::<i32>; Sign::NAME => |call| map(call, i32::signum));
-pub(in crate::ops) const LOGICAL_NOT: Implementation =
-    implementation!(lower_plain::<Flag>; "not" => |call| map(call, |flag: Flag| Flag::new(!flag.holds())));
+    Implementation::new(lower_plain::<i32>, &[elementwise(Sign::NAME, |call| map(call, i32::signum))]);
+pub(in crate::ops) const LOGICAL_NOT: Implementation = Implementation::new(
+    lower_plain::<Flag>,
+    &[elementwise("not", |call| map(call, |flag: Flag| Flag::new(!flag.holds())))],
+);

@@ -1,36 +1,23 @@
 //! Functions of the real values that integers stand for. Between 8-bit types every one is a table.
 
+use edgerun_kernels::Input;
 use edgerun_kernels::reference::arithmetic::Bounds;
-use edgerun_kernels::reference::elementwise::{self, Hinge, Requantize};
+use edgerun_kernels::reference::elementwise::{Hinge, Requantize, map as map_elements, square_root};
 use edgerun_kernels::reference::table::{self, ByteTable, CURVE_POINTS, Sigmoid16};
 
 use super::plain::{Clamp, Elu, Exp, Function, Gelu, LeakyRelu, Log, Logistic, Rsqrt, Sqrt, Tanh};
-use super::{map, operands};
+use super::{Ends, LOOKUP, Tabled, Unary, elementwise, map_with};
 use crate::ops::prelude::*;
 use crate::ops::{activation, power_of_two};
 
-/// Emits the step that replaces each byte by its entry in `table`. Its kernel is that of [`with_table`].
-fn emit_lookup(node: &mut Node, table: Operand, input: Operand, output: Operand) -> Result<()> {
-    #[cfg(feature = "fast")]
-    if node.fast().is_some() {
-        return node.emit_shared((Shared::Table, "simd table"), &[], &[input, table], &[output]);
-    }
-    node.emit(REFERENCE, &[], &[input, table], &[output])
+/// An operator that lowers to one [`Lookup`](super::Lookup).
+const fn with_table(lower: fn(&mut Lowering) -> Result<()>) -> Implementation {
+    Implementation::new(lower, &[LOOKUP])
 }
 
-fn emit_table(node: &mut Node, table: &ByteTable, input: Operand, output: Operand) -> Result<()> {
-    let table = node.copy_to_plan(table)?;
-    emit_lookup(node, table, input, output)
-}
-
-const fn with_table(lower: fn(&mut Node) -> Result<()>) -> Implementation {
-    implementation!(lower; "table" => run_table => Form::Table)
-}
-
-pub(in crate::ops) fn run_table(call: Call) -> Outcome {
-    let (reads, [output]) = call.open();
-    table::lookup(bytemuck::from_bytes(reads.bytes(1)), reads.bytes(0), output);
-    DONE
+fn emit_lookup(op: &mut Lowering, ends: &Ends, table: &ByteTable) -> Result<()> {
+    let table = op.copy_to_plan(table)?;
+    op.emit(REFERENCE, &ends.lookup(table))
 }
 
 /// A function that is defined on integers through float32.
@@ -38,9 +25,9 @@ pub(in crate::ops) trait Tabulated: Function {
     /// If it takes only positive values: what it gives for the others, out of the smallest and the largest output.
     const OUTSIDE: Option<fn([f32; 2]) -> f32> = None;
 
-    fn curve<T: Quantized>(node: &Node, output: Affine) -> Result<impl Fn(f32) -> f32 + use<Self, T>> {
-        let (setting, extremes) =
-            (Self::setting(node)?, [T::LOWEST, T::HIGHEST].map(|stored| output.dequantize(stored)));
+    fn curve<T: Quantized>(op: &Lowering, output: Affine) -> Result<impl Fn(f32) -> f32 + use<Self, T>> {
+        let setting = Self::setting(op)?;
+        let extremes = [T::LOWEST, T::HIGHEST].map(|stored| output.dequantize(stored));
         Ok(move |value| match Self::OUTSIDE {
             Some(outside) if value <= 0.0 => outside(extremes),
             _ => Self::apply(value, setting),
@@ -63,30 +50,39 @@ impl Tabulated for Rsqrt {
 }
 
 pub(in crate::ops) const fn tabulated<F: Tabulated, T: Quantized + Element>() -> Implementation {
-    with_table(|node| {
-        let [input, output] = operands(node, T::TYPE)?;
-        let (from, to) = (input.affine()?, output.affine()?);
-        let curve = F::curve::<T>(node, to)?;
+    with_table(|op| {
+        let ends = Ends::lower(op, T::TYPE)?;
+        let from = ends.input.affine()?;
+        let to = ends.output.affine()?;
+        let curve = F::curve::<T>(op, to)?;
         // Only the written plan needs the 256 calls of a transcendental function.
-        let table = node.table(1, |slot| slot[0] = table::tabulate_real::<T>(from, to, &curve))?;
-        emit_lookup(node, table, input.operand, output.operand)
+        let table = op.table(1, move |slot| slot[0] = table::tabulate_real::<T>(from, to, &curve))?;
+        op.emit(REFERENCE, &ends.lookup(table))
     })
 }
 
-/// The same for int16, which interpolates.
+/// A [`Tabulated`] function on int16, which interpolates between the entries of its table.
 pub(in crate::ops) const fn interpolated<F: Tabulated>() -> Implementation {
-    implementation!(|node| {
-        let [input, output] = operands(node, TensorType::Int16)?;
-        let (from, to) = (symmetric(&input)?, symmetric(&output)?);
-        let curve = F::curve::<i16>(node, to)?;
-        let table = node.table(CURVE_POINTS, |table| table::tabulate_real_curve([from.scale, to.scale], &curve, table))?;
-        node.emit(REFERENCE, &[], &[input.operand, table], &[output.operand])
-    }; "table" => |call| {
-        let (reads, [output]) = call.open();
-        let table = reads.get(1);
-        elementwise::map(reads.get(0), typed(output), |value| table::read_curve(table, value) as i16);
-        DONE
-    })
+    const KERNELS: &[Kernel] = &[elementwise("table", run_interpolated)];
+    Implementation::new(lower_interpolated::<F>, KERNELS)
+}
+
+fn lower_interpolated<F: Tabulated>(op: &mut Lowering) -> Result<()> {
+    let ends = Ends::lower(op, TensorType::Int16)?;
+    let from = symmetric(&ends.input)?;
+    let to = symmetric(&ends.output)?;
+    let curve = F::curve::<i16>(op, to)?;
+    let table =
+        op.table(CURVE_POINTS, move |table| table::tabulate_real_curve([from.scale, to.scale], &curve, table))?;
+    op.emit(REFERENCE, &ends.with_table(table, ()))
+}
+
+fn run_interpolated(call: Call) -> Outcome {
+    let Tabled { input, table, output, parameters: () } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    let table = reads.get(table);
+    map_elements(reads.get(input), typed(output), |value| table::read_curve(table, value) as i16);
+    DONE
 }
 
 fn symmetric(value: &Value) -> Result<Affine> {
@@ -94,123 +90,155 @@ fn symmetric(value: &Value) -> Result<Affine> {
     ensure(affine.zero_point == 0, value.fault("must have a zero point of 0")).and(Ok(affine))
 }
 
-/// ABS, or with `LEAKY`, LEAKY_RELU.
-pub(in crate::ops) const fn hinge<const LEAKY: bool, T: Quantized + Element>() -> Implementation {
-    if size_of::<T>() == 1 {
-        with_table(|node| {
-            let (hinge, units, [input, output]) = lower_hinge::<T>(node, LEAKY)?;
-            emit_table(node, &table::tabulate::<T, T>(|value| hinge.apply(value, units)), input, output)
-        })
-    } else {
-        implementation!(|node| {
-            let (hinge, units, [input, output]) = lower_hinge::<T>(node, LEAKY)?;
-            node.emit(REFERENCE, &[bytes_of(&hinge), bytes_of(&units)], &[input], &[output])
-        }; "hinge" => |mut call| {
-            let (hinge, units) = (*call.parameter::<Hinge>(), *call.parameter());
-            map(call, |value: T| hinge.apply(value, units))
-        })
+/// A hinge, and its slope below zero in units of the scale that it was made with.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Slope {
+    hinge: Hinge,
+    units: i32,
+}
+
+impl Slope {
+    fn apply<T: Quantized>(&self, value: T) -> T {
+        self.hinge.apply(value, self.units)
     }
 }
 
-fn lower_hinge<T: Quantized + Element>(node: &mut Node, is_leaky: bool) -> Result<(Hinge, i32, [Operand; 2])> {
-    let [input, output] = operands(node, T::TYPE)?;
-    let (unit, units) = if is_leaky { (LeakyRelu::setting(node)?, 1) } else { (1.0, -1) };
-    let [from, to] = match [input.optional_affine()?, output.optional_affine()?] {
+/// ABS, or with `LEAKY`, LEAKY_RELU.
+pub(in crate::ops) const fn hinge<const LEAKY: bool, T: Quantized + Element>() -> Implementation {
+    if size_of::<T>() == 1 {
+        return with_table(|op| {
+            let (ends, slope) = lower_hinge::<T>(op, LEAKY)?;
+            emit_lookup(op, &ends, &table::tabulate::<T, T>(|value| slope.apply(value)))
+        });
+    }
+    let lower = |op: &mut Lowering| {
+        let (ends, slope) = lower_hinge::<T>(op, LEAKY)?;
+        op.emit(REFERENCE, &ends.with(slope))
+    };
+    Implementation::new(lower, const { &[elementwise("hinge", |call| map_with(call, Slope::apply::<T>))] })
+}
+
+fn lower_hinge<'a, T: Quantized + Element>(op: &mut Lowering<'_, '_, 'a>, is_leaky: bool) -> Result<(Ends<'a>, Slope)> {
+    let ends = Ends::lower(op, T::TYPE)?;
+    let (unit, units) = if is_leaky { (LeakyRelu::setting(op)?, 1) } else { (1.0, -1) };
+    let [from, to] = match [ends.input.optional_affine()?, ends.output.optional_affine()?] {
         [None, None] if !is_leaky => [Affine { scale: 1.0, zero_point: 0 }; 2],
-        _ => [input.affine()?, output.affine()?],
+        _ => [ends.input.affine()?, ends.output.affine()?],
     };
     let hinge = Hinge::new(from, unit, to.scale, OutputRange::full::<T>(to.zero_point)).ok_or(SCALES_TOO_FAR_APART)?;
-    Ok((hinge, units, [input.operand, output.operand]))
+    Ok((ends, Slope { hinge, units }))
 }
 
 /// An integer has no NaN to stand for the root of a negative number.
-fn check_not_negative<T: Quantized>(values: edgerun_kernels::Input<T>, zero_point: i32) -> Result<()> {
+fn check_not_negative<T: Quantized>(values: Input<T>, zero_point: i32) -> Result<()> {
     let all_fit = values.iter().all(|value| value.get().into() >= zero_point);
     ensure(all_fit, Problem::Invalid("the root of a negative number"))
 }
 
-pub(in crate::ops) const fn sqrt<T: Quantized + Element>() -> Implementation {
-    implementation!(|node| {
-        let [input, output] = operands(node, T::TYPE)?;
-        node.emit(REFERENCE, &[bytes_of(&[input.affine()?, output.affine()?])], &[input.operand], &[output.operand])
-    }; Sqrt::NAME => |mut call| {
-        let [from, to] = *call.parameter::<[Affine; 2]>();
-        let (reads, [output]) = call.open();
-        check_not_negative::<T>(reads.get(0), from.zero_point)?;
-        elementwise::map(reads.get(0), typed(output), |value: T| elementwise::square_root(value, from, to));
-        DONE
-    })
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Mappings {
+    from: Affine,
+    to: Affine,
 }
 
-pub(in crate::ops) const RSQRT_INT8: Implementation = implementation!(|node| {
-    let [input, output] = operands(node, TensorType::Int8)?;
-    let from = input.affine()?;
-    let table = node.copy_to_plan(&table::tabulate_inverse_root(from, output.affine()?).ok_or(SCALES_TOO_FAR_APART)?)?;
-    node.emit(REFERENCE, &[bytes_of(&from.zero_point)], &[input.operand, table], &[output.operand])
-}; "table" => |mut call| {
-    let zero_point = *call.parameter();
-    let (reads, [output]) = call.open();
-    check_not_negative::<i8>(reads.get(0), zero_point)?;
-    table::lookup(bytemuck::from_bytes(reads.bytes(1)), reads.bytes(0), output);
+pub(in crate::ops) const fn sqrt<T: Quantized + Element>() -> Implementation {
+    Implementation::new(lower_sqrt::<T>, const { &[Kernel::new(Sqrt::NAME, run_sqrt::<T>)] })
+}
+
+fn lower_sqrt<T: Element>(op: &mut Lowering) -> Result<()> {
+    let ends = Ends::lower(op, T::TYPE)?;
+    op.emit(REFERENCE, &ends.with(Mappings { from: ends.input.affine()?, to: ends.output.affine()? }))
+}
+
+fn run_sqrt<T: Quantized>(call: Call) -> Outcome {
+    let Unary { input, output, parameters: Mappings { from, to } } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    check_not_negative::<T>(reads.get(input), from.zero_point)?;
+    map_elements(reads.get(input), typed(output), |value: T| square_root(value, from, to));
     DONE
-});
+}
+
+pub(in crate::ops) const RSQRT_INT8: Implementation =
+    Implementation::new(lower_rsqrt, &[Kernel::new("table", run_rsqrt)]);
+
+fn lower_rsqrt(op: &mut Lowering) -> Result<()> {
+    let ends = Ends::lower(op, TensorType::Int8)?;
+    let from = ends.input.affine()?;
+    let table = table::tabulate_inverse_root(from, ends.output.affine()?).ok_or(SCALES_TOO_FAR_APART)?;
+    let table = op.copy_to_plan(&table)?;
+    op.emit(REFERENCE, &ends.with_table(table, from.zero_point))
+}
+
+fn run_rsqrt(call: Call) -> Outcome {
+    let Tabled { input, table, output, parameters: zero_point } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    check_not_negative::<i8>(reads.get(input), zero_point)?;
+    table::lookup(bytemuck::from_bytes(reads.bytes(table)), reads.bytes(input), output);
+    DONE
+}
 
 pub(in crate::ops) const fn hard_swish<T: Quantized + Element>() -> Implementation {
-    with_table(|node| {
-        let [input, output] = operands(node, T::TYPE)?;
-        let table = table::tabulate_hard_swish::<T>(input.affine()?, output.affine()?).ok_or(SCALES_TOO_FAR_APART)?;
-        emit_table(node, &table, input.operand, output.operand)
+    with_table(|op| {
+        let ends = Ends::lower(op, T::TYPE)?;
+        let table = table::tabulate_hard_swish::<T>(ends.input.affine()?, ends.output.affine()?);
+        emit_lookup(op, &ends, &table.ok_or(SCALES_TOO_FAR_APART)?)
     })
 }
 
 /// A change of scale followed by a clamp: QUANTIZE between integers, or RELU and its like.
 pub(in crate::ops) const fn requantize<T: Quantized, U: Quantized + Element, C: Clamp>() -> Implementation {
     if size_of::<(T, U)>() == 2 {
-        with_table(|node| {
-            let (requantize, [input, output]) = lower_requantize::<U>(node, C::BOUNDS)?;
-            emit_table(node, &table::tabulate::<T, U>(|value| requantize.apply(value)), input, output)
-        })
-    } else {
-        implementation!(|node| {
-            let (requantize, [input, output]) = lower_requantize::<U>(node, C::BOUNDS)?;
-            node.emit(fast_if(node, true), &[bytes_of(&requantize)], &[input], &[output])
-        }; "requantize" => |mut call| {
-            let requantize = *call.parameter::<Requantize>();
-            map(call, |value| requantize.apply::<T, U>(value))
-        }; fast "simd requantize" => |mut call| {
-            let requantize = *call.parameter::<Requantize>();
-            super::fast_map(call, #[inline(always)] move |value| requantize.apply::<T, U>(value))
-        })
+        return with_table(|op| {
+            let (ends, requantize) = lower_requantize::<U>(op, C::BOUNDS)?;
+            emit_lookup(op, &ends, &table::tabulate::<T, U>(|value| requantize.apply(value)))
+        });
     }
+    let lower = |op: &mut Lowering| {
+        let (ends, requantize) = lower_requantize::<U>(op, C::BOUNDS)?;
+        op.emit(fast_if(true), &ends.with(requantize))
+    };
+    let kernels = const {
+        &[
+            elementwise("requantize", |call| map_with(call, Requantize::apply::<T, U>)),
+            #[cfg(feature = "fast")]
+            Kernel::new("simd requantize", |call| super::fast_map(call, Requantize::apply::<T, U>)),
+        ]
+    };
+    Implementation::new(lower, kernels)
 }
 
-fn lower_requantize<U: Quantized + Element>(node: &mut Node, bounds: Bounds) -> Result<(Requantize, [Operand; 2])> {
-    let [input, output] = operands(node, U::TYPE)?;
-    let range = activation::range::<U>(bounds, &output)?;
-    let requantize = Requantize::new(input.affine()?, output.affine()?.scale, range).ok_or(SCALES_TOO_FAR_APART)?;
-    Ok((requantize, [input.operand, output.operand]))
+fn lower_requantize<'a, U: Quantized + Element>(
+    op: &mut Lowering<'_, '_, 'a>,
+    bounds: Bounds,
+) -> Result<(Ends<'a>, Requantize)> {
+    let ends = Ends::lower(op, U::TYPE)?;
+    let range = activation::range::<U>(bounds, &ends.output)?;
+    let requantize = Requantize::new(ends.input.affine()?, ends.output.affine()?.scale, range);
+    Ok((ends, requantize.ok_or(SCALES_TOO_FAR_APART)?))
 }
 
 pub(in crate::ops) const LOGISTIC_INT16: Implementation =
-    implementation!(lower_sigmoid; Logistic::NAME => |call| run_sigmoid(call, Sigmoid16::logistic));
+    Implementation::new(lower_sigmoid, &[elementwise(Logistic::NAME, |call| run_sigmoid(call, Sigmoid16::logistic))]);
 pub(in crate::ops) const TANH_INT16: Implementation =
-    implementation!(lower_sigmoid; Tanh::NAME => |call| run_sigmoid(call, Sigmoid16::tanh));
+    Implementation::new(lower_sigmoid, &[elementwise(Tanh::NAME, |call| run_sigmoid(call, Sigmoid16::tanh))]);
 
-fn lower_sigmoid(node: &mut Node) -> Result<()> {
-    let [input, output] = operands(node, TensorType::Int16)?;
-    let (from, to) = (symmetric(&input)?, output.affine()?);
-    ensure(
-        (to.zero_point, power_of_two(to.scale)) == (0, Some(-15)),
-        output.fault("must have a scale of 1/32768 and a zero point of 0"),
-    )?;
-    let table = node.copy_to_plan(bytes_of(&Sigmoid16::new(from.scale).ok_or(SCALES_TOO_FAR_APART)?))?;
-    node.emit(REFERENCE, &[], &[input.operand, table], &[output.operand])
+fn lower_sigmoid(op: &mut Lowering) -> Result<()> {
+    let ends = Ends::lower(op, TensorType::Int16)?;
+    let from = symmetric(&ends.input)?;
+    let to = ends.output.affine()?;
+    let fits = to.zero_point == 0 && power_of_two(to.scale) == Some(-15);
+    ensure(fits, ends.output.fault("must have a scale of 1/32768 and a zero point of 0"))?;
+    let table = op.copy_to_plan(bytemuck::bytes_of(&Sigmoid16::new(from.scale).ok_or(SCALES_TOO_FAR_APART)?))?;
+    op.emit(REFERENCE, &ends.with_table(table, ()))
 }
 
 #[inline(always)]
 fn run_sigmoid(call: Call, function: impl Fn(&Sigmoid16, i16) -> i16) -> Outcome {
-    let (reads, [output]) = call.open();
-    let sigmoid = bytemuck::from_bytes(reads.bytes(1));
-    elementwise::map(reads.get(0), typed(output), |value| function(sigmoid, value));
+    let Tabled { input, table, output, parameters: () } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    let sigmoid = bytemuck::from_bytes(reads.bytes(table));
+    map_elements(reads.get(input), typed(output), |value| function(sigmoid, value));
     DONE
 }

@@ -1,6 +1,7 @@
 //! Products on the fast kernels. Nearly all become a convolution with packed weights.
 
 mod run;
+mod transposed;
 
 use edgerun_kernels::fast::conv::{Constants, Conv, Filter, Numbers, Scaling};
 use edgerun_kernels::reference::matrix::MatMulShape;
@@ -9,16 +10,46 @@ pub(in crate::ops) use run::*;
 
 use super::{Product, Quantization, Scales};
 use crate::ops::prelude::*;
+use crate::passes::choose::Packing;
 
 /// A product's number system.
-pub(in crate::ops) enum System<'q, 'a> {
+#[derive(Clone, Copy)]
+pub(in crate::ops) enum System<'a> {
     Floats,
-    Integers { quantization: &'q Quantization<'a>, element: TensorType, sum: TensorType, scaling: Scaling },
-    Dynamic { scales: Scales<'a>, table: Operand, asymmetric: bool },
+    Integers(Integers<'a>),
+    Dynamic { scales: Scales<'a>, asymmetric: bool },
 }
 
-/// [`Filter::locate`] and [`Filter::step`].
-type Order<'a> = (&'a dyn Fn(usize, usize) -> Option<usize>, usize);
+#[derive(Clone, Copy)]
+pub(in crate::ops) struct Integers<'a> {
+    pub(super) scales: Scales<'a>,
+    pub(super) element: TensorType,
+    pub(super) has_byte_weights: bool,
+    pub(super) accumulator: TensorType,
+    pub(super) scaling: Scaling,
+}
+
+/// Where a product's weights lie in their tensor.
+#[derive(Clone, Copy)]
+pub(super) enum WeightOrder {
+    /// At these distances, in elements, from one output channel, one tap and one input channel to the next.
+    Strided { channel: usize, tap: usize, depth: usize },
+    /// As those of a transposed convolution of this shape.
+    Phases(ConvShape),
+}
+
+impl WeightOrder {
+    fn locate(&self, output_channel: usize, tap_number: usize) -> Option<usize> {
+        match self {
+            Self::Strided { channel, tap, .. } => Some(output_channel * channel + tap_number * tap),
+            Self::Phases(shape) => transposed::locate(shape, output_channel, tap_number),
+        }
+    }
+
+    fn depth_step(&self) -> usize {
+        if let Self::Strided { depth, .. } = *self { depth } else { 1 }
+    }
+}
 
 /// A product of two matrices, as a convolution.
 pub(super) fn matrix_shape(rows: u32, depth: u32, columns: u32) -> ConvShape {
@@ -26,134 +57,170 @@ pub(super) fn matrix_shape(rows: u32, depth: u32, columns: u32) -> ConvShape {
     ConvShape { window, input_channels: depth, output_channels: columns, groups: 1 }
 }
 
-impl<'q, 'a> System<'q, 'a> {
-    pub(super) fn integers<T: Element, F: 'static>(quantization: &'q Quantization<'a>, sum: TensorType) -> Self {
-        let is_real = core::any::TypeId::of::<F>() == core::any::TypeId::of::<f64>();
-        Self::Integers {
-            quantization,
-            element: T::TYPE,
-            sum,
-            scaling: if is_real { Scaling::Real } else { Scaling::Fixed },
-        }
+impl<'a> System<'a> {
+    /// The bytes of an element of the input and of the output.
+    pub(super) fn element_bytes(&self) -> u32 {
+        if let Self::Integers(integers) = self { integers.element.bits() as u32 / 8 } else { size_of::<f32>() as u32 }
     }
 
     fn numbers<S>(&self, product: &Product<S>) -> Option<Numbers> {
-        match *self {
-            Self::Floats => Some(Numbers::floats(product.bounds)),
-            Self::Dynamic { .. } => Some(Numbers::dynamic(product.bounds)),
-            Self::Integers { quantization, element, sum, scaling } => match element {
-                TensorType::Int8 => Some(Numbers::bytes(ByteType::of::<i8>(), quantization.zero_points, scaling)),
-                TensorType::Uint8 => Some(Numbers::bytes(ByteType::of::<u8>(), quantization.zero_points, scaling)),
-                _ => {
-                    let largest = quantization.real_factor(quantization.weights.largest);
-                    Numbers::shorts(quantization.zero_points, scaling, sum == TensorType::Int64, largest)
-                        .filter(|_| product.weights.width() == 1)
-                }
-            },
+        let Integers { element, has_byte_weights, accumulator, scaling, scales } = match *self {
+            Self::Floats => return Some(Numbers::floats(product.bounds)),
+            Self::Dynamic { .. } => return Some(Numbers::dynamic(product.bounds)),
+            Self::Integers(integers) => integers,
+        };
+        let zero_points = product.quantization.zero_points;
+        match element {
+            TensorType::Int8 => Some(Numbers::bytes(ByteType::of::<i8>(), zero_points, scaling)),
+            TensorType::Uint8 => Some(Numbers::bytes(ByteType::of::<u8>(), zero_points, scaling)),
+            _ if has_byte_weights => {
+                let largest_factor = product.quantization.real_factor(scales.largest);
+                Numbers::shorts(zero_points, scaling, accumulator == TensorType::Int64, largest_factor)
+            }
+            _ => None,
         }
     }
 
-    fn factor(&self, channel: usize) -> f64 {
+    /// What the accumulators of `channel` are multiplied by.
+    fn factor(&self, quantization: &Quantization, channel: usize) -> f64 {
         match self {
             Self::Floats => 1.0,
-            Self::Integers { quantization, .. } => quantization.real_factor(quantization.weights.get(channel)),
+            Self::Integers(integers) => quantization.real_factor(integers.scales.get(channel)),
             Self::Dynamic { scales, .. } => scales.get(channel).into(),
         }
     }
 
-    fn lay_out<S>(&self, node: &Node, product: &Product<S>, shape: &ConvShape) -> Option<Conv> {
-        let (isa, threads) = node.fast()?;
+    fn lay_out<S>(&self, choice: &Choice, product: &Product<S>, shape: &ConvShape) -> Option<Conv> {
+        let (isa, threads) = choice.fast()?;
         let numbers = self.numbers(product)?;
-        let numbers = node.known_bytes(&product.weights).map_or(numbers, |weights| numbers.for_weights(isa, weights));
+        let numbers = choice.known_bytes(product.weights).map_or(numbers, |weights| numbers.for_weights(isa, weights));
         Conv::new(shape, numbers, isa, threads)
     }
 
-    /// Emits the product as a convolution of `shape` into what `output` gives, and returns that. It does nothing if the
-    /// weights or the bias are not constants, or have no layout.
-    pub(super) fn emit_conv<S>(
-        &self,
-        node: &mut Node,
-        product: &Product<S>,
-        mut shape: ConvShape,
-        (locate, step): Order,
-        output: impl FnOnce(&mut Node) -> Result<Operand>,
-    ) -> Result<Option<Operand>> {
+    /// The product as a convolution of `shape`, if its weights and its bias are constants that can be packed at load.
+    fn lay_out_packed<S>(&self, choice: &Choice, product: &Product<S>, mut shape: ConvShape) -> Option<PackedConv> {
+        let mut images = 1;
         // Dynamic range quantizes each image on its own.
-        let images =
-            if matches!(self, Self::Dynamic { .. }) { core::mem::replace(&mut shape.window.batches, 1) } else { 1 };
-        let is_constant = product.weights.is_constant && product.bias.is_none_or(|bias| bias.is_constant);
-        let Some(conv) = self.lay_out(node, product, &shape).filter(|_| is_constant) else { return Ok(None) };
-        let (bias, channels) = (product.bias.map_or(Operand::EMPTY, |bias| bias.operand), product.channels() as usize);
-        let packed = node.constant(conv.packed_length(), |sources, packed| {
-            let filter = Filter { bytes: sources.bytes(product.weights.operand), locate, step };
-            let factor = |channel| self.factor(if channel < channels { channel } else { channel % channels });
-            conv.pack(&Constants { filter, bias: sources.bytes(bias), factor: &factor }, packed);
-        })?;
-        let (reads, output, scratch) =
-            ([product.input.operand, packed], output(node)?, node.scratch(conv.scratch_length())?);
-        let name = if conv.is_depthwise() { "simd depthwise" } else { "simd matrix" };
-        if let Self::Dynamic { asymmetric, .. } = *self {
-            let length = u64::from(product.input.shape.count() / images);
-            let writes = [output, scratch, node.scratch(length)?, node.scratch(2 * length)?];
-            node.emit_shared(
-                (Shared::DynamicConv, name),
-                &[bytes_of(&conv), bytes_of(&u32::from(asymmetric))],
-                &reads,
-                &writes,
-            )?;
-        } else {
-            node.emit_shared((Shared::Conv, name), &[bytes_of(&conv)], &reads, &[output, scratch])?;
+        if let Self::Dynamic { .. } = self {
+            images = core::mem::replace(&mut shape.window.batches, 1);
         }
-        Ok(Some(output))
+        (choice.is_constant(product.weights) && choice.is_constant(product.bias)).then_some(())?;
+        Some(PackedConv { conv: self.lay_out(choice, product, &shape)?, images })
     }
 
-    /// Emits the product a row of `depth` values at a time, with the weights where they are.
-    pub(super) fn emit_rows<S>(&self, node: &mut Node, product: &Product<S>, depth: u32) -> Result<bool> {
-        let output = product.output.operand;
-        let mut reads = [
-            product.input.operand,
-            product.weights.operand,
-            product.bias.map_or(Operand::EMPTY, |bias| bias.operand),
-            Operand::EMPTY,
-        ];
-        let mut row = || node.scratch(2 * fast::dense::padded_depth(depth as usize) as u64);
-        match *self {
-            Self::Floats => node.emit_shared(
-                (Shared::FloatRows, "simd rows"),
-                &[bytes_of(&depth), bytes_of(&product.bounds)],
-                &reads,
-                &[output],
-            )?,
-            Self::Dynamic { table, asymmetric, .. } => {
-                reads[3] = table;
-                let (writes, asymmetric) = ([output, row()?, node.scratch(depth.into())?], u32::from(asymmetric));
-                node.emit_shared(
-                    (Shared::DynamicRows, "simd rows"),
-                    &[bytes_of(&depth), bytes_of(&product.bounds), bytes_of(&asymmetric)],
-                    &reads,
-                    &writes,
+    /// Emits the product as a convolution of `shape`, and says whether it can be one.
+    pub(super) fn emit_conv<S>(
+        self,
+        choice: &mut Choice<'_, 'a>,
+        product: &Product<S>,
+        shape: ConvShape,
+        order: WeightOrder,
+    ) -> Result<bool> {
+        let Some(conv) = self.lay_out_packed(choice, product, shape) else { return Ok(false) };
+        self.emit_packed(choice, product, conv, order).and(Ok(true))
+    }
+
+    fn emit_packed<S>(
+        self,
+        choice: &mut Choice<'_, 'a>,
+        product: &Product<S>,
+        layout: PackedConv,
+        order: WeightOrder,
+    ) -> Result<()> {
+        let conv = layout.conv;
+        let quantization = product.quantization;
+        let channels = product.channels as usize;
+        let pack = move |[weights, bias]: [&[u8]; 2], packed: &mut [u8]| {
+            let locate = |channel, tap| order.locate(channel, tap);
+            let filter = Filter { bytes: weights, locate: &locate, step: order.depth_step() };
+            // The test saves a division for each channel.
+            let factor =
+                |channel| self.factor(&quantization, if channel < channels { channel } else { channel % channels });
+            conv.pack(&Constants { filter, bias, factor: &factor }, packed);
+        };
+        match choice.pack(conv, [product.weights, product.bias], pack)? {
+            Packing::Together(packed) => self.emit_with(choice, product, layout, packed),
+            #[cfg(host)]
+            Packing::Apart { weights, geometry } => {
+                self.emit_with(choice, product, layout, Borrowed { weights, geometry })
+            }
+        }
+    }
+
+    fn emit_with<S, P: PackedConstants>(
+        self,
+        choice: &mut Choice,
+        product: &Product<S>,
+        PackedConv { conv, images }: PackedConv,
+        packed: P,
+    ) -> Result<()> {
+        let Product { input, output, .. } = *product;
+        let scratch = choice.scratch(conv.scratch_length())?;
+        let name = if conv.is_depthwise() { "simd depthwise" } else { "simd matrix" };
+        let Self::Dynamic { asymmetric, .. } = self else {
+            return choice.emit_shared(P::KERNEL, name, &Convolve { input, packed, output, scratch, conv });
+        };
+        let image_length = u64::from(input.length() / self.element_bytes() / images);
+        let step = DynamicConvolve {
+            input,
+            packed,
+            output,
+            scratch,
+            quantized: choice.scratch(image_length)?,
+            widened: choice.scratch(2 * image_length)?,
+            conv,
+            asymmetric: asymmetric.into(),
+        };
+        choice.emit_shared(P::DYNAMIC_KERNEL, name, &step)
+    }
+
+    /// Emits the product as dot products, a row of `depth` values at a time, with the weights where they are.
+    pub(super) fn emit_rows<S>(self, choice: &mut Choice<'_, 'a>, product: &Product<S>, depth: u32) -> Result<bool> {
+        const NAME: &str = "simd rows";
+        let Product { input, weights, bias, output, bounds, quantization, .. } = *product;
+        let row_bytes = 2 * fast::dense::padded_depth(depth as usize) as u64;
+        match self {
+            Self::Floats => {
+                choice.emit_shared(
+                    Shared::FloatRows,
+                    NAME,
+                    &FloatRows { input, weights, bias, output, depth, bounds },
                 )?;
             }
-            Self::Integers { quantization, element, sum, scaling } => {
+            Self::Dynamic { scales, asymmetric } => {
+                let step = DynamicRows {
+                    input,
+                    weights,
+                    bias,
+                    weight_scales: scales.table(choice)?,
+                    output,
+                    widened: choice.scratch(row_bytes)?,
+                    quantized: choice.scratch(depth.into())?,
+                    depth,
+                    bounds,
+                    asymmetric: asymmetric.into(),
+                };
+                choice.emit_shared(Shared::DynamicRows, NAME, &step)?;
+            }
+            Self::Integers(Integers { element, accumulator, scaling, .. }) => {
                 let is_fixed = scaling == Scaling::Fixed;
-                let kernel = match (element, sum) {
+                let zero_points = quantization.zero_points;
+                let kernel = match (element, accumulator) {
                     (TensorType::Int8, _) if is_fixed => Shared::FixedInt8Rows,
                     (TensorType::Uint8, _) if is_fixed => Shared::FixedUint8Rows,
                     (TensorType::Int8, _) => Shared::Int8Rows,
                     (TensorType::Uint8, _) => Shared::Uint8Rows,
-                    _ if is_fixed || quantization.zero_points.input != 0 => return Ok(false),
+                    _ if is_fixed || zero_points.input != 0 => return Ok(false),
                     (_, TensorType::Int32) => Shared::NarrowShortRows,
                     _ => Shared::WideShortRows,
                 };
-                let writes = [output, row()?];
-                reads[3] =
-                    if is_fixed { quantization.table::<Multiplier>(node) } else { quantization.table::<f64>(node) }?;
-                node.emit_shared(
-                    (kernel, "simd rows"),
-                    &[bytes_of(&depth), bytes_of(&quantization.zero_points)],
-                    &reads,
-                    &writes,
-                )?;
+                let widened = choice.scratch(row_bytes)?;
+                let factors = match is_fixed {
+                    true => quantization.table::<Multiplier, Multiplier>(choice, None)?,
+                    false => quantization.table::<f64, f64>(choice, None)?,
+                };
+                let step = IntegerRows { input, weights, bias, factors, output, widened, depth, zero_points };
+                choice.emit_shared(kernel, NAME, &step)?;
             }
         }
         Ok(true)
@@ -161,53 +228,56 @@ impl<'q, 'a> System<'q, 'a> {
 
     /// Emits BATCH_MATMUL, whose left matrices are not transposed.
     pub(super) fn emit_matrices(
-        &self,
-        node: &mut Node,
+        self,
+        choice: &mut Choice<'_, 'a>,
         product: &Product<MatMulShape>,
         is_right_transposed: bool,
     ) -> Result<bool> {
+        /// Packing each right matrix as its turn comes costs as much as multiplying a few rows by it.
+        const MIN_ROWS_TO_PACK: u32 = 3;
         let MatMulShape { batches, results, products, columns } = product.shape;
-        let (depth, rows) = (products.count() as u32, results.count() as u32 / columns);
-        let (reads, output) = ([product.input.operand, product.weights.operand], product.output.operand);
-        let [column_step, step] = if is_right_transposed { [depth, 1] } else { [1, columns] };
-        if product.weights.shape.count() == depth * columns {
-            let (shape, locate) = (matrix_shape(product.input.shape.count() / depth, depth, columns), |column, _| {
-                Some(column * column_step as usize)
-            });
-            if self.emit_conv(node, product, shape, (&locate, step as usize), |_| Ok(output))?.is_some() {
+        let Product { input: left, weights: right, output, .. } = *product;
+        let depth = products.count() as u32;
+        let rows = results.count() as u32 / columns;
+        let width = self.element_bytes();
+        let column_step = if is_right_transposed { depth } else { 1 };
+        let depth_step = if is_right_transposed { 1 } else { columns };
+        // With one right matrix, all the left ones are rows of a single product.
+        if right.length() / width == depth * columns {
+            let shape = matrix_shape(left.length() / width / depth, depth, columns);
+            let order = WeightOrder::Strided { channel: column_step as usize, tap: 0, depth: depth_step as usize };
+            if self.emit_conv(choice, product, shape, order)? {
                 return Ok(true);
             }
         }
-        let matrices =
-            Matrices { batches, rows, depth, columns, column_step, step, factor: bytemuck::cast(self.factor(0)) };
-        match *self {
-            Self::Integers { quantization, .. } if quantization.weights.count() > 1 => return Ok(false),
-            Self::Integers { quantization: Quantization { zero_points, .. }, element: TensorType::Int16, .. } => {
-                if is_right_transposed || [zero_points.input, zero_points.weights] != [0; 2] {
+        let factor = bytemuck::cast(self.factor(&product.quantization, 0));
+        let shape = Matrices { batches, rows, depth, columns, column_step, depth_step, factor };
+        match self {
+            Self::Integers(integers) if integers.scales.count() > 1 => return Ok(false),
+            Self::Integers(Integers { element: TensorType::Int16, .. }) => {
+                let zero_points = product.quantization.zero_points;
+                if is_right_transposed || zero_points.input != 0 || zero_points.weights != 0 {
                     return Ok(false);
                 }
-                node.emit_shared(
-                    (Shared::ShortMatrices, "simd columns"),
-                    &[bytes_of(&matrices), bytes_of(zero_points)],
-                    &reads,
-                    &[output],
-                )?;
+                let step = ShortMatrices { left, right, output, shape, zero_points };
+                choice.emit_shared(Shared::ShortMatrices, "simd columns", &step)?;
             }
             _ => {
-                // Packing each right matrix as its turn comes costs as much as a few rows do.
-                let Some(conv) = self.lay_out(node, product, &matrix_shape(rows, depth, columns)).filter(|_| rows >= 3)
-                else {
-                    return Ok(false);
-                };
-                let writes = [output, node.scratch(conv.scratch_length())?, node.scratch(conv.packed_length())?];
-                node.emit_shared(
-                    (Shared::Matrices, "simd matrix"),
-                    &[bytes_of(&matrices), bytes_of(&conv), bytes_of(&product.input.width())],
-                    &reads,
-                    &writes,
-                )?;
+                let conv = self.lay_out(choice, product, &matrix_shape(rows, depth, columns));
+                let Some(conv) = conv.filter(|_| rows >= MIN_ROWS_TO_PACK) else { return Ok(false) };
+                let scratch = choice.scratch(conv.scratch_length())?;
+                let packed = choice.scratch(conv.packed_length())?;
+                let step = PackingMatrices { left, right, output, scratch, packed, shape, conv, width };
+                choice.emit_shared(Shared::Matrices, "simd matrix", &step)?;
             }
         }
         Ok(true)
     }
+}
+
+/// A convolution whose weights are packed at load, and how often its step runs it.
+#[derive(Clone, Copy)]
+struct PackedConv {
+    conv: Conv,
+    images: u32,
 }

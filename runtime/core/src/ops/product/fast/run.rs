@@ -1,19 +1,65 @@
 //! The steps that products take on the fast kernels.
 
-use bytemuck::{Pod, Zeroable, cast_slice};
-use edgerun_kernels::fast::conv::{Constants, Conv, Filter};
+use bytemuck::cast_slice;
+use edgerun_kernels::fast::conv::{Constants, Conv, Filter, Packed};
 use edgerun_kernels::fast::{Workers, dense};
 use edgerun_kernels::reference::arithmetic::{
-    Accumulator, Arithmetic, Dynamic, Factor, Float, Integer, ZeroPoints, quantize_dynamically,
+    Accumulator, Arithmetic, Bounds, Dynamic, Factor, Float, Integer, ZeroPoints, quantize_dynamically,
 };
-use edgerun_kernels::{Input, Multiplier, Walk};
+use edgerun_kernels::{Input, Multiplier, Unaligned, Walk};
 
 use crate::ops::prelude::*;
+use crate::plan::Reads;
 
-pub(in crate::ops) fn run_conv(mut call: Call) -> Outcome {
-    let (conv, workers) = (call.parameter::<Conv>(), call.workers());
-    let (reads, [output, scratch]) = call.open();
-    conv.run(workers, reads.bytes(1), (reads.bytes(0), 0.0), output, scratch);
+/// The operands in which a convolution's step finds its weights and its geometry.
+pub(in crate::ops) trait PackedConstants: Pod {
+    const KERNEL: Shared;
+    const DYNAMIC_KERNEL: Shared;
+
+    fn open<'a, const N: usize>(self, conv: &Conv, reads: &Reads<'a, N>) -> Packed<'a>;
+}
+
+/// One constant with both.
+impl PackedConstants for Operand {
+    const KERNEL: Shared = Shared::Conv;
+    const DYNAMIC_KERNEL: Shared = Shared::DynamicConv;
+
+    fn open<'a, const N: usize>(self, conv: &Conv, reads: &Reads<'a, N>) -> Packed<'a> {
+        let (weights, rest) = reads.bytes(self).split_at(conv.weights_length() as usize);
+        Packed { weights, geometry: &rest[..conv.geometry_length() as usize] }
+    }
+}
+
+/// Weights that an earlier plan lends, with this plan's geometry.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(in crate::ops) struct Borrowed {
+    pub(super) weights: Operand,
+    pub(super) geometry: Operand,
+}
+
+impl PackedConstants for Borrowed {
+    const KERNEL: Shared = Shared::BorrowingConv;
+    const DYNAMIC_KERNEL: Shared = Shared::BorrowingDynamicConv;
+
+    fn open<'a, const N: usize>(self, _: &Conv, reads: &Reads<'a, N>) -> Packed<'a> {
+        Packed { weights: reads.bytes(self.weights), geometry: reads.bytes(self.geometry) }
+    }
+}
+
+operation! {
+    pub(super) struct Convolve<P> {
+        reads { input: Operand, packed: P }
+        writes { output: Operand, scratch: Operand }
+        parameters { conv: Conv }
+    }
+}
+
+pub(in crate::ops) fn run_conv<P: PackedConstants>(call: Call) -> Outcome {
+    let Convolve { input, packed, output, scratch, conv } = call.operation::<Convolve<P>>();
+    let workers = call.workers();
+    let (reads, [output, scratch]) = call.open([output, scratch]);
+    conv.run_packed(workers, packed.open(&conv, &reads), (reads.bytes(input), 0.0), output, scratch);
     DONE
 }
 
@@ -30,20 +76,31 @@ fn quantize_row(workers: Workers, values: Input<f32>, asymmetric: bool, stored: 
     mapping
 }
 
-pub(in crate::ops) fn run_dynamic_conv(mut call: Call) -> Outcome {
-    let (conv, asymmetric, workers) = (call.parameter::<Conv>(), *call.parameter::<u32>() == 1, call.workers());
-    let (reads, [output, scratch, stored, image]) = call.open();
-    let images = reads.get(0).chunks_exact(stored.len());
-    let length = output.len() / images.len();
-    let image_work = conv.image_work().saturating_add(stored.len());
-    for (values, results) in until_stopped(workers, image_work, images.zip(output.chunks_exact_mut(length))) {
-        let scale = quantize_row(workers, values, asymmetric, stored, typed(image)).scale;
-        conv.run(workers, reads.bytes(1), (image, scale), results, scratch);
+operation! {
+    /// Quantizes one image at a time, widens it to 16 bits, and convolves it.
+    pub(super) struct DynamicConvolve<P> {
+        reads { input: Operand, packed: P }
+        writes { output: Operand, scratch: Operand, quantized: Operand, widened: Operand }
+        parameters { conv: Conv, asymmetric: u32 }
+    }
+}
+
+pub(in crate::ops) fn run_dynamic_conv<P: PackedConstants>(call: Call) -> Outcome {
+    let DynamicConvolve { input, packed, output, scratch, quantized, widened, conv, asymmetric } =
+        call.operation::<DynamicConvolve<P>>();
+    let workers = call.workers();
+    let (reads, [output, scratch, quantized, widened]) = call.open([output, scratch, quantized, widened]);
+    let images = reads.get(input).chunks_exact(quantized.len());
+    let results_length = output.len() / images.len();
+    let image_work = conv.image_work().saturating_add(quantized.len());
+    for (values, results) in until_stopped(workers, image_work, images.zip(output.chunks_exact_mut(results_length))) {
+        let scale = quantize_row(workers, values, asymmetric == 1, quantized, typed(widened)).scale;
+        conv.run_packed(workers, packed.open(&conv, &reads), (widened, scale), results, scratch);
     }
     DONE
 }
 
-/// A BATCH_MATMUL. Sizes and steps count elements.
+/// The shape of a BATCH_MATMUL. Sizes and steps count elements.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Matrices {
@@ -53,49 +110,65 @@ pub(super) struct Matrices {
     pub(super) columns: u32,
     /// In a right matrix: from one column to the next, and along a column.
     pub(super) column_step: u32,
-    pub(super) step: u32,
-    /// An f64.
-    pub(super) factor: [u32; 2],
+    pub(super) depth_step: u32,
+    pub(super) factor: Unaligned<f64>,
 }
 
-pub(in crate::ops) fn run_matrices(mut call: Call) -> Outcome {
-    let (shape, conv, width) =
-        (call.parameter::<Matrices>(), call.parameter::<Conv>(), *call.parameter::<u32>() as usize);
-    let (workers, mut last_packed) = (call.workers(), None);
-    let (reads, [output, scratch, packed]) = call.open();
+operation! {
+    /// Packs each right matrix as its turn comes.
+    pub(super) struct PackingMatrices {
+        reads { left: Operand, right: Operand }
+        writes { output: Operand, scratch: Operand, packed: Operand }
+        parameters { shape: Matrices, conv: Conv, width: u32 }
+    }
+}
+
+pub(in crate::ops) fn run_matrices(call: Call) -> Outcome {
+    let PackingMatrices { left, right, output, scratch, packed, shape, conv, width } = call.operation();
+    let width = width as usize;
+    let workers = call.workers();
+    let mut stop = call.stop();
+    let (reads, [output, scratch, packed]) = call.open([output, scratch, packed]);
     let mut results = output.chunks_exact_mut((shape.rows * shape.columns) as usize * width);
-    let mut stop = workers.threads.stop();
-    shape.batches.until(|[left, right]| {
-        if last_packed.replace(right) != Some(right) {
-            let locate = |column, _| Some(right + column * shape.column_step as usize);
-            let filter = Filter { bytes: reads.bytes(1), locate: &locate, step: shape.step as usize };
+    let mut last_packed = None;
+    shape.batches.until(|[left_start, right_start]| {
+        if last_packed.replace(right_start) != Some(right_start) {
+            let locate = |column, _| Some(right_start + column * shape.column_step as usize);
+            let filter = Filter { bytes: reads.bytes(right), locate: &locate, step: shape.depth_step as usize };
             packed.fill(0);
-            conv.pack(&Constants { filter, bias: &[], factor: &|_| bytemuck::cast(shape.factor) }, packed);
+            conv.pack(&Constants { filter, bias: &[], factor: &|_| shape.factor.get() }, packed);
         }
-        let values = &reads.bytes(0)[left * width..][..(shape.rows * shape.depth) as usize * width];
+        let values = &reads.bytes(left)[left_start * width..][..(shape.rows * shape.depth) as usize * width];
         conv.run(workers, packed, (values, 0.0), results.next().unwrap_or_default(), scratch);
         stop.is_due_after(conv.image_work().saturating_add(packed.len()))
     });
     DONE
 }
 
-pub(in crate::ops) fn run_short_matrices(mut call: Call) -> Outcome {
-    let (shape, zero_points, cpu) = (call.parameter::<Matrices>(), *call.parameter(), call.cpu);
+operation! {
+    /// Multiplies int16 matrices where they are.
+    pub(super) struct ShortMatrices {
+        reads { left: Operand, right: Operand }
+        writes { output: Operand }
+        parameters { shape: Matrices, zero_points: ZeroPoints }
+    }
+}
+
+pub(in crate::ops) fn run_short_matrices(call: Call) -> Outcome {
+    let ShortMatrices { left, right, output, shape, zero_points } = call.operation();
+    let cpu = call.cpu;
     let mut stop = call.stop();
-    let (reads, [output]) = call.open();
-    let multiplier = [Multiplier::new(bytemuck::cast(shape.factor)).unwrap_or(Multiplier::zeroed())];
+    let (reads, [output]) = call.open([output]);
+    let multiplier = [Multiplier::new(shape.factor.get()).unwrap_or(Multiplier::zeroed())];
     let arithmetic = Integer::<i16, i16, i64, _>::new(zero_points, &[], edgerun_kernels::input(&multiplier));
     let mut results = typed(output).chunks_exact_mut(shape.columns as usize);
-    shape.batches.until(|[left, right]| {
-        for (row, results) in
-            reads.get(0)[left..].chunks_exact(shape.depth as usize).take(shape.rows as usize).zip(&mut results)
-        {
-            dense::columns(cpu, row, &reads.get(1)[right..], results, &|sum, column| arithmetic.finish(sum, column));
-            if stop.is_due_after(row.len() * results.len()) {
-                return true;
-            }
-        }
-        false
+    shape.batches.until(|[left_start, right_start]| {
+        let rows = reads.get(left)[left_start..].chunks_exact(shape.depth as usize).take(shape.rows as usize);
+        let matrix = &reads.get(right)[right_start..];
+        rows.zip(&mut results).any(|(row, results)| {
+            dense::columns(cpu, row, matrix, results, &|sum, column| arithmetic.finish(sum, column));
+            stop.is_due_after(row.len() * results.len())
+        })
     });
     DONE
 }
@@ -107,7 +180,8 @@ fn rows<'a, I, O: Pod>(
     depth: u32,
     output: &'a mut [u8],
 ) -> impl Iterator<Item = (&'a [I], &'a mut [O])> {
-    let (rows, output) = (input.chunks_exact(depth as usize), typed(output));
+    let rows = input.chunks_exact(depth as usize);
+    let output = typed(output);
     let channels = output.len() / rows.len();
     until_stopped(workers, depth as usize * channels, rows.zip(output.chunks_exact_mut(channels)))
 }
@@ -119,46 +193,79 @@ fn padded_row(scratch: &mut [u8], depth: u32) -> &mut [i16] {
     row
 }
 
-pub(in crate::ops) fn run_float_rows(mut call: Call) -> Outcome {
-    let (depth, bounds, workers) = (*call.parameter(), *call.parameter(), call.workers());
-    let (reads, [output]) = call.open();
-    for (values, results) in rows(workers, reads.get(0), depth, output) {
-        dense::float(workers, &Float { bias: reads.get(2), bounds }, values, reads.get(1), results);
+operation! {
+    pub(super) struct FloatRows {
+        reads { input: Operand, weights: Operand, bias: Operand }
+        writes { output: Operand }
+        parameters { depth: u32, bounds: Bounds }
+    }
+}
+
+pub(in crate::ops) fn run_float_rows(call: Call) -> Outcome {
+    let FloatRows { input, weights, bias, output, depth, bounds } = call.operation();
+    let workers = call.workers();
+    let (reads, [output]) = call.open([output]);
+    for (values, results) in rows(workers, reads.get(input), depth, output) {
+        dense::float(workers, &Float { bias: reads.get(bias), bounds }, values, reads.get(weights), results);
     }
     DONE
 }
 
-pub(in crate::ops) fn run_dynamic_rows(mut call: Call) -> Outcome {
-    let (depth, bounds, asymmetric, workers) =
-        (*call.parameter(), *call.parameter(), *call.parameter::<u32>() == 1, call.workers());
-    let (reads, [output, row, stored]) = call.open();
-    let (row, weights) = (padded_row(row, depth), (reads.bytes(1), ByteType::of::<i8>(), 0));
-    for (values, results) in rows(workers, reads.get(0), depth, output) {
-        let input = quantize_row(workers, values, asymmetric, stored, row);
-        let arithmetic = Dynamic { input, weight_scales: reads.get(3), float: Float { bias: reads.get(2), bounds } };
+operation! {
+    pub(super) struct DynamicRows {
+        reads { input: Operand, weights: Operand, bias: Operand, weight_scales: Operand }
+        writes { output: Operand, widened: Operand, quantized: Operand }
+        parameters { depth: u32, bounds: Bounds, asymmetric: u32 }
+    }
+}
+
+pub(in crate::ops) fn run_dynamic_rows(call: Call) -> Outcome {
+    let step: DynamicRows = call.operation();
+    let workers = call.workers();
+    let (reads, [output, row, quantized]) = call.open([step.output, step.widened, step.quantized]);
+    let row = padded_row(row, step.depth);
+    let weights = (reads.bytes(step.weights), ByteType::of::<i8>(), 0);
+    for (values, results) in rows(workers, reads.get(step.input), step.depth, output) {
+        let arithmetic = Dynamic {
+            input: quantize_row(workers, values, step.asymmetric == 1, quantized, row),
+            weight_scales: reads.get(step.weight_scales),
+            float: Float { bias: reads.get(step.bias), bounds: step.bounds },
+        };
         dense::integers(workers, row, weights, results, &|sum, channel| arithmetic.finish(sum as i32, channel));
     }
     DONE
 }
 
-pub(in crate::ops) fn run_byte_rows<T: Quantized, F: Factor + Sync>(mut call: Call) -> Outcome {
-    let (depth, zero_points, workers) = (*call.parameter(), *call.parameter::<ZeroPoints>(), call.workers());
-    let (reads, [output, row]) = call.open();
-    let (row, weights) = (padded_row(row, depth), (reads.bytes(1), ByteType::of::<T>(), zero_points.weights));
-    let arithmetic = Integer::<T, T, i32, F>::new(zero_points, reads.get(2), reads.get(3));
-    for (values, results) in rows(workers, reads.bytes(0), depth, output) {
+operation! {
+    pub(super) struct IntegerRows {
+        reads { input: Operand, weights: Operand, bias: Operand, factors: Operand }
+        writes { output: Operand, widened: Operand }
+        parameters { depth: u32, zero_points: ZeroPoints }
+    }
+}
+
+pub(in crate::ops) fn run_byte_rows<T: Quantized, F: Factor + Sync>(call: Call) -> Outcome {
+    let IntegerRows { input, weights, bias, factors, output, widened, depth, zero_points } = call.operation();
+    let workers = call.workers();
+    let (reads, [output, row]) = call.open([output, widened]);
+    let row = padded_row(row, depth);
+    let weights = (reads.bytes(weights), ByteType::of::<T>(), zero_points.weights);
+    let arithmetic = Integer::<T, T, i32, F>::new(zero_points, reads.get(bias), reads.get(factors));
+    for (values, results) in rows(workers, reads.bytes(input), depth, output) {
         dense::widen(workers.cpu, (ByteType::of::<T>(), zero_points.input), values, row);
         dense::integers(workers, row, weights, results, &|sum, channel| arithmetic.finish(sum as i32, channel));
     }
     DONE
 }
 
-pub(in crate::ops) fn run_short_rows<S: Accumulator + Sync>(mut call: Call) -> Outcome {
-    let (depth, zero_points, workers) = (*call.parameter(), *call.parameter::<ZeroPoints>(), call.workers());
-    let (reads, [output, row]) = call.open();
-    let (row, weights) = (padded_row(row, depth), (reads.bytes(1), ByteType::of::<i8>(), zero_points.weights));
-    let arithmetic = Integer::<i16, i8, S, f64>::new(zero_points, reads.get(2), reads.get(3));
-    for (values, results) in rows(workers, reads.get::<i16>(0), depth, output) {
+pub(in crate::ops) fn run_short_rows<S: Accumulator + Sync>(call: Call) -> Outcome {
+    let IntegerRows { input, weights, bias, factors, output, widened, depth, zero_points } = call.operation();
+    let workers = call.workers();
+    let (reads, [output, row]) = call.open([output, widened]);
+    let row = padded_row(row, depth);
+    let weights = (reads.bytes(weights), ByteType::of::<i8>(), zero_points.weights);
+    let arithmetic = Integer::<i16, i8, S, f64>::new(zero_points, reads.get(bias), reads.get(factors));
+    for (values, results) in rows(workers, reads.get::<i16>(input), depth, output) {
         bytemuck::cast_slice_mut(&mut row[..values.len()]).copy_from_slice(cast_slice::<_, u8>(values));
         dense::integers(workers, row, weights, results, &|sum, channel| arithmetic.finish(S::wrapped(sum), channel));
     }

@@ -2,25 +2,17 @@
 
 use edgerun_model::TensorType;
 
-use super::Node;
+use super::{Ints, Lowering, Value};
 use crate::error::{Problem, Result};
-use crate::planner::tensors::{Home, NOT_EARLY};
-use crate::planner::{Ints, Value};
+use crate::passes::fold;
 
-impl Node<'_, '_, '_> {
+impl Lowering<'_, '_, '_> {
     /// The bytes of an input, which must be a constant or follow from constants and shapes.
     pub(crate) fn known_bytes(&self, value: &Value) -> Result<&[u8]> {
-        let tensors = &self.graph.tensors;
-        let slot = &tensors.slots[tensors.owner((self.base + value.tensor) as usize)];
-        let bytes = match slot.home {
-            Home::MODEL => &self.graph.model.bytes()[slot.offset as usize..],
-            Home::FOLDED if slot.detail != NOT_EARLY => &tensors.early_values[slot.detail as usize..],
-            Home::FOLDED => {
-                return Err(Problem::Unsupported("a size that is computed from a large or quantized constant"));
-            }
-            _ => return Err(Problem::NotKnown { tensor: value.tensor }),
-        };
-        Ok(&bytes[..slot.length as usize])
+        fold::known_bytes(self.walk.graph, value.operand).ok_or(match value.is_constant {
+            true => Problem::Unsupported("a size that is computed from a large or quantized constant"),
+            false => Problem::NotKnown { tensor: value.tensor },
+        })
     }
 
     /// Element `index` of an int32 or int64 input.

@@ -17,6 +17,7 @@ pub(crate) struct Value<'a> {
     pub(crate) element: TensorType,
     pub(crate) shape: Shape,
     pub(crate) quantization: Quantization<'a>,
+    /// How a node names it.
     pub(crate) operand: Operand,
     pub(crate) is_constant: bool,
     pub(crate) is_state: bool,
@@ -39,12 +40,12 @@ impl Value<'_> {
         if self.element == needed { Ok(self) } else { Err(self.wrong_type(needed.name())) }
     }
 
-    /// The same, if it has one element.
+    /// This value, if it has one element.
     pub(crate) fn scalar(self) -> Result<Self> {
         ensure(self.shape.count() == 1, self.wrong_shape("one element")).and(Ok(self))
     }
 
-    /// The same, if it is int32 or int64.
+    /// This value, if it is int32 or int64.
     pub(crate) fn indices(self) -> Result<Self> {
         ensure(matches!(self.element, TensorType::Int32 | TensorType::Int64), self.wrong_type("int32 or int64"))
             .and(Ok(self))
@@ -80,13 +81,13 @@ impl Value<'_> {
         Ok(Affine { scale, zero_point: self.zero_point()? })
     }
 
-    /// The same, unless its integers stand for themselves. Some converters write that as a scale of zero.
+    /// Its one scale and zero point, unless its integers stand for themselves. Some converters write that as a scale of zero.
     pub(crate) fn optional_affine(&self) -> Result<Option<Affine>> {
         let scales = self.quantization.scales;
         if scales.len() <= 1 && scales.iter().all(|scale| scale == 0.0) { Ok(None) } else { self.affine().map(Some) }
     }
 
-    /// The same, unless its integers mean something else than those of `other`, to or from which they are copied.
+    /// This value, unless its integers mean something else than those of `other`, to or from which they are copied.
     pub(crate) fn quantized_as(self, other: &Self) -> Result<Self> {
         let mappings = if self.width() <= 2 { self.optional_affine()?.zip(other.optional_affine()?) } else { None };
         let fault = self.fault("must have the scale and zero point of the operator's other tensors");
