@@ -43,7 +43,7 @@ operation! {
 /// Runs a [`Branch`] that jumps if its condition is `WHEN`.
 fn branch<const WHEN: bool>(call: Call) -> Outcome {
     let Branch { condition, target } = call.operation();
-    let (reads, [_]) = call.open([Operand::EMPTY]);
+    let (reads, []) = call.open([]);
     let holds = reads.bytes(condition) != [0];
     Ok(if holds == WHEN { Flow::Jump(target) } else { Flow::Next })
 }

@@ -9,8 +9,7 @@ use core::ops::Range;
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use edgerun_kernels::{Axis, Window};
 
-use super::{Cursor, Fields, Operand, Plan};
-use crate::{Error, Host};
+use super::{Cursor, Fields, Operand, StepHeader};
 
 /// The most steps in a block.
 pub(crate) const MAX_STAGES: usize = 12;
@@ -37,8 +36,8 @@ pub(crate) struct Stage {
 }
 
 impl Stage {
-    fn producers(&self) -> &[u8] {
-        &self.producers[..self.inputs.into()]
+    fn producers(&self) -> impl Iterator<Item = usize> {
+        self.producers.iter().take(self.inputs.into()).map(|&producer| producer.into())
     }
 
     /// The rows of the input from the first to the last that the window of output `row` covers, without its padding.
@@ -75,8 +74,8 @@ impl<'a> Schedule<'a> {
         loop {
             let stage = &self.stages[index];
             let needed = stage.rows_for(self.done[index]).end;
-            let producers = stage.producers().iter().map(|&producer| usize::from(producer));
-            match producers.filter(|&producer| producer < index).find(|&producer| self.done[producer] < needed) {
+            match stage.producers().filter(|&producer| producer < index).find(|&producer| self.done[producer] < needed)
+            {
                 Some(behind) => index = behind,
                 None => return Some(index),
             }
@@ -86,68 +85,78 @@ impl<'a> Schedule<'a> {
     /// The first row of the output of stage `index` that is still to be read, or else its next row.
     pub(crate) fn oldest_needed(&self, index: usize) -> u32 {
         let stages = self.stages.iter().zip(self.done);
-        let readers = stages.filter(|(stage, _)| stage.producers().contains(&(index as u8)));
+        let readers = stages.filter(|(stage, _)| stage.producers().any(|producer| producer == index));
         readers.map(|(stage, done)| stage.rows_for(done).start).fold(self.done[index], u32::min)
     }
 }
 
-/// Runs the steps at `cursor`, one for each of the `stages`, and leaves the cursor after them.
-// Never inlined, so that plans without blocks do not pay for its stack.
-#[inline(never)]
-pub(super) fn run(
-    plan: &Plan,
-    stages: &[Stage],
-    cursor: &mut Cursor,
-    workspace: &mut [u8],
-    host: &mut Host,
-) -> Result<(), Error> {
-    let mut step_offsets = [0; MAX_STAGES];
-    for offset in &mut step_offsets[..stages.len()] {
-        *offset = cursor.offset();
-        cursor.next();
+/// A block that is running. It hands the executor one row's step at a time.
+pub(super) struct Running<'a> {
+    schedule: Schedule<'a>,
+    /// At the first of its steps.
+    steps: Cursor<'a>,
+    /// The row with which each stage's line buffer starts. The last stage's output is whole, so it never turns.
+    first_rows: [u32; MAX_STAGES],
+    /// A copy of a step, in which the images have just the rows of one window.
+    words: [u32; MAX_STEP_WORDS],
+}
+
+impl<'a> Running<'a> {
+    /// Starts the block whose own step is at `cursor`, and moves the cursor past all its steps.
+    pub(super) fn start(cursor: &mut Cursor<'a>) -> Option<Self> {
+        let stages = stages(cursor.next()?.1);
+        let steps = *cursor;
+        cursor.skip(stages.len());
+        Some(Self { schedule: Schedule::new(stages), steps, first_rows: [0; MAX_STAGES], words: [0; MAX_STEP_WORDS] })
     }
-    // The row with which each stage's line buffer starts. The last stage's output is whole, so it never turns.
-    let mut first_rows = [0; MAX_STAGES];
-    let mut schedule = Schedule::new(stages);
-    while let Some(index) = schedule.next_stage() {
-        host.check_stop()?;
-        let stage = &stages[index];
-        let row = schedule.done[index];
-        let mut at_step = *cursor;
-        at_step.go_to(step_offsets[index]);
-        let Some((header, fields)) = at_step.next() else { break };
 
-        let buffer = fields.writes[0];
-        let start_of = |row: u32, first_row: u32| (row - first_row) * stage.output_row_bytes;
-        if start_of(row, first_rows[index]) >= buffer.length() {
-            let oldest = schedule.oldest_needed(index);
-            workspace[buffer.range()].copy_within(start_of(oldest, first_rows[index]) as usize.., 0);
-            first_rows[index] = oldest;
+    /// The step that computes the next row, unless the block is done. It makes room for that row in `workspace`.
+    pub(super) fn next_row(&mut self, workspace: &mut [u8]) -> Option<(&'a StepHeader, Fields<'_>)> {
+        let index = self.schedule.next_stage()?;
+        let stage = &self.schedule.stages[index];
+        let row = self.schedule.done[index];
+        let mut cursor = self.steps;
+        cursor.skip(index);
+        let (header, words) = cursor.next_words()?;
+        let copy = &mut self.words[..words.len()];
+        copy.copy_from_slice(words);
+        let (operands, parameters) = copy.split_at_mut(header.operand_words());
+        let (reads, writes) = cast_slice_mut::<_, Operand>(operands).split_at_mut(header.reads.into());
+
+        let buffer = writes[0];
+        let row_bytes = stage.output_row_bytes;
+        let first_row = &mut self.first_rows[index];
+        if (row - *first_row) * row_bytes >= buffer.length() {
+            let oldest = self.schedule.oldest_needed(index);
+            drop_front(&mut workspace[buffer.range()], ((oldest - *first_row) * row_bytes) as usize);
+            *first_row = oldest;
         }
-
-        // The kernel is handed a copy of the step, in which the images have just the rows of this one window.
-        let mut words = [0u32; MAX_STEP_WORDS];
-        let (operands, parameters) = words.split_at_mut(2 * (fields.reads.len() + fields.writes.len()));
-        let (reads, writes) = cast_slice_mut::<_, Operand>(operands).split_at_mut(fields.reads.len());
-        let parameters = &mut cast_slice_mut(parameters)[..fields.parameters.len()];
-        reads.copy_from_slice(fields.reads);
-        writes.copy_from_slice(fields.writes);
-        parameters.copy_from_slice(fields.parameters);
+        writes[0] = buffer.part((row - *first_row) * row_bytes, row_bytes);
 
         let rows = stage.rows_for(row);
         let row_count = rows.end - rows.start;
-        for (input, &producer) in reads.iter_mut().zip(stage.producers()) {
-            let first_row = first_rows.get(usize::from(producer)).copied().unwrap_or(0);
+        for (input, producer) in reads.iter_mut().zip(stage.producers()) {
+            let first_row = self.first_rows.get(producer).copied().unwrap_or(0);
             *input = input.part((rows.start - first_row) * stage.input_row_bytes, row_count * stage.input_row_bytes);
         }
-        writes[0] = buffer.part(start_of(row, first_rows[index]), stage.output_row_bytes);
         if stage.has_window == 1 {
-            let window: &mut Window = bytemuck::from_bytes_mut(&mut parameters[..size_of::<Window>()]);
-            let padding = stage.rows.padding.saturating_sub(row * stage.rows.stride);
-            window.rows = Axis { input: row_count, output: 1, padding, ..stage.rows };
+            let window: &mut Window = &mut cast_slice_mut(&mut parameters[..size_of::<Window>() / 4])[0];
+            window.rows.input = row_count;
+            window.rows.output = 1;
+            window.rows.padding = stage.rows.padding.saturating_sub(row * stage.rows.stride);
         }
-        plan.run_step(&header, Fields { reads, writes, parameters }, workspace, host)?;
-        schedule.done[index] += 1;
+        self.schedule.done[index] += 1;
+        Some((header, Fields { reads, writes, parameters: cast_slice(parameters) }))
     }
-    Ok(())
+}
+
+/// Moves what follows the first `length` bytes of `buffer` to its front. It copies pieces that do not overlap, because
+/// `memmove` alone would take 1.5 kB of a microcontroller's flash.
+fn drop_front(buffer: &mut [u8], length: usize) {
+    let mut pieces = buffer.chunks_mut(length);
+    let Some(mut earlier) = pieces.next() else { return };
+    for piece in pieces {
+        earlier[..piece.len()].copy_from_slice(piece);
+        earlier = piece;
+    }
 }

@@ -73,19 +73,36 @@ impl<'a> Call<'a> {
     pub(crate) fn open<const N: usize>(self, writes: [Operand; N]) -> (Reads<'a, N>, [&'a mut [u8]; N]) {
         let mut written: [&mut [u8]; N] = core::array::from_fn(|_| Default::default());
         let mut gaps = [Gap { start: 0, bytes: &[] }; N];
-        let mut start = 0;
-        let mut rest = self.workspace;
-        for gap in &mut gaps {
-            let ranges = writes.iter().map(|operand| operand.range()).enumerate();
-            let pending = ranges.filter(|(_, range)| range.start >= start && !range.is_empty());
-            let Some((position, range)) = pending.min_by_key(|(_, range)| range.start) else { break };
-            let (before, from_operand) = rest.split_at_mut(range.start - start);
-            *gap = Gap { start, bytes: before };
-            (written[position], rest) = from_operand.split_at_mut(range.len());
-            start = range.end;
-        }
-        (Reads { constants: self.constants, gaps, tail: Gap { start, bytes: rest } }, written)
+        let tail = cut(self.workspace, &writes, &mut written, &mut gaps);
+        (Reads { constants: self.constants, gaps, tail }, written)
     }
+}
+
+/// Cuts `writes` out of `workspace` from the lowest on, and returns what is left after the highest. It is not generic, so
+/// that firmware has it once.
+#[inline(never)]
+fn cut<'a>(workspace: &'a mut [u8], writes: &[Operand], written: &mut [&'a mut [u8]], gaps: &mut [Gap<'a>]) -> Gap<'a> {
+    let mut start = 0;
+    let mut rest = workspace;
+    for gap in gaps {
+        let pending = writes.iter().map(|operand| operand.range()).zip(&mut *written);
+        let pending = pending.filter(|(range, _)| range.start >= start && !range.is_empty());
+        let Some((range, slot)) = pending.min_by_key(|(range, _)| range.start) else { break };
+        let (before, from_operand) = rest.split_at_mut(range.start - start);
+        *gap = Gap { start, bytes: before };
+        (*slot, rest) = from_operand.split_at_mut(range.len());
+        start = range.end;
+    }
+    Gap { start, bytes: rest }
+}
+
+#[inline(never)]
+fn find<'a>(constants: &Constants<'a>, gaps: &[Gap<'a>], tail: &Gap<'a>, operand: Operand) -> &'a [u8] {
+    constants.get(operand).unwrap_or_else(|| {
+        let range = operand.range();
+        let gap = gaps.iter().find(|gap| range.end <= gap.start + gap.bytes.len()).unwrap_or(tail);
+        &gap.bytes[range.start - gap.start..range.end - gap.start]
+    })
 }
 
 /// A stretch of the workspace that a step does not write.
@@ -105,11 +122,7 @@ pub(crate) struct Reads<'a, const N: usize> {
 impl<'a, const N: usize> Reads<'a, N> {
     /// The bytes of `operand`; none if it is absent.
     pub(crate) fn bytes(&self, operand: Operand) -> &'a [u8] {
-        self.constants.get(operand).unwrap_or_else(|| {
-            let range = operand.range();
-            let gap = self.gaps.iter().find(|gap| range.end <= gap.start + gap.bytes.len()).unwrap_or(&self.tail);
-            &gap.bytes[range.start - gap.start..range.end - gap.start]
-        })
+        find(self.constants, &self.gaps, &self.tail, operand)
     }
 
     /// The elements of `operand`.

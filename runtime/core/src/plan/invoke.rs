@@ -2,8 +2,8 @@
 
 use edgerun_model::Builtin;
 
-use super::{Call, Fields, Flow, Operand, Plan, StepHeader, block, builtin_of, check_buffer, operation};
-use crate::error::ensure;
+use super::{Call, Flow, Operand, Outcome, Plan, StepHeader, block, builtin_of, check_buffer, operation};
+use crate::error::{Result, ensure};
 use crate::{Error, Host, Limit, OperatorError, Problem};
 
 operation! {
@@ -18,9 +18,8 @@ operation! {
 }
 
 impl Host<'_> {
-    pub(super) fn check_stop(&self) -> Result<(), Error> {
-        let must_stop = self.threads.stop().is_due() || self.should_stop.is_some_and(|should_stop| should_stop());
-        if must_stop { Err(Error::Stopped) } else { Ok(()) }
+    fn must_stop(&self) -> bool {
+        self.threads.stop().is_due() || self.should_stop.is_some_and(|should_stop| should_stop())
     }
 
     fn step_done(&mut self, header: &StepHeader) {
@@ -30,44 +29,49 @@ impl Host<'_> {
     }
 }
 
+/// What the loops of one invocation have taken so far.
+struct Spent {
+    iterations: u64,
+    work: u64,
+}
+
 impl Plan<'_> {
     /// Runs the model once. It fails only on data that makes no sense, such as an index past its axis, when a loop
     /// passes a [`Limit`], when it is stopped, or when a custom operator fails; the outputs and the state are then unspecified.
     pub fn invoke(&self, workspace: &mut [u8], mut host: Host) -> Result<(), Error> {
         check_buffer(workspace, self.workspace_length())?;
         let mut cursor = self.cursor();
-        let mut iterations = 0;
-        let mut work_so_far = self.header.work;
+        let mut spent = Spent { iterations: 0, work: self.header.work };
+        let mut block = None::<block::Running>;
         loop {
             let offset = cursor.offset();
-            let Some((header, fields)) = cursor.next() else { break };
-            host.check_stop()?;
-            if let Some(deputy) = &mut host.deputy
+            let row = block.as_mut().and_then(|block| block.next_row(workspace));
+            let is_row = row.is_some();
+            let Some((header, fields)) = row.or_else(|| cursor.next()) else { break };
+            if host.must_stop() {
+                return Err(Error::Stopped);
+            }
+            if let Some(deputy) = host.deputy.as_mut().filter(|_| !is_row)
                 && let Some(next) = deputy.take_over(offset, workspace)?
             {
                 cursor.go_to(next);
-                host.step_done(&header);
+                host.step_done(header);
                 continue;
             }
-            if header.kernel == StepHeader::BLOCK {
-                block::run(self, block::stages(fields), &mut cursor, workspace, &mut host)?;
-                continue;
-            }
-            let blame = |problem| self.blame(&header, problem);
-            match self.run_step(&header, fields, workspace, &mut host)? {
-                Flow::Next => {}
-                Flow::Jump(target) => {
-                    // Only loops go back, and their turns are counted.
-                    ensure(target > offset, Problem::Invalid("the plan is damaged")).map_err(blame)?;
-                    cursor.go_to(target);
+            let call = Call { fields, constants: &self.constants, workspace, cpu: self.cpu, threads: host.threads };
+            match header.kernel {
+                StepHeader::BLOCK if !is_row => {
+                    cursor.go_to(offset);
+                    block = block::Running::start(&mut cursor);
                 }
-                Flow::Repeat { start, work } => {
-                    // The first turn's work is in the header's figure.
-                    work_so_far = work_so_far.saturating_add(if iterations == 0 { 0 } else { work });
-                    iterations += 1;
-                    Limit::LoopIterations.check(iterations, self.header.max_iterations).map_err(blame)?;
-                    Limit::MultiplyAdds.check(work_so_far, self.header.max_work).map_err(blame)?;
-                    cursor.go_to(start);
+                StepHeader::OBSERVE => observe(header, call, &mut host),
+                _ => {
+                    match self.run(header, call).and_then(|flow| self.follow(flow, offset, &mut spent)) {
+                        Ok(Some(target)) => cursor.go_to(target),
+                        Ok(None) => {}
+                        Err(problem) => return Err(self.blame(header, problem)),
+                    }
+                    host.step_done(header);
                 }
             }
         }
@@ -75,40 +79,47 @@ impl Plan<'_> {
         if host.threads.stop().is_due() { Err(Error::Stopped) } else { Ok(()) }
     }
 
-    pub(super) fn run_step(
-        &self,
-        header: &StepHeader,
-        fields: Fields,
-        workspace: &mut [u8],
-        host: &mut Host,
-    ) -> Result<Flow, Error> {
+    fn run(&self, header: &StepHeader, call: Call) -> Outcome {
         let row = usize::from(header.row);
-        let call = Call { fields, constants: &self.constants, workspace, cpu: self.cpu, threads: host.threads };
-        let outcome = match header.kernel {
-            StepHeader::OBSERVE => {
-                let Observe { value, tensor } = call.operation();
-                let (reads, [_]) = call.open([Operand::EMPTY]);
-                if let Some(monitor) = &mut host.monitor {
-                    monitor.tensor_written(header.step(), tensor, reads.bytes(value));
-                }
-                return Ok(Flow::Next);
-            }
+        match header.kernel {
             StepHeader::CUSTOM => self.operators.invoke_custom(row, call).map(|()| Flow::Next),
             #[cfg(feature = "fast")]
             StepHeader::SHARED => crate::ops::SHARED[row](call),
             kernel => self.operators.builtin[row].kernel(kernel)(call),
-        };
-        let flow = outcome.map_err(|problem| self.blame(header, problem))?;
-        host.step_done(header);
-        Ok(flow)
+        }
     }
 
-    #[cold]
+    /// Where the step at `offset` jumps to, if it does.
+    fn follow(&self, flow: Flow, offset: u32, spent: &mut Spent) -> Result<Option<u32>> {
+        match flow {
+            Flow::Next => Ok(None),
+            Flow::Jump(target) => {
+                // Only loops go back, and their turns are counted.
+                ensure(target > offset, Problem::Invalid("the plan is damaged"))?;
+                Ok(Some(target))
+            }
+            Flow::Repeat { start, work } => {
+                // The first turn's work is in the header's figure.
+                spent.work = spent.work.saturating_add(if spent.iterations == 0 { 0 } else { work });
+                spent.iterations += 1;
+                Limit::LoopIterations.check(spent.iterations, self.header.max_iterations)?;
+                Limit::MultiplyAdds.check(spent.work, self.header.max_work)?;
+                Ok(Some(start))
+            }
+        }
+    }
+
     fn blame(&self, header: &StepHeader, problem: Problem) -> Error {
-        let builtin = match header.kernel {
-            ..StepHeader::BLOCK => builtin_of(self.operators.builtin[usize::from(header.row)].code),
-            _ => Builtin::CUSTOM,
-        };
+        let row = self.operators.builtin.get(usize::from(header.row)).filter(|_| header.kernel < StepHeader::BLOCK);
+        let builtin = row.map_or(Builtin::CUSTOM, |row| builtin_of(row.code));
         OperatorError { subgraph: header.subgraph, index: header.operator, builtin, problem }.into()
+    }
+}
+
+fn observe(header: &StepHeader, call: Call, host: &mut Host) {
+    let Observe { value, tensor } = call.operation();
+    let (reads, []) = call.open([]);
+    if let Some(monitor) = &mut host.monitor {
+        monitor.tensor_written(header.step(), tensor, reads.bytes(value));
     }
 }

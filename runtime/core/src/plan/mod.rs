@@ -63,6 +63,11 @@ pub(crate) fn check_buffer(buffer: &[u8], needed: usize) -> Result<(), Error> {
     if buffer.as_ptr().addr().is_multiple_of(ALIGNMENT) { Ok(()) } else { Err(Error::Misaligned) }
 }
 
+fn header_of(plan: &[u8]) -> Result<&Header, Error> {
+    check_buffer(plan, size_of::<Header>())?;
+    Ok(bytemuck::from_bytes(&plan[..size_of::<Header>()]))
+}
+
 /// Takes `count` records off the front of `bytes`.
 fn take<'a, T: Pod>(bytes: &mut &'a [u8], count: usize) -> &'a [T] {
     let (first, rest) = bytes.split_at(count * size_of::<T>());
@@ -70,34 +75,44 @@ fn take<'a, T: Pod>(bytes: &mut &'a [u8], count: usize) -> &'a [T] {
     bytemuck::cast_slice(first)
 }
 
-/// A position among a plan's steps.
+/// A position among a plan's steps, which are whole 32-bit words.
 #[derive(Clone, Copy)]
 struct Cursor<'a> {
-    steps: &'a [u8],
-    rest: &'a [u8],
+    steps: &'a [u32],
+    position: usize,
 }
 
 impl<'a> Cursor<'a> {
+    /// In bytes.
     fn offset(&self) -> u32 {
-        (self.steps.len() - self.rest.len()) as u32
+        4 * self.position as u32
     }
 
     fn go_to(&mut self, offset: u32) {
-        self.rest = &self.steps[offset as usize..];
+        self.position = offset as usize / 4;
+    }
+
+    /// The header of the step here and its other words, unless this is the end. The cursor moves past it.
+    fn next_words(&mut self) -> Option<(&'a StepHeader, &'a [u32])> {
+        let (header, rest) = self.steps.get(self.position..)?.split_first_chunk::<{ StepHeader::WORDS }>()?;
+        let header: &StepHeader = bytemuck::cast_ref(header);
+        let words = &rest[..header.operand_words() + usize::from(header.parameter_length) / 4];
+        self.position += StepHeader::WORDS + words.len();
+        Some((header, words))
     }
 
     /// The step here, unless this is the end. The cursor moves past it.
-    fn next(&mut self) -> Option<(StepHeader, Fields<'a>)> {
-        if self.rest.is_empty() {
-            return None;
+    fn next(&mut self) -> Option<(&'a StepHeader, Fields<'a>)> {
+        let (header, words) = self.next_words()?;
+        let (operands, parameters) = words.split_at(header.operand_words());
+        let (reads, writes) = bytemuck::cast_slice(operands).split_at(header.reads.into());
+        Some((header, Fields { reads, writes, parameters: bytemuck::cast_slice(parameters) }))
+    }
+
+    fn skip(&mut self, count: usize) {
+        for _ in 0..count {
+            self.next_words();
         }
-        let header = take::<StepHeader>(&mut self.rest, 1)[0];
-        let fields = Fields {
-            reads: take(&mut self.rest, header.reads.into()),
-            writes: take(&mut self.rest, header.writes.into()),
-            parameters: take(&mut self.rest, header.parameter_length.into()),
-        };
-        Some((header, fields))
     }
 }
 
@@ -107,15 +122,22 @@ impl<'a> Plan<'a> {
     ///
     /// A plan whose own bytes are damaged can give wrong answers or panic, though it never breaks memory safety.
     pub fn open(model: &'a [u8], operators: OperatorSet<'a>, bytes: &'a [u8]) -> Result<Self, Error> {
-        check_buffer(bytes, size_of::<Header>())?;
-        seal::check(&take(&mut &*bytes, 1)[0], model, &operators)?;
-        Self::open_own(model, operators, bytes)
+        let header = header_of(bytes)?;
+        seal::check(header, model, &operators)?;
+        Self::with_header(model, operators, bytes, header)
     }
 
     /// Views `bytes` as a plan, for a caller that has just had it written for this `model` and these `operators`.
     pub(crate) fn open_own(model: &'a [u8], operators: OperatorSet<'a>, bytes: &'a [u8]) -> Result<Self, Error> {
-        check_buffer(bytes, size_of::<Header>())?;
-        let header = &take::<Header>(&mut &*bytes, 1)[0];
+        Self::with_header(model, operators, bytes, header_of(bytes)?)
+    }
+
+    fn with_header(
+        model: &'a [u8],
+        operators: OperatorSet<'a>,
+        bytes: &'a [u8],
+        header: &'a Header,
+    ) -> Result<Self, Error> {
         check_buffer(bytes, header.steps_start.saturating_add(header.steps_length) as usize)?;
         let isa = Isa::ALL.get(usize::from(header.isa));
         let cpu = isa.and_then(|&isa| Cpu::with(isa)).ok_or(Error::Mismatch("instruction set"))?;
@@ -189,7 +211,7 @@ impl<'a> Plan<'a> {
         let mut cursor = self.cursor();
         let mut found = None;
         while let Some((header, _)) = cursor.next() {
-            let is_own = usize::from(header.row) == position && self.own_kernel(&header).is_some();
+            let is_own = usize::from(header.row) == position && self.own_kernel(header).is_some();
             if is_own && *found.get_or_insert(header.kernel) != header.kernel {
                 return None;
             }
@@ -205,7 +227,7 @@ impl<'a> Plan<'a> {
 
     fn cursor(&self) -> Cursor<'a> {
         let steps = &self.constants.plan[self.header.steps_start as usize..][..self.header.steps_length as usize];
-        Cursor { steps, rest: steps }
+        Cursor { steps: bytemuck::cast_slice(steps), position: 0 }
     }
 
     /// Gives `workspace` the state of a freshly loaded model. A new workspace needs this once.

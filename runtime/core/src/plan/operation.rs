@@ -1,6 +1,6 @@
 //! Typed operations. One struct says what an operation reads, writes and is told, to its lowering, the passes and its kernel.
 
-use bytemuck::Pod;
+use bytemuck::{Pod, cast_slice};
 
 use super::Operand;
 
@@ -25,12 +25,29 @@ pub(crate) struct Fields<'a> {
     pub(crate) parameters: &'a [u8],
 }
 
+impl<'a> Fields<'a> {
+    /// The bytes of so many reads, so many writes, and so many bytes of parameters. One check here saves one for each field.
+    #[inline(always)]
+    pub(crate) fn first(self, [reads, writes, parameters]: [usize; 3]) -> [&'a [u8]; 3] {
+        if self.reads.len() < reads || self.writes.len() < writes || self.parameters.len() < parameters {
+            damaged_plan();
+        }
+        [cast_slice(&self.reads[..reads]), cast_slice(&self.writes[..writes]), &self.parameters[..parameters]]
+    }
+}
+
+#[cold]
+fn damaged_plan() -> ! {
+    panic!("the plan is damaged")
+}
+
 /// Takes the next field off the front of `bytes`.
+#[inline(always)]
 pub(crate) fn next_field<T: Pod>(bytes: &mut &[u8]) -> T {
     const { assert!(size_of::<T>().is_multiple_of(4) && align_of::<T>() <= 4, "a plan is made of 32-bit words") };
     let (first, rest) = bytes.split_at(size_of::<T>());
     *bytes = rest;
-    *bytemuck::from_bytes(first)
+    bytemuck::pod_read_unaligned(first)
 }
 
 /// Declares a struct that is an [`Operation`]. The fields under `reads` and `writes` are operands, or structs of them.
@@ -64,9 +81,8 @@ macro_rules! operation {
 
             #[inline(always)]
             fn decode(fields: $crate::plan::Fields) -> Self {
-                let mut reads: &[u8] = bytemuck::cast_slice(fields.reads);
-                let mut writes: &[u8] = bytemuck::cast_slice(fields.writes);
-                let mut parameters = fields.parameters;
+                let lengths = [Self::READS, Self::WRITES, 0 $($(+ size_of::<$parameter_type>())*)?];
+                let [mut reads, mut writes, mut parameters] = fields.first(lengths);
                 Self {
                     $($($read: $crate::plan::next_field(&mut reads),)*)?
                     $($($write: $crate::plan::next_field(&mut writes),)*)?

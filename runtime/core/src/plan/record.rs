@@ -86,6 +86,13 @@ impl StepHeader {
     /// The step shows its operand to the monitor; its parameter is the tensor's index.
     pub(crate) const OBSERVE: u8 = 255;
 
+    pub(crate) const WORDS: usize = size_of::<Self>() / 4;
+
+    /// The 32-bit words of the step's operands.
+    pub(crate) fn operand_words(&self) -> usize {
+        (usize::from(self.reads) + usize::from(self.writes)) * size_of::<Operand>() / 4
+    }
+
     pub(crate) fn step(&self) -> Step {
         Step { subgraph: self.subgraph, operator: self.operator }
     }

@@ -3,32 +3,28 @@
 //! A plan holds multipliers and offsets that were derived from its model. With a retrained model, which often has the
 //! very same length, it would run and answer wrongly. The hashes guard against that mistake, not against an attacker.
 
-use edgerun_model::OpCode;
 use twox_hash::XxHash32;
 
 use super::{Header, VERSION, builtin_of};
 use crate::{Error, OperatorSet};
 
-fn hash_of_model(model: &[u8]) -> u32 {
-    XxHash32::oneshot(0, model)
+// Never inlined, so that firmware has it once.
+#[inline(never)]
+fn hash(seed: u32, bytes: &[u8]) -> u32 {
+    XxHash32::oneshot(seed, bytes)
 }
 
 /// It starts from this crate's version, so that no release takes another's plans.
 fn hash_of_operators(operators: &OperatorSet) -> u16 {
-    let mut hash = XxHash32::oneshot(operators.custom_count() as u32, env!("CARGO_PKG_VERSION").as_bytes());
-    for row in operators.builtin {
-        hash = XxHash32::oneshot(hash ^ builtin_of(row.code).0 as u32, &row.types.key());
-        if let OpCode::Custom(name) = row.code {
-            hash = XxHash32::oneshot(hash, name.as_bytes());
-        }
-    }
-    hash as u16
+    let start = hash(operators.custom_count() as u32, env!("CARGO_PKG_VERSION").as_bytes());
+    operators.builtin.iter().fold(start, |so_far, row| hash(so_far ^ builtin_of(row.code).0 as u32, &row.types.key()))
+        as u16
 }
 
 /// Writes the hashes into the header of `plan`, so that [`Plan::open`](super::Plan::open) takes it.
 pub(crate) fn seal(plan: &mut [u8], model: &[u8], operators: &OperatorSet) {
     let header: &mut Header = bytemuck::from_bytes_mut(&mut plan[..size_of::<Header>()]);
-    header.model_hash = hash_of_model(model);
+    header.model_hash = hash(0, model);
     header.operators_hash = hash_of_operators(operators);
 }
 
@@ -36,7 +32,7 @@ pub(super) fn check(header: &Header, model: &[u8], operators: &OperatorSet) -> R
     if header.version != VERSION {
         return Err(Error::Mismatch("version of edgerun"));
     }
-    if header.model_hash != hash_of_model(model) {
+    if header.model_hash != hash(0, model) {
         return Err(Error::Mismatch("model"));
     }
     if header.operators_hash != hash_of_operators(operators) {

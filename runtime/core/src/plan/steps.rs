@@ -77,7 +77,7 @@ impl<'a> Plan<'a> {
                 steps_in_block = super::block::stages(fields).len();
             } else if steps_in_block > 0 {
                 steps_in_block -= 1;
-            } else if let Some((row, kernel)) = plan.own_kernel(&header) {
+            } else if let Some((row, kernel)) = plan.own_kernel(header) {
                 let first_constant = fields.reads.first().and_then(|&read| plan.constants.get(read));
                 view.is_signed = is_signed(row.types);
                 view.work = (kernel.work)(Described { fields, first_constant });
