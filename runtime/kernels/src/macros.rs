@@ -1,5 +1,7 @@
-//! What the fast kernels are written with. A function gets its instruction set from the one that it is inlined into, so
-//! most of these see to it that a closure is.
+//! What the fast kernels are written with.
+//!
+//! A function gets its instruction set from the one that it is inlined into, so most of these macros see to it that a
+//! closure is inlined. Their arguments are ordinary expressions, which lets rustfmt format the code inside them.
 
 /// Evaluates `$body` where the instructions of `$simd` can be inlined.
 macro_rules! enabled {
@@ -12,7 +14,7 @@ macro_rules! enabled {
     };
 }
 
-/// `core::array::from_fn`, with or without the length.
+/// Builds an array as `core::array::from_fn` does, but always inlined. The length may be given first.
 macro_rules! each {
     (|$index:pat_param| $body:expr $(,)?) => {
         $crate::fast::simd::each(
@@ -28,7 +30,7 @@ macro_rules! each {
     };
 }
 
-/// A closure to bind with `let`.
+/// Makes a closure that is always inlined, where Rust allows no attribute: in a `let`.
 macro_rules! inlined {
     ($closure:expr $(,)?) => {
         core::convert::identity(
@@ -38,92 +40,122 @@ macro_rules! inlined {
     };
 }
 
-/// Runs `$body` with `$index` from 0 to 7, below the constant `$count`. Written out, so that sums stay in registers.
-macro_rules! unrolled {
-    ($index:ident < $count:expr => $body:expr) => {
-        unrolled!($index < $count => $body; 0 1 2 3 4 5 6 7)
+/// Writes out `for $index in 0..$count`, for a constant count of up to 4.
+///
+/// An array stays in registers only if every index into it is a constant, and the compiler does not unroll long bodies.
+macro_rules! unroll4 {
+    ($count:expr, |$index:ident| $body:expr $(,)?) => {
+        unroll!([0 1 2 3], $count, $index, $body)
     };
-    ($index:ident < $count:expr => $body:expr; $($value:literal)*) => {{$(
-        if const { let count: usize = $count; count > $value } {
+}
+
+/// Writes out `for $index in 0..$count`, for a constant count of up to 8. It takes longer to compile than `unroll4!`.
+macro_rules! unroll8 {
+    ($count:expr, |$index:ident| $body:expr $(,)?) => {
+        unroll!([0 1 2 3 4 5 6 7], $count, $index, $body)
+    };
+}
+
+macro_rules! unroll {
+    ([$($value:literal)*], $count:expr, $index:ident, $body:expr) => {{
+        debug_assert!(const { let count: usize = $count; count <= [$($value),*].len() });
+        $(if const { let count: usize = $count; count > $value } {
+            // Hidden from the lint against constant indices out of bounds, which does not see the condition.
             let $index = core::convert::identity::<usize>($value);
             $body;
-        }
-    )*}};
+        })*
+    }};
 }
 
-/// Evaluates `$body` with `$simd` bound to the implementation for `$cpu` without dot products, and enabled.
-macro_rules! dispatch {
-    ($cpu:expr, |$simd:ident| $body:expr) => {
-        choose!(plain $cpu, |$simd| enabled!($simd, $body))
-    };
-}
-
-/// Evaluates a body that enables the instructions itself, with all that `$cpu` has or with the `plain` ones.
+/// Evaluates `$body` with `$simd` bound to the best implementation of a trait that `$cpu` can run. The body is compiled
+/// once for each, and must enable the instructions itself.
+///
+/// These are the only lists of instruction sets. Where newer instructions add nothing to a trait, its list has only the
+/// older type, and the CPUs share that code.
 macro_rules! choose {
-    (plain $cpu:expr, |$simd:ident| $body:expr) => {
+    // Also for `GemmF32` and `DepthwiseF32`.
+    (Simd, $cpu:expr, |$simd:ident| $body:expr $(,)?) => {
+        first_of!($cpu, |$simd| $body, [
+            "x86_64": x86::Avx512::new,
+            "x86_64": x86::Avx2::at_least,
+            "x86_64": x86::Sse::new,
+            "aarch64": aarch64::PlainNeon::at_least,
+            "arm": arm::Neon32::new,
+        ], {
+            let $simd = $crate::fast::portable::Portable::PLAIN;
+            $body
+        })
+    };
+    // Also for `DepthwiseI16`.
+    (GemmI16, $cpu:expr, |$simd:ident| $body:expr $(,)?) => {
+        first_of!($cpu, |$simd| $body, [
+            "x86_64": x86::Avx512::new,
+            "x86_64": x86::AvxVnni::new,
+            "x86_64": x86::Avx2::new,
+            "x86_64": x86::Sse::new,
+            "aarch64": aarch64::PlainNeon::at_least,
+            "arm": arm::Neon32::new,
+        ], {
+            let $simd = $crate::fast::portable::Portable::PLAIN;
+            $body
+        })
+    };
+    (GemmI8, $cpu:expr, |$simd:ident| $body:expr $(,)?) => {
+        first_of!($cpu, |$simd| $body, [
+            "x86_64": x86::Avx512::new,
+            "x86_64": x86::AvxVnni::new,
+            "aarch64": aarch64::NeonI8mm::new,
+            "aarch64": aarch64::NeonDot::new,
+            "aarch64": aarch64::PlainNeon::new,
+        ], $crate::fast::micro_kernel::missing())
+    };
+    (DepthwiseI8, $cpu:expr, |$simd:ident| $body:expr $(,)?) => {
+        first_of!($cpu, |$simd| $body, [
+            "x86_64": x86::Avx512::new,
+            "x86_64": x86::AvxVnni::new,
+            "aarch64": aarch64::NeonDot::at_least,
+        ], $crate::fast::micro_kernel::missing())
+    };
+}
+
+/// Evaluates `$body` with what the first of the constructors gives for `$cpu`, or else `$otherwise`.
+macro_rules! first_of {
+    ($cpu:expr, |$simd:ident| $body:expr, [$($arch:literal: $($constructor:ident)::+,)*], $otherwise:expr) => {
         match $cpu {
-            #[cfg(target_arch = "x86_64")]
-            cpu if let Some($simd) = $crate::x86::Avx512::new(cpu) => $body,
-            #[cfg(target_arch = "x86_64")]
-            cpu if let Some($simd) = $crate::x86::Ymm::at_least(cpu) => $body,
-            #[cfg(target_arch = "x86_64")]
-            cpu if let Some($simd) = $crate::x86::Sse::new(cpu) => $body,
-            #[cfg(target_arch = "aarch64")]
-            cpu if let Some($simd) = $crate::aarch64::Neon::at_least(cpu) => $body,
-            #[cfg(target_arch = "arm")]
-            cpu if let Some($simd) = $crate::fast::portable::Portable::neon(cpu) => $body,
-            _ => {
-                let $simd = $crate::fast::portable::Portable::PLAIN;
-                $body
-            }
+            $(
+                #[cfg(target_arch = $arch)]
+                cpu if let Some($simd) = $crate::$($constructor)::+(cpu) => $body,
+            )*
+            _ => $otherwise,
         }
     };
-    ($cpu:expr, |$simd:ident| $body:expr) => {
-        match $cpu {
-            #[cfg(target_arch = "x86_64")]
-            cpu if let Some($simd) = $crate::x86::Avx512::new(cpu) => $body,
-            #[cfg(target_arch = "x86_64")]
-            cpu if let Some($simd) = $crate::x86::Ymm::<true>::new(cpu) => $body,
-            #[cfg(target_arch = "x86_64")]
-            cpu if let Some($simd) = $crate::x86::Ymm::<false>::new(cpu) => $body,
-            #[cfg(target_arch = "x86_64")]
-            cpu if let Some($simd) = $crate::x86::Sse::new(cpu) => $body,
-            #[cfg(target_arch = "aarch64")]
-            cpu if let Some($simd) = $crate::aarch64::Neon::<8>::new(cpu) => $body,
-            #[cfg(target_arch = "aarch64")]
-            cpu if let Some($simd) = $crate::aarch64::Neon::<4>::new(cpu) => $body,
-            #[cfg(target_arch = "aarch64")]
-            cpu if let Some($simd) = $crate::aarch64::Neon::<0>::new(cpu) => $body,
-            #[cfg(target_arch = "arm")]
-            cpu if let Some($simd) = $crate::fast::portable::Portable::neon(cpu) => $body,
-            _ => {
-                let $simd = $crate::fast::portable::Portable::PLAIN;
-                $body
-            }
-        }
+}
+
+/// Evaluates `$body` with `$simd` bound to the `Simd` of `$cpu`, and its instructions enabled.
+macro_rules! dispatch {
+    ($cpu:expr, |$simd:ident| $body:expr $(,)?) => {
+        choose!(Simd, $cpu, |$simd| enabled!($simd, $body))
     };
 }
 
 /// Evaluates `$body`, which is plain Rust, where the compiler may vectorize it with the widest registers of `$cpu`.
 macro_rules! vectorized {
-    ($cpu:expr, $body:expr) => {
-        match $cpu {
-            #[cfg(target_arch = "x86_64")]
-            cpu if let Some(simd) = $crate::x86::Avx512::new(cpu) => enabled!(simd, $body),
-            #[cfg(target_arch = "x86_64")]
-            cpu if let Some(simd) = $crate::x86::Ymm::at_least(cpu) => enabled!(simd, $body),
-            _ => $body,
-        }
+    ($cpu:expr, $body:expr $(,)?) => {
+        first_of!($cpu, |simd| enabled!(simd, $body), [
+            "x86_64": x86::Avx512::new,
+            "x86_64": x86::Avx2::at_least,
+        ], $body)
     };
 }
 
-/// Defines methods of `Simd` whose bodies use the instruction set on values alone, and touch no memory by pointer.
+/// Defines a table of `Simd` methods that are one expression each, on registers alone. A method that touches memory
+/// through a pointer, or takes more than a line, is written out.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! register_methods {
-    ($self:ident; $(fn $name:ident $(<const $flag:ident: $kind:ty>)? ($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty = $body:expr;)*) => {$(
         #[inline(always)]
         #[allow(unused_unsafe)]
-        fn $name $(<const $flag: $kind>)? ($self, $($argument: $type),*) -> $result {
+        fn $name(self, $($argument: $type),*) -> $result {
             // SAFETY: `self` proves that the CPU has these instructions, and they have no other condition.
             unsafe { $body }
         }

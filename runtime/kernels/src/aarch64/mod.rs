@@ -1,6 +1,7 @@
-//! The vector operations on AArch64.
+//! Lanes and micro-kernels on AArch64.
 
-mod dot;
+mod gemm_i8;
+mod micro_kernels;
 mod neon;
 
-pub(crate) use neon::Neon;
+pub(crate) use neon::{NeonDot, NeonI8mm, PlainNeon};

@@ -1,36 +1,46 @@
+//! NEON's lanes, which are the same with any dot products.
+
 use core::arch::aarch64::*;
 
 use bytemuck::cast;
 
-use super::dot;
 use crate::fast::layout::Layout;
-use crate::fast::load;
-use crate::fast::shuffle::zip;
-use crate::fast::simd::{
-    DEPTHWISE_PIXELS, Decoding, Encoding, Factors, GENERAL, LANES, LOOKUP, Multipliers, SIGNED, Simd, Sums, WIDE,
-};
+use crate::fast::requantize::{Decoding, Encoding, GENERAL, Multipliers, SIGNED};
+use crate::fast::simd::{LANES, LOOKUP, Simd, WIDE};
 use crate::{Cpu, Isa};
 
-/// `DOT` is the number of bytes in its dot products: none, 4 with `sdot`, or 8 with `smmla` too.
+/// Proof of NEON. `DOT` is the number of bytes in its dot products: none, 4 with `sdot`, or 8 with `smmla` too.
 #[derive(Clone, Copy)]
 pub(crate) struct Neon<const DOT: usize>(());
 
+pub(crate) type PlainNeon = Neon<0>;
+pub(crate) type NeonDot = Neon<4>;
+pub(crate) type NeonI8mm = Neon<8>;
+
 impl<const DOT: usize> Neon<DOT> {
-    const ISA: Isa = [Isa::Neon, Isa::NeonDot, Isa::NeonI8mm][DOT / 4];
+    const ISA: Isa = match DOT {
+        0 => Isa::Neon,
+        4 => Isa::NeonDot,
+        _ => Isa::NeonI8mm,
+    };
 
     pub(crate) fn new(cpu: Cpu) -> Option<Self> {
         (cpu.isa() == Self::ISA).then_some(Self(()))
     }
-}
 
-impl Neon<0> {
-    /// For kernels that are the same with any dot products.
+    /// Proves these instructions, also where the CPU has more.
     pub(crate) fn at_least(cpu: Cpu) -> Option<Self> {
-        matches!(cpu.isa(), Isa::Neon | Isa::NeonDot | Isa::NeonI8mm).then_some(Self(()))
+        let has_them = match cpu.isa() {
+            Isa::Neon => DOT == 0,
+            Isa::NeonDot => DOT <= 4,
+            Isa::NeonI8mm => true,
+            _ => false,
+        };
+        has_them.then_some(Self(()))
     }
 }
 
-type Ints = [int32x4_t; 4];
+pub(super) type Ints = [int32x4_t; 4];
 type Floats = [float32x4_t; 4];
 
 #[derive(Clone, Copy)]
@@ -48,10 +58,12 @@ macro_rules! quarters {
     };
 }
 
+/// Adds `a * b` to `sums`, lane by lane.
 #[inline]
 #[target_feature(enable = "neon")]
-fn multiply_add(sums: Ints, a: [i16; LANES], b: [i16; LANES]) -> Ints {
-    let (a, b): ([int16x8_t; 2], [int16x8_t; 2]) = (cast(a), cast(b));
+pub(super) fn multiply_add(sums: Ints, a: [i16; LANES], b: [i16; LANES]) -> Ints {
+    let a: [int16x8_t; 2] = cast(a);
+    let b: [int16x8_t; 2] = cast(b);
     [
         vmlal_s16(sums[0], vget_low_s16(a[0]), vget_low_s16(b[0])),
         vmlal_high_s16(sums[1], a[0], b[0]),
@@ -63,20 +75,21 @@ fn multiply_add(sums: Ints, a: [i16; LANES], b: [i16; LANES]) -> Ints {
 #[inline]
 #[target_feature(enable = "neon")]
 fn widen(bytes: [u8; LANES], decoding: Decoding) -> [int16x8_t; 2] {
-    let (bytes, offset) = (veorq_u8(cast(bytes), vdupq_n_u8(decoding.flip)), vdupq_n_u8(decoding.offset));
+    let bytes = veorq_u8(cast(bytes), vdupq_n_u8(decoding.flip));
+    let offset = vdupq_n_u8(decoding.offset);
     cast([vsubl_u8(vget_low_u8(bytes), vget_low_u8(offset)), vsubl_high_u8(bytes, offset)])
 }
 
 impl<const DOT: usize> Simd for Neon<DOT> {
     const LAYOUT: Layout = Layout::of(Self::ISA);
 
-    type Plain = Neon<0>;
+    type Plain = PlainNeon;
     type Ints = Ints;
     type Floats = Floats;
     type Rescale = Rescale;
 
     #[inline(always)]
-    fn plain(self) -> Neon<0> {
+    fn plain(self) -> PlainNeon {
         Neon(())
     }
 
@@ -102,180 +115,117 @@ impl<const DOT: usize> Simd for Neon<DOT> {
         }
     }
 
-    register_methods! { self;
-        fn ints(values: [i32; LANES]) -> Ints { cast(values) }
-        fn lanes(values: Ints) -> [i32; LANES] { cast(values) }
-        fn add(a: Ints, b: Ints) -> Ints { quarters!(vaddq_s32(a, b)) }
-        fn mul(a: Ints, b: Ints) -> Ints { quarters!(vmulq_s32(a, b)) }
-        fn min(a: Ints, b: Ints) -> Ints { quarters!(vminq_s32(a, b)) }
-        fn max(a: Ints, b: Ints) -> Ints { quarters!(vmaxq_s32(a, b)) }
-        fn and(a: Ints, b: Ints) -> Ints { quarters!(vandq_s32(a, b)) }
-        fn shift_right(values: Ints, bits: u32) -> Ints {
-            quarters!(vshlq_s32(values, [vdupq_n_s32(-(bits as i32)); 4]))
-        }
+    register_methods! {
+        fn ints(values: [i32; LANES]) -> Ints = cast(values);
+        fn lanes(values: Ints) -> [i32; LANES] = cast(values);
+        fn add(a: Ints, b: Ints) -> Ints = quarters!(vaddq_s32(a, b));
+        fn mul(a: Ints, b: Ints) -> Ints = quarters!(vmulq_s32(a, b));
+        fn min(a: Ints, b: Ints) -> Ints = quarters!(vminq_s32(a, b));
+        fn max(a: Ints, b: Ints) -> Ints = quarters!(vmaxq_s32(a, b));
+        fn and(a: Ints, b: Ints) -> Ints = quarters!(vandq_s32(a, b));
+        fn shift_right(a: Ints, bits: u32) -> Ints = quarters!(vshlq_s32(a, [vdupq_n_s32(-(bits as i32)); 4]));
 
-        fn any_below(values: Ints, limits: Ints) -> bool {
+        fn floats(values: [f32; LANES]) -> Floats = cast(values);
+        fn float_lanes(values: Floats) -> [f32; LANES] = cast(values);
+        fn add_floats(a: Floats, b: Floats) -> Floats = quarters!(vaddq_f32(a, b));
+        fn mul_floats(a: Floats, b: Floats) -> Floats = quarters!(vmulq_f32(a, b));
+        fn div_floats(a: Floats, b: Floats) -> Floats = quarters!(vdivq_f32(a, b));
+        fn mul_add_floats(a: Floats, b: Floats, c: Floats) -> Floats = quarters!(vfmaq_f32(c, a, b));
+        fn to_floats(values: Ints) -> Floats = quarters!(vcvtq_f32_s32(values));
+        fn truncate(values: Floats) -> Ints = quarters!(vcvtq_s32_f32(values));
+    }
+
+    #[inline(always)]
+    fn any_below(self, values: Ints, limits: Ints) -> bool {
+        // SAFETY: `self` proves NEON.
+        unsafe {
             let [a, b, c, d] = quarters!(vcltq_s32(values, limits));
             vmaxvq_u32(vorrq_u32(vorrq_u32(a, b), vorrq_u32(c, d))) != 0
         }
+    }
 
-        fn floats(values: [f32; LANES]) -> Floats { cast(values) }
-        fn float_lanes(values: Floats) -> [f32; LANES] { cast(values) }
-        fn add_floats(a: Floats, b: Floats) -> Floats { quarters!(vaddq_f32(a, b)) }
-        fn mul_floats(a: Floats, b: Floats) -> Floats { quarters!(vmulq_f32(a, b)) }
-        fn div_floats(a: Floats, b: Floats) -> Floats { quarters!(vdivq_f32(a, b)) }
-        fn mul_add_floats(a: Floats, b: Floats, c: Floats) -> Floats { quarters!(vfmaq_f32(c, a, b)) }
-        fn clamp_floats(values: Floats, min: Floats, max: Floats) -> Floats {
-            each!(|at| vminq_f32(vmaxq_f32(values[at], min[at]), max[at]))
-        }
-        fn to_floats(values: Ints) -> Floats { quarters!(vcvtq_f32_s32(values)) }
-        fn truncate(values: Floats) -> Ints { quarters!(vcvtq_s32_f32(values)) }
+    #[inline(always)]
+    fn dot_step(self, sums: Ints, a: [i16; WIDE], b: [i16; WIDE]) -> Ints {
+        let [a, next_a] = cast(a);
+        let [b, next_b] = cast(b);
+        // SAFETY: `self` proves NEON.
+        unsafe { multiply_add(multiply_add(sums, a, b), next_a, next_b) }
+    }
 
-        fn decode(bytes: [u8; LANES], decoding: Decoding) -> Ints {
+    #[inline(always)]
+    fn clamp_floats(self, values: Floats, min: Floats, max: Floats) -> Floats {
+        // SAFETY: `self` proves NEON.
+        each!(|quarter| unsafe { vminq_f32(vmaxq_f32(values[quarter], min[quarter]), max[quarter]) })
+    }
+
+    #[inline(always)]
+    fn decode(self, bytes: [u8; LANES], decoding: Decoding) -> Ints {
+        // SAFETY: `self` proves NEON.
+        unsafe {
             let [low, high] = widen(bytes, decoding);
             [vmovl_s16(vget_low_s16(low)), vmovl_high_s16(low), vmovl_s16(vget_low_s16(high)), vmovl_high_s16(high)]
         }
+    }
 
-        fn widen(bytes: [u8; WIDE], decoding: Decoding) -> [i16; WIDE] {
-            let [first, second] = cast(bytes);
-            cast([widen(first, decoding), widen(second, decoding)])
-        }
+    #[inline(always)]
+    fn widen(self, bytes: [u8; WIDE], decoding: Decoding) -> [i16; WIDE] {
+        let [first, second] = cast(bytes);
+        // SAFETY: `self` proves NEON.
+        cast(unsafe { [widen(first, decoding), widen(second, decoding)] })
+    }
 
-        fn encode(values: Ints, encoding: Encoding) -> [u8; LANES] {
+    #[inline(always)]
+    fn encode(self, values: Ints, encoding: Encoding) -> [u8; LANES] {
+        // SAFETY: `self` proves NEON.
+        unsafe {
             let zero_point = vdupq_n_s16(encoding.zero_point_above_min());
-            let [low, high] =
-                each!(|half| vqaddq_s16(vqmovn_high_s32(vqmovn_s32(values[2 * half]), values[2 * half + 1]), zero_point));
+            let [low, high] = each!(|half| {
+                let shorts = vqmovn_high_s32(vqmovn_s32(values[2 * half]), values[2 * half + 1]);
+                vqaddq_s16(shorts, zero_point)
+            });
             let bytes = vminq_u8(vqmovun_high_s16(vqmovun_s16(low), high), vdupq_n_u8(encoding.span()));
             cast(vaddq_u8(bytes, vdupq_n_u8(encoding.lowest_byte())))
         }
+    }
 
-        fn lookup(table: &[u8; 256], bytes: [u8; LOOKUP]) -> [u8; LOOKUP] {
-            let mut indices: [uint8x16_t; 4] = cast(bytes);
-            let mut found = indices;
-            // Each instruction reads 64 entries, and leaves the lanes of other entries as they are.
-            for entries in table.as_chunks::<64>().0 {
-                let [a, b, c, d] = cast::<_, [uint8x16_t; 4]>(*entries);
+    /// Each instruction reads 64 entries, and leaves the lanes of other entries as they are.
+    #[inline(always)]
+    fn lookup(self, table: &[u8; 256], bytes: [u8; LOOKUP]) -> [u8; LOOKUP] {
+        let mut indices: [uint8x16_t; 4] = cast(bytes);
+        let mut found = indices;
+        for entries in table.as_chunks::<64>().0 {
+            let [a, b, c, d] = cast::<_, [uint8x16_t; 4]>(*entries);
+            // SAFETY: `self` proves NEON.
+            unsafe {
                 found = quarters!(vqtbx4q_u8(found, [uint8x16x4_t(a, b, c, d); 4], indices));
                 indices = quarters!(vsubq_u8(indices, [vdupq_n_u8(64); 4]));
             }
-            cast(found)
         }
+        cast(found)
+    }
 
-        fn prepare<const MODE: u8>(multipliers: &Multipliers) -> Rescale {
-            let [mantissas, left_shifts, shifts] = cast::<_, [Ints; 3]>(*multipliers);
-            Rescale { mantissas, left_shifts, right_shifts: quarters!(vnegq_s32(shifts)) }
-        }
+    #[inline(always)]
+    fn prepare<const MODE: u8>(self, multipliers: &Multipliers) -> Rescale {
+        let [mantissas, left_shifts, shifts] = cast::<_, [Ints; 3]>(*multipliers);
+        // SAFETY: `self` proves NEON.
+        let right_shifts = unsafe { quarters!(vnegq_s32(shifts)) };
+        Rescale { mantissas, left_shifts, right_shifts }
+    }
 
-        fn rescale<const MODE: u8>(values: Ints, by: &Rescale) -> Ints {
+    /// NEON has an instruction for each of the two roundings. The second sends ties up, so a negative value that will
+    /// be shifted first loses one.
+    #[inline(always)]
+    fn rescale<const MODE: u8>(self, values: Ints, by: &Rescale) -> Ints {
+        // SAFETY: `self` proves NEON.
+        unsafe {
             let values = if MODE == GENERAL { quarters!(vshlq_s32(values, by.left_shifts)) } else { values };
             let mut high = quarters!(vqrdmulhq_s32(values, by.mantissas));
             if MODE == GENERAL || MODE == SIGNED {
-                // The shift sends ties up, so a negative value that will be shifted first loses one.
+                // A negated shift has its sign bit set unless it is zero.
                 let signs = if MODE == GENERAL { quarters!(vandq_s32(high, by.right_shifts)) } else { high };
                 high = quarters!(vsraq_n_s32::<31>(high, signs));
             }
             quarters!(vrshlq_s32(high, by.right_shifts))
         }
-
-        fn dot_step(sums: Ints, a: [i16; WIDE], b: [i16; WIDE]) -> Ints {
-            let ([a, next_a], [b, next_b]) = (cast(a), cast(b));
-            multiply_add(multiply_add(sums, a, b), next_a, next_b)
-        }
-
-        fn dot_bytes(sums: Ints, values: Ints, weights: Ints) -> Ints {
-            assert!(DOT > 0);
-            each!(|quarter| dot::by_vector(sums[quarter], cast(values[quarter]), cast(weights[quarter])))
-        }
-
-        fn interleave<const V: usize>(taps: [[[u8; LANES]; V]; 4]) -> [Ints; V] {
-            let (low, high) = (zip::<1>(taps[0][0], taps[1][0]), zip::<1>(taps[2][0], taps[3][0]));
-            [cast([zip::<2>(low[0], high[0]), zip::<2>(low[1], high[1])]); V]
-        }
-
-        fn sum_bytes(values: &[u8], count: usize) -> i32 {
-            let ((blocks, rest), mut sums) = (values[..count].as_chunks::<16>(), vdupq_n_s32(0));
-            if !rest.is_empty() {
-                let wanted = vcltq_u8(cast(each!(16, |at| at as u8)), vdupq_n_u8(rest.len() as u8));
-                sums = vpaddlq_s16(vpaddlq_s8(vandq_s8(cast(load::<16>(&values[count - rest.len()..])), cast(wanted))));
-            }
-            for &block in blocks {
-                sums =
-                    if DOT > 0 { dot::by_vector(sums, cast(block), vdupq_n_s8(1)) } else { vpadalq_s16(sums, vpaddlq_s8(cast(block))) };
-            }
-            vaddvq_s32(sums)
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn byte_products<const P: usize, const V: usize, const WIDTH: usize, const STEPS: usize>(
-        self,
-        sums: &mut Sums<Self::Ints, P, V>,
-        factors: Factors<P>,
-    ) {
-        // SAFETY: `self` proves the instructions that go with its `DOT`, and the rest is the caller's condition.
-        unsafe {
-            match DOT {
-                0 => dot::pair_products::<P, V, WIDTH, STEPS>(sums, factors),
-                4 => dot::quad_products::<P, V, WIDTH, STEPS>(sums, factors),
-                _ => dot::matrix_products::<P, V, WIDTH, STEPS>(sums, factors),
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn short_products<const P: usize, const V: usize, const WIDTH: usize, const STEPS: usize>(
-        self,
-        sums: &mut Sums<Self::Ints, P, V>,
-        factors: Factors<P>,
-    ) {
-        // SAFETY: `self` proves NEON, and the caller vouches for four values of each pixel in each step, and their weights.
-        factors.for_each(
-            8 * WIDTH * STEPS,
-            #[inline(always)]
-            |values, weights| unsafe {
-                let values: [_; P] = each!(|pixel| match STEPS {
-                    1 => vcombine_s16(values[pixel].cast::<int16x4_t>().read_unaligned(), vdup_n_s16(0)),
-                    _ => values[pixel].cast::<int16x8_t>().read_unaligned(),
-                },);
-                macro_rules! lanes {
-                ($($lane:literal)*) => {$(
-                    unrolled!(eight < if $lane < 4 * STEPS { WIDTH / 8 } else { 0 } => {
-                        let weights = weights.cast::<int16x8_t>().add(WIDTH / 8 * $lane).add(eight).read_unaligned();
-                        unrolled!(pixel < P => {
-                            let [low, high] = &mut sums[pixel][0].as_chunks_mut().0[eight];
-                            *low = vmlal_laneq_s16::<$lane>(*low, vget_low_s16(weights), values[pixel]);
-                            *high = vmlal_high_laneq_s16::<$lane>(*high, weights, values[pixel])
-                        })
-                    }; 0 1);
-                )*};
-            }
-                lanes!(0 1 2 3 4 5 6 7);
-            },
-        );
-    }
-
-    #[inline(always)]
-    unsafe fn depthwise_products<const V: usize>(
-        self,
-        sums: &mut Sums<Self::Ints, DEPTHWISE_PIXELS, V>,
-        factors: Factors<DEPTHWISE_PIXELS>,
-    ) {
-        // The taps need no pairs here, so the one that fills the last pair is left out if its offset is the first's.
-        let offsets = match factors.offsets {
-            [rest @ .., last] if rest.first() == Some(last) => rest,
-            all => all,
-        };
-        // SAFETY: `self` proves NEON, and the caller vouches for a vector of each tap and of its weights.
-        Factors { offsets, ..factors }.for_each(
-            2 * LANES,
-            #[inline(always)]
-            |values, weights| unsafe {
-                let weights = weights.cast::<[i16; LANES]>().read_unaligned();
-                unrolled!(pixel < DEPTHWISE_PIXELS => {
-                sums[pixel][0] =
-                    multiply_add(sums[pixel][0], values[pixel].cast::<[i16; LANES]>().read_unaligned(), weights)
-            }; 0 1 2 3);
-            },
-        );
     }
 }

@@ -1,12 +1,15 @@
-//! NEON on 32-bit Arm. Stable Rust has neither intrinsics nor register operands for it, so these are whole loops in assembly,
-//! over memory. They use only registers that a C function may overwrite.
-//!
-//! # Safety
-//! Every function needs a CPU with NEON.
+//! NEON on 32-bit Arm. Stable Rust has neither intrinsics nor register operands for it, so these are whole loops in
+//! assembly, over memory. They use only registers that a C function may overwrite.
 
 use core::arch::asm;
 
-use crate::fast::simd::{Decoding, Encoding, LANES, Multipliers, WIDE};
+use crate::fast::micro_kernel::{Accumulators, DEPTHWISE_MR, DepthwiseI16, GemmI16, TileInputs};
+use crate::fast::portable::Portable;
+use crate::fast::requantize::{Decoding, Encoding, Multipliers};
+use crate::fast::simd::{LANES, WIDE};
+
+/// Proof of NEON. Its lanes are the portable ones, but for [`rescale()`], [`encode`] and [`widen`].
+pub(crate) type Neon32 = Portable<true>;
 
 macro_rules! neon {
     ([$($line:expr),* $(,)?], $($operand:tt)*) => {
@@ -14,7 +17,7 @@ macro_rules! neon {
     };
 }
 
-/// One of four values of each of four pixels, times eight weights in `$low` and `$high`.
+/// Adds value number `$lane` of each of four rows, in d0 to d3, times eight weights in `$low` and `$high`.
 #[rustfmt::skip]
 macro_rules! products {
     ($low:literal, $high:literal, $lane:literal) => {
@@ -27,61 +30,80 @@ macro_rules! products {
     };
 }
 
-/// A tile of four pixels by eight channels.
-///
-/// # Safety
-/// Each window plus each offset must be readable for four 16-bit values, and the weights for 32 for each offset.
-#[inline(always)]
-pub(crate) unsafe fn matrix(sums: &mut [[i32; LANES]], windows: &[*const u8], offsets: &[u32], weights: *const u8) {
-    assert!(sums.len() == 4 && windows.len() == 4 && !offsets.is_empty());
-    // SAFETY: it reads what the caller vouches for, and writes the first half of each of the four vectors of sums.
-    unsafe {
-        neon!(
-            [
-                "mov r12, r0",
-                "vldmia r12, {{d16-d19}}", "add r12, #64", "vldmia r12, {{d20-d23}}", "add r12, #64",
-                "vldmia r12, {{d24-d27}}", "add r12, #64", "vldmia r12, {{d28-d31}}",
-                "2:",
-                "ldr lr, [r1], #4",
-                "add r12, r4, lr", "vld1.16 {{d0}}, [r12]", "add r12, r5, lr", "vld1.16 {{d1}}, [r12]",
-                "add r12, r8, lr", "vld1.16 {{d2}}, [r12]", "add r12, r10, lr", "vld1.16 {{d3}}, [r12]",
-                "vld1.16 {{d4-d7}}, [r3]!", products!("d4", "d5", 0), products!("d6", "d7", 1),
-                "vld1.16 {{d4-d7}}, [r3]!", products!("d4", "d5", 2), products!("d6", "d7", 3),
-                "subs r2, #1", "bne 2b",
-                "vstmia r0, {{d16-d19}}", "add r0, #64", "vstmia r0, {{d20-d23}}", "add r0, #64",
-                "vstmia r0, {{d24-d27}}", "add r0, #64", "vstmia r0, {{d28-d31}}",
-            ],
-            in("r0") sums.as_mut_ptr(), in("r1") offsets.as_ptr(), in("r2") offsets.len(), in("r3") weights,
-            in("r4") windows[0], in("r5") windows[1], in("r8") windows[2], in("r10") windows[3]
-        );
-    }
-}
-
-/// A depthwise tile of 16 channels, two pixels at a time.
-///
-/// # Safety
-/// Each window plus each offset must be readable for 16 values of 16 bits, and the weights for as many for each offset.
-#[inline(always)]
-pub(crate) unsafe fn depthwise(sums: &mut [[i32; LANES]], windows: &[*const u8], offsets: &[u32], weights: *const u8) {
-    assert!(!offsets.is_empty());
-    for (sums, &[first, second]) in sums.as_chunks_mut::<2>().0.iter_mut().zip(windows.as_chunks().0) {
-        // SAFETY: it reads what the caller vouches for, and writes the two vectors of sums.
+impl GemmI16 for Neon32 {
+    #[inline(always)]
+    unsafe fn gemm_i16<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(
+        self,
+        accumulators: &mut Accumulators<[i32; LANES], MR, V>,
+        inputs: TileInputs<MR>,
+    ) {
+        let TileInputs { windows, offsets, weights, .. } = inputs;
+        assert!(MR == 4 && V == 1 && NR == 8 && UNROLL == 1 && !offsets.is_empty());
+        // SAFETY: `self` proves NEON. At each offset it reads four values of each row and 32 weights, which the caller
+        // vouches for. It writes the first half of each of the four vectors of accumulators.
         unsafe {
             neon!(
                 [
-                    "vldmia r0, {{d16-d31}}",
+                    // The accumulators go to q8 to q15, two registers for each row.
+                    "mov r12, r0",
+                    "vldmia r12, {{d16-d19}}", "add r12, #64",
+                    "vldmia r12, {{d20-d23}}", "add r12, #64",
+                    "vldmia r12, {{d24-d27}}", "add r12, #64",
+                    "vldmia r12, {{d28-d31}}",
+                    // One turn for each offset, which is in lr.
                     "2:",
-                    "ldr lr, [r1], #4", "vld1.16 {{d4-d7}}, [r3]!",
-                    "add r12, r4, lr", "vld1.16 {{d0-d3}}, [r12]",
-                    "vmlal.s16 q8, d0, d4", "vmlal.s16 q9, d1, d5", "vmlal.s16 q10, d2, d6", "vmlal.s16 q11, d3, d7",
-                    "add r12, r5, lr", "vld1.16 {{d0-d3}}, [r12]",
-                    "vmlal.s16 q12, d0, d4", "vmlal.s16 q13, d1, d5", "vmlal.s16 q14, d2, d6", "vmlal.s16 q15, d3, d7",
+                    "ldr lr, [r1], #4",
+                    "add r12, r4, lr", "vld1.16 {{d0}}, [r12]",
+                    "add r12, r5, lr", "vld1.16 {{d1}}, [r12]",
+                    "add r12, r8, lr", "vld1.16 {{d2}}, [r12]",
+                    "add r12, r10, lr", "vld1.16 {{d3}}, [r12]",
+                    "vld1.16 {{d4-d7}}, [r3]!", products!("d4", "d5", 0), products!("d6", "d7", 1),
+                    "vld1.16 {{d4-d7}}, [r3]!", products!("d4", "d5", 2), products!("d6", "d7", 3),
                     "subs r2, #1", "bne 2b",
-                    "vstmia r0, {{d16-d31}}",
+                    "vstmia r0, {{d16-d19}}", "add r0, #64",
+                    "vstmia r0, {{d20-d23}}", "add r0, #64",
+                    "vstmia r0, {{d24-d27}}", "add r0, #64",
+                    "vstmia r0, {{d28-d31}}",
                 ],
-                in("r0") sums.as_mut_ptr(), in("r1") offsets.as_ptr(), in("r2") offsets.len(), in("r3") weights,
-                in("r4") first, in("r5") second,
+                in("r0") accumulators.as_mut_ptr(), in("r1") offsets.as_ptr(), in("r2") offsets.len(), in("r3") weights,
+                in("r4") windows[0], in("r5") windows[1], in("r8") windows[2], in("r10") windows[3]
             );
+        }
+    }
+}
+
+impl DepthwiseI16 for Neon32 {
+    /// Takes two rows at a time, whose accumulators fill q8 to q15.
+    #[inline(always)]
+    unsafe fn depthwise_i16<const V: usize>(
+        self,
+        accumulators: &mut Accumulators<[i32; LANES], DEPTHWISE_MR, V>,
+        inputs: TileInputs<DEPTHWISE_MR>,
+    ) {
+        let TileInputs { windows, offsets, weights, .. } = inputs;
+        assert!(V == 1 && !offsets.is_empty());
+        for (rows, &[first, second]) in accumulators.as_chunks_mut::<2>().0.iter_mut().zip(windows.as_chunks().0) {
+            // SAFETY: `self` proves NEON. At each offset it reads 16 values of both rows and 16 weights, which the
+            // caller vouches for. It writes the two vectors of accumulators.
+            unsafe {
+                neon!(
+                    [
+                        "vldmia r0, {{d16-d31}}",
+                        "2:",
+                        "ldr lr, [r1], #4", "vld1.16 {{d4-d7}}, [r3]!",
+                        "add r12, r4, lr", "vld1.16 {{d0-d3}}, [r12]",
+                        "vmlal.s16 q8, d0, d4", "vmlal.s16 q9, d1, d5",
+                        "vmlal.s16 q10, d2, d6", "vmlal.s16 q11, d3, d7",
+                        "add r12, r5, lr", "vld1.16 {{d0-d3}}, [r12]",
+                        "vmlal.s16 q12, d0, d4", "vmlal.s16 q13, d1, d5",
+                        "vmlal.s16 q14, d2, d6", "vmlal.s16 q15, d3, d7",
+                        "subs r2, #1", "bne 2b",
+                        "vstmia r0, {{d16-d31}}",
+                    ],
+                    in("r0") rows.as_mut_ptr(), in("r1") offsets.as_ptr(), in("r2") offsets.len(), in("r3") weights,
+                    in("r4") first, in("r5") second,
+                );
+            }
         }
     }
 }
@@ -99,14 +121,20 @@ macro_rules! rescale {
     };
 }
 
+/// [`Simd::rescale`](crate::fast::simd::Simd::rescale).
+///
 /// # Safety
-/// See the module.
+/// The CPU must have NEON.
 #[inline(always)]
 pub(crate) unsafe fn rescale(mut values: [i32; LANES], by: &Multipliers) -> [i32; LANES] {
     // SAFETY: it reads the four arrays, and writes the first.
     unsafe {
         neon!(
-            ["vldmia r0, {{d16-d23}}", rescale!("q8"), rescale!("q9"), rescale!("q10"), rescale!("q11"), "vstmia r0, {{d16-d23}}"],
+            [
+                "vldmia r0, {{d16-d23}}",
+                rescale!("q8"), rescale!("q9"), rescale!("q10"), rescale!("q11"),
+                "vstmia r0, {{d16-d23}}",
+            ],
             in("r0") values.as_mut_ptr(), in("r1") by.mantissas.as_ptr(), in("r2") by.left_shifts.as_ptr(),
             in("r3") by.right_shifts.as_ptr(),
         );
@@ -114,8 +142,10 @@ pub(crate) unsafe fn rescale(mut values: [i32; LANES], by: &Multipliers) -> [i32
     values
 }
 
+/// [`Simd::encode`](crate::fast::simd::Simd::encode).
+///
 /// # Safety
-/// See the module.
+/// The CPU must have NEON.
 #[inline(always)]
 pub(crate) unsafe fn encode(values: &[i32; LANES], encoding: Encoding) -> [u8; LANES] {
     let mut bytes = [0; LANES];
@@ -136,8 +166,10 @@ pub(crate) unsafe fn encode(values: &[i32; LANES], encoding: Encoding) -> [u8; L
     bytes
 }
 
+/// [`Simd::widen`](crate::fast::simd::Simd::widen).
+///
 /// # Safety
-/// See the module.
+/// The CPU must have NEON.
 #[inline(always)]
 pub(crate) unsafe fn widen(bytes: &[u8; WIDE], decoding: Decoding) -> [i16; WIDE] {
     let mut values = [0; WIDE];

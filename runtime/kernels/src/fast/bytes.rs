@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::simd::{Decoding, LANES};
+use super::requantize::Decoding;
+use super::simd::LANES;
 use crate::Quantized;
 
 /// Whether a tensor's bytes are int8 or uint8.
@@ -28,13 +29,6 @@ impl ByteType {
     #[inline(always)]
     pub(crate) fn around(self, zero_point: i32) -> Decoding {
         Decoding { flip: self.flip as u8, offset: (zero_point + self.flip as i32) as u8 }
-    }
-}
-
-impl Decoding {
-    #[inline(always)]
-    pub(crate) fn apply(self, byte: u8) -> i16 {
-        i16::from(byte ^ self.flip) - i16::from(self.offset)
     }
 }
 
@@ -69,7 +63,8 @@ pub(super) fn store_part(block: [u8; LANES], mut output: &mut [u8]) {
         if output.len() >= size {
             let (piece, later) = output.split_at_mut(size);
             piece.copy_from_slice(&rest.to_le_bytes()[..size]);
-            (output, rest) = (later, rest >> (8 * size));
+            output = later;
+            rest >>= 8 * size;
         }
     }
 }
@@ -85,7 +80,8 @@ pub(super) fn store_floats(floats: [f32; LANES], mut output: &mut [u8]) {
         if output.len() >= size {
             let (piece, later) = output.split_at_mut(size);
             piece.copy_from_slice(&rest[..size]);
-            (output, rest) = (later, &rest[size..]);
+            output = later;
+            rest = &rest[size..];
         }
     }
 }

@@ -71,9 +71,9 @@ fn sum_rows(
             for (part, blocks) in row.as_chunks::<WIDE>().0.chunks(SAFE_BLOCKS).enumerate() {
                 let mut sums = [simd.splat(0); CHANNELS];
                 let mut add = inlined!(|values: &[i16; WIDE], weights: [[u8; WIDE]; CHANNELS]| {
-                    unrolled!(row < CHANNELS => {
+                    unroll4!(CHANNELS, |row| {
                         sums[row] = simd.dot_step(sums[row], *values, simd.widen(weights[row], decoding))
-                    }; 0 1 2 3);
+                    });
                 },);
                 // The last block of a row reaches into the next row, and meets the zeros. Only the last row has no next.
                 let (start, whole) =
@@ -85,9 +85,9 @@ fn sum_rows(
                 if let Some(last) = blocks.get(whole) {
                     add(last, each!(|row| load(&rows[row][start + whole * WIDE..]),));
                 }
-                unrolled!(row < CHANNELS => {
+                unroll4!(CHANNELS, |row| {
                     totals[row] += simd.lanes(sums[row]).iter().map(|&lane| i64::from(lane)).sum::<i64>()
-                }; 0 1 2 3);
+                });
             }
         }
     });
@@ -128,9 +128,10 @@ pub fn float(workers: Workers, arithmetic: &Float, row: Input<f32>, weights: Inp
                 let mut sums = [simd.floats([0.0; LANES]); CHANNELS];
                 for (index, values) in blocks.iter().enumerate() {
                     let values = simd.floats(bytemuck::cast(*values));
-                    unrolled!(row < CHANNELS => {
-                    sums[row] = simd.mul_add_floats(values, simd.floats(bytemuck::cast(rows[row].0[index])), sums[row])
-                }; 0 1 2 3);
+                    unroll4!(CHANNELS, |row| {
+                        sums[row] =
+                            simd.mul_add_floats(values, simd.floats(bytemuck::cast(rows[row].0[index])), sums[row])
+                    });
                 }
                 let sums: [f32; CHANNELS] =
                     each!(|row| reduce::fold_row(crate::input(&simd.float_lanes(sums[row])), 0.0, |a, b| a + b));

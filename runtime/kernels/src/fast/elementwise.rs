@@ -4,7 +4,8 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::broadcast::in_runs;
 use super::bytes::load;
-use super::simd::{Encoding, GENERAL, LANES, LOOKUP, Multipliers, SIGNED, Simd};
+use super::requantize::{Encoding, GENERAL, MAX_SIGNED_SHIFT, Multipliers, SIGNED};
+use super::simd::{LANES, LOOKUP, Simd};
 use super::{ByteType, Workers};
 use crate::reference::elementwise::{self, Add, Mul};
 use crate::reference::table::{self, ByteTable};
@@ -95,7 +96,7 @@ impl Estimate {
 pub fn add(workers: Workers, walk: &Walk, bytes: ByteType, add: &Add, inputs: [&[u8]; 2], output: &mut [u8]) {
     let estimate = Estimate::new(add, bytes);
     in_runs::<1>(workers, walk, inputs, output, 4 << 10, &|inputs, output| {
-        choose!(plain workers.cpu, |simd| match estimate {
+        choose!(Simd, workers.cpu, |simd| match estimate {
             Some(estimate) => add_by_estimate(simd, (bytes, add), estimate, inputs, output),
             None => add_exactly(simd, (bytes, add), inputs, output),
         })
@@ -182,8 +183,8 @@ pub fn mul(workers: Workers, walk: &Walk, bytes: ByteType, mul: &Mul, inputs: [&
         },);
     }
     in_runs::<1>(workers, walk, inputs, output, 4 << 10, &|inputs, output| {
-        choose!(plain workers.cpu, |simd| match mul.multiplier.right_shift() {
-            1..=29 => with_mode::<_, SIGNED>(simd, (bytes, mul), inputs, output),
+        choose!(Simd, workers.cpu, |simd| match mul.multiplier.right_shift() {
+            1..=MAX_SIGNED_SHIFT => with_mode::<_, SIGNED>(simd, (bytes, mul), inputs, output),
             _ => with_mode::<_, GENERAL>(simd, (bytes, mul), inputs, output),
         })
     });

@@ -1,60 +1,70 @@
-//! The shapes of each instruction set's tiles, and the order in which they read weights. It is plain data, so that a plan
-//! can be sized for another CPU.
+//! The shapes of each instruction set's micro-kernels, and the order in which they read weights. It is plain data, so
+//! that a plan can be made for another CPU.
 
 use super::simd::LANES;
 use crate::Isa;
 
-/// What a tile multiplies.
+/// What a micro-kernel multiplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operands {
-    Bytes,
-    Shorts,
-    Floats,
+    I8,
+    I16,
+    F32,
 }
 
-/// How a matrix tile advances through one kind of operands.
+/// How a GEMM micro-kernel advances along the depth, K.
 #[derive(Clone, Copy)]
-pub(crate) struct Step {
+pub(crate) struct GemmStep {
     /// The bytes of a value, and of a weight.
-    pub(crate) size: usize,
-    /// The products that a step adds to each sum.
+    pub(crate) operand_bytes: usize,
+    /// The products that one step adds to each accumulator. The depth is padded to a multiple of this.
     pub(crate) depth: usize,
-    /// How many neighbouring weights of one channel stay together in a panel.
-    pub(crate) together: usize,
-    /// The steps that are taken at once, where the values lie side by side for that long.
-    pub(crate) burst: usize,
+    /// KR: how many neighbouring weights of one channel stay together in a panel, as one instruction takes them.
+    pub(crate) kr: usize,
+    /// The steps that are taken at each offset, where the values lie side by side for that long.
+    pub(crate) unroll: usize,
 }
 
+impl GemmStep {
+    /// The bytes that one step takes of each row.
+    pub(crate) const fn bytes(self) -> usize {
+        self.depth * self.operand_bytes
+    }
+}
+
+/// The shapes of one instruction set's micro-kernels.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
     /// None without instructions that multiply bytes exactly. 8-bit values are then widened.
-    pub(crate) bytes: Option<Step>,
-    /// Whether those add four products in 32 bits. Otherwise they add two in 16, which suits only matrices, and only
-    /// without the lowest weight.
-    pub(crate) has_dots: bool,
+    pub(crate) gemm_i8: Option<GemmStep>,
+    /// Whether those instructions add four products in 32 bits. Otherwise they add two in 16 bits, which suits only a
+    /// GEMM, and only without the lowest weight.
+    pub(crate) has_dot_products: bool,
     /// Whether those instructions take signed values. Weights are always signed.
     pub(crate) signed_bytes: bool,
-    pub(crate) shorts: Step,
-    /// The most channels of a matrix tile.
-    pub(crate) width: usize,
-    /// The channels that a last, narrower matrix tile is a multiple of.
-    pub(crate) unit: usize,
-    /// The pixels of the widest tile, and of the narrower ones.
-    pub(crate) pixels: [usize; 2],
-    /// The bytes of a register, which is the length of a depthwise strip.
-    pub(crate) register: usize,
+    pub(crate) gemm_i16: GemmStep,
+    /// The rows and the columns of the full GEMM tile.
+    pub(crate) mr: usize,
+    pub(crate) nr: usize,
+    /// The rows of the narrower tiles, which take a layer's last channels.
+    pub(crate) narrow_mr: usize,
+    /// What the columns of those are a multiple of.
+    pub(crate) nr_step: usize,
+    /// The bytes of a register, which are also the channels of a depthwise strip.
+    pub(crate) register_bytes: usize,
     /// The channels of a depthwise tile.
-    pub(crate) depthwise_width: usize,
+    pub(crate) depthwise_nr: usize,
     /// Whether a depthwise tile interleaves two 16-bit taps, as x86 does within each 128 bits.
     pub(crate) interleaves_taps: bool,
 }
 
 impl Layout {
-    pub(crate) const FLOATS: Step = Step { size: 4, depth: 1, together: 1, burst: 4 };
+    const GEMM_F32: GemmStep = GemmStep { operand_bytes: 4, depth: 1, kr: 1, unroll: 4 };
 
     /// In the order of [`Isa::ALL`].
     pub(crate) const ALL: &[Self; Isa::ALL.len()] = &{
-        let (mut all, mut index) = ([Self::of(Isa::Portable); _], 0);
+        let mut all = [Self::of(Isa::Portable); _];
+        let mut index = 0;
         while index < all.len() {
             all[index] = Self::of(Isa::ALL[index]);
             index += 1;
@@ -62,78 +72,93 @@ impl Layout {
         all
     };
 
+    /// A tile's accumulators must fit the registers, with some to spare for one step's values and weights:
+    ///
+    /// | | Registers | Full tile | Its accumulators |
+    /// | --- | --- | --- | --- |
+    /// | SSE4.1 | 16 | 5 x 8 | 10 |
+    /// | AVX2 | 16 | 5 x 16 | 10 |
+    /// | AVX-512 | 32 | 5 x 64 | 20 |
+    /// | 32-bit NEON | 12 that a function may overwrite | 4 x 8 | 8 |
+    /// | NEON | 32 | 5 x 16 | 20 |
+    /// | NEON with `smmla`, which takes rows in pairs | 32 | 4 x 16 | 16 |
     pub(crate) const fn of(isa: Isa) -> Self {
         let plain = Self {
-            bytes: None,
-            has_dots: false,
+            gemm_i8: None,
+            has_dot_products: false,
             signed_bytes: false,
-            shorts: Step { size: 2, depth: 2, together: 1, burst: 1 },
-            width: LANES,
-            unit: LANES / 2,
-            pixels: [5, 8],
-            register: 16,
-            depthwise_width: LANES,
+            gemm_i16: GemmStep { operand_bytes: 2, depth: 2, kr: 1, unroll: 1 },
+            mr: 5,
+            nr: LANES,
+            narrow_mr: 8,
+            nr_step: LANES / 2,
+            register_bytes: 16,
+            depthwise_nr: LANES,
             interleaves_taps: false,
         };
-        let quads = Some(Step { size: 1, depth: 4, together: 4, burst: 4 });
-        let x86 = Self { shorts: Step { together: 2, burst: 4, ..plain.shorts }, interleaves_taps: true, ..plain };
-        let neon = Self { shorts: Step { depth: 4, burst: 2, ..plain.shorts }, signed_bytes: true, ..plain };
+        let x86 = Self { gemm_i16: GemmStep { kr: 2, unroll: 4, ..plain.gemm_i16 }, interleaves_taps: true, ..plain };
+        let neon = Self { gemm_i16: GemmStep { depth: 4, unroll: 2, ..plain.gemm_i16 }, signed_bytes: true, ..plain };
+        let dot = GemmStep { operand_bytes: 1, depth: 4, kr: 4, unroll: 4 };
         match isa {
-            Isa::Portable => Self { pixels: [4, 4], ..plain },
-            Isa::Sse41 => Self { width: LANES / 2, ..x86 },
-            Isa::Avx2 => Self { register: 32, ..x86 },
-            Isa::AvxVnni => Self { bytes: quads, has_dots: true, register: 32, ..x86 },
+            Isa::Portable => Self { mr: 4, narrow_mr: 4, ..plain },
+            Isa::Sse41 => Self { nr: LANES / 2, ..x86 },
+            Isa::Avx2 => Self { register_bytes: 32, ..x86 },
+            Isa::AvxVnni => Self { gemm_i8: Some(dot), has_dot_products: true, register_bytes: 32, ..x86 },
             Isa::Avx512 => Self {
-                bytes: quads,
-                has_dots: true,
-                width: 4 * LANES,
-                unit: LANES,
-                register: 64,
-                depthwise_width: 2 * LANES,
+                gemm_i8: Some(dot),
+                has_dot_products: true,
+                nr: 4 * LANES,
+                nr_step: LANES,
+                register_bytes: 64,
+                depthwise_nr: 2 * LANES,
                 ..x86
             },
-            Isa::Neon32 => Self { shorts: Step { burst: 1, ..neon.shorts }, width: LANES / 2, pixels: [4, 4], ..neon },
-            Isa::Neon => Self { bytes: Some(Step { size: 1, depth: 4, together: 2, burst: 4 }), ..neon },
-            Isa::NeonDot => Self { bytes: quads, has_dots: true, ..neon },
+            Isa::Neon32 => {
+                Self { gemm_i16: GemmStep { unroll: 1, ..neon.gemm_i16 }, mr: 4, nr: LANES / 2, narrow_mr: 4, ..neon }
+            }
+            Isa::Neon => Self { gemm_i8: Some(GemmStep { kr: 2, ..dot }), ..neon },
+            Isa::NeonDot => Self { gemm_i8: Some(dot), has_dot_products: true, ..neon },
             Isa::NeonI8mm => Self {
-                bytes: Some(Step { size: 1, depth: 8, together: 8, burst: 2 }),
-                has_dots: true,
-                pixels: [4, 8],
+                gemm_i8: Some(GemmStep { operand_bytes: 1, depth: 8, kr: 8, unroll: 2 }),
+                has_dot_products: true,
+                mr: 4,
                 ..neon
             },
         }
     }
 
-    pub(crate) const fn step(&self, operands: Operands) -> Step {
-        match (operands, self.bytes) {
-            (Operands::Bytes, Some(step)) => step,
-            (Operands::Floats, _) => Self::FLOATS,
-            _ => self.shorts,
+    /// The step of the GEMM that `operands` take. Bytes that have none of their own are widened.
+    pub(crate) const fn step(&self, operands: Operands) -> GemmStep {
+        match (operands, self.gemm_i8) {
+            (Operands::I8, Some(step)) => step,
+            (Operands::F32, _) => Self::GEMM_F32,
+            _ => self.gemm_i16,
         }
     }
 
-    /// Whether the products of 16-bit values gain nothing from dot products. On x86, VNNI has those too.
-    pub(crate) const fn has_plain_shorts(self) -> bool {
-        self.shorts.together == 1
+    /// Whether there is a GEMM tile of this shape.
+    pub(crate) const fn has_tile(self, mr: usize, nr: usize) -> bool {
+        nr <= self.nr && nr.is_multiple_of(self.nr_step) && mr == if nr == self.nr { self.mr } else { self.narrow_mr }
     }
 
-    /// Whether there is a matrix tile of this shape.
-    pub(crate) const fn has_tile(self, pixels: usize, width: usize) -> bool {
-        width <= self.width && width.is_multiple_of(self.unit) && pixels == self.pixels[(width < self.width) as usize]
-    }
-
-    /// The lane of a 16-bit depthwise tile's sums that `channel` is in.
+    /// The lane of a 16-bit depthwise tile's accumulators that `channel` is in.
+    ///
+    /// Of the eight channels in each 128 bits, x86's unpacking sends the first four to one register of accumulators and
+    /// the last four to the next.
     pub(crate) const fn depthwise_lane(&self, channel: usize) -> usize {
-        let within = channel % (self.register / 2);
-        if self.interleaves_taps {
-            channel - within + within / 4 % 2 * self.register / 4 + within / 8 * 4 + within % 4
-        } else {
-            channel
+        if !self.interleaves_taps {
+            return channel;
         }
+        let within = channel % (self.register_bytes / 2);
+        let register = within / 4 % 2;
+        channel - within + register * self.register_bytes / 4 + within / 8 * 4 + within % 4
     }
 
-    /// The lane of a strip's sums that its byte `position` is in. Interleaving works within each 128 bits.
+    /// The lane of a strip's accumulators that its byte `position` is in.
+    ///
+    /// Interleaving sends each four of the 16 bytes in 128 bits to another register, into those same 128 bits.
     pub(crate) const fn strip_lane(&self, position: usize) -> usize {
-        position % 16 / 4 * (self.register / 4) + position / 16 * 4 + position % 4
+        let register = position % 16 / 4;
+        register * (self.register_bytes / 4) + position / 16 * 4 + position % 4
     }
 }

@@ -7,17 +7,22 @@ mod broadcast;
 mod bytes;
 #[cfg(feature = "std")]
 mod check;
+// Other architectures have no micro-kernels for bytes, and so no use for the loops around them.
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(unused))]
 pub mod conv;
 pub mod dense;
 pub mod elementwise;
 pub mod fft;
 pub(crate) mod layout;
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(dead_code))]
+pub(crate) mod micro_kernel;
 pub mod movement;
 mod parallel;
 pub mod pool;
-mod portable;
+pub(crate) mod portable;
 pub mod real;
 pub mod reduce;
+pub(crate) mod requantize;
 pub mod resize;
 pub(crate) mod shuffle;
 pub(crate) mod simd;

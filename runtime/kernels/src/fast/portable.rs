@@ -1,15 +1,18 @@
-//! The vector operations in plain Rust, for CPUs that have no kernels of their own.
+//! Lanes and micro-kernels in plain Rust, for CPUs that have none of their own.
 
 use core::array::from_fn;
 
 use super::layout::Layout;
-use super::simd::{DEPTHWISE_PIXELS, Decoding, Encoding, Factors, LANES, LOOKUP, Multipliers, Simd, Sums, WIDE};
+use super::micro_kernel::{Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI16, GemmF32, GemmI16, TileInputs};
+use super::requantize::{Decoding, Encoding, Multipliers};
+use super::simd::{LANES, LOOKUP, Simd, WIDE};
 use crate::Isa;
 use crate::fixed_point::{high_product, round_shift};
+use crate::reference::arithmetic::Bounds;
 
 /// With `NEON`, the hottest operations are 32-bit Arm's assembly, and a value proves that the CPU has it.
 #[derive(Clone, Copy)]
-pub(super) struct Portable<const NEON: bool>(());
+pub(crate) struct Portable<const NEON: bool>(());
 
 impl Portable<false> {
     pub(super) const PLAIN: Self = Self(());
@@ -17,7 +20,7 @@ impl Portable<false> {
 
 #[cfg(target_arch = "arm")]
 impl Portable<true> {
-    pub(super) fn neon(cpu: crate::Cpu) -> Option<Self> {
+    pub(super) fn new(cpu: crate::Cpu) -> Option<Self> {
         (cpu.isa() == Isa::Neon32).then_some(Self(()))
     }
 }
@@ -27,7 +30,7 @@ macro_rules! prefer_neon {
     ($function:ident $arguments:tt) => {
         #[cfg(target_arch = "arm")]
         if NEON {
-            // SAFETY: `self` proves NEON. Any other condition is the same as that of the method that calls this.
+            // SAFETY: `self` proves NEON, which is the only condition.
             return unsafe { crate::arm::$function $arguments };
         }
     };
@@ -89,7 +92,7 @@ impl<const NEON: bool> Simd for Portable<NEON> {
     }
 
     fn clamp_floats(self, values: Self::Floats, min: Self::Floats, max: Self::Floats) -> Self::Floats {
-        from_fn(|lane| crate::reference::arithmetic::Bounds { min: min[lane], max: max[lane] }.clamp(values[lane]))
+        from_fn(|lane| Bounds { min: min[lane], max: max[lane] }.clamp(values[lane]))
     }
 
     fn floats(self, values: [f32; LANES]) -> Self::Floats {
@@ -145,49 +148,51 @@ impl<const NEON: bool> Simd for Portable<NEON> {
         }
         sums
     }
+}
 
+impl GemmI16 for Portable<false> {
     #[inline(always)]
-    unsafe fn short_products<const P: usize, const V: usize, const WIDTH: usize, const STEPS: usize>(
+    unsafe fn gemm_i16<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(
         self,
-        sums: &mut Sums<Self::Ints, P, V>,
-        factors: Factors<P>,
+        accumulators: &mut Accumulators<Self::Ints, MR, V>,
+        inputs: TileInputs<MR>,
     ) {
-        prefer_neon!(matrix(sums.as_flattened_mut(), &factors.windows, factors.offsets, factors.weights));
-        let depth = STEPS * Self::LAYOUT.shorts.depth;
-        factors.for_each(2 * WIDTH * depth, |values, weights| {
-            for (sums, values) in sums.iter_mut().zip(values) {
-                for at in 0..depth {
-                    // SAFETY: the caller vouches for this many values, and for a row of weights for each.
-                    let (value, weights) = unsafe {
-                        (
-                            values.cast::<i16>().add(at).read_unaligned(),
-                            weights.cast::<[i16; WIDTH]>().add(at).read_unaligned(),
-                        )
-                    };
-                    multiply_add(sums.as_flattened_mut(), &[value; WIDTH], &weights);
+        let depth = UNROLL * Self::LAYOUT.gemm_i16.depth;
+        inputs.for_each(2 * NR * depth, |values, weights| {
+            for (row, values) in accumulators.iter_mut().zip(values) {
+                for k in 0..depth {
+                    // SAFETY: the caller vouches for `depth` values.
+                    let value = unsafe { values.cast::<i16>().add(k).read_unaligned() };
+                    // SAFETY: the caller vouches for a row of weights for each.
+                    let weights = unsafe { weights.cast::<[i16; NR]>().add(k).read_unaligned() };
+                    multiply_add(row.as_flattened_mut(), &[value; NR], &weights);
                 }
             }
         });
     }
+}
 
+impl DepthwiseI16 for Portable<false> {
     #[inline(always)]
-    unsafe fn depthwise_products<const V: usize>(
+    unsafe fn depthwise_i16<const V: usize>(
         self,
-        sums: &mut Sums<Self::Ints, DEPTHWISE_PIXELS, V>,
-        factors: Factors<DEPTHWISE_PIXELS>,
+        accumulators: &mut Accumulators<Self::Ints, DEPTHWISE_MR, V>,
+        inputs: TileInputs<DEPTHWISE_MR>,
     ) {
-        prefer_neon!(depthwise(sums.as_flattened_mut(), &factors.windows, factors.offsets, factors.weights));
-        factors.for_each_pair(4 * LANES, |pixel, taps, weights| {
+        inputs.for_each_pair(4 * LANES, |row, taps, weights| {
             for (tap, values) in taps.into_iter().enumerate() {
                 // SAFETY: the caller vouches for a vector of values and of weights for each tap.
                 let [values, weights] = unsafe {
                     [values, weights.add(2 * LANES * tap)].map(|from| from.cast::<[i16; LANES]>().read_unaligned())
                 };
-                multiply_add(&mut sums[pixel][0], &values, &weights);
+                multiply_add(&mut accumulators[row][0], &values, &weights);
             }
         });
     }
 }
+
+impl<const NEON: bool> GemmF32 for Portable<NEON> {}
+impl<const NEON: bool> DepthwiseF32 for Portable<NEON> {}
 
 #[inline(always)]
 fn multiply_add(sums: &mut [i32], a: &[i16], b: &[i16]) {

@@ -1,7 +1,8 @@
 //! MEAN, SUM and ARG_MAX.
 
 use super::bytes::load;
-use super::simd::{GENERAL, LANES, Multipliers, Simd};
+use super::requantize::{GENERAL, Multipliers};
+use super::simd::{LANES, Simd};
 use super::{ByteType, Workers};
 use crate::reference::reduce::ScaledSum;
 use crate::{Cpu, Input};

@@ -1,7 +1,8 @@
 //! 8-bit RESIZE_BILINEAR.
 
 use super::bytes::load;
-use super::simd::{GENERAL, LANES, Multipliers, Simd};
+use super::requantize::{GENERAL, Multipliers};
+use super::simd::{LANES, Simd};
 use super::{ByteType, Workers};
 use crate::reference::resize::{Between, ResizeShape, Stretch};
 use crate::{OutputRange, Quantized};

@@ -59,8 +59,8 @@ pub(crate) fn zip<const WIDTH: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2]
 pub(super) fn transpose<const WIDTH: usize, const ROWS: usize>(mut rows: [[u8; 16]; ROWS]) -> [[u8; 16]; ROWS] {
     for _ in 0..ROWS.ilog2() {
         let before = rows;
-        unrolled!(row < ROWS / 2 => {
-            [rows[2 * row], rows[2 * row + 1]] = zip::<WIDTH>(before[row], before[row + ROWS / 2])
+        unroll8!(ROWS / 2, |row| {
+            [rows[2 * row], rows[2 * row + 1]] = zip::<WIDTH>(before[row], before[row + ROWS / 2]);
         });
     }
     rows

@@ -3,7 +3,8 @@
 use bytemuck::cast;
 
 use super::real::exp;
-use super::simd::{GENERAL, LANES, Multipliers, Simd};
+use super::requantize::{GENERAL, Multipliers};
+use super::simd::{LANES, Simd};
 use super::{ByteType, Workers, reduce};
 use crate::reference::softmax::{self, Normalizer};
 use crate::{Input, OutputRange, Quantized};

@@ -1,12 +1,14 @@
-//! The input of a few output rows, converted once to what tiles multiply and padded, so that tiles meet no edges.
+//! A *band* is the input of a few output rows. It is converted once to what the micro-kernels multiply, and padded, so
+//! that they meet no edges. It stands in for an im2col matrix, which would hold each value once for every tap.
 
 use core::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, cast};
 
 use crate::Window;
 use crate::fast::bytes::load;
-use crate::fast::simd::{Decoding, Simd, WIDE};
+use crate::fast::requantize::Decoding;
+use crate::fast::simd::{Simd, WIDE};
 
 /// Only absurd dilations need more bytes; they are left to the reference kernel.
 const MAX_LENGTH: u64 = 1 << 26;
@@ -22,7 +24,8 @@ pub(super) enum Conversion {
     Widen(Decoding),
 }
 
-/// Converts `from` into the start of `to` in blocks, of which the last steps back to be whole.
+/// Converts `from` into the start of `to` in blocks, of which the last steps back to be whole. It gives `None` if
+/// `from` is shorter than one block.
 #[inline(always)]
 fn in_blocks<const N: usize, const M: usize>(
     from: &[u8],
@@ -56,140 +59,125 @@ impl Conversion {
     }
 
     #[inline(always)]
-    pub(super) fn apply<S: Simd>(self, simd: S, from: &[u8], to: &mut [u8]) {
+    fn apply<S: Simd>(self, simd: S, from: &[u8], to: &mut [u8]) {
         match self {
             Self::Flip { flip, .. } => {
-                if in_blocks::<64, 64>(
-                    from,
-                    to,
-                    #[inline(always)]
-                    |block| flipped(block, flip),
-                )
-                .is_none()
-                    && in_blocks::<16, 16>(
-                        from,
-                        to,
-                        #[inline(always)]
-                        |block| flipped(block, flip),
-                    )
-                    .is_none()
-                {
-                    to.iter_mut().zip(from).for_each(|(to, byte)| *to = byte ^ flip);
+                let flip_long = inlined!(|block| flipped::<64>(block, flip));
+                let flip_short = inlined!(|block| flipped::<16>(block, flip));
+                if in_blocks(from, to, flip_long).is_none() && in_blocks(from, to, flip_short).is_none() {
+                    for (to, byte) in to.iter_mut().zip(from) {
+                        *to = byte ^ flip;
+                    }
                 }
             }
             Self::Widen(decoding) => {
-                if in_blocks::<WIDE, { 2 * WIDE }>(
-                    from,
-                    to,
-                    #[inline(always)]
-                    |block| bytemuck::cast(simd.widen(block, decoding)),
-                )
-                .is_none()
-                {
-                    to.as_chunks_mut()
-                        .0
-                        .iter_mut()
-                        .zip(from)
-                        .for_each(|(to, &byte)| *to = decoding.apply(byte).to_le_bytes());
+                let widen = inlined!(|block| cast::<_, [u8; 2 * WIDE]>(simd.widen(block, decoding)));
+                if in_blocks(from, to, widen).is_none() {
+                    for (to, &byte) in to.as_chunks_mut().0.iter_mut().zip(from) {
+                        *to = decoding.apply(byte).to_le_bytes();
+                    }
                 }
             }
         }
     }
 }
 
-/// What a band's size is chosen from.
-pub(super) struct Wishes {
-    /// The bytes that keep it in the cache.
+/// What the size of a band is chosen from.
+pub(super) struct BandBudget {
+    /// The most bytes that keep it in the cache.
     pub(super) length: u64,
     /// The output rows that make the cost of starting a band small.
     pub(super) rows: u32,
-    /// What the number of bands should be a multiple of.
-    pub(super) parts: u32,
+    /// The number of bands should be a multiple of this, so that all threads get as many.
+    pub(super) threads: u32,
 }
 
-/// The layout of one convolution's bands. Lengths and offsets are in bytes.
+/// The layout of one convolution's bands. A *line* is a row of the padded input. Lengths and offsets are in bytes.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Band {
     pub(super) window: Window,
-    /// Of one element and of one pixel in the input.
-    pub(super) element: u32,
-    pub(super) input_pixel: u32,
-    /// How often each input channel is repeated: a depthwise convolution's multiplier.
-    pub(super) repeats: u32,
+    /// Of one element in the input.
+    pub(super) element_bytes: u32,
+    pub(super) input_pixel_bytes: u32,
+    /// How often each input channel is repeated. Only a depthwise convolution has more than 1.
+    pub(super) depth_multiplier: u32,
     /// Of one pixel in the band.
-    pub(super) pixel: u32,
-    /// A line's columns are dealt out to this many planes. With one for each step of the stride, a tap's values for a
-    /// whole output row lie side by side.
+    pub(super) pixel_bytes: u32,
+    /// A line's columns are dealt out to this many *planes*. With one for each step of the stride, a tap's values for a
+    /// whole output row lie side by side, as strips need them.
     pub(super) planes: u32,
     /// The output rows of a full band.
     pub(super) rows: u32,
-    pub(super) plane: u32,
+    pub(super) plane_bytes: u32,
 }
 
 impl Band {
-    /// The same with its rows chosen, unless it would be absurdly large.
-    pub(super) fn sized(mut self, wishes: Wishes) -> Option<Self> {
+    /// This band with its rows chosen, unless it would be absurdly large.
+    pub(super) fn sized(mut self, budget: BandBudget) -> Option<Self> {
         let Window { rows, columns, .. } = self.window;
-        let line = (columns.span(columns.output) + u64::from(self.planes)).checked_mul(self.pixel.into())?
-            + 2 * SLACK as u64 * u64::from(self.planes - 1);
-        let fitting = (wishes.length / line).saturating_sub(rows.span(1)) / u64::from(rows.stride) + 1;
-        // Rows that two bands share are converted twice, so a tall window wants more rows than would otherwise do.
-        let overlap = rows.span(1).saturating_sub(rows.stride.into()) as u32;
-        let wanted = wishes
-            .rows
-            .max(overlap.saturating_mul(4))
-            .min((fitting as u32).max((overlap / rows.stride).saturating_mul(2)));
-        let count = rows.output.div_ceil(wanted.max(1)).next_multiple_of(wishes.parts);
-        self.rows = rows.output.div_ceil(count);
-        // Bands of single pixels come in whole tiles.
-        if columns.output == 1 {
-            self.rows = self.rows.next_multiple_of(if self.rows >= 100 { 40 } else { 5 }).min(rows.output);
-        }
-        if rows.span(self.rows).checked_mul(line)? > MAX_LENGTH {
+        let planes = u64::from(self.planes);
+        let span = columns.span(columns.output);
+        // An upper bound: each plane may round up by a pixel, and have its slack.
+        let line_length = (span + planes).checked_mul(self.pixel_bytes.into())? + 2 * SLACK as u64 * (planes - 1);
+        self.rows = self.choose_rows(budget, line_length);
+        if rows.span(self.rows).checked_mul(line_length)? > MAX_LENGTH {
             return None;
         }
-        let (span, slack) = (columns.span(columns.output) as u32, SLACK as u32);
-        self.plane = match self.planes {
-            1 => span * self.pixel,
-            planes => (span.div_ceil(planes) * self.pixel + slack - 1).next_multiple_of(slack),
-        };
+        let values = (span as u32).div_ceil(self.planes) * self.pixel_bytes;
+        let slack = SLACK as u32;
+        self.plane_bytes = if self.planes == 1 { values } else { (values + slack - 1).next_multiple_of(slack) };
         Some(self)
     }
 
-    fn plane_length(&self) -> usize {
-        self.plane as usize
+    fn choose_rows(&self, budget: BandBudget, line_length: u64) -> u32 {
+        let Window { rows, columns, .. } = self.window;
+        let fitting = (budget.length / line_length).saturating_sub(rows.span(1)) / u64::from(rows.stride) + 1;
+        // Lines that two bands share are converted twice. So a tall window wants four times as many rows as it has
+        // shared lines, and gets twice as many new lines as shared ones even if they do not fit.
+        let shared = rows.span(1).saturating_sub(rows.stride.into()) as u32;
+        let wanted = budget.rows.max(shared.saturating_mul(4));
+        let allowed = (fitting as u32).max((shared / rows.stride).saturating_mul(2));
+        let bands = rows.output.div_ceil(wanted.min(allowed).max(1)).next_multiple_of(budget.threads);
+        let even_share = rows.output.div_ceil(bands);
+        if columns.output != 1 {
+            return even_share;
+        }
+        // Rows of single pixels come in whole tiles: 5 suits the usual MR, and 40 every one.
+        even_share.next_multiple_of(if even_share >= 100 { 40 } else { 5 }).min(rows.output)
     }
 
     pub(super) fn line_length(&self) -> usize {
-        self.plane_length() * self.planes as usize
+        self.plane_bytes as usize * self.planes as usize
     }
 
-    /// Of its buffer.
+    /// The bytes of a band's buffer.
     pub(super) fn length(&self) -> usize {
         (self.window.rows.span(self.rows) as usize * self.line_length() + 2 * SLACK).next_multiple_of(SLACK)
     }
 
-    /// Of one input image.
+    /// The bytes of one input image.
     pub(super) fn image_length(&self) -> usize {
-        self.window.rows.input as usize * self.window.columns.input as usize * self.input_pixel as usize
+        self.window.rows.input as usize * self.window.columns.input as usize * self.input_pixel_bytes as usize
     }
 
-    /// Where tap `(row, column)` lies, from its window's origin.
+    /// Where the tap in `row` and `column` of a window lies, from the window's origin.
     pub(super) fn tap_offset(&self, row: usize, column: usize) -> usize {
-        let (Window { rows, columns, .. }, planes) = (self.window, self.planes as usize);
-        let column = column * columns.dilation as usize;
-        row * rows.dilation as usize * self.line_length()
-            + column % planes * self.plane_length()
-            + column / planes * self.pixel as usize
+        let planes = self.planes as usize;
+        let line = row * self.window.rows.dilation as usize;
+        let column = column * self.window.columns.dilation as usize;
+        line * self.line_length()
+            + column % planes * self.plane_bytes as usize
+            + column / planes * self.pixel_bytes as usize
     }
 
     /// Writes where the window of every `every`th output pixel starts.
     pub(super) fn write_origins(&self, every: u32, origins: &mut [u32]) {
         let Window { rows, columns, .. } = self.window;
-        for (line, origins) in (0..).zip(origins.chunks_mut((columns.output / every) as usize)) {
+        for (row, origins) in (0..).zip(origins.chunks_mut((columns.output / every) as usize)) {
+            let start = row * rows.stride * self.line_length() as u32;
             for (column, origin) in (0..).zip(origins) {
-                *origin = line * rows.stride * self.line_length() as u32 + column * every * columns.stride * self.pixel;
+                *origin = start + column * every * columns.stride * self.pixel_bytes;
             }
         }
     }
@@ -204,35 +192,40 @@ impl Band {
         rows: Range<usize>,
         buffer: &mut [u8],
     ) {
-        let (Window { rows: vertical, columns: horizontal, .. }, line_length) = (self.window, self.line_length());
-        let (top, padding) = (rows.start * vertical.stride as usize, vertical.padding as usize);
-        let lines = vertical.span(rows.len() as u32) as usize;
-        let above = padding.saturating_sub(top).min(lines);
-        let first_source = top.saturating_sub(padding).min(vertical.input as usize);
-        let present = (vertical.input as usize - first_source).min(lines - above);
-
+        let Window { rows: vertical, columns: horizontal, .. } = self.window;
+        let line_length = self.line_length();
         let zero = conversion.zero();
+
+        // Of the band's lines, `above` are padding, `present` come from the image, and the rest are padding again.
+        let top = rows.start * vertical.stride as usize;
+        let lines = vertical.span(rows.len() as u32) as usize;
+        let above = (vertical.padding as usize).saturating_sub(top).min(lines);
+        let first_source = top.saturating_sub(vertical.padding as usize).min(vertical.input as usize);
+        let present = (vertical.input as usize - first_source).min(lines - above);
         buffer[..above * line_length].fill(zero);
         buffer[(above + present) * line_length..lines * line_length].fill(zero);
         let middle = &mut buffer[above * line_length..];
 
-        let source_length = horizontal.input as usize * self.input_pixel as usize;
+        let source_length = horizontal.input as usize * self.input_pixel_bytes as usize;
         let sources = &image[first_source * source_length..];
-        if (horizontal.padding, self.repeats, self.planes, line_length)
-            == (0, 1, 1, source_length * conversion.growth())
-        {
+        let keeps_columns = horizontal.padding == 0 && self.depth_multiplier == 1 && self.planes == 1;
+        if keeps_columns && line_length == source_length * conversion.growth() {
             return conversion.apply(simd, &sources[..present * source_length], middle);
         }
-        let (planes, pixel, span) =
-            (self.planes as usize, self.pixel as usize, horizontal.span(horizontal.output) as usize);
+
+        let planes = self.planes as usize;
+        let pixel = self.pixel_bytes as usize;
+        let span = horizontal.span(horizontal.output) as usize;
         for plane in 0..planes.min(span) {
-            // The plane's columns that lie before the padded column `end`.
-            let before = |end: usize| end.min(span).saturating_sub(plane).div_ceil(planes);
-            let [left, right, end] =
-                [horizontal.padding as usize, (horizontal.padding + horizontal.input) as usize, span].map(before);
-            let first = (left * planes + plane).saturating_sub(horizontal.padding as usize) * self.input_pixel as usize;
+            // The plane's columns are padding up to `left`, the image's up to `right`, and padding up to `end`.
+            let columns_before = |column: usize| column.min(span).saturating_sub(plane).div_ceil(planes);
+            let left = columns_before(horizontal.padding as usize);
+            let right = columns_before((horizontal.padding + horizontal.input) as usize);
+            let end = columns_before(span);
+            let first_column = (left * planes + plane).saturating_sub(horizontal.padding as usize);
+            let first = first_column * self.input_pixel_bytes as usize;
             for row in 0..present {
-                let line = &mut middle[row * line_length + plane * self.plane_length()..];
+                let line = &mut middle[row * line_length + plane * self.plane_bytes as usize..];
                 // What a margin writes past its end is a later line's, or is zero too.
                 blank(line, left * pixel, zero);
                 // A window of one row skips the lines between its steps.
@@ -248,18 +241,24 @@ impl Band {
     /// Converts `count` pixels of one plane. Where there are several planes, it may write [`SLACK`] past them.
     #[inline(always)]
     fn fill_columns<S: Simd>(&self, simd: S, conversion: Conversion, from: &[u8], count: usize, to: &mut [u8]) {
-        let [input_pixel, pixel, element] = [self.input_pixel, self.pixel, self.element].map(|length| length as usize);
-        let step = input_pixel * self.planes as usize;
-        match (conversion, self.repeats, self.planes) {
-            (_, 1, 1) => conversion.apply(simd, &from[..count * input_pixel], to),
-            (Conversion::Flip { flip, .. }, 1, _) if pixel <= 16 => deal::<16>(flip, [step, pixel, count], from, to),
-            (Conversion::Flip { flip, .. }, 1, _) if pixel <= 32 => deal::<32>(flip, [step, pixel, count], from, to),
-            (Conversion::Flip { flip, .. }, 1, _) => deal::<64>(flip, [step, pixel, count], from, to),
+        let input_pixel = self.input_pixel_bytes as usize;
+        let pixels =
+            StridedPixels { count, length: self.pixel_bytes as usize, step: input_pixel * self.planes as usize };
+        match conversion {
+            _ if self.depth_multiplier == 1 && self.planes == 1 => {
+                conversion.apply(simd, &from[..count * input_pixel], to)
+            }
+            Conversion::Flip { flip, .. } if self.depth_multiplier == 1 => match pixels.length {
+                ..=16 => pixels.copy::<16>(flip, from, to),
+                17..=32 => pixels.copy::<32>(flip, from, to),
+                _ => pixels.copy::<SLACK>(flip, from, to),
+            },
             _ => {
+                let element = self.element_bytes as usize;
                 let size = element * conversion.growth();
-                for (column, to) in to.chunks_exact_mut(pixel).take(count).enumerate() {
-                    let values = from[column * step..][..input_pixel].chunks_exact(element);
-                    for (copies, value) in to.chunks_exact_mut(size * self.repeats as usize).zip(values) {
+                for (column, to) in to.chunks_exact_mut(pixels.length).take(count).enumerate() {
+                    let values = from[column * pixels.step..][..input_pixel].chunks_exact(element);
+                    for (copies, value) in to.chunks_exact_mut(size * self.depth_multiplier as usize).zip(values) {
                         let mut converted = [0; 4];
                         conversion.apply(simd, value, &mut converted);
                         copies.iter_mut().zip(converted[..size].iter().cycle()).for_each(|(to, &byte)| *to = byte);
@@ -280,19 +279,30 @@ fn blank(bytes: &mut [u8], length: usize, zero: u8) {
     }
 }
 
-/// Copies `count` pixels that lie `step` apart. Whole blocks are quicker than exact lengths, and the next pixel overwrites
-/// the excess.
-#[inline(always)]
-fn deal<const BLOCK: usize>(flip: u8, [step, pixel, count]: [usize; 3], from: &[u8], to: &mut [u8]) {
-    let mut copy = inlined!(|source: usize, place: usize| {
-        to[place..][..BLOCK].copy_from_slice(&flipped::<BLOCK>(load(&from[source..]), flip));
-    },);
-    for column in 0..count {
-        copy(column * step, column * pixel);
-        let mut offset = BLOCK;
-        while BLOCK == SLACK && offset < pixel {
-            copy(column * step + offset, column * pixel + offset);
-            offset += BLOCK;
+/// The pixels of an input row that go to one plane.
+#[derive(Clone, Copy)]
+struct StridedPixels {
+    count: usize,
+    /// The bytes of each.
+    length: usize,
+    /// The bytes from one to the next in the input.
+    step: usize,
+}
+
+impl StridedPixels {
+    /// Copies them side by side. Whole blocks are quicker than exact lengths, and the next pixel overwrites the excess.
+    #[inline(always)]
+    fn copy<const BLOCK: usize>(self, flip: u8, from: &[u8], to: &mut [u8]) {
+        let mut copy_block = inlined!(|source: usize, place: usize| {
+            to[place..][..BLOCK].copy_from_slice(&flipped::<BLOCK>(load(&from[source..]), flip));
+        });
+        for column in 0..self.count {
+            copy_block(column * self.step, column * self.length);
+            let mut offset = BLOCK;
+            while BLOCK == SLACK && offset < self.length {
+                copy_block(column * self.step + offset, column * self.length + offset);
+                offset += BLOCK;
+            }
         }
     }
 }

@@ -1,63 +1,101 @@
 //! Convolutions, and through them every product of two matrices.
 //!
-//! Each converts a band of the input once, then sweeps it with tiles of a few pixels by a few vectors of channels. The
-//! weights of those channels form a *panel*, ordered at load as the tile reads them.
+//! A convolution is a GEMM whose rows are output pixels, whose columns are output channels, and whose depth is all the
+//! values of a window. Its loops are, from the outside in:
+//!
+//! 1. *Bands* of a few output rows, which threads share. A band's input is converted and padded once (`band`).
+//! 2. *Blocks* of pixels, and within each, *panels* of NR channels (`sweep`). A panel's weights are ordered at load as
+//!    the micro-kernel reads them (`pack`).
+//! 3. *Tiles* of MR pixels (`tiles`), each one call of a micro-kernel and then an `epilogue`.
+//!
+//! A depthwise convolution has the same loops around another micro-kernel, or else goes in `strips`.
 
 mod band;
-mod finish;
+mod epilogue;
+mod header;
+mod merge;
 mod numbers;
 mod pack;
 mod peak;
 mod sizes;
 mod strips;
 mod sweep;
+mod tile_shape;
 mod tiles;
-mod twins;
 
-use band::{Band, Wishes};
+use band::{Band, BandBudget};
 use bytemuck::{Pod, Zeroable};
 pub use numbers::{Numbers, Scaling};
 pub use pack::{Constants, Filter, Packed, WeightLayout};
 pub use peak::{Precision, spin};
 use sizes::Sizes;
+use tiles::BLOCK_PIXELS;
 
 use super::Workers;
 use super::layout::{Layout, Operands};
 use crate::{Axis, ConvShape, Isa, Window};
 
-/// Below this many vector instructions for each thread, sharing the work costs more than it saves.
+/// The vector instructions that make another thread worthwhile. They are meant to take a few microseconds, which is
+/// more than handing over a job does.
 const WORK_PER_THREAD: u64 = 12_000;
+/// An estimate of the epilogue's cost for one result, in multiply-adds of bytes.
+const EPILOGUE_WORK: u64 = 40;
+
+/// The bytes of a band for tiles. It is read once for each panel, and is meant to be about the size of a first-level
+/// data cache, which has 32 to 64 KiB.
+const BAND_BYTES: u64 = 48 << 10;
+/// The pixels of a band for tiles, over which the cost of starting one is spread.
+const BAND_PIXELS: u32 = 2 * BLOCK_PIXELS as u32;
+/// The bytes and the rows of a band for strips. A strip's setup is spread over the band's rows, so these bands are
+/// taller, and are meant to fit the second-level cache.
+const STRIP_BAND_BYTES: u64 = 96 << 10;
+const STRIP_BAND_ROWS: u32 = 32;
 /// The widest stride that strips take. Each step of it is a plane of the band.
 const MAX_PLANES: u32 = 8;
-const MAX_SCRATCH: u32 = 1 << 27;
-/// The most products of int16 values and int8 weights that a 32-bit sum is sure to hold.
+
+/// From this depth multiplier on, an input channel's outputs fill the narrowest tile, and a grouped GEMM takes over.
+const GEMM_DEPTH_MULTIPLIER: u32 = 8;
+/// The most products of int16 values and int8 weights that a 32-bit sum is sure to hold. Each is at most 2^22, so 511
+/// fit, and this is the multiple of 8 below, which every turn of a micro-kernel divides.
 const SAFE_PRODUCTS: usize = 504;
+
+// Beyond these limits a convolution is absurd, and is left to the reference kernel.
+const MAX_TAPS: usize = 1 << 20;
+const MAX_SCRATCH: u32 = 1 << 27;
+/// The bytes of bands that may be filled for each multiply-add or byte of input.
+const MAX_FILL_RATIO: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Method {
-    Matrix,
+    Gemm,
     /// Depthwise, in tiles of pixels.
     Depthwise,
-    /// Depthwise on bytes, in strips; see [`strips`].
+    /// Depthwise on bytes, in [`strips`].
     Strips,
 }
 
 /// A convolution, laid out for one instruction set and thread count.
+///
+/// It is plain data, so that a plan can store it. One that [`Conv::new`] did not make may panic or give nonsense, but
+/// touches no memory outside the slices that it is given.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Conv {
     band: Band,
     numbers: Numbers,
     method: u32,
-    /// The output channels, and the groups of a matrix.
+    /// The output channels.
     channels: u32,
+    /// The groups of a GEMM. A depthwise convolution has 1.
     groups: u32,
-    /// The channels that the panels of one group cover. Depthwise panels go on into the next pixels, where that fills them.
+    /// The channels that the panels of one group cover. Depthwise panels go on into the next pixels, where that fills
+    /// them.
     covered: u32,
-    /// A *run* is a stretch of a window's values that lie together in the band: a row of taps, or one tap.
-    taps_in_run: u32,
-    /// The neighbouring pixels that count as one, with more channels; see [`twins`].
-    twins: u32,
+    /// The taps of a *segment*: a part of an im2col row that lies together in the band. It is a row of the window, or
+    /// one tap.
+    segment_taps: u32,
+    /// The neighbouring pixels that count as one; see [`merge`].
+    merged_pixels: u32,
     threads: u32,
     isa: u32,
     sizes: Sizes,
@@ -67,91 +105,104 @@ fn gcd(a: u32, b: u32) -> u32 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
+/// The channels that the panels of one group cover; see [`Conv::covered`].
+fn covered_channels(shape: &ConvShape, method: Method, layout: &Layout) -> u32 {
+    let channels = shape.output_channels;
+    let columns = shape.window.columns;
+    // The fewest pixels whose channels fill a whole number of panels.
+    let period = |nr: usize| nr as u32 / gcd(channels, nr as u32);
+    match method {
+        Method::Gemm => channels / shape.groups,
+        Method::Strips => channels * period(layout.register_bytes).min(columns.output),
+        // Tiles take several pixels as one only if those lie side by side, and divide the row.
+        Method::Depthwise if columns.stride == 1 => channels * gcd(period(layout.depthwise_nr), columns.output),
+        Method::Depthwise => channels,
+    }
+}
+
 impl Conv {
     /// Lays out a convolution of non-empty tensors, unless its window or its dilation is absurdly large.
     pub fn new(shape: &ConvShape, mut numbers: Numbers, isa: Isa, threads: u32) -> Option<Self> {
         let layout = &Layout::ALL[isa as usize];
-        let (ConvShape { mut window, input_channels, output_channels: channels, groups }, twins) =
-            twins::join(shape, &numbers, layout);
-        if window.size() > 1 << 20 {
+        let macs = shape.macs();
+        let merged_pixels = merge::pixels_to_merge(shape, &numbers, layout);
+        let mut shape = merge::merged(*shape, merged_pixels);
+        if shape.window.size() > MAX_TAPS {
             return None;
         }
-        if window.is_pointwise() {
+        if shape.window.is_pointwise() {
             // Nothing tells rows from columns here, so bands can start at any pixel.
-            window = Window {
-                batches: 1,
-                rows: Axis::pointwise(window.output_pixels() as u32),
-                columns: Axis::pointwise(1),
-            };
+            let rows = Axis::pointwise(shape.window.output_pixels() as u32);
+            shape.window = Window { batches: 1, rows, columns: Axis::pointwise(1) };
         }
+        let ConvShape { window, input_channels, output_channels: channels, groups } = shape;
+        let columns = window.columns;
+
         let is_depthwise = groups > 1
             && groups == input_channels
-            && channels / groups < 8
+            && channels / groups < GEMM_DEPTH_MULTIPLIER
             && window.size() <= SAFE_PRODUCTS
             && !numbers.is_real();
-        numbers.needs_dots |= u8::from(is_depthwise);
-        let (operands, columns) = (numbers.operands(layout), window.columns);
-        let (method, covered) = match (is_depthwise, operands) {
-            (false, _) => (Method::Matrix, channels / groups),
-            (true, Operands::Bytes) if columns.stride <= MAX_PLANES => {
-                let period = layout.register as u32 / gcd(channels, layout.register as u32);
-                (Method::Strips, channels * period.min(columns.output))
-            }
-            (true, Operands::Bytes) => return None,
-            (true, _) => {
-                let merged = layout.depthwise_width as u32 / gcd(channels, layout.depthwise_width as u32);
-                (Method::Depthwise, channels * if columns.stride == 1 { gcd(merged, columns.output) } else { 1 })
-            }
+        numbers.needs_dot_products |= u8::from(is_depthwise);
+        let operands = numbers.operands(layout);
+        let method = match operands {
+            _ if !is_depthwise => Method::Gemm,
+            Operands::I8 if columns.stride <= MAX_PLANES => Method::Strips,
+            Operands::I8 => return None,
+            _ => Method::Depthwise,
         };
-        let (repeats, size) = (if is_depthwise { channels / groups } else { 1 }, layout.step(operands).size as u32);
-        let element = numbers.sizes()[0] as u32;
+
+        let operand_bytes = layout.step(operands).operand_bytes as u32;
+        let results = window.output_pixels() as u64 * u64::from(channels);
+        let byte_products = macs.saturating_mul(operand_bytes.into()) + EPILOGUE_WORK * results;
+        let instructions = byte_products / layout.register_bytes as u64;
+        let threads = (instructions / WORK_PER_THREAD).clamp(1, threads.max(1).into()) as u32;
+
+        let depth_multiplier = if is_depthwise { channels / groups } else { 1 };
+        let element_bytes = numbers.input_bytes() as u32;
         let band = Band {
             window,
-            element,
-            input_pixel: input_channels * element,
-            repeats,
-            pixel: (input_channels * repeats).checked_mul(size)?,
+            element_bytes,
+            input_pixel_bytes: input_channels * element_bytes,
+            depth_multiplier,
+            pixel_bytes: (input_channels * depth_multiplier).checked_mul(operand_bytes)?,
             planes: if method == Method::Strips { columns.stride } else { 1 },
             ..Band::zeroed()
         };
-        let outputs = window.output_pixels() as u64 * u64::from(channels);
-        let work = (shape.macs().saturating_mul(size.into()) + 40 * outputs) / layout.register as u64;
-        let threads = (work / WORK_PER_THREAD).clamp(1, threads.max(1).into()) as u32;
-        let wishes = match method {
-            Method::Strips => Wishes { length: 96 << 10, rows: 32, parts: threads },
-            _ => Wishes { length: 48 << 10, rows: 240u32.div_ceil(columns.output), parts: threads },
+        let budget = match method {
+            Method::Strips => BandBudget { length: STRIP_BAND_BYTES, rows: STRIP_BAND_ROWS, threads },
+            _ => BandBudget { length: BAND_BYTES, rows: BAND_PIXELS.div_ceil(columns.output), threads },
         };
-        let conv = Self {
-            band: band.sized(wishes)?,
+        let taps_lie_together = method == Method::Gemm && groups == 1 && columns.dilation == 1;
+        let mut conv = Self {
+            band: band.sized(budget)?,
             numbers,
             method: method as u32,
             channels,
             groups: if is_depthwise { 1 } else { groups },
-            covered,
-            taps_in_run: if method == Method::Matrix && groups == 1 && columns.dilation == 1 {
-                columns.size
-            } else {
-                1
-            },
-            twins,
+            covered: covered_channels(&shape, method, layout),
+            segment_taps: if taps_lie_together { columns.size } else { 1 },
+            merged_pixels,
             threads,
             isa: isa as u32,
             sizes: Sizes::zeroed(),
         };
+        conv.sizes = Sizes::of(&conv)?;
+
         // With an absurd dilation, filling bands that are nearly all padding would be the whole cost.
-        let sizes = Sizes::of(&conv)?;
-        let filled = u64::from(sizes.scratch) * u64::from(window.rows.output.div_ceil(conv.band.rows));
-        let useful = (shape.macs() / u64::from(window.batches)).saturating_add(conv.band.image_length() as u64);
-        (sizes.scratch <= MAX_SCRATCH && filled / 256 <= useful.max(256)).then_some(Self { sizes, ..conv })
+        let filled = u64::from(conv.sizes.scratch) * u64::from(window.rows.output.div_ceil(conv.band.rows));
+        let useful = (macs / u64::from(window.batches)).saturating_add(conv.band.image_length() as u64);
+        let is_worthwhile = filled / MAX_FILL_RATIO <= useful.max(MAX_FILL_RATIO);
+        (conv.sizes.scratch <= MAX_SCRATCH && is_worthwhile).then_some(conv)
     }
 
     /// Whether it treats each channel apart.
     pub fn is_depthwise(&self) -> bool {
-        self.method() != Method::Matrix
+        self.method() != Method::Gemm
     }
 
     fn method(&self) -> Method {
-        [Method::Matrix, Method::Depthwise, Method::Strips][self.method as usize]
+        [Method::Gemm, Method::Depthwise, Method::Strips][self.method as usize]
     }
 
     fn layout(&self) -> &'static Layout {
@@ -164,7 +215,7 @@ impl Conv {
 
     /// The multiply-adds that go into one result, padding included.
     fn depth(&self) -> usize {
-        self.sizes.offsets as usize * self.sizes.burst_depth as usize
+        self.sizes.offsets as usize * self.sizes.offset_depth as usize
     }
 
     /// The multiply-adds for one image, padding included.
@@ -183,17 +234,19 @@ impl Conv {
     ///
     /// Memory safety does not rest on this: each unchecked access has an assertion of its own beside it.
     fn assert_plausible(&self) {
-        let Sizes { panels, width, room, .. } = self.sizes;
+        let Sizes { panels, nr, padded_channels, .. } = self.sizes;
         let is_plausible = panels > 0
-            && width > 0
+            && nr > 0
             && self.depth() > 0
-            && (1..=room).contains(&self.covered)
+            && (1..=padded_channels).contains(&self.covered)
             && (1..=MAX_PLANES).contains(&self.band.planes);
         assert!(is_plausible, "the convolution's parameters are damaged");
     }
 
-    /// Runs on what [`Conv::pack`] wrote. The CPU must have the instruction set that it was laid out for. `scale` is the
-    /// input's in dynamic range, and is not used otherwise. It gives up once the threads' [`Stop`](crate::Stop) is due.
+    /// Runs on what [`Conv::pack`] wrote. The CPU must have the instruction set that it was laid out for.
+    ///
+    /// `input` comes with its scale, which only dynamic range uses. The run gives up once the threads'
+    /// [`Stop`](crate::Stop) is due.
     pub fn run(&self, workers: Workers, packed: &[u8], input: (&[u8], f32), output: &mut [u8], scratch: &mut [u8]) {
         let (weights, geometry) = packed.split_at(self.weights_length() as usize);
         self.run_packed(workers, Packed { weights, geometry }, input, output, scratch);
@@ -210,41 +263,37 @@ impl Conv {
     ) {
         assert_eq!(self.isa, workers.cpu.isa() as u32, "the weights are packed for another instruction set");
         self.assert_plausible();
-        let (Window { rows, columns, .. }, cpu) = (self.band.window, workers.cpu);
-        let (line, band_rows) =
-            ((columns.output * self.channels) as usize * self.numbers.sizes()[1], self.band.rows as usize);
-        let (packed, conversion) = (self.unpack(packed), self.numbers.conversion(self.layout()));
-        let images = input.chunks_exact(self.band.image_length());
+        let cpu = workers.cpu;
+        let packed = self.unpack(packed);
+        let conversion = self.numbers.conversion(self.layout());
+        let Window { rows, columns, .. } = self.band.window;
+        let row_length = (columns.output * self.channels) as usize * self.numbers.output_bytes();
+        let band_rows = self.band.rows as usize;
         let image_work = self.image_work();
         let mut stop = workers.threads.stop();
         // No count of work passes from one band to the next, so each starts with a poll.
         let band_stop = stop.for_job(image_work);
-        for (image, results) in images.zip(output.chunks_exact_mut(rows.output as usize * line)) {
-            workers.share(
-                (results, band_rows * line),
-                (scratch, self.sizes.scratch as usize),
-                &|index, results, buffer| {
-                    if band_stop.is_due() {
-                        return;
-                    }
-                    let rows = index * band_rows..index * band_rows + results.len() / line;
-                    if self.sizes.reads_in_place == 1 {
-                        return self.sweep(
-                            cpu,
-                            &packed,
-                            (&image[rows.start * self.band.line_length()..], scale),
-                            results,
-                            band_stop,
-                        );
-                    }
-                    let (band, rest) = buffer.split_at_mut(self.band.length());
-                    dispatch!(cpu, |simd| self.band.fill(simd, conversion, image, rows, band));
-                    match self.method() {
-                        Method::Strips => self.sweep_strips(cpu, &packed, band, rest, results),
-                        _ => self.sweep(cpu, &packed, (band, scale), results, band_stop),
-                    }
-                },
-            );
+
+        let images = input.chunks_exact(self.band.image_length());
+        for (image, results) in images.zip(output.chunks_exact_mut(rows.output as usize * row_length)) {
+            let run_band = |index: usize, results: &mut [u8], buffer: &mut [u8]| {
+                if band_stop.is_due() {
+                    return;
+                }
+                let first_row = index * band_rows;
+                if self.sizes.reads_in_place == 1 {
+                    let band = &image[first_row * self.band.line_length()..];
+                    return self.sweep(cpu, &packed, band, scale, results, band_stop);
+                }
+                let rows = first_row..first_row + results.len() / row_length;
+                let (band, rest) = buffer.split_at_mut(self.band.length());
+                dispatch!(cpu, |simd| self.band.fill(simd, conversion, image, rows, band));
+                match self.method() {
+                    Method::Strips => self.sweep_strips(cpu, &packed, band, rest, results),
+                    _ => self.sweep(cpu, &packed, band, scale, results, band_stop),
+                }
+            };
+            workers.share((results, band_rows * row_length), (scratch, self.sizes.scratch as usize), &run_band);
             if stop.is_due_after(image_work) {
                 return;
             }

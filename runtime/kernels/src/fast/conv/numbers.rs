@@ -6,7 +6,7 @@ use super::band::Conversion;
 use crate::Isa;
 use crate::fast::ByteType;
 use crate::fast::layout::{Layout, Operands};
-use crate::fast::simd::Decoding;
+use crate::fast::requantize::Decoding;
 use crate::reference::arithmetic::{Bounds, ZeroPoints};
 
 /// How integer sums are scaled.
@@ -36,8 +36,8 @@ pub(super) enum Kind {
 pub struct Numbers {
     kind: u16,
     is_real: u8,
-    /// 1 if bytes must be widened where there are no dot products; see [`Layout::has_dots`].
-    pub(super) needs_dots: u8,
+    /// 1 if bytes must be widened where there are no dot products; see [`Layout::has_dot_products`].
+    pub(super) needs_dot_products: u8,
     /// The type of integer weights, and of 8-bit values.
     bytes: ByteType,
     pub(super) zero_points: ZeroPoints,
@@ -49,7 +49,7 @@ impl Numbers {
         Self {
             kind: kind as u16,
             is_real: (scaling == Scaling::Real).into(),
-            needs_dots: 1,
+            needs_dot_products: 1,
             bytes,
             zero_points,
             bounds: Bounds::NONE,
@@ -61,14 +61,15 @@ impl Numbers {
         Self::new(Kind::Bytes, scaling, bytes, zero_points)
     }
 
-    /// int16 values and int8 weights, with a bias of 64 bits if it `is_wide`, unless a zero point is not 0 or a factor is
-    /// absurd.
+    /// int16 values and int8 weights, with a bias of 64 bits if it `is_wide`. There is none if a zero point is not 0,
+    /// or if a factor is absurd.
     pub fn shorts(zero_points: ZeroPoints, scaling: Scaling, is_wide: bool, largest_factor: f64) -> Option<Self> {
-        let fits = [zero_points.input, zero_points.weights, zero_points.output.zero_point] == [0; 3]
-            && largest_factor < 8192.0;
-        fits.then(|| {
-            Self::new(if is_wide { Kind::WideShorts } else { Kind::Shorts }, scaling, ByteType::of::<i8>(), zero_points)
-        })
+        /// Below this, a 16-bit mantissa is still shifted to the right.
+        const FACTOR_LIMIT: f64 = (1 << 13) as f64;
+        let is_centred = zero_points.input == 0 && zero_points.weights == 0 && zero_points.output.zero_point == 0;
+        let kind = if is_wide { Kind::WideShorts } else { Kind::Shorts };
+        (is_centred && largest_factor < FACTOR_LIMIT)
+            .then(|| Self::new(kind, scaling, ByteType::of::<i8>(), zero_points))
     }
 
     /// Dynamic range: int16 values within 255 of zero, int8 weights, and a float bias and output.
@@ -81,13 +82,14 @@ impl Numbers {
         Self { bounds, ..Self::new(Kind::Floats, Scaling::Fixed, ByteType::of::<i8>(), ZeroPoints::zeroed()) }
     }
 
-    /// The same for these very `weights`, which may allow a quicker tile on `isa`.
+    /// This number system for these very `weights`. Without the lowest value among them, `isa` may have a quicker
+    /// micro-kernel.
     pub fn for_weights(self, isa: Isa, weights: &[u8]) -> Self {
         let layout = &Layout::ALL[isa as usize];
-        let could_gain = self.kind() == Kind::Bytes && layout.bytes.is_some() && !layout.has_dots;
+        let could_gain = self.kind() == Kind::Bytes && layout.gemm_i8.is_some() && !layout.has_dot_products;
         // A tap that is missing gets the zero point for its weight.
         let Decoding { flip: lowest, offset } = self.weights();
-        Self { needs_dots: u8::from(!could_gain || offset == 0 || contains(weights, lowest)), ..self }
+        Self { needs_dot_products: u8::from(!could_gain || offset == 0 || contains(weights, lowest)), ..self }
     }
 
     pub(super) fn kind(&self) -> Kind {
@@ -98,32 +100,43 @@ impl Numbers {
         self.is_real == 1
     }
 
-    /// The bytes of an element of the input and of the output.
-    pub(super) fn sizes(&self) -> [usize; 2] {
+    /// The bytes of an element of the input.
+    pub(super) fn input_bytes(&self) -> usize {
         match self.kind() {
-            Kind::Bytes => [1, 1],
-            Kind::Shorts | Kind::WideShorts => [2, 2],
-            Kind::Dynamic => [2, 4],
-            Kind::Floats => [4, 4],
+            Kind::Bytes => 1,
+            Kind::Shorts | Kind::WideShorts | Kind::Dynamic => 2,
+            Kind::Floats => 4,
+        }
+    }
+
+    /// The bytes of an element of the output.
+    pub(super) fn output_bytes(&self) -> usize {
+        match self.kind() {
+            Kind::Bytes => 1,
+            Kind::Shorts | Kind::WideShorts => 2,
+            Kind::Dynamic | Kind::Floats => 4,
         }
     }
 
     pub(super) fn operands(&self, layout: &Layout) -> Operands {
+        let takes_bytes = layout.has_dot_products || layout.gemm_i8.is_some() && self.needs_dot_products == 0;
         match self.kind() {
-            Kind::Bytes if layout.has_dots || layout.bytes.is_some() && self.needs_dots == 0 => Operands::Bytes,
-            Kind::Floats => Operands::Floats,
-            _ => Operands::Shorts,
+            Kind::Bytes if takes_bytes => Operands::I8,
+            Kind::Floats => Operands::F32,
+            _ => Operands::I16,
         }
     }
 
+    /// How integer weights become numbers.
     pub(super) fn weights(&self) -> Decoding {
         self.bytes.around(self.zero_points.weights)
     }
 
+    /// How the input gets into a band.
     pub(super) fn conversion(&self, layout: &Layout) -> Conversion {
         let decoding = self.bytes.around(self.zero_points.input);
         match (self.kind(), self.operands(layout)) {
-            (Kind::Bytes, Operands::Bytes) => {
+            (Kind::Bytes, Operands::I8) => {
                 let sign = if layout.signed_bytes { 0x80 } else { 0 };
                 Conversion::Flip { flip: decoding.flip ^ sign, zero: decoding.offset ^ sign }
             }
@@ -135,7 +148,7 @@ impl Numbers {
     /// What stands for zero in a band of bytes. Its products are taken off the bias.
     pub(super) fn band_zero(&self, layout: &Layout) -> i32 {
         match self.operands(layout) {
-            Operands::Bytes => {
+            Operands::I8 => {
                 i32::from(self.bytes.around(self.zero_points.input).offset) - if layout.signed_bytes { 128 } else { 0 }
             }
             _ => 0,

@@ -2,17 +2,19 @@
 
 use core::hint::black_box;
 
-use super::tiles::{with_burst, with_tile};
+use super::tile_shape::{TileJob, with_tile_shape};
 use crate::Cpu;
-use crate::fast::layout::{Layout, Operands, Step};
-use crate::fast::simd::{Factors, LANES, Simd};
+use crate::fast::layout::{Layout, Operands};
+use crate::fast::micro_kernel::{Accumulators, GemmF32, GemmI8, GemmI16, TileInputs};
+use crate::fast::simd::{LANES, Simd};
 
-/// Enough for any burst of any tile, and few enough for the first-level cache.
-const BURSTS: usize = 16;
-const BURST_BYTES: usize = 16 * 4 * LANES;
+/// The turns of one call of a micro-kernel. Their weights fit the first-level cache.
+const TURNS: usize = 16;
+/// The most that any micro-kernel reads of each row and of each channel in a turn.
+const TURN_BYTES: usize = 16;
 
 #[repr(align(64))]
-struct Zeros([u8; BURSTS * BURST_BYTES]);
+struct Zeros([u8; TURNS * TURN_BYTES * 4 * LANES]);
 
 /// What is multiplied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,69 +27,112 @@ pub enum Precision {
     Floats,
 }
 
-/// Runs the bare loop of the widest matrix tile, `rounds` times over, and returns its multiply-adds.
+/// Runs the bare micro-kernel of the widest GEMM tile, `rounds` times over, and returns its multiply-adds.
 pub fn spin(cpu: Cpu, precision: Precision, rounds: u32) -> u64 {
-    choose!(cpu, |simd| Spinner { rounds, precision }.widest(simd))
-}
-
-struct Spinner {
-    rounds: u32,
-    precision: Precision,
-}
-
-impl Spinner {
-    fn widest<S: Simd>(&self, simd: S) -> u64 {
-        let operands = [Operands::Bytes, Operands::Shorts, Operands::Floats][self.precision as usize];
-        let Step { depth, burst, .. } = S::LAYOUT.step(operands);
-        macro_rules! run {
-            ($pixels:literal, $vectors:literal, $lanes:literal) => {
-                if const { $lanes == S::LAYOUT.width } {
-                    match operands {
-                        Operands::Floats => {
-                            with_burst!(Layout::FLOATS, burst, self.spin::<S, $pixels, $vectors, $lanes, 2>(simd))
-                        }
-                        Operands::Shorts => {
-                            with_burst!(S::LAYOUT.shorts, burst, self.spin::<S, $pixels, $vectors, $lanes, 1>(simd))
-                        }
-                        Operands::Bytes => with_burst!(
-                            S::LAYOUT.step(Operands::Bytes),
-                            burst,
-                            self.spin::<S, $pixels, $vectors, $lanes, 0>(simd)
-                        ),
-                    }
-                }
-            };
+    let mut in_round = 0;
+    match precision {
+        Precision::Bytes if Layout::ALL[cpu.isa() as usize].gemm_i8.is_some() => {
+            choose!(GemmI8, cpu, |simd| in_round = on_full_tile(simd, Bytes { rounds }))
         }
-        with_tile!(S::LAYOUT, S::LAYOUT.width, run);
-        u64::from(self.rounds) * (BURSTS * burst * depth * S::LAYOUT.width * S::LAYOUT.pixels[0]) as u64
+        Precision::Floats => choose!(Simd, cpu, |simd| in_round = on_full_tile(simd, Floats { rounds })),
+        _ => choose!(GemmI16, cpu, |simd| in_round = on_full_tile(simd, Shorts { rounds })),
     }
+    u64::from(rounds) * in_round as u64
+}
 
-    fn spin<S: Simd, const P: usize, const V: usize, const WIDTH: usize, const OPERANDS: u8, const STEPS: usize>(
-        &self,
-        simd: S,
-    ) {
-        let zeros = Zeros([0; _]);
-        let factors = black_box(Factors {
-            windows: [zeros.0.as_ptr(); P],
-            offsets: &[0; BURSTS],
-            weights: zeros.0.as_ptr(),
-            ahead: zeros.0.as_ptr(),
+/// Runs `job`, and returns the multiply-adds of one of its rounds.
+fn on_full_tile<S: Simd, J: TileJob<S>>(simd: S, job: J) -> usize {
+    let step = S::LAYOUT.step(J::OPERANDS);
+    with_tile_shape(simd, S::LAYOUT.nr, step.unroll, job);
+    TURNS * step.unroll * step.depth * S::LAYOUT.mr * S::LAYOUT.nr
+}
+
+/// Whether [`on_full_tile`] runs this shape. The others need not be compiled.
+const fn is_full_tile<S: Simd, J: TileJob<S>>(nr: usize, unroll: usize) -> bool {
+    nr == S::LAYOUT.nr && unroll == S::LAYOUT.step(J::OPERANDS).unroll
+}
+
+/// Calls `micro_kernel` for each round, with inputs that are readable for any tile.
+#[inline(always)]
+fn repeat<S: Simd, T: Copy, const MR: usize, const V: usize>(
+    simd: S,
+    rounds: u32,
+    zero: impl Fn() -> T,
+    micro_kernel: impl Fn(&mut Accumulators<T, MR, V>, TileInputs<MR>),
+) {
+    let zeros = Zeros([0; _]);
+    let start = zeros.0.as_ptr();
+    let inputs = black_box(TileInputs { windows: [start; MR], offsets: &[0; TURNS], weights: start, prefetch: start });
+    enabled!(simd, {
+        let mut accumulators = [[zero(); V]; MR];
+        for _ in 0..rounds {
+            micro_kernel(&mut accumulators, inputs);
+        }
+        black_box(accumulators);
+    });
+}
+
+struct Bytes {
+    rounds: u32,
+}
+
+impl<S: GemmI8> TileJob<S> for Bytes {
+    const OPERANDS: Operands = Operands::I8;
+
+    fn run<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S) {
+        let micro_kernel = inlined!(|accumulators: &mut _, inputs: TileInputs<MR>| {
+            // SAFETY: `repeat` gives inputs that are readable for any tile.
+            unsafe { simd.gemm_i8::<MR, V, NR, UNROLL>(accumulators, inputs) }
         });
-        enabled!(simd, {
-            let (mut ints, mut floats) = ([[simd.splat(0); V]; P], [[simd.floats([0.0; LANES]); V]; P]);
-            for _ in 0..self.rounds {
-                // SAFETY: a burst takes at most 16 bytes of each window, and of each of at most 64 channels' weights.
-                unsafe {
-                    if const { OPERANDS == Operands::Floats as u8 } {
-                        simd.float_products::<P, V, WIDTH, STEPS>(&mut floats, factors);
-                    } else if const { OPERANDS == Operands::Bytes as u8 && S::LAYOUT.bytes.is_some() } {
-                        simd.byte_products::<P, V, WIDTH, STEPS>(&mut ints, factors);
-                    } else {
-                        simd.short_products::<P, V, WIDTH, STEPS>(&mut ints, factors);
-                    }
-                }
-            }
-            black_box((ints, floats));
-        },);
+        if const { is_full_tile::<S, Self>(NR, UNROLL) } {
+            repeat(simd, self.rounds, inlined!(|| simd.splat(0)), micro_kernel);
+        }
+    }
+}
+
+struct Shorts {
+    rounds: u32,
+}
+
+impl<S: GemmI16> TileJob<S> for Shorts {
+    const OPERANDS: Operands = Operands::I16;
+
+    fn run<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S) {
+        let micro_kernel = inlined!(|accumulators: &mut _, inputs: TileInputs<MR>| {
+            // SAFETY: `repeat` gives inputs that are readable for any tile.
+            unsafe { simd.gemm_i16::<MR, V, NR, UNROLL>(accumulators, inputs) }
+        });
+        if const { is_full_tile::<S, Self>(NR, UNROLL) } {
+            repeat(simd, self.rounds, inlined!(|| simd.splat(0)), micro_kernel);
+        }
+    }
+}
+
+struct Floats {
+    rounds: u32,
+}
+
+impl<S: GemmF32> TileJob<S> for Floats {
+    const OPERANDS: Operands = Operands::F32;
+
+    fn run<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S) {
+        let micro_kernel = inlined!(|accumulators: &mut _, inputs: TileInputs<MR>| {
+            // SAFETY: `repeat` gives inputs that are readable for any tile.
+            unsafe { simd.gemm_f32::<MR, V, NR, UNROLL>(accumulators, inputs) }
+        });
+        if const { is_full_tile::<S, Self>(NR, UNROLL) } {
+            repeat(simd, self.rounds, inlined!(|| simd.floats([0.0; LANES])), micro_kernel);
+        }
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn every_precision_spins_on_every_instruction_set() {
+    for cpu in Cpu::available() {
+        for precision in [Precision::Bytes, Precision::Shorts, Precision::Floats] {
+            let in_round = spin(cpu, precision, 1);
+            assert!(in_round >= (TURNS * 4 * 8) as u64 && spin(cpu, precision, 3) == 3 * in_round);
+        }
     }
 }

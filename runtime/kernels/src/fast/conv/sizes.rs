@@ -4,32 +4,42 @@ use bytemuck::{Pod, Zeroable};
 
 use super::band::Conversion;
 use super::{Conv, Method};
-use crate::fast::layout::{Layout, Operands, Step};
+use crate::fast::layout::{GemmStep, Operands};
 use crate::fast::simd::LANES;
+
+/// The scratch of a thread that needs none. [`Workers::share`](crate::fast::Workers::share) counts threads by it.
+const TOKEN_SCRATCH: u64 = 64;
+/// A segment may grow by one part in this many, so that its loop can be unrolled.
+const UNROLLING_WASTE: u32 = 16;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Sizes {
     /// The bytes of a value in the band, and of a packed weight.
-    pub(super) value: u32,
+    pub(super) operand_bytes: u32,
     /// The values that one tap gives each output channel.
     pub(super) tap_depth: u32,
-    /// The values in a run, and the same with the zero weights that make it a whole number of steps.
-    pub(super) run: u32,
-    pub(super) padded_run: u32,
-    /// The number of offsets that a tile goes through, its steps for each, and one channel's weights for each.
+    /// The values in a segment.
+    pub(super) segment: u32,
+    /// Its weights for each channel, with the zeros that fill the last turn.
+    pub(super) padded_segment: u32,
+    /// The offsets that a micro-kernel goes through, one in each turn of its loop.
     pub(super) offsets: u32,
-    pub(super) burst: u32,
-    pub(super) burst_depth: u32,
-    /// The channels of a whole panel, and those that all panels of a group have room for.
-    pub(super) width: u32,
-    pub(super) room: u32,
-    /// The panels of a group, and the headers of a panel.
+    /// The steps of a GEMM at each offset.
+    pub(super) unroll: u32,
+    /// One channel's weights for each offset.
+    pub(super) offset_depth: u32,
+    /// The channels of a full panel.
+    pub(super) nr: u32,
+    /// The channels that all panels of a group have room for.
+    pub(super) padded_channels: u32,
+    /// The panels of a group.
     pub(super) panels: u32,
+    /// The headers of a panel, one for each vector.
     pub(super) headers: u32,
     /// The pixels of a full band that tiles are placed at.
     pub(super) origins: u32,
-    /// 1 if tiles read the input where it is.
+    /// 1 if tiles read the input where it is, and no band is filled.
     pub(super) reads_in_place: u32,
     /// The bytes of scratch for each thread.
     pub(super) scratch: u32,
@@ -37,48 +47,63 @@ pub(super) struct Sizes {
 
 impl Sizes {
     pub(super) fn of(conv: &Conv) -> Option<Self> {
-        let (Conv { band, numbers, .. }, method, layout) = (conv, conv.method(), conv.layout());
-        let (Step { size, depth, burst, .. }, taps) = (layout.step(conv.operands()), band.window.size() as u32);
-        let (depth, burst) = (depth as u32, burst as u32);
-        let tap_depth = if conv.is_depthwise() { 1 } else { band.input_pixel / band.element / conv.groups };
-        let run = conv.taps_in_run.checked_mul(tap_depth)?;
-        // A little more padding is cheaper than going round the loop for every step. Not so for floats, where zero
-        // times a neighbour's infinity would be NaN.
-        let in_bursts = run.checked_next_multiple_of(depth * burst)?;
-        let is_worthwhile = in_bursts - run <= run / 16 && conv.operands() != Operands::Floats;
-        let padded_run = if is_worthwhile { in_bursts } else { run.next_multiple_of(depth) };
-        let burst = if padded_run == in_bursts { burst } else { 1 };
-        let (offsets, burst_depth) = match method {
-            Method::Matrix => ((taps / conv.taps_in_run).checked_mul(padded_run / (burst * depth))?, burst * depth),
-            Method::Depthwise if conv.operands() == Operands::Floats => (taps, 1),
-            Method::Depthwise => (taps.next_multiple_of(2), 1),
-            Method::Strips => (conv.weight_parts() as u32 * band.window.rows.size * conv.quads() as u32, 4),
+        let band = &conv.band;
+        let method = conv.method();
+        let layout = conv.layout();
+        let operands = conv.operands();
+        let step = layout.step(operands);
+        let taps = band.window.size() as u32;
+
+        let tap_depth = if conv.is_depthwise() { 1 } else { band.input_pixel_bytes / band.element_bytes / conv.groups };
+        let segment = conv.segment_taps.checked_mul(tap_depth)?;
+        let unroll = unroll_for(segment, step, operands)?;
+        let padded_segment = segment.next_multiple_of(unroll * step.depth as u32);
+        let offset_depth = match method {
+            Method::Gemm => unroll * step.depth as u32,
+            Method::Depthwise => 1,
+            Method::Strips => 4,
         };
-        let Layout { width, unit, register, depthwise_width, .. } = *layout;
-        let [width, unit] = [[width, unit], [depthwise_width; 2], [register; 2]][method as usize].map(|n| n as u32);
-        let room = conv.covered.checked_next_multiple_of(unit)?;
-        let is_unchanged = matches!(numbers.conversion(layout), Conversion::Flip { flip: 0, .. });
+        let offsets = match method {
+            Method::Gemm => (taps / conv.segment_taps).checked_mul(padded_segment / offset_depth)?,
+            Method::Depthwise if operands == Operands::F32 => taps,
+            Method::Depthwise => taps.next_multiple_of(2),
+            Method::Strips => conv.weight_parts() as u32 * band.window.rows.size * conv.tap_groups() as u32,
+        };
+
+        let nr = match method {
+            Method::Gemm => layout.nr,
+            Method::Depthwise => layout.depthwise_nr,
+            Method::Strips => layout.register_bytes,
+        } as u32;
+        // Only a GEMM has narrower tiles for its last channels.
+        let nr_step = if method == Method::Gemm { layout.nr_step as u32 } else { nr };
+        let padded_channels = conv.covered.checked_next_multiple_of(nr_step)?;
+
+        // A padded segment would reach past the end of the input.
+        let is_unchanged = matches!(conv.numbers.conversion(layout), Conversion::Flip { flip: 0, .. });
         let reads_in_place =
-            method == Method::Matrix && band.window.is_pointwise() && is_unchanged && run == padded_run;
-        let (origins, scratch) = match method {
-            Method::Strips => (0, band.length() as u64 + conv.strip_length()),
-            _ => {
-                let scratch = if reads_in_place { 64 } else { band.length() as u64 };
-                (band.rows * (band.window.columns.output / conv.pixels_in_panel()), scratch)
-            }
+            method == Method::Gemm && band.window.is_pointwise() && is_unchanged && segment == padded_segment;
+        let scratch = match method {
+            Method::Strips => band.length() as u64 + conv.strip_length(),
+            _ if reads_in_place => TOKEN_SCRATCH,
+            _ => band.length() as u64,
+        };
+        let origins = match method {
+            Method::Strips => 0,
+            _ => band.rows * (band.window.columns.output / conv.covered_pixels()),
         };
         Some(Self {
-            value: size as u32,
+            operand_bytes: step.operand_bytes as u32,
             tap_depth,
-            run,
-            padded_run,
+            segment,
+            padded_segment,
             offsets,
-            burst,
-            burst_depth,
-            width,
-            room,
-            panels: room.div_ceil(width),
-            headers: width.div_ceil(LANES as u32),
+            unroll,
+            offset_depth,
+            nr,
+            padded_channels,
+            panels: padded_channels.div_ceil(nr),
+            headers: nr.div_ceil(LANES as u32),
             origins,
             reads_in_place: reads_in_place.into(),
             scratch: scratch.try_into().ok()?,
@@ -86,9 +111,20 @@ impl Sizes {
     }
 }
 
+/// The steps to take at each offset of a segment, unless padding it would overflow.
+///
+/// A little more padding is cheaper than going round the loop for every step. Floats get none, as zero times a
+/// neighbour's infinity would be NaN.
+fn unroll_for(segment: u32, step: GemmStep, operands: Operands) -> Option<u32> {
+    let unrolled = segment.checked_next_multiple_of((step.depth * step.unroll) as u32)?;
+    let is_free = unrolled == segment.next_multiple_of(step.depth as u32);
+    let is_cheap = unrolled - segment <= segment / UNROLLING_WASTE && operands != Operands::F32;
+    Some(if is_free || is_cheap { step.unroll as u32 } else { 1 })
+}
+
 impl Conv {
-    /// The pixels that depthwise panels cover between them.
-    pub(super) fn pixels_in_panel(&self) -> u32 {
+    /// The pixels that the panels cover between them. Only depthwise panels cover more than one.
+    pub(super) fn covered_pixels(&self) -> u32 {
         self.covered * self.groups / self.channels
     }
 }

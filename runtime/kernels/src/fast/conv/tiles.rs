@@ -1,310 +1,348 @@
-//! The innermost loops: one panel over one group of pixels.
+//! One panel over one block of pixels, tile by tile: start the accumulators, call the micro-kernel, run the epilogue.
+//!
+//! Micro-kernels read through raw pointers. [`Pass::each_tile`] checks once that all they read is there, and takes
+//! nothing on trust from a plan.
 
 use bytemuck::cast;
 
 use super::SAFE_PRODUCTS;
-use super::finish::{Rescaler, Target, spill};
+use super::epilogue::{Epilogue, Requantizer, Rows, spill};
 use super::numbers::Kind;
-use crate::fast::layout::{Layout, Operands, Step};
-use crate::fast::simd::{DEPTHWISE_PIXELS, FETCHED, Factors, LANES, Simd, Sums};
+use super::tile_shape::{TileJob, with_tile_shape};
+use crate::Cpu;
+use crate::fast::layout::Operands;
+use crate::fast::micro_kernel::{
+    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI16, GemmF32, GemmI8, GemmI16, PREFETCH_BYTES, TileInputs,
+};
+use crate::fast::simd::{LANES, Simd};
 
-/// The pixels that all panels visit before moving on, so that their values and results stay in the first-level cache.
-/// It is a whole number of every kind of tile.
-pub(super) const GROUP: usize = 120;
+/// The pixels that all panels visit before any moves on, which BLIS calls MC. Their values and results are meant to
+/// stay in the first-level cache. It is a multiple of every MR: 4, 5 and 8.
+pub(super) const BLOCK_PIXELS: usize = 120;
 
-pub(super) struct Pass<'a> {
-    pub(super) band: &'a [u8],
-    pub(super) pixels: usize,
-    /// Where each pixel's window starts. Past the last pixel they are other valid ones, for a tile to read.
-    pub(super) origins: &'a [u32; GROUP],
-    /// What is added to all of a pixel's sums.
-    pub(super) starts: Option<&'a [i32; GROUP]>,
-    pub(super) offsets: &'a [u32],
-    pub(super) target: Target<'a>,
+/// The bytes from a window's origin to the values of each turn of a micro-kernel.
+#[derive(Clone, Copy)]
+pub(super) struct Offsets<'a> {
+    all: &'a [u32],
+    /// The largest of them.
+    furthest: usize,
 }
 
-/// Expands `$action!(P, V, WIDTH)` for the one tile of `$layout` that is `$width` wide.
-macro_rules! with_tile {
-    ($layout:expr, $width:expr, $action:ident) => {
-        with_tile!($layout, $width, $action; 5 4 64, 8 3 48, 8 2 32, 8 1 16, 5 1 16, 4 1 16, 8 1 8, 5 1 8, 4 1 8)
-    };
-    ($layout:expr, $width:expr, $action:ident; $($pixels:literal $vectors:literal $lanes:literal),*) => {$(
-        if const { $layout.has_tile($pixels, $lanes) } {
-            if $width == $lanes {
-                $action!($pixels, $vectors, $lanes);
-            }
-        }
-    )*};
-}
-pub(super) use with_tile;
-
-/// Calls `$method::<.., STEPS>` for a `$burst` that is 1 or that of `$step`.
-macro_rules! with_burst {
-    ($step:expr, $burst:expr, $receiver:ident . $method:ident :: <$($generic:tt),*> $arguments:tt) => {
-        match $burst {
-            1 => $receiver.$method::<$($generic,)* 1> $arguments,
-            _ => {
-                if const { $step.burst == 2 } {
-                    $receiver.$method::<$($generic,)* 2> $arguments
-                } else if const { $step.burst == 4 } {
-                    $receiver.$method::<$($generic,)* 4> $arguments
-                }
-            }
-        }
-    };
-}
-pub(super) use with_burst;
-
-impl<'a> Pass<'a> {
-    /// Calls `tile` with the factors of each `P` pixels, the first one's number and how many of them exist.
-    #[inline(always)]
-    fn each_tile<const P: usize>(
-        &mut self,
-        weights_per_offset: usize,
-        mut tile: impl FnMut(Factors<'a, P>, [usize; 2], &mut Target<'a>),
-    ) {
-        let (band, offsets, weights, pixels) =
-            (self.band.as_ptr(), self.offsets, self.target.panel.weights, self.pixels);
-        assert!(
-            weights.len() / weights_per_offset >= offsets.len() && !offsets.is_empty(),
-            "a panel is short of weights"
-        );
-        // A copy of its own cannot change under the stores, so it stays in registers.
-        let mut target = Target { results: core::mem::take(&mut self.target.results), ..self.target };
-        for (origins, number) in self.origins.as_chunks::<P>().0.iter().zip(0..pixels.div_ceil(P)) {
-            let (mut windows, ahead) =
-                ([band; P], weights.as_ptr_range().end.wrapping_add(number * offsets.len() * FETCHED));
-            unrolled!(pixel < P => windows[pixel] = band.wrapping_add(origins[pixel] as usize));
-            tile(
-                Factors { windows, offsets, weights: weights.as_ptr(), ahead },
-                [number * P, P.min(pixels - number * P)],
-                &mut target,
-            );
-        }
+impl<'a> Offsets<'a> {
+    pub(super) fn new(all: &'a [u32]) -> Self {
+        Self { all, furthest: largest(all) }
     }
 
-    /// Runs a matrix panel that has room for `width` channels.
-    ///
-    /// # Safety
-    /// The band must hold `burst` steps of `operands` from every origin plus every offset.
-    pub(super) unsafe fn matrix<S: Simd>(&mut self, simd: S, operands: Operands, width: usize, burst: usize) {
-        let is_bytes = self.target.numbers.kind() == Kind::Bytes;
-        macro_rules! run {
-            ($pixels:literal, $vectors:literal, $lanes:literal) => {
-                // SAFETY: the condition is the caller's.
-                return unsafe {
-                    match operands {
-                        Operands::Floats => {
-                            with_burst!(
-                                Layout::FLOATS,
-                                burst,
-                                self.floats::<_, $pixels, $vectors, $lanes>(simd.plain())
-                            )
-                        }
-                        Operands::Bytes if const { S::LAYOUT.bytes.is_some() } => with_burst!(
-                            S::LAYOUT.step(Operands::Bytes),
-                            burst,
-                            self.bytes::<S, $pixels, $vectors, $lanes, false>(simd)
-                        ),
-                        _ if const { !S::LAYOUT.has_dots } && is_bytes => {
-                            with_burst!(S::LAYOUT.shorts, burst, self.bytes::<S, $pixels, $vectors, $lanes, true>(simd))
-                        }
-                        _ if const { S::LAYOUT.has_plain_shorts() } => {
-                            with_burst!(
-                                S::LAYOUT.shorts,
-                                burst,
-                                self.shorts::<_, $pixels, $vectors, $lanes>(simd.plain())
-                            )
-                        }
-                        _ => with_burst!(S::LAYOUT.shorts, burst, self.shorts::<S, $pixels, $vectors, $lanes>(simd)),
-                    }
-                }
-            };
-        }
-        with_tile!(S::LAYOUT, width, run);
-        unreachable!("there is a tile of every width")
+    pub(super) fn all(self) -> &'a [u32] {
+        self.all
     }
 
-    /// # Safety
-    /// As for [`Pass::matrix`], as are the next two.
-    #[inline(never)]
-    unsafe fn bytes<
-        S: Simd,
-        const P: usize,
-        const V: usize,
-        const WIDTH: usize,
-        const IS_WIDENED: bool,
-        const STEPS: usize,
-    >(
-        &mut self,
-        simd: S,
-    ) {
-        let (Step { size, depth, .. }, panel, starts) = (
-            S::LAYOUT.step(if IS_WIDENED { Operands::Shorts } else { Operands::Bytes }),
-            self.target.panel,
-            self.starts,
-        );
-        enabled!(simd, {
-            let (rescaler, headers) = (Rescaler::<S, V>::new(simd, panel, self.target.numbers), &panel.headers[..V]);
-            self.each_tile::<P>(
-                WIDTH * STEPS * depth * size,
-                #[inline(always)]
-                |factors, pixels, target| {
-                    let mut sums = [each!(|vector| simd.ints(headers[vector][0])); P];
-                    if const { !IS_WIDENED } {
-                        if let Some(starts) = starts {
-                            let starts = &starts[pixels[0]..][..P];
-                            unrolled!(pixel < P => {
-                                unrolled!(vector < V => {
-                                    sums[pixel][vector] = simd.add(sums[pixel][vector], simd.splat(starts[pixel]))
-                                }; 0 1 2 3);
-                            });
-                        }
-                        // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights.
-                        unsafe { simd.byte_products::<P, V, WIDTH, STEPS>(&mut sums, factors) };
-                    } else {
-                        // SAFETY: the same.
-                        unsafe { simd.short_products::<P, V, WIDTH, STEPS>(&mut sums, factors) };
-                    }
-                    rescaler.write::<P, WIDTH>(sums, pixels, target);
-                },
-            );
-        });
-    }
-
-    #[inline(never)]
-    unsafe fn shorts<S: Simd, const P: usize, const V: usize, const WIDTH: usize, const STEPS: usize>(
-        &mut self,
-        simd: S,
-    ) {
-        let (products, headers) = (STEPS * S::LAYOUT.shorts.depth, &self.target.panel.headers[..V]);
-        let is_wide = self.target.numbers.kind() == Kind::WideShorts;
-        let at_once = if is_wide { SAFE_PRODUCTS / products } else { self.offsets.len().max(1) };
-        enabled!(simd, {
-            self.each_tile::<P>(
-                2 * WIDTH * products,
-                #[inline(always)]
-                |mut factors, [first, count], target| {
-                    let mut totals = [[[0; LANES]; V]; P];
-                    for offsets in factors.offsets.chunks(at_once) {
-                        let mut sums =
-                            [each!(|vector| if is_wide { simd.splat(0) } else { simd.ints(headers[vector][0]) },); P];
-                        // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights of all offsets.
-                        unsafe { simd.short_products::<P, V, WIDTH, STEPS>(&mut sums, Factors { offsets, ..factors }) };
-                        factors.weights = factors.weights.wrapping_add(2 * WIDTH * products * offsets.len());
-                        let sums = spill(simd, sums);
-                        if !is_wide {
-                            return target.write_narrow(simd.plain(), sums[..count].as_flattened(), V, first);
-                        }
-                        add_wide(&mut totals, &sums);
-                    }
-                    target.write_wide(simd.plain(), totals[..count].as_flattened(), V, first);
-                },
-            );
-        },);
-    }
-
-    #[inline(never)]
-    unsafe fn floats<S: Simd, const P: usize, const V: usize, const WIDTH: usize, const STEPS: usize>(
-        &mut self,
-        simd: S,
-    ) {
-        let headers = &self.target.panel.headers[..V];
-        enabled!(simd, {
-            self.each_tile::<P>(
-                4 * WIDTH * STEPS,
-                #[inline(always)]
-                |factors, pixels, target| {
-                    let mut sums = [each!(|vector| simd.floats(cast(headers[vector][0])),); P];
-                    // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights.
-                    unsafe { simd.float_products::<P, V, WIDTH, STEPS>(&mut sums, factors) };
-                    target.write_floats::<S, P, V, WIDTH>(simd, sums, pixels);
-                },
-            );
-        },);
-    }
-
-    /// Runs a depthwise panel.
-    ///
-    /// # Safety
-    /// The band must hold a depthwise tile's width of `operands` from every origin plus every offset.
-    pub(super) unsafe fn depthwise<S: Simd>(&mut self, simd: S, operands: Operands) {
-        // SAFETY: the condition is the caller's, and `WIDTH` is the tile's.
-        unsafe {
-            if const { S::LAYOUT.depthwise_width == LANES && S::LAYOUT.has_plain_shorts() } {
-                self.depthwise_tiles::<_, 1, LANES>(simd.plain(), operands);
-            } else if const { S::LAYOUT.depthwise_width == LANES } {
-                self.depthwise_tiles::<S, 1, LANES>(simd, operands);
-            } else {
-                self.depthwise_tiles::<S, 2, { 2 * LANES }>(simd, operands);
-            }
-        }
-    }
-
-    /// # Safety
-    /// As for [`Pass::depthwise`].
-    #[inline(never)]
-    unsafe fn depthwise_tiles<S: Simd, const V: usize, const WIDTH: usize>(&mut self, simd: S, operands: Operands) {
-        const P: usize = DEPTHWISE_PIXELS;
-        let (panel, kind) = (self.target.panel, self.target.numbers.kind());
-        let headers = &panel.headers[..V];
-        if operands == Operands::Floats {
-            return enabled!(simd, {
-                self.each_tile::<P>(
-                    4 * WIDTH,
-                    #[inline(always)]
-                    |factors, pixels, target| {
-                        let mut sums = [each!(|vector| simd.floats(cast(headers[vector][0]))); P];
-                        factors.for_each(
-                            4 * WIDTH,
-                            #[inline(always)]
-                            |values, weights| {
-                                unrolled!(vector < V => {
-                            // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights.
-                            let read =
-                                |from: *const u8| unsafe { from.cast::<[f32; LANES]>().add(vector).read_unaligned() };
-                            let weights = simd.floats(read(weights));
-                            unrolled!(pixel < P => {
-                                sums[pixel][vector] =
-                                    simd.mul_add_floats(simd.floats(read(values[pixel])), weights, sums[pixel][vector])
-                            }; 0 1 2 3)
-                        }; 0 1)
-                            },
-                        );
-                        target.write_floats::<S, P, V, WIDTH>(simd, sums, pixels);
-                    },
-                );
-            });
-        }
-        enabled!(simd, {
-            let rescaler = Rescaler::<S, V>::new(simd, panel, self.target.numbers);
-            let bias =
-                each!(|vector| if kind == Kind::WideShorts { simd.splat(0) } else { simd.ints(headers[vector][0]) },);
-            self.each_tile::<P>(
-                2 * WIDTH,
-                #[inline(always)]
-                |factors, [first, count], target| {
-                    let mut sums = [bias; P];
-                    // SAFETY: the caller vouches for the values, and `each_tile` has checked the weights.
-                    unsafe { simd.depthwise_products(&mut sums, factors) };
-                    unrolled!(pixel < P => sums[pixel] = simd.order_depthwise(sums[pixel]); 0 1 2 3);
-                    if kind == Kind::WideShorts {
-                        let mut totals = [[[0; LANES]; V]; P];
-                        add_wide(&mut totals, &spill(simd, sums));
-                        target.write_wide(simd.plain(), totals[..count].as_flattened(), V, first);
-                    } else {
-                        rescaler.write::<P, WIDTH>(sums, [first, count], target);
-                    }
-                },
-            );
-        },);
+    pub(super) fn furthest(self) -> usize {
+        self.furthest
     }
 }
 
 #[inline(always)]
-fn add_wide<const P: usize, const V: usize>(totals: &mut Sums<[i64; LANES], P, V>, sums: &Sums<[i32; LANES], P, V>) {
-    for (total, &sum) in totals.as_flattened_mut().as_flattened_mut().iter_mut().zip(sums.as_flattened().as_flattened())
-    {
+fn largest(values: &[u32]) -> usize {
+    values.iter().fold(0, |largest, &value| value.max(largest)) as usize
+}
+
+/// Where the windows of up to [`BLOCK_PIXELS`] pixels start in a band.
+pub(super) struct PixelBlock {
+    /// Past the last pixel they are 0, so that a partial tile has something to read.
+    origins: [u32; BLOCK_PIXELS],
+    pixels: usize,
+    /// The largest origin.
+    furthest: usize,
+}
+
+impl PixelBlock {
+    pub(super) const EMPTY: Self = Self { origins: [0; _], pixels: 0, furthest: 0 };
+
+    #[inline(always)]
+    pub(super) fn set(&mut self, origins: &[u32]) {
+        let (used, unused) = self.origins.split_at_mut(origins.len());
+        used.copy_from_slice(origins);
+        unused.fill(0);
+        self.pixels = origins.len();
+        self.furthest = largest(&self.origins);
+    }
+
+    pub(super) fn origins(&self) -> &[u32] {
+        &self.origins[..self.pixels]
+    }
+}
+
+/// The work of one panel on one block of pixels.
+pub(super) struct Pass<'a> {
+    pub(super) band: &'a [u8],
+    pub(super) block: &'a PixelBlock,
+    pub(super) offsets: Offsets<'a>,
+    /// What is added to all accumulators of each pixel, in a GEMM of bytes whose weights have a zero point.
+    pub(super) corrections: Option<&'a [i32; BLOCK_PIXELS]>,
+    pub(super) epilogue: Epilogue<'a>,
+}
+
+/// The bytes that a micro-kernel reads at each offset.
+#[derive(Clone, Copy)]
+struct Reads {
+    /// Of each row's values.
+    values: usize,
+    weights: usize,
+}
+
+impl Reads {
+    const fn of_gemm<S: Simd>(operands: Operands, nr: usize, unroll: usize) -> Self {
+        let values = unroll * S::LAYOUT.step(operands).bytes();
+        Self { values, weights: nr * values }
+    }
+
+    const fn of_depthwise<S: Simd>(operands: Operands) -> Self {
+        let values = S::LAYOUT.depthwise_nr * S::LAYOUT.step(operands).operand_bytes;
+        Self { values, weights: values }
+    }
+}
+
+impl<'a> Pass<'a> {
+    /// Runs a GEMM panel of `nr` channels, with `unroll` steps at each offset.
+    #[inline(always)]
+    pub(super) fn gemm(&mut self, cpu: Cpu, operands: Operands, nr: usize, unroll: usize) {
+        match operands {
+            Operands::I8 => choose!(GemmI8, cpu, |simd| with_tile_shape(simd, nr, unroll, Bytes(self))),
+            Operands::I16 => choose!(GemmI16, cpu, |simd| self.gemm_i16(simd, nr, unroll)),
+            Operands::F32 => choose!(Simd, cpu, |simd| with_tile_shape(simd, nr, unroll, Floats(self))),
+        }
+    }
+
+    #[inline(always)]
+    fn gemm_i16<S: GemmI16>(&mut self, simd: S, nr: usize, unroll: usize) {
+        // With dot products, bytes are never widened.
+        if const { !S::LAYOUT.has_dot_products } && self.epilogue.numbers.kind() == Kind::Bytes {
+            with_tile_shape(simd, nr, unroll, WidenedBytes(self))
+        } else {
+            with_tile_shape(simd, nr, unroll, Shorts(self))
+        }
+    }
+
+    /// Runs a depthwise panel.
+    #[inline(always)]
+    pub(super) fn depthwise(&mut self, cpu: Cpu, operands: Operands) {
+        match operands {
+            Operands::F32 => choose!(Simd, cpu, |simd| self.depthwise_f32(simd)),
+            _ => choose!(GemmI16, cpu, |simd| self.depthwise_i16(simd)),
+        }
+    }
+
+    #[inline(always)]
+    fn depthwise_f32<S: DepthwiseF32>(&mut self, simd: S) {
+        if const { S::LAYOUT.depthwise_nr == LANES } {
+            self.depthwise_f32_tiles::<S, 1, LANES>(simd);
+        } else {
+            self.depthwise_f32_tiles::<S, 2, { 2 * LANES }>(simd);
+        }
+    }
+
+    #[inline(always)]
+    fn depthwise_i16<S: DepthwiseI16>(&mut self, simd: S) {
+        if const { S::LAYOUT.depthwise_nr == LANES } {
+            self.depthwise_i16_tiles::<S, 1, LANES>(simd);
+        } else {
+            self.depthwise_i16_tiles::<S, 2, { 2 * LANES }>(simd);
+        }
+    }
+
+    #[inline(never)]
+    fn depthwise_f32_tiles<S: DepthwiseF32, const V: usize, const NR: usize>(&mut self, simd: S) {
+        assert!(NR == S::LAYOUT.depthwise_nr && NR == V * LANES);
+        let headers = &self.epilogue.panel.headers[..V];
+        enabled!(simd, {
+            let tile = inlined!(|inputs, rows, epilogue: &mut Epilogue| {
+                let mut accumulators = [each!(|vector| simd.floats(cast(headers[vector].start))); DEPTHWISE_MR];
+                // SAFETY: `each_tile` has checked these reads.
+                unsafe { simd.depthwise_f32(&mut accumulators, inputs) };
+                epilogue.write_floats::<S, DEPTHWISE_MR, V, NR>(simd, accumulators, rows);
+            });
+            self.each_tile(const { Reads::of_depthwise::<S>(Operands::F32) }, tile);
+        });
+    }
+
+    #[inline(never)]
+    fn depthwise_i16_tiles<S: DepthwiseI16, const V: usize, const NR: usize>(&mut self, simd: S) {
+        assert!(NR == S::LAYOUT.depthwise_nr && NR == V * LANES);
+        let Epilogue { panel, numbers, .. } = self.epilogue;
+        let headers = &panel.headers[..V];
+        // A depthwise window has few enough taps for 32 bits. Only a 64-bit bias must wait for the epilogue.
+        let is_wide = numbers.kind() == Kind::WideShorts;
+        enabled!(simd, {
+            let requantizer = Requantizer::<S, V>::new(simd, panel, numbers);
+            let bias = each!(|vector| if is_wide { simd.splat(0) } else { simd.ints(headers[vector].start) });
+            let tile = inlined!(|inputs, rows: Rows, epilogue: &mut Epilogue| {
+                let mut accumulators = [bias; DEPTHWISE_MR];
+                // SAFETY: `each_tile` has checked these reads.
+                unsafe { simd.depthwise_i16(&mut accumulators, inputs) };
+                unroll4!(DEPTHWISE_MR, |row| accumulators[row] = simd.order_depthwise(accumulators[row]));
+                if is_wide {
+                    let mut totals = [[[0; LANES]; V]; DEPTHWISE_MR];
+                    add_wide(&mut totals, &spill(simd, accumulators));
+                    epilogue.write_i64(simd.plain(), totals[..rows.count].as_flattened(), V, rows.first);
+                } else {
+                    requantizer.write::<DEPTHWISE_MR, NR>(accumulators, rows, epilogue);
+                }
+            });
+            self.each_tile(const { Reads::of_depthwise::<S>(Operands::I16) }, tile);
+        });
+    }
+
+    /// Calls `tile` for each `MR` pixels, with inputs at which `reads` are readable for every offset.
+    #[inline(always)]
+    fn each_tile<const MR: usize>(
+        &mut self,
+        reads: Reads,
+        mut tile: impl FnMut(TileInputs<'a, MR>, Rows, &mut Epilogue<'_>),
+    ) {
+        let offsets = self.offsets.all;
+        let weights = self.epilogue.panel.weights;
+        let pixels = self.block.pixels;
+        let end = self.block.furthest as u64 + self.offsets.furthest as u64 + reads.values as u64;
+        assert!(end <= self.band.len() as u64, "a window lies outside its band");
+        assert!(weights.len() / reads.weights >= offsets.len() && !offsets.is_empty(), "a panel is short of weights");
+
+        let band = self.band.as_ptr();
+        // A copy of its own cannot change under the stores, so it stays in registers.
+        let mut epilogue = self.epilogue.reborrow();
+        for (origins, number) in self.block.origins.as_chunks::<MR>().0.iter().zip(0..pixels.div_ceil(MR)) {
+            let mut windows = [band; MR];
+            unroll8!(MR, |row| windows[row] = band.wrapping_add(origins[row] as usize));
+            // The next panel follows this one, and each tile prefetches its own part of it.
+            let prefetch = weights.as_ptr_range().end.wrapping_add(number * offsets.len() * PREFETCH_BYTES);
+            let rows = Rows { first: number * MR, count: MR.min(pixels - number * MR) };
+            tile(TileInputs { windows, offsets, weights: weights.as_ptr(), prefetch }, rows, &mut epilogue);
+        }
+    }
+}
+
+/// A GEMM of bytes, requantized in registers.
+struct Bytes<'p, 'a>(&'p mut Pass<'a>);
+
+impl<S: GemmI8> TileJob<S> for Bytes<'_, '_> {
+    const OPERANDS: Operands = Operands::I8;
+
+    #[inline(never)]
+    fn run<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S) {
+        let Self(pass) = self;
+        let panel = pass.epilogue.panel;
+        let corrections = pass.corrections;
+        enabled!(simd, {
+            let requantizer = Requantizer::<S, V>::new(simd, panel, pass.epilogue.numbers);
+            let headers = &panel.headers[..V];
+            let tile = inlined!(|inputs, rows: Rows, epilogue: &mut Epilogue| {
+                let mut accumulators = [each!(|vector| simd.ints(headers[vector].start)); MR];
+                if let Some(corrections) = corrections {
+                    let corrections = &corrections[rows.first..][..MR];
+                    unroll8!(MR, |row| {
+                        let correction = simd.splat(corrections[row]);
+                        let row = &mut accumulators[row];
+                        unroll4!(V, |vector| row[vector] = simd.add(row[vector], correction));
+                    });
+                }
+                // SAFETY: `each_tile` has checked these reads.
+                unsafe { simd.gemm_i8::<MR, V, NR, UNROLL>(&mut accumulators, inputs) };
+                requantizer.write::<MR, NR>(accumulators, rows, epilogue);
+            });
+            pass.each_tile(const { Reads::of_gemm::<S>(Operands::I8, NR, UNROLL) }, tile);
+        });
+    }
+}
+
+/// A GEMM of bytes that were widened to 16 bits, requantized in registers.
+struct WidenedBytes<'p, 'a>(&'p mut Pass<'a>);
+
+impl<S: GemmI16> TileJob<S> for WidenedBytes<'_, '_> {
+    const OPERANDS: Operands = Operands::I16;
+
+    #[inline(never)]
+    fn run<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S) {
+        let Self(pass) = self;
+        let panel = pass.epilogue.panel;
+        enabled!(simd, {
+            let requantizer = Requantizer::<S, V>::new(simd, panel, pass.epilogue.numbers);
+            let headers = &panel.headers[..V];
+            let tile = inlined!(|inputs, rows, epilogue: &mut Epilogue| {
+                let mut accumulators = [each!(|vector| simd.ints(headers[vector].start)); MR];
+                // SAFETY: `each_tile` has checked these reads.
+                unsafe { simd.gemm_i16::<MR, V, NR, UNROLL>(&mut accumulators, inputs) };
+                requantizer.write::<MR, NR>(accumulators, rows, epilogue);
+            });
+            pass.each_tile(const { Reads::of_gemm::<S>(Operands::I16, NR, UNROLL) }, tile);
+        });
+    }
+}
+
+/// A GEMM of int16 values or of dynamic range. Sums of 64 bits are made in stretches that 32 bits are sure to hold.
+struct Shorts<'p, 'a>(&'p mut Pass<'a>);
+
+impl<S: GemmI16> TileJob<S> for Shorts<'_, '_> {
+    const OPERANDS: Operands = Operands::I16;
+
+    #[inline(never)]
+    fn run<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S) {
+        let Self(pass) = self;
+        let headers = &pass.epilogue.panel.headers[..V];
+        let is_wide = pass.epilogue.numbers.kind() == Kind::WideShorts;
+        let safe_offsets = SAFE_PRODUCTS / (UNROLL * S::LAYOUT.gemm_i16.depth);
+        let offsets_at_once = if is_wide { safe_offsets } else { pass.offsets.all.len().max(1) };
+        enabled!(simd, {
+            let tile = inlined!(|mut inputs: TileInputs<MR>, rows: Rows, epilogue: &mut Epilogue| {
+                let weight_bytes = const { Reads::of_gemm::<S>(Operands::I16, NR, UNROLL).weights };
+                let mut totals = [[[0; LANES]; V]; MR];
+                for offsets in inputs.offsets.chunks(offsets_at_once) {
+                    let start = each!(|vector| if is_wide { simd.splat(0) } else { simd.ints(headers[vector].start) });
+                    let mut accumulators = [start; MR];
+                    // SAFETY: `each_tile` has checked the reads of all offsets, and the weights keep pace with them.
+                    unsafe { simd.gemm_i16::<MR, V, NR, UNROLL>(&mut accumulators, TileInputs { offsets, ..inputs }) };
+                    inputs.weights = inputs.weights.wrapping_add(weight_bytes * offsets.len());
+                    let sums = spill(simd, accumulators);
+                    if !is_wide {
+                        return epilogue.write_i32(simd.plain(), sums[..rows.count].as_flattened(), V, rows.first);
+                    }
+                    add_wide(&mut totals, &sums);
+                }
+                epilogue.write_i64(simd.plain(), totals[..rows.count].as_flattened(), V, rows.first);
+            });
+            pass.each_tile(const { Reads::of_gemm::<S>(Operands::I16, NR, UNROLL) }, tile);
+        });
+    }
+}
+
+/// A GEMM of floats.
+struct Floats<'p, 'a>(&'p mut Pass<'a>);
+
+impl<S: GemmF32> TileJob<S> for Floats<'_, '_> {
+    const OPERANDS: Operands = Operands::F32;
+
+    #[inline(never)]
+    fn run<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S) {
+        let Self(pass) = self;
+        let headers = &pass.epilogue.panel.headers[..V];
+        enabled!(simd, {
+            let tile = inlined!(|inputs, rows, epilogue: &mut Epilogue| {
+                let mut accumulators = [each!(|vector| simd.floats(cast(headers[vector].start))); MR];
+                // SAFETY: `each_tile` has checked these reads.
+                unsafe { simd.gemm_f32::<MR, V, NR, UNROLL>(&mut accumulators, inputs) };
+                epilogue.write_floats::<S, MR, V, NR>(simd, accumulators, rows);
+            });
+            pass.each_tile(const { Reads::of_gemm::<S>(Operands::F32, NR, UNROLL) }, tile);
+        });
+    }
+}
+
+#[inline(always)]
+fn add_wide<const MR: usize, const V: usize>(
+    totals: &mut Accumulators<[i64; LANES], MR, V>,
+    sums: &Accumulators<[i32; LANES], MR, V>,
+) {
+    let sums = sums.as_flattened().as_flattened();
+    for (total, &sum) in totals.as_flattened_mut().as_flattened_mut().iter_mut().zip(sums) {
         *total += i64::from(sum);
     }
 }

@@ -8,7 +8,7 @@ use crate::fast::conv::Conv;
 /// Packs float32 weights: for each tap, one weight of every channel.
 pub(super) fn floats(conv: &Conv, filter: Filter, channels: &[usize], panel: &mut [u8]) {
     let weights = filter.bytes.as_chunks::<4>().0;
-    for (tap, slots) in panel.as_chunks_mut().0.chunks_exact_mut(conv.sizes.width as usize).enumerate() {
+    for (tap, slots) in panel.as_chunks_mut().0.chunks_exact_mut(conv.sizes.nr as usize).enumerate() {
         for (slot, &channel) in slots.iter_mut().zip(channels) {
             if let Some(position) = (filter.locate)(channel, tap) {
                 *slot = weights[position];
@@ -19,13 +19,15 @@ pub(super) fn floats(conv: &Conv, filter: Filter, channels: &[usize], panel: &mu
 
 /// Packs weights less their zero point into 16 bits, two taps at a time. `lanes` has each channel's accumulator lane.
 pub(super) fn widened(conv: &Conv, filter: Filter, channels: &[usize], lanes: &[u8], panel: &mut [u8]) {
-    let width = conv.sizes.width as usize;
+    let nr = conv.sizes.nr as usize;
     let decoding = conv.numbers.weights();
     // The second tap's weights follow those of the first either one by one, or all together.
-    let (tap_step, lane_step) = if conv.layout().interleaves_taps { (1, 2) } else { (width, 1) };
+    let interleaves = conv.layout().interleaves_taps;
+    let tap_step = if interleaves { 1 } else { nr };
+    let lane_step = if interleaves { 2 } else { 1 };
     let panel: &mut [i16] = cast_slice_mut(panel);
     for tap in 0..conv.band.window.size() {
-        let slots = &mut panel[tap / 2 * 2 * width + tap % 2 * tap_step..];
+        let slots = &mut panel[tap / 2 * 2 * nr + tap % 2 * tap_step..];
         for (&channel, &lane) in channels.iter().zip(lanes) {
             if let Some(position) = (filter.locate)(channel, tap) {
                 slots[usize::from(lane) * lane_step] = decoding.apply(filter.bytes[position]);
@@ -47,8 +49,8 @@ pub(super) fn strips(
 ) {
     let rows = conv.band.window.rows.size as usize;
     let columns = conv.band.window.columns.size as usize;
-    let group_length = 4 * conv.sizes.width as usize;
-    let row_length = conv.quads() * group_length;
+    let group_length = 4 * conv.sizes.nr as usize;
+    let row_length = conv.tap_groups() * group_length;
     let decoding = conv.numbers.weights();
     sums.fill(0);
     for row in 0..rows {

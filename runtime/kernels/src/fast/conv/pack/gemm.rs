@@ -9,8 +9,8 @@ use bytemuck::{bytes_of, cast};
 use super::Filter;
 use crate::fast::conv::Conv;
 use crate::fast::layout::Operands;
+use crate::fast::requantize::Decoding;
 use crate::fast::shuffle::{HAS_ZIP, transpose};
-use crate::fast::simd::Decoding;
 
 /// The channels of a stage. Every panel's width is a multiple of this.
 const ROWS: usize = 8;
@@ -56,17 +56,17 @@ impl<'a> GemmPacker<'a> {
     pub(super) fn new(conv: &'a Conv, filter: Filter<'a>) -> Self {
         let operands = conv.operands();
         let decoding = conv.numbers.weights();
-        let weight_bytes = if operands == Operands::Floats { 4 } else { 1 };
-        let zero_point = if operands == Operands::Floats { 0 } else { decoding.offset ^ decoding.flip };
+        let weight_bytes = if operands == Operands::F32 { 4 } else { 1 };
+        let zero_point = if operands == Operands::F32 { 0 } else { decoding.offset ^ decoding.flip };
         Self {
             conv,
             filter,
             operands,
             decoding,
             weight_bytes,
-            unit_bytes: conv.layout().step(operands).together * weight_bytes,
+            unit_bytes: conv.layout().step(operands).kr * weight_bytes,
             zero_point,
-            padding: if operands == Operands::Bytes { decoding.flip ^ 0x80 } else { zero_point },
+            padding: if operands == Operands::I8 { decoding.flip ^ 0x80 } else { zero_point },
             stage: [[0; _]; ROWS],
             staged: 0,
         }
@@ -75,7 +75,7 @@ impl<'a> GemmPacker<'a> {
     /// Packs `channels` into a panel of `nr` lanes. If operands are bytes, `sums` gets each channel's sum of weights
     /// less their zero point.
     pub(super) fn pack(&mut self, channels: &[usize], nr: usize, panel: &mut [u8], sums: &mut [i32]) {
-        let lane_bytes = self.unit_bytes * if self.operands == Operands::Shorts { 2 } else { 1 };
+        let lane_bytes = self.unit_bytes * if self.operands == Operands::I16 { 2 } else { 1 };
         // A packed byte is its weight less 128, counted from the type's lowest value.
         let depth = self.conv.band.window.size() * self.conv.sizes.tap_depth as usize;
         sums.fill((128 - i32::from(self.decoding.offset)).wrapping_mul(depth as i32));
@@ -88,11 +88,11 @@ impl<'a> GemmPacker<'a> {
     fn pack_block(&mut self, channels: &[usize], columns: &mut Columns) {
         let sizes = self.conv.sizes;
         let tap_bytes = sizes.tap_depth as usize * self.weight_bytes;
-        let padding_bytes = (sizes.padded_run - sizes.run) as usize * self.weight_bytes;
+        let padding_bytes = (sizes.padded_segment - sizes.segment) as usize * self.weight_bytes;
         for row in &mut self.stage[channels.len()..] {
             row.fill(self.padding);
         }
-        let mut taps_left = self.conv.taps_in_run;
+        let mut taps_left = self.conv.segment_taps;
         for tap in 0..self.conv.band.window.size() {
             let mut done = 0;
             while done < tap_bytes {
@@ -105,7 +105,7 @@ impl<'a> GemmPacker<'a> {
             }
             taps_left -= 1;
             if taps_left == 0 {
-                taps_left = self.conv.taps_in_run;
+                taps_left = self.conv.segment_taps;
                 // Padding ends at a multiple of at most 16 bytes, which `CAPACITY` is too, so it fits.
                 self.stage_padding(padding_bytes);
             }
@@ -150,16 +150,16 @@ impl<'a> GemmPacker<'a> {
         self.stage_padding(self.staged.next_multiple_of(16) - self.staged);
         let blocks = core::mem::take(&mut self.staged) / 16;
         let Decoding { flip, offset } = self.decoding;
-        if self.operands == Operands::Bytes {
+        if self.operands == Operands::I8 {
             for (sum, row) in columns.sums.iter_mut().zip(&self.stage) {
                 *sum = sum.wrapping_add(packed_sum(&row.as_chunks().0[..blocks], flip));
             }
         }
-        let to_packed = if self.operands == Operands::Floats { 0 } else { flip ^ 0x80 };
+        let to_packed = if self.operands == Operands::F32 { 0 } else { flip ^ 0x80 };
         let narrow = Decoding { flip: to_packed, offset };
         match (self.operands, self.unit_bytes) {
-            (Operands::Shorts, 1) => columns.append::<1, true>(&self.stage, blocks, self.decoding),
-            (Operands::Shorts, _) => columns.append::<2, true>(&self.stage, blocks, self.decoding),
+            (Operands::I16, 1) => columns.append::<1, true>(&self.stage, blocks, self.decoding),
+            (Operands::I16, _) => columns.append::<2, true>(&self.stage, blocks, self.decoding),
             (_, 2) => columns.append::<2, false>(&self.stage, blocks, narrow),
             (_, 4) => columns.append::<4, false>(&self.stage, blocks, narrow),
             _ => columns.append::<8, false>(&self.stage, blocks, narrow),

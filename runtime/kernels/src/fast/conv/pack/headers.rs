@@ -4,10 +4,11 @@ use bytemuck::{Pod, Zeroable, cast, cast_mut, cast_ref, cast_slice_mut, pod_read
 
 use super::Constants;
 use crate::Multiplier;
-use crate::fast::conv::finish::{FixedHeader, Header, RealHeader, WideHeader};
+use crate::fast::conv::header::{DynamicHeader, FixedHeader, Header, RealHeader, WideHeader};
 use crate::fast::conv::numbers::Kind;
 use crate::fast::conv::{Conv, Numbers};
-use crate::fast::simd::{GENERAL, LANES};
+use crate::fast::requantize::GENERAL;
+use crate::fast::simd::LANES;
 
 /// The channels of one panel, and where each goes in its headers.
 #[derive(Clone, Copy)]
@@ -46,7 +47,7 @@ pub(super) fn pack(
         let bias: i32 = bias(constants, channel);
         largest_bias = largest_bias.max(bias.unsigned_abs());
         let lane = usize::from(lane);
-        headers[lane / LANES][0][lane % LANES] = bias.wrapping_sub(weight_sum.wrapping_mul(zero));
+        headers[lane / LANES].start[lane % LANES] = bias.wrapping_sub(weight_sum.wrapping_mul(zero));
     }
     if is_fixed && kind == Kind::Bytes { cheapest_mode(conv, largest_bias, headers) } else { GENERAL }
 }
@@ -75,10 +76,11 @@ fn pack_other_factors(numbers: &Numbers, constants: &Constants, lanes: Lanes, he
         let lane = usize::from(lane) % LANES;
         let factor = || (constants.factor)(channel);
         match kind {
-            Kind::Floats => header[0][lane] = bias(constants, channel),
+            Kind::Floats => header.start[lane] = bias(constants, channel),
             Kind::Dynamic => {
-                header[1][lane] = bias(constants, channel);
-                header[2][lane] = cast(factor() as f32);
+                let header = cast_mut::<_, DynamicHeader>(header);
+                header.bias[lane] = bias(constants, channel);
+                header.scales[lane] = factor() as f32;
             }
             Kind::WideShorts => {
                 let header = cast_mut::<_, WideHeader>(header);

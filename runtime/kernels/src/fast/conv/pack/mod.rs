@@ -1,5 +1,12 @@
-//! The packed form of a convolution's constants: a header for each vector of channels, the panels' weights, the offsets
-//! that a tile goes through, where each window starts in a band, and each panel's way of rescaling.
+//! The packed form of a convolution's constants.
+//!
+//! | Part | Section | Holds |
+//! | --- | --- | --- |
+//! | Weights | Headers | The biases and factors of each vector of channels |
+//! | | Panels | The weights, in the order in which the micro-kernel reads them |
+//! | | Modes | How each panel is [rescaled](crate::fast::requantize) |
+//! | Geometry | Offsets | Where the values of each turn lie in a window |
+//! | | Origins | Where each window starts in a band |
 
 mod depthwise;
 mod gemm;
@@ -9,14 +16,15 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use gemm::GemmPacker;
 use headers::Lanes;
 
-use super::finish::Header;
-use super::{Conv, Method, Numbers, Sizes};
+use super::header::Header;
+use super::tiles::Offsets;
+use super::{Conv, Method, Numbers};
 use crate::Window;
 use crate::fast::layout::Operands;
 use crate::fast::simd::LANES;
 
 /// The channels of the widest panel.
-const MAX_WIDTH: usize = 4 * LANES;
+const MAX_NR: usize = 4 * LANES;
 
 /// Weights in any order. Positions count elements.
 #[derive(Clone, Copy)]
@@ -65,16 +73,16 @@ pub struct WeightLayout {
     window_rows: u32,
     window_columns: u32,
     tap_depth: u32,
-    taps_in_run: u32,
-    twins: u32,
-    twins_stride: u32,
+    segment_taps: u32,
+    merged_pixels: u32,
+    merged_stride: u32,
 }
 
+/// Packed constants, cut into their sections.
 pub(super) struct Sections<'a> {
     headers: &'a [Header],
     weights: &'a [u8],
-    pub(super) offsets: &'a [u32],
-    pub(super) furthest_offset: usize,
+    pub(super) offsets: Offsets<'a>,
     pub(super) origins: &'a [u32],
     modes: &'a [u8],
 }
@@ -89,23 +97,33 @@ pub(super) struct Panel<'a> {
     pub(super) mode: u8,
 }
 
+/// The bytes of each section of the packed weights.
+struct WeightSections {
+    headers: u64,
+    panels: u64,
+    modes: u64,
+}
+
 impl Conv {
     /// The bytes of one channel's packed weights.
     fn channel_length(&self) -> u64 {
-        u64::from(self.sizes.offsets) * u64::from(self.sizes.burst_depth * self.sizes.value)
+        u64::from(self.sizes.offsets) * u64::from(self.sizes.offset_depth * self.sizes.operand_bytes)
     }
 
-    /// The bytes of the headers, of the panels and of their modes.
-    fn weight_sections(&self) -> [u64; 3] {
-        let Sizes { panels, headers, room, .. } = self.sizes;
-        let [panels, channels] = [panels, room].map(|count| u64::from(count) * u64::from(self.groups));
-        let headers = panels * u64::from(headers) * size_of::<Header>() as u64;
-        [headers, channels * self.channel_length(), panels]
+    fn weight_sections(&self) -> WeightSections {
+        let groups = u64::from(self.groups);
+        let panels = groups * u64::from(self.sizes.panels);
+        WeightSections {
+            headers: panels * u64::from(self.sizes.headers) * size_of::<Header>() as u64,
+            panels: groups * u64::from(self.sizes.padded_channels) * self.channel_length(),
+            modes: panels,
+        }
     }
 
     /// The number of bytes that [`Conv::pack_weights`] writes, which is a multiple of 4.
     pub fn weights_length(&self) -> u64 {
-        self.weight_sections().iter().sum::<u64>().next_multiple_of(4)
+        let WeightSections { headers, panels, modes } = self.weight_sections();
+        (headers + panels + modes).next_multiple_of(4)
     }
 
     /// The number of bytes that [`Conv::write_geometry`] writes, which is a multiple of 4.
@@ -131,34 +149,35 @@ impl Conv {
             window_rows: rows.size,
             window_columns: columns.size,
             tap_depth: self.sizes.tap_depth,
-            taps_in_run: self.taps_in_run,
-            twins: self.twins,
-            twins_stride: if self.twins > 1 { columns.stride } else { 0 },
+            segment_taps: self.segment_taps,
+            merged_pixels: self.merged_pixels,
+            merged_stride: if self.merged_pixels > 1 { columns.stride } else { 0 },
         }
     }
 
     pub(super) fn unpack<'a>(&self, packed: Packed<'a>) -> Sections<'a> {
-        let mut rest = packed.weights;
-        let [headers, weights, modes] = self
-            .weight_sections()
-            .map(|length| rest.split_off(..length as usize).expect("the packed weights are whole"));
+        let lengths = self.weight_sections();
+        let (headers, rest) = packed.weights.split_at(lengths.headers as usize);
+        let (weights, rest) = rest.split_at(lengths.panels as usize);
+        let modes = &rest[..lengths.modes as usize];
         let geometry: &[u32] = cast_slice(&packed.geometry[..self.geometry_length() as usize]);
         let (offsets, origins) = geometry.split_at(self.sizes.offsets as usize);
-        let furthest_offset = offsets.iter().fold(0, |furthest, &offset| offset.max(furthest)) as usize;
-        Sections { headers: cast_slice(headers), weights, offsets, furthest_offset, origins, modes }
+        Sections { headers: cast_slice(headers), weights, offsets: Offsets::new(offsets), origins, modes }
     }
 
     /// The panel numbered `index` in `group`.
     #[inline]
     pub(super) fn panel<'a>(&self, packed: &Sections<'a>, group: usize, index: usize) -> Panel<'a> {
-        let Sizes { width, room, panels, headers, .. } = self.sizes;
-        let [width, room, headers, length] =
-            [width as usize, room as usize, headers as usize, self.channel_length() as usize];
-        let (number, first) = (group * panels as usize + index, index * width);
+        let nr = self.sizes.nr as usize;
+        let channels = self.sizes.padded_channels as usize;
+        let headers = self.sizes.headers as usize;
+        let length = self.channel_length() as usize;
+        let number = group * self.sizes.panels as usize + index;
+        let first = index * nr;
         Panel {
             first,
             headers: &packed.headers[number * headers..][..headers],
-            weights: &packed.weights[(group * room + first) * length..][..width.min(room - first) * length],
+            weights: &packed.weights[(group * channels + first) * length..][..nr.min(channels - first) * length],
             mode: packed.modes[number],
         }
     }
@@ -173,31 +192,33 @@ impl Conv {
     /// Writes the headers, the panels and their ways of rescaling into `packed`, which must be zeroed and aligned to
     /// 4 bytes. The result serves every convolution of the same [`Conv::weight_layout`].
     pub fn pack_weights(&self, constants: &Constants, packed: &mut [u8]) {
-        self.with_twins(constants, |constants| self.pack_panels(constants, packed));
+        self.with_merged_constants(constants, |constants| self.pack_panels(constants, packed));
     }
 
-    fn pack_panels(&self, constants: &Constants, mut packed: &mut [u8]) {
-        let [headers, mut weights, modes] = self
-            .weight_sections()
-            .map(|length| packed.split_off_mut(..length as usize).expect("there is room to pack"));
+    fn pack_panels(&self, constants: &Constants, packed: &mut [u8]) {
+        let lengths = self.weight_sections();
+        let (headers, rest) = packed.split_at_mut(lengths.headers as usize);
+        let (mut weights, rest) = rest.split_at_mut(lengths.panels as usize);
+        let modes = &mut rest[..lengths.modes as usize];
+
         let method = self.method();
-        let width = self.sizes.width as usize;
+        let full_nr = self.sizes.nr as usize;
         let covered = self.covered as usize;
         let channel_length = self.channel_length() as usize;
         let accumulator_lanes = self.accumulator_lanes();
         // Depthwise tiles put their accumulators into channel order before they rescale them, and strips only after.
         let result_lanes = if method == Method::Strips { accumulator_lanes } else { each!(|channel| channel as u8) };
         let mut gemm = GemmPacker::new(self, constants.filter);
-        let mut channels = [0; MAX_WIDTH];
-        let mut weight_sums = [0; MAX_WIDTH];
+        let mut channels = [0; MAX_NR];
+        let mut weight_sums = [0; MAX_NR];
 
         let mut first = 0;
         let mut next_channel = 0;
         let headers = cast_slice_mut::<_, Header>(headers).chunks_mut(self.sizes.headers as usize);
         for (headers, mode) in headers.zip(modes) {
-            let nr = width.min(self.sizes.room as usize - first);
+            let nr = full_nr.min(self.sizes.padded_channels as usize - first);
             let panel = weights.split_off_mut(..nr * channel_length).expect("there is room to pack");
-            let channels = &mut channels[..width.min(covered - first)];
+            let channels = &mut channels[..full_nr.min(covered - first)];
             // Depthwise panels go round the channels, once for each pixel that they cover.
             for channel in &mut *channels {
                 *channel = next_channel;
@@ -205,8 +226,8 @@ impl Conv {
             }
             let sums = &mut weight_sums[..channels.len()];
             match (method, self.operands()) {
-                (Method::Matrix, _) => gemm.pack(channels, nr, panel, sums),
-                (Method::Depthwise, Operands::Floats) => depthwise::floats(self, constants.filter, channels, panel),
+                (Method::Gemm, _) => gemm.pack(channels, nr, panel, sums),
+                (Method::Depthwise, Operands::F32) => depthwise::floats(self, constants.filter, channels, panel),
                 (Method::Depthwise, _) => {
                     depthwise::widened(self, constants.filter, channels, &accumulator_lanes, panel)
                 }
@@ -216,15 +237,15 @@ impl Conv {
             }
             let lanes = Lanes { channels, accumulators: &accumulator_lanes, results: &result_lanes };
             *mode = headers::pack(self, constants, lanes, sums, headers);
-            first = if first + width < covered { first + width } else { 0 };
+            first = if first + full_nr < covered { first + full_nr } else { 0 };
         }
     }
 
     /// For each channel of a panel, the lane that its accumulator is in.
-    fn accumulator_lanes(&self) -> [u8; MAX_WIDTH] {
+    fn accumulator_lanes(&self) -> [u8; MAX_NR] {
         let mut lanes = each!(|channel| channel as u8);
-        if self.is_depthwise() && self.operands() != Operands::Floats {
-            for (channel, lane) in lanes.iter_mut().enumerate().take(self.sizes.width as usize) {
+        if self.is_depthwise() && self.operands() != Operands::F32 {
+            for (channel, lane) in lanes.iter_mut().enumerate().take(self.sizes.nr as usize) {
                 *lane = match self.method() {
                     Method::Strips => self.layout().strip_lane(channel),
                     _ => self.layout().depthwise_lane(channel),
@@ -240,23 +261,25 @@ impl Conv {
         let (offsets, origins) = geometry.split_at_mut(self.sizes.offsets as usize);
         self.write_offsets(offsets);
         if !origins.is_empty() {
-            self.band.write_origins(self.pixels_in_panel(), origins);
+            self.band.write_origins(self.covered_pixels(), origins);
         }
     }
 
     fn write_offsets(&self, offsets: &mut [u32]) {
-        let (window, each) = (self.band.window, self.sizes.burst_depth as usize);
-        let (columns, in_run) = (window.columns.size as usize, (self.sizes.padded_run as usize).div_ceil(each));
+        let window = self.band.window;
+        let columns = window.columns.size as usize;
+        let turn_bytes = self.sizes.offset_depth as usize * self.sizes.operand_bytes as usize;
+        let turns_in_segment = self.sizes.padded_segment.div_ceil(self.sizes.offset_depth) as usize;
         let of_tap = |tap: usize| self.band.tap_offset(tap / columns, tap % columns);
-        for (index, offset) in offsets.iter_mut().enumerate() {
+        for (turn, offset) in offsets.iter_mut().enumerate() {
             *offset = match self.method() {
-                Method::Matrix => {
-                    of_tap(index / in_run * self.taps_in_run as usize)
-                        + index % in_run * each * self.sizes.value as usize
+                Method::Gemm => {
+                    let segment = turn / turns_in_segment;
+                    of_tap(segment * self.segment_taps as usize) + turn % turns_in_segment * turn_bytes
                 }
-                // An odd tap is paired with any other, whose weights are zeros.
-                Method::Depthwise => of_tap(index % window.size()),
-                Method::Strips => self.strip_offset(index),
+                // An odd last tap is paired with the first again, whose weights there are zeros.
+                Method::Depthwise => of_tap(turn % window.size()),
+                Method::Strips => self.strip_offset(turn),
             } as u32;
         }
     }

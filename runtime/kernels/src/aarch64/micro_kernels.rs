@@ -1,0 +1,123 @@
+//! NEON's micro-kernels, but for the [GEMM of bytes](super::gemm_i8). Dot products add nothing to 16 bits or to floats,
+//! so every CPU runs those on [`PlainNeon`].
+
+use core::arch::aarch64::*;
+
+use bytemuck::cast;
+
+use super::gemm_i8::sdot;
+use super::neon::{Ints, NeonDot, PlainNeon, multiply_add};
+use crate::fast::micro_kernel::{
+    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI8, DepthwiseI16, GemmF32, GemmI16, TileInputs,
+};
+use crate::fast::requantize::Encoding;
+use crate::fast::shuffle::zip;
+use crate::fast::simd::{LANES, Simd};
+
+impl PlainNeon {
+    /// Adds the products of each row's value number `K` with `NR` weights. The instruction takes `K` as a constant.
+    ///
+    /// # Safety
+    /// `weights` must be readable for `K + 1` rows of `NR`.
+    #[inline(always)]
+    unsafe fn multiply_lane<const K: i32, const MR: usize, const V: usize, const NR: usize>(
+        self,
+        accumulators: &mut Accumulators<Ints, MR, V>,
+        values: &[int16x8_t; MR],
+        weights: *const u8,
+    ) {
+        unroll4!(NR / 8, |register| {
+            // SAFETY: the condition is the caller's.
+            let weights = unsafe { weights.cast::<int16x8_t>().add(NR / 8 * K as usize + register).read_unaligned() };
+            unroll8!(MR, |row| {
+                let [low, high] = &mut accumulators[row][0].as_chunks_mut().0[register];
+                // SAFETY: `self` proves NEON.
+                unsafe {
+                    *low = vmlal_laneq_s16::<K>(*low, vget_low_s16(weights), values[row]);
+                    *high = vmlal_high_laneq_s16::<K>(*high, weights, values[row]);
+                }
+            });
+        });
+    }
+}
+
+impl GemmI16 for PlainNeon {
+    #[inline(always)]
+    unsafe fn gemm_i16<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(
+        self,
+        accumulators: &mut Accumulators<Ints, MR, V>,
+        inputs: TileInputs<MR>,
+    ) {
+        let turn = inlined!(|values: [*const u8; MR], weights: *const u8| {
+            // SAFETY: `self` proves NEON, and the caller vouches for four values of each row in each step, and for a
+            // row of weights for each value.
+            unsafe {
+                let values = each!(|row| match UNROLL {
+                    1 => vcombine_s16(values[row].cast::<int16x4_t>().read_unaligned(), vdup_n_s16(0)),
+                    _ => values[row].cast::<int16x8_t>().read_unaligned(),
+                });
+                self.multiply_lane::<0, MR, V, NR>(accumulators, &values, weights);
+                self.multiply_lane::<1, MR, V, NR>(accumulators, &values, weights);
+                self.multiply_lane::<2, MR, V, NR>(accumulators, &values, weights);
+                self.multiply_lane::<3, MR, V, NR>(accumulators, &values, weights);
+                if const { UNROLL > 1 } {
+                    self.multiply_lane::<4, MR, V, NR>(accumulators, &values, weights);
+                    self.multiply_lane::<5, MR, V, NR>(accumulators, &values, weights);
+                    self.multiply_lane::<6, MR, V, NR>(accumulators, &values, weights);
+                    self.multiply_lane::<7, MR, V, NR>(accumulators, &values, weights);
+                }
+            }
+        });
+        inputs.for_each(8 * NR * UNROLL, turn);
+    }
+}
+
+impl DepthwiseI8 for NeonDot {
+    #[inline(always)]
+    fn interleave<const V: usize>(self, taps: [[[u8; LANES]; V]; 4]) -> [Ints; V] {
+        let ab = zip::<1>(taps[0][0], taps[1][0]);
+        let cd = zip::<1>(taps[2][0], taps[3][0]);
+        [cast([zip::<2>(ab[0], cd[0]), zip::<2>(ab[1], cd[1])]); V]
+    }
+
+    #[inline(always)]
+    fn dot_bytes(self, accumulators: Ints, values: Ints, weights: Ints) -> Ints {
+        // SAFETY: `self` proves the instruction.
+        each!(|quarter| unsafe { sdot(accumulators[quarter], cast(values[quarter]), cast(weights[quarter])) })
+    }
+
+    /// A register has only 128 bits, so interleaving has kept the lanes in order.
+    #[inline(always)]
+    fn store_strip<const V: usize>(self, values: [Ints; V], encoding: Encoding, output: &mut [u8]) {
+        self.store(values, encoding, output);
+    }
+}
+
+impl DepthwiseI16 for PlainNeon {
+    #[inline(always)]
+    unsafe fn depthwise_i16<const V: usize>(
+        self,
+        accumulators: &mut Accumulators<Ints, DEPTHWISE_MR, V>,
+        inputs: TileInputs<DEPTHWISE_MR>,
+    ) {
+        // Taps need no pairs here, so the one that fills the last pair is left out. It has the first tap's offset.
+        let offsets = match inputs.offsets {
+            [rest @ .., last] if rest.first() == Some(last) => rest,
+            all => all,
+        };
+        let turn = inlined!(|values: [*const u8; DEPTHWISE_MR], weights: *const u8| {
+            // SAFETY: `self` proves NEON, and the caller vouches for a vector of values and of weights for each tap.
+            unsafe {
+                let weights = weights.cast::<[i16; LANES]>().read_unaligned();
+                unroll4!(DEPTHWISE_MR, |row| {
+                    let values = values[row].cast::<[i16; LANES]>().read_unaligned();
+                    accumulators[row][0] = multiply_add(accumulators[row][0], values, weights);
+                });
+            }
+        });
+        TileInputs { offsets, ..inputs }.for_each(2 * LANES, turn);
+    }
+}
+
+impl GemmF32 for PlainNeon {}
+impl DepthwiseF32 for PlainNeon {}

@@ -1,0 +1,304 @@
+//! The epilogue of a tile: from accumulators to the output's elements.
+
+use bytemuck::{cast, cast_ref};
+
+use super::Numbers;
+use super::header::{DynamicHeader, FixedHeader, Header, RealHeader, WideHeader};
+use super::numbers::Kind;
+use super::pack::Panel;
+use crate::OutputRange;
+use crate::fast::micro_kernel::Accumulators;
+use crate::fast::real::round_small;
+use crate::fast::requantize::{Encoding, GENERAL, RECTIFIED, SIGNED};
+use crate::fast::simd::{LANES, Simd};
+
+/// Up to this pitch, the length of a tile of eight rows cannot overflow. A real layer is far below it, as its headers
+/// alone take four times its pitch.
+const MAX_PITCH: usize = usize::MAX / 8;
+
+/// The pixels of a block that a tile has.
+#[derive(Clone, Copy)]
+pub(super) struct Rows {
+    pub(super) first: usize,
+    /// MR, or fewer in the last tile.
+    pub(super) count: usize,
+}
+
+/// Where one panel's results go, for a block of pixels.
+pub(super) struct Destination<'a> {
+    /// From the panel's first channel in the first pixel on.
+    bytes: &'a mut [u8],
+    /// The bytes from one pixel to the next. It is at most [`MAX_PITCH`].
+    pitch: usize,
+    /// The bytes of the panel's channels in each pixel.
+    length: usize,
+}
+
+impl<'a> Destination<'a> {
+    #[inline(always)]
+    pub(super) fn new(bytes: &'a mut [u8], pitch: usize, length: usize) -> Self {
+        assert!(pitch <= MAX_PITCH, "a pixel is absurdly long");
+        Self { bytes, pitch, length }
+    }
+}
+
+/// What finishes and stores the tiles of one panel.
+pub(super) struct Epilogue<'a> {
+    pub(super) numbers: &'a Numbers,
+    /// Used only in dynamic range.
+    pub(super) input_scale: f32,
+    pub(super) panel: Panel<'a>,
+    pub(super) destination: Destination<'a>,
+}
+
+/// Turns a panel's accumulators into bytes. Unless its mode is [`GENERAL`], they never leave the registers.
+pub(super) struct Requantizer<S: Simd, const V: usize> {
+    simd: S,
+    mode: u8,
+    rescales: [S::Rescale; V],
+    encoding: Encoding,
+}
+
+impl<S: Simd, const V: usize> Requantizer<S, V> {
+    #[inline(always)]
+    pub(super) fn new(simd: S, Panel { headers, mode, .. }: Panel, numbers: &Numbers) -> Self {
+        let multipliers = |vector: usize| &cast_ref::<_, FixedHeader>(&headers[vector]).multipliers;
+        let rescales = match mode {
+            RECTIFIED => each!(|vector| simd.prepare::<RECTIFIED>(multipliers(vector))),
+            SIGNED => each!(|vector| simd.prepare::<SIGNED>(multipliers(vector))),
+            _ => each!(|vector| simd.prepare::<GENERAL>(multipliers(vector))),
+        };
+        Self { simd, mode, rescales, encoding: numbers.zero_points.output.into() }
+    }
+
+    /// Rescales one row. `MODE` must be the panel's.
+    #[inline(always)]
+    pub(super) fn rescale<const MODE: u8>(&self, mut row: [S::Ints; V]) -> [S::Ints; V] {
+        unroll4!(V, |vector| row[vector] = self.simd.rescale::<MODE>(row[vector], &self.rescales[vector]));
+        row
+    }
+
+    /// The encoding, with its limits as constants where the mode fixes them. The compiler then leaves out the clamps.
+    #[inline(always)]
+    pub(super) fn encoding<const MODE: u8>(&self) -> Encoding {
+        if MODE == RECTIFIED { Encoding { min: 0, max: 255, ..self.encoding } } else { self.encoding }
+    }
+
+    /// Finishes and stores a tile.
+    #[inline(always)]
+    pub(super) fn write<const MR: usize, const NR: usize>(
+        &self,
+        accumulators: Accumulators<S::Ints, MR, V>,
+        rows: Rows,
+        epilogue: &mut Epilogue,
+    ) {
+        match self.mode {
+            RECTIFIED => self.write_as::<RECTIFIED, MR, NR>(accumulators, rows, &mut epilogue.destination),
+            SIGNED => self.write_as::<SIGNED, MR, NR>(accumulators, rows, &mut epilogue.destination),
+            _ => {
+                let sums = spill(self.simd, accumulators);
+                epilogue.write_i32(self.simd.plain(), sums[..rows.count].as_flattened(), V, rows.first);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn write_as<const MODE: u8, const MR: usize, const NR: usize>(
+        &self,
+        accumulators: Accumulators<S::Ints, MR, V>,
+        rows: Rows,
+        destination: &mut Destination,
+    ) {
+        const { assert!(MR <= 8 && NR <= 4 * LANES) };
+        let simd = self.simd;
+        let encoding = self.encoding::<MODE>();
+        let pitch = destination.pitch;
+        let length = destination.length.min(NR);
+        let results = &mut destination.bytes[rows.first * pitch..];
+        let is_whole = rows.count == MR && length == NR;
+
+        // Where few channels leave no gaps, several pixels fill one store.
+        if const { S::LAYOUT.register_bytes == 4 * LANES && V <= 2 && MR.is_multiple_of(4) } && pitch == NR && is_whole
+        {
+            let stores = results[..MR * NR].as_chunks_mut::<{ 4 * LANES }>().0;
+            unroll4!(MR * V / 4, |store| {
+                let vectors = accumulators.as_flattened();
+                let values = each!(|at| simd.rescale::<MODE>(vectors[4 * store + at], &self.rescales[at % V]));
+                simd.store::<4>(values, encoding, &mut stores[store]);
+            });
+        } else if is_whole {
+            let results = &mut results[..(MR - 1) * pitch + NR];
+            unroll8!(MR, |row| {
+                // SAFETY: `results` was just cut at the end of the last row. That did not overflow, as there are at
+                // most eight rows, and a destination's pitch is at most `MAX_PITCH`.
+                let results = unsafe { results.get_unchecked_mut(row * pitch..row * pitch + NR) };
+                let values = clear_unused::<S, V, NR>(simd, self.rescale::<MODE>(accumulators[row]));
+                simd.store(values, encoding, results);
+            });
+        } else {
+            unroll8!(MR, |row| {
+                if row < rows.count {
+                    let values = clear_unused::<S, V, NR>(simd, self.rescale::<MODE>(accumulators[row]));
+                    simd.store(values, encoding, &mut results[row * pitch..][..length]);
+                }
+            });
+        }
+    }
+}
+
+/// Clears the lanes that a narrow tile does not use, so that the compiler leaves out all work on them.
+#[inline(always)]
+fn clear_unused<S: Simd, const V: usize, const NR: usize>(simd: S, mut row: [S::Ints; V]) -> [S::Ints; V] {
+    if NR < LANES {
+        let mut lanes = simd.lanes(row[0]);
+        lanes[NR..].fill(0);
+        row[0] = simd.ints(lanes);
+    }
+    row
+}
+
+/// Moves accumulators from registers to memory.
+#[inline(always)]
+pub(super) fn spill<S: Simd, const MR: usize, const V: usize>(
+    simd: S,
+    accumulators: Accumulators<S::Ints, MR, V>,
+) -> Accumulators<[i32; LANES], MR, V> {
+    let mut lanes = [[[0; LANES]; V]; MR];
+    unroll8!(MR, |row| unroll4!(V, |vector| lanes[row][vector] = simd.lanes(accumulators[row][vector])));
+    lanes
+}
+
+#[inline(always)]
+fn store_shorts(values: [i32; LANES], range: OutputRange, results: &mut [u8]) {
+    let shorts: [u8; 2 * LANES] = cast(each!(LANES, |lane| values[lane].max(range.min).min(range.max) as i16));
+    match results.first_chunk_mut() {
+        Some(whole) => *whole = shorts,
+        None => results.copy_from_slice(&shorts[..results.len()]),
+    }
+}
+
+/// [`Multiplier::apply_wide`](crate::Multiplier::apply_wide) without branches, as far as an int16 could tell. `factor`
+/// is what [`WideHeader::split`] gives.
+#[inline(always)]
+fn rescale_wide(sum: i64, factor: i64) -> i32 {
+    /// From here on every result saturates, and up to here no product with a 16-bit mantissa overflows.
+    const LARGEST: i64 = 1 << 47;
+    let mantissa = factor & 0xffff;
+    let shift = factor >> 32 & 63;
+    let product = sum.clamp(-LARGEST, LARGEST) * mantissa;
+    ((product + (1 << shift >> 1)) >> shift).clamp(-1 << 16, 1 << 16) as i32
+}
+
+impl Epilogue<'_> {
+    #[inline(always)]
+    pub(super) fn reborrow(&mut self) -> Epilogue<'_> {
+        let Destination { ref mut bytes, pitch, length } = self.destination;
+        let destination = Destination { bytes, pitch, length };
+        Epilogue { numbers: self.numbers, input_scale: self.input_scale, panel: self.panel, destination }
+    }
+
+    /// Calls `write` with each vector of `sums`, its header, and its place in the results. A row has `vectors` of them,
+    /// and the first row is pixel `first`.
+    #[inline(always)]
+    fn each_vector<T>(&mut self, sums: &[T], vectors: usize, first: usize, write: impl Fn(&T, &Header, &mut [u8])) {
+        let Destination { ref mut bytes, pitch, length } = self.destination;
+        let vector_bytes = LANES * self.numbers.output_bytes();
+        for (row, sums) in sums.chunks_exact(vectors).enumerate() {
+            let results = bytes[(first + row) * pitch..][..length].chunks_mut(vector_bytes);
+            for ((sums, header), results) in sums.iter().zip(self.panel.headers).zip(results) {
+                write(sums, header, results);
+            }
+        }
+    }
+
+    /// Finishes and stores 32-bit sums in any number system. It is not inlined, so that all tiles share it.
+    #[inline(never)]
+    pub(super) fn write_i32<S: Simd>(&mut self, simd: S, sums: &[[i32; LANES]], vectors: usize, first: usize) {
+        let numbers = *self.numbers;
+        let input_scale = self.input_scale;
+        let kind = numbers.kind();
+        enabled!(simd, {
+            let write = inlined!(|sums: &[i32; LANES], header: &Header, results: &mut [u8]| {
+                if kind == Kind::Dynamic {
+                    let DynamicHeader { bias, scales, .. } = cast(*header);
+                    let values = each!(|lane| {
+                        numbers.bounds.clamp(sums[lane] as f32 * (input_scale * scales[lane]) + bias[lane])
+                    });
+                    return simd.store_floats(simd.floats(values), results);
+                }
+                let values = if numbers.is_real() {
+                    let factors: [f64; LANES] = cast(cast_ref::<_, RealHeader>(header).factors);
+                    simd.ints(each!(|lane| round_small(f64::from(sums[lane]) * factors[lane])))
+                } else {
+                    let rescale = simd.prepare::<GENERAL>(&cast_ref::<_, FixedHeader>(header).multipliers);
+                    simd.rescale::<GENERAL>(simd.ints(*sums), &rescale)
+                };
+                match kind {
+                    Kind::Bytes => simd.store([values], numbers.zero_points.output.into(), results),
+                    _ => store_shorts(simd.lanes(values), numbers.zero_points.output, results),
+                }
+            });
+            self.each_vector(sums, vectors, first, write);
+        });
+    }
+
+    /// Adds the bias to 64-bit sums, and finishes and stores them.
+    #[inline(never)]
+    pub(super) fn write_i64<S: Simd>(&mut self, simd: S, sums: &[[i64; LANES]], vectors: usize, first: usize) {
+        let numbers = *self.numbers;
+        enabled!(simd, {
+            let write = inlined!(|sums: &[i64; LANES], header: &Header, results: &mut [u8]| {
+                let header = cast_ref::<_, WideHeader>(header);
+                let bias: [i64; LANES] = cast(header.bias);
+                let factors: [i64; LANES] = cast(header.factors);
+                let mut values = [0; LANES];
+                if numbers.is_real() {
+                    for lane in 0..LANES {
+                        let sum = sums[lane].wrapping_add(bias[lane]);
+                        values[lane] = round_small(sum as f64 * cast::<_, f64>(factors[lane]));
+                    }
+                } else {
+                    for lane in 0..LANES {
+                        values[lane] = rescale_wide(sums[lane].wrapping_add(bias[lane]), factors[lane]);
+                    }
+                }
+                store_shorts(values, numbers.zero_points.output, results);
+            });
+            self.each_vector(sums, vectors, first, write);
+        });
+    }
+
+    /// Clamps and stores a tile of floats.
+    #[inline(always)]
+    pub(super) fn write_floats<S: Simd, const MR: usize, const V: usize, const NR: usize>(
+        &mut self,
+        simd: S,
+        accumulators: Accumulators<S::Floats, MR, V>,
+        rows: Rows,
+    ) {
+        let min = simd.floats([self.numbers.bounds.min; LANES]);
+        let max = simd.floats([self.numbers.bounds.max; LANES]);
+        let pitch = self.destination.pitch;
+        let length = self.destination.length.min(4 * NR);
+        unroll8!(MR, |row| {
+            if row < rows.count {
+                let results = &mut self.destination.bytes[(rows.first + row) * pitch..][..length];
+                unroll4!(V, |vector| {
+                    let values = simd.clamp_floats(accumulators[row][vector], min, max);
+                    simd.store_floats(values, results.get_mut(4 * LANES * vector..).unwrap_or_default());
+                });
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[should_panic(expected = "a pixel is absurdly long")]
+    fn a_pitch_whose_multiple_wraps_is_refused() {
+        Destination::new(&mut [0; 80], usize::MAX / 3 + 1, LANES);
+    }
+}
