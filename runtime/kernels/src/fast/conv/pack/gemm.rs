@@ -4,7 +4,7 @@
 //! packing is a transposition. Eight channels at a time are copied into the rows of a *stage*, where padding and
 //! missing taps are filled in. From there they are transposed in registers, converted and stored side by side.
 
-use bytemuck::{bytes_of, cast};
+use bytemuck::bytes_of;
 
 use super::Filter;
 use crate::fast::conv::Conv;
@@ -152,7 +152,7 @@ impl<'a> GemmPacker<'a> {
         let Decoding { flip, offset } = self.decoding;
         if self.operands == Operands::I8 {
             for (sum, row) in columns.sums.iter_mut().zip(&self.stage) {
-                *sum = sum.wrapping_add(packed_sum(&row.as_chunks().0[..blocks], flip));
+                *sum = sum.wrapping_add(packed_sum(&row[..16 * blocks], flip));
             }
         }
         let to_packed = if self.operands == Operands::F32 { 0 } else { flip ^ 0x80 };
@@ -178,15 +178,10 @@ fn gather<const SIZE: usize>(from: &[u8], step: usize, to: &mut [u8]) {
 
 /// The sum of the signed bytes that a row of the stage is packed as.
 #[inline(always)]
-fn packed_sum(blocks: &[[u8; 16]], flip: u8) -> i32 {
-    // Each lane gets at most `CAPACITY / 16` bytes, which 16 bits hold.
-    let mut lanes = [0u16; 16];
-    for block in blocks {
-        for (lane, byte) in lanes.iter_mut().zip(block) {
-            *lane = lane.wrapping_add(u16::from(byte ^ flip));
-        }
-    }
-    lanes.iter().map(|&lane| i32::from(lane)).sum::<i32>() - 128 * 16 * blocks.len() as i32
+fn packed_sum(bytes: &[u8], flip: u8) -> i32 {
+    // The sum of 256 unsigned bytes fits 16 bits, which take half as many instructions as 32.
+    let sum_of = |piece: &[u8]| piece.iter().map(|&byte| u16::from(byte ^ flip)).sum::<u16>();
+    bytes.chunks(256).map(|piece| i32::from(sum_of(piece))).sum::<i32>() - 128 * bytes.len() as i32
 }
 
 impl Columns<'_> {
@@ -199,6 +194,18 @@ impl Columns<'_> {
         let length = ROWS * UNIT * if WIDEN { 2 } else { 1 };
         // This spares each store its own check.
         assert!(pitch >= length && start <= pitch - length);
+        if !HAS_ZIP {
+            for unit in 0..blocks.min(CAPACITY / 16) * 16 / UNIT {
+                let Some(row) = rest.split_off_mut(..pitch) else { break };
+                let row = &mut row[start..start + length];
+                unroll8!(ROWS, |channel| {
+                    let to = &mut row[channel * length / ROWS..];
+                    convert_unit::<UNIT, WIDEN>(stage[channel].as_chunks().0[unit], decoding, to);
+                });
+            }
+            self.rest = rest;
+            return;
+        }
         for block in 0..blocks.min(CAPACITY / 16) {
             let rows: [[u8; 16]; ROWS] = each!(|row| stage[row].as_chunks().0[block]);
             let mut store = inlined!(|bytes: &[u8]| {
@@ -208,7 +215,7 @@ impl Columns<'_> {
             });
             let flipped = inlined!(|row: [u8; 16]| each!(16, |at| row[at] ^ decoding.flip));
             let widened = inlined!(|row: [u8; 16]| each!(16, |at| decoding.apply(row[at])));
-            let transposed = if HAS_ZIP { transpose::<UNIT, ROWS>(rows) } else { transpose_by_units::<UNIT>(&rows) };
+            let transposed = transpose::<UNIT, ROWS>(rows);
             if WIDEN {
                 for vector in transposed {
                     bytes_of(&widened(vector)).chunks_exact(length).for_each(&mut store);
@@ -221,12 +228,17 @@ impl Columns<'_> {
     }
 }
 
-/// What [`transpose`] gives, for CPUs on which moving each unit once is quicker than three rounds of shuffles.
+/// Converts one unit into the start of `to`, on CPUs that have no shuffles.
 #[inline(always)]
-fn transpose_by_units<const UNIT: usize>(rows: &[[u8; 16]; ROWS]) -> [[u8; 16]; ROWS] {
-    let mut transposed = [0u8; 16 * ROWS];
-    for (index, unit) in transposed.as_chunks_mut::<UNIT>().0.iter_mut().enumerate() {
-        *unit = rows[index % ROWS].as_chunks().0[index / ROWS];
+fn convert_unit<const UNIT: usize, const WIDEN: bool>(unit: [u8; UNIT], decoding: Decoding, to: &mut [u8]) {
+    if WIDEN {
+        for (to, byte) in to.as_chunks_mut().0.iter_mut().zip(unit) {
+            *to = decoding.apply(byte).to_le_bytes();
+        }
+    } else {
+        let mut word = [0; 8];
+        word[..UNIT].copy_from_slice(&unit);
+        let flipped = u64::from_le_bytes(word) ^ u64::from_le_bytes([decoding.flip; 8]);
+        to[..UNIT].copy_from_slice(&flipped.to_le_bytes()[..UNIT]);
     }
-    cast(transposed)
 }
