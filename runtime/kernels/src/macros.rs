@@ -73,7 +73,7 @@ macro_rules! unroll {
 /// These are the only lists of instruction sets. Where newer instructions add nothing to a trait, its list has only the
 /// older type, and the CPUs share that code.
 macro_rules! choose {
-    // Also for `GemmF32` and `DepthwiseF32`.
+    // Also for `DepthwiseF32`.
     (Simd, $cpu:expr, |$simd:ident| $body:expr $(,)?) => {
         first_of!($cpu, |$simd| $body, [
             "x86_64": x86::Avx512::new,
@@ -86,8 +86,22 @@ macro_rules! choose {
             $body
         })
     };
-    // Also for `DepthwiseI16`.
+    // Also for `GemmF32`, on `Simd::Plain`. `NeonI8mm` is here for the shape of its tile.
     (GemmI16, $cpu:expr, |$simd:ident| $body:expr $(,)?) => {
+        first_of!($cpu, |$simd| $body, [
+            "x86_64": x86::Avx512::new,
+            "x86_64": x86::AvxVnni::new,
+            "x86_64": x86::Avx2::new,
+            "x86_64": x86::Sse::new,
+            "aarch64": aarch64::NeonI8mm::new,
+            "aarch64": aarch64::PlainNeon::at_least,
+            "arm": arm::Neon32::new,
+        ], {
+            let $simd = $crate::fast::portable::Portable::PLAIN;
+            $body
+        })
+    };
+    (DepthwiseI16, $cpu:expr, |$simd:ident| $body:expr $(,)?) => {
         first_of!($cpu, |$simd| $body, [
             "x86_64": x86::Avx512::new,
             "x86_64": x86::AvxVnni::new,

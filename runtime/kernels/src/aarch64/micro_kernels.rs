@@ -1,12 +1,11 @@
-//! NEON's micro-kernels, but for the [GEMM of bytes](super::gemm_i8). Dot products add nothing to 16 bits or to floats,
-//! so every CPU runs those on [`PlainNeon`].
+//! NEON's micro-kernels, but for the [GEMM of bytes](super::gemm_i8). Dot products add nothing to 16 bits or to floats.
 
 use core::arch::aarch64::*;
 
 use bytemuck::cast;
 
 use super::gemm_i8::sdot;
-use super::neon::{Ints, NeonDot, PlainNeon, multiply_add};
+use super::neon::{Ints, Neon, NeonDot, PlainNeon, multiply_add};
 use crate::fast::micro_kernel::{
     Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI8, DepthwiseI16, GemmF32, GemmI16, TileInputs,
 };
@@ -14,7 +13,7 @@ use crate::fast::requantize::Encoding;
 use crate::fast::shuffle::zip;
 use crate::fast::simd::{LANES, Simd};
 
-impl PlainNeon {
+impl<const DOT: usize> Neon<DOT> {
     /// Adds the products of each row's value number `K` with `NR` weights. The instruction takes `K` as a constant.
     ///
     /// # Safety
@@ -41,7 +40,7 @@ impl PlainNeon {
     }
 }
 
-impl GemmI16 for PlainNeon {
+impl<const DOT: usize> GemmI16 for Neon<DOT> {
     #[inline(always)]
     unsafe fn gemm_i16<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(
         self,

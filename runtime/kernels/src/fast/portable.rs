@@ -158,7 +158,7 @@ impl GemmI16 for Portable<false> {
         inputs: TileInputs<MR>,
     ) {
         let depth = UNROLL * Self::LAYOUT.gemm_i16.depth;
-        inputs.for_each(2 * NR * depth, |values, weights| {
+        let turn = inlined!(|values: [*const u8; MR], weights: *const u8| {
             for (row, values) in accumulators.iter_mut().zip(values) {
                 for k in 0..depth {
                     // SAFETY: the caller vouches for `depth` values.
@@ -169,6 +169,7 @@ impl GemmI16 for Portable<false> {
                 }
             }
         });
+        inputs.for_each(2 * NR * depth, turn);
     }
 }
 

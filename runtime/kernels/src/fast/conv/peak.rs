@@ -34,7 +34,7 @@ pub fn spin(cpu: Cpu, precision: Precision, rounds: u32) -> u64 {
         Precision::Bytes if Layout::ALL[cpu.isa() as usize].gemm_i8.is_some() => {
             choose!(GemmI8, cpu, |simd| in_round = on_full_tile(simd, Bytes { rounds }))
         }
-        Precision::Floats => choose!(Simd, cpu, |simd| in_round = on_full_tile(simd, Floats { rounds })),
+        Precision::Floats => choose!(GemmI16, cpu, |simd| in_round = on_full_tile(simd, Floats { rounds })),
         _ => choose!(GemmI16, cpu, |simd| in_round = on_full_tile(simd, Shorts { rounds })),
     }
     u64::from(rounds) * in_round as u64
@@ -112,10 +112,11 @@ struct Floats {
     rounds: u32,
 }
 
-impl<S: GemmF32> TileJob<S> for Floats {
+impl<S: Simd<Plain: GemmF32>> TileJob<S> for Floats {
     const OPERANDS: Operands = Operands::F32;
 
     fn run<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S) {
+        let simd = simd.plain();
         let micro_kernel = inlined!(|accumulators: &mut _, inputs: TileInputs<MR>| {
             // SAFETY: `repeat` gives inputs that are readable for any tile.
             unsafe { simd.gemm_f32::<MR, V, NR, UNROLL>(accumulators, inputs) }

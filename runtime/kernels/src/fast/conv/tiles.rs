@@ -110,7 +110,7 @@ impl<'a> Pass<'a> {
         match operands {
             Operands::I8 => choose!(GemmI8, cpu, |simd| with_tile_shape(simd, nr, unroll, Bytes(self))),
             Operands::I16 => choose!(GemmI16, cpu, |simd| self.gemm_i16(simd, nr, unroll)),
-            Operands::F32 => choose!(Simd, cpu, |simd| with_tile_shape(simd, nr, unroll, Floats(self))),
+            Operands::F32 => choose!(GemmI16, cpu, |simd| with_tile_shape(simd, nr, unroll, Floats(self))),
         }
     }
 
@@ -129,7 +129,7 @@ impl<'a> Pass<'a> {
     pub(super) fn depthwise(&mut self, cpu: Cpu, operands: Operands) {
         match operands {
             Operands::F32 => choose!(Simd, cpu, |simd| self.depthwise_f32(simd)),
-            _ => choose!(GemmI16, cpu, |simd| self.depthwise_i16(simd)),
+            _ => choose!(DepthwiseI16, cpu, |simd| self.depthwise_i16(simd)),
         }
     }
 
@@ -317,11 +317,19 @@ impl<S: GemmI16> TileJob<S> for Shorts<'_, '_> {
 /// A GEMM of floats.
 struct Floats<'p, 'a>(&'p mut Pass<'a>);
 
-impl<S: GemmF32> TileJob<S> for Floats<'_, '_> {
+impl<S: Simd<Plain: GemmF32>> TileJob<S> for Floats<'_, '_> {
     const OPERANDS: Operands = Operands::F32;
 
-    #[inline(never)]
+    #[inline(always)]
     fn run<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S) {
+        self.run_plain::<_, MR, V, NR, UNROLL>(simd.plain());
+    }
+}
+
+impl Floats<'_, '_> {
+    /// Instruction sets that differ only in their dot products share this code, wherever their tiles are alike.
+    #[inline(never)]
+    fn run_plain<S: GemmF32, const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S) {
         let Self(pass) = self;
         let headers = &pass.epilogue.panel.headers[..V];
         enabled!(simd, {
