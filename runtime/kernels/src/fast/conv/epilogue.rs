@@ -284,7 +284,12 @@ impl Epilogue<'_> {
             if row < rows.count {
                 let results = &mut self.destination.bytes[(rows.first + row) * pitch..][..length];
                 unroll4!(V, |vector| {
-                    let values = simd.clamp_floats(accumulators[row][vector], min, max);
+                    let mut values = simd.clamp_floats(accumulators[row][vector], min, max);
+                    if const { NR < LANES } {
+                        // As in `clear_unused`, this lets the compiler leave out all work on the other lanes.
+                        let lanes = simd.float_lanes(values);
+                        values = simd.floats(each!(|lane| if lane < NR { lanes[lane] } else { 0.0 }));
+                    }
                     simd.store_floats(values, results.get_mut(4 * LANES * vector..).unwrap_or_default());
                 });
             }
