@@ -59,7 +59,7 @@ impl Multiplier {
         Some(if exponent < -31 { Self::zeroed() } else { Self { mantissa, exponent } })
     }
 
-    /// The same, for a factor of either sign. Only [`apply`](Self::apply) takes a negative one.
+    /// Splits a factor of either sign, as [`new`](Self::new) does. Only [`apply`](Self::apply) takes a negative one.
     pub fn signed(real: f64) -> Option<Self> {
         Self::new(real.abs()).map(|split| if real < 0.0 { Self { mantissa: -split.mantissa, ..split } } else { split })
     }
@@ -83,7 +83,7 @@ impl Multiplier {
         self.exponent.max(0) as u32
     }
 
-    /// And afterwards.
+    /// What [`apply`](Self::apply) shifts by after it multiplies.
     #[inline]
     pub fn right_shift(self) -> u32 {
         (-self.exponent).max(0) as u32

@@ -1,8 +1,8 @@
 //! Arithmetic on slices, with the exact results of LiteRT's reference kernels.
 //!
 //! [`mod@reference`] defines what every operator computes. `fast` gives the same bytes with SIMD, packed weights and
-//! threads: its loops are written once, over the small set of operations that each instruction set implements. [`small`]
-//! gives them on microcontrollers, from weights that stay in flash.
+//! threads: its loops are written once, over the small set of operations that each instruction set implements.
+//! [`small`] gives them on microcontrollers, from weights that stay in flash.
 //!
 //! Parameters are plain data of fixed width, so that a plan can store them. A kernel panics if its slices do not fit
 //! its parameters; it never reads or writes outside them, and no values in them make it panic.

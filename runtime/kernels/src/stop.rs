@@ -6,8 +6,8 @@ const POLL_PERIOD: usize = 1 << 20;
 
 /// Tells a kernel when to give up. Its outputs and its state are then unspecified.
 ///
-/// Products and pools poll it as they go, as their work can be far more than the size of their tensors. Each copy counts
-/// the work since its own last poll.
+/// Products and pools poll it as they go, as their work can be far more than the size of their tensors. Each copy
+/// counts the work since its own last poll.
 #[derive(Clone, Copy)]
 pub struct Stop<'a> {
     condition: Option<&'a (dyn Fn() -> bool + Sync)>,

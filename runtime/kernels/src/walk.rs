@@ -58,7 +58,7 @@ impl Walk {
         self.rows_from(0)
     }
 
-    /// The same, from the row numbered `first` on.
+    /// The positions at which each row starts, from the row numbered `first` on.
     #[inline(always)]
     pub(crate) fn rows_from(&self, first: usize) -> impl Iterator<Item = [usize; 2]> {
         let (mut index, mut position, mut rest) = ([0; MAX_RANK], self.start, first as u32);

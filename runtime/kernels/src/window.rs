@@ -92,7 +92,7 @@ impl Window {
         self.patches_from(0)
     }
 
-    /// The same, from the row numbered `first` among those of all images.
+    /// The patches from the row numbered `first` among those of all images.
     #[inline(always)]
     pub(crate) fn patches_from(&self, first: usize) -> impl Iterator<Item = Patch<'_>> {
         let (height, width) = (self.rows.output as usize, self.columns.output as usize);

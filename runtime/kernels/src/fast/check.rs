@@ -33,41 +33,36 @@ fn matches<T: Quantized, W: Quantized>(
     let window = Window { batches: 1, rows: axis, columns: axis };
     let shape =
         ConvShape { window, input_channels: CHANNELS as u32, output_channels: CHANNELS as u32, groups: groups as u32 };
-    let (depth, zero_points) =
-        (CHANNELS / groups, ZeroPoints { input: zero, weights: zero, output: OutputRange::full::<T>(zero) });
-    let noise = |at: usize, [lowest, highest]: [i32; 2]| {
-        lowest + ((at as u32).wrapping_mul(0x9e37_79b9) >> 16) as i32 % (highest - lowest + 1)
-    };
-    let values = Vec::from_iter((0..9 * CHANNELS).map(|at| T::saturate(noise(at, [T::LOWEST, T::HIGHEST]))));
-    let filter =
-        Vec::from_iter((0..9 * CHANNELS * depth).map(|at| W::saturate(noise(3 * at, [W::LOWEST, W::HIGHEST]))));
-    let (Some(multiplier), Some(conv)) =
-        (Multiplier::new(FACTOR), numbers(zero_points).and_then(|numbers| Conv::new(&shape, numbers, cpu.isa(), 1)))
-    else {
+    let zero_points = ZeroPoints { input: zero, weights: zero, output: OutputRange::full::<T>(zero) };
+    let Some(multiplier) = Multiplier::new(FACTOR) else { return false };
+    let Some(conv) = numbers(zero_points).and_then(|numbers| Conv::new(&shape, numbers, cpu.isa(), 1)) else {
         return false;
     };
-    let (multipliers, [mut expected, mut found]) = ([multiplier], [(); 2].map(|()| vec![T::zeroed(); values.len()]));
-    matrix::conv(
-        &shape,
-        &Integer::<T, W, i32, _>::new(zero_points, &[], input(&multipliers)),
-        input(&values),
-        input(&filter),
-        &mut expected,
-    );
+    let taps = window.size();
+    let tap_depth = CHANNELS / groups;
+    let values = Vec::from_iter((0..window.output_pixels() * CHANNELS).map(noise::<T>));
+    let weights = Vec::from_iter((0..CHANNELS * taps * tap_depth).map(|at| noise::<W>(3 * at)));
 
-    let (mut packed, mut scratch) =
-        (vec![0u32; conv.packed_length() as usize / 4], vec![0; conv.scratch_length() as usize]);
-    let filter =
-        Filter { bytes: cast_slice(&filter), locate: &|channel, tap| Some((channel * 9 + tap) * depth), step: 1 };
+    let multipliers = [multiplier];
+    let arithmetic = Integer::<T, W, i32, _>::new(zero_points, &[], input(&multipliers));
+    let mut expected = vec![T::zeroed(); values.len()];
+    matrix::conv(&shape, &arithmetic, input(&values), input(&weights), &mut expected);
+
+    let locate = |channel, tap| Some((channel * taps + tap) * tap_depth);
+    let filter = Filter { bytes: cast_slice(&weights), locate: &locate, step: 1 };
+    let mut packed = vec![0u32; conv.packed_length() as usize / 4];
     conv.pack(&Constants { filter, bias: &[], factor: &|_| FACTOR }, cast_slice_mut(&mut packed));
-    conv.run(
-        Workers { cpu, threads: &OneThread },
-        cast_slice(&packed),
-        (cast_slice(&values), 0.0),
-        cast_slice_mut(&mut found),
-        &mut scratch,
-    );
+    let workers = Workers { cpu, threads: &OneThread };
+    let mut scratch = vec![0; conv.scratch_length() as usize];
+    let mut found = vec![T::zeroed(); values.len()];
+    conv.run(workers, cast_slice(&packed), (cast_slice(&values), 0.0), cast_slice_mut(&mut found), &mut scratch);
     found == expected
+}
+
+/// A value anywhere in the range of `T`, by Fibonacci hashing: the factor is 2^32 over the golden ratio.
+fn noise<T: Quantized>(index: usize) -> T {
+    let hash = (index as u32).wrapping_mul(0x9e37_79b9) >> 16;
+    T::saturate(T::LOWEST + hash as i32 % (T::HIGHEST - T::LOWEST + 1))
 }
 
 #[cfg(test)]

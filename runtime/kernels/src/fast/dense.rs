@@ -1,4 +1,7 @@
-//! Products of one row with a matrix that is read where it is. Each weight is used once, so packing would gain nothing.
+//! GEMV: products of one row with a matrix that is read where it is. Each weight is used once, so packing would gain
+//! nothing.
+
+use bytemuck::{cast, cast_slice};
 
 use super::bytes::load;
 use super::simd::{LANES, Simd, WIDE};
@@ -8,8 +11,11 @@ use crate::{Cpu, Input};
 
 /// The output channels that share each load of the input.
 const CHANNELS: usize = 4;
-/// The most blocks of int16 values and 8-bit weights whose products are sure to fit the lanes.
+/// The most blocks whose products are sure to fit a lane. A block adds two products of an int16 value with a weight
+/// within 255 of zero, which together are below 2^24.
 const SAFE_BLOCKS: usize = 127;
+/// The bytes of weights that make another thread [worthwhile](Workers::split).
+const WEIGHT_BYTES_PER_THREAD: usize = 128 << 10;
 
 /// The length of the row that [`integers`] takes. Past the depth it must hold zeros.
 pub fn padded_depth(depth: usize) -> usize {
@@ -43,27 +49,31 @@ pub fn integers<O: Send>(
     /// The sums that are made before any is finished.
     const BATCH: usize = 64;
     let depth = weights.len() / output.len();
-    workers.split(output, CHANNELS, (128 << 10) / depth, &|start, output| {
+    workers.split(output, CHANNELS, WEIGHT_BYTES_PER_THREAD / depth, &|start, output| {
         for (first, results) in (start..).step_by(BATCH).zip(output.chunks_mut(BATCH)) {
             let mut totals = [0; BATCH];
             let count = results.len().next_multiple_of(CHANNELS);
-            sum_rows(workers.cpu, row, (&weights[first * depth..], depth), (bytes, zero_point), &mut totals[..count]);
-            results
-                .iter_mut()
-                .zip(totals)
-                .enumerate()
-                .for_each(|(offset, (result, total))| *result = finish(total, first + offset));
+            let weights = ByteRows { weights: &weights[first * depth..], depth, bytes, zero_point };
+            sum_rows(workers.cpu, row, &weights, &mut totals[..count]);
+            for (offset, (result, &total)) in results.iter_mut().zip(&totals).enumerate() {
+                *result = finish(total, first + offset);
+            }
         }
     });
 }
 
-fn sum_rows(
-    cpu: Cpu,
-    row: &[i16],
-    (weights, depth): (&[u8], usize),
-    (bytes, zero_point): (ByteType, i32),
-    totals: &mut [i64],
-) {
+/// Rows of 8-bit weights.
+struct ByteRows<'a> {
+    weights: &'a [u8],
+    /// The weights in each row.
+    depth: usize,
+    bytes: ByteType,
+    zero_point: i32,
+}
+
+/// Adds the dot product of `row` with each row of `weights` to `totals`.
+fn sum_rows(cpu: Cpu, row: &[i16], weights: &ByteRows, totals: &mut [i64]) {
+    let ByteRows { weights, depth, bytes, zero_point } = *weights;
     let decoding = bytes.around(zero_point);
     dispatch!(cpu, |simd| {
         for (number, totals) in totals.as_chunks_mut::<CHANNELS>().0.iter_mut().enumerate() {
@@ -74,16 +84,16 @@ fn sum_rows(
                     unroll4!(CHANNELS, |row| {
                         sums[row] = simd.dot_step(sums[row], *values, simd.widen(weights[row], decoding))
                     });
-                },);
-                // The last block of a row reaches into the next row, and meets the zeros. Only the last row has no next.
-                let (start, whole) =
-                    (part * SAFE_BLOCKS * WIDE, blocks.len().min(rows[CHANNELS - 1].len() / WIDE - part * SAFE_BLOCKS));
-                let [a, b, c, d] = each!(|row| &rows[row][start..].as_chunks::<WIDE>().0[..whole],);
+                });
+                // A row's last block reaches into the next row, and meets the zeros. Only the last row has no next.
+                let start = part * SAFE_BLOCKS * WIDE;
+                let whole = blocks.len().min(rows[CHANNELS - 1].len() / WIDE - part * SAFE_BLOCKS);
+                let [a, b, c, d] = each!(|row| &rows[row][start..].as_chunks::<WIDE>().0[..whole]);
                 for index in 0..whole {
                     add(&blocks[index], [a[index], b[index], c[index], d[index]]);
                 }
                 if let Some(last) = blocks.get(whole) {
-                    add(last, each!(|row| load(&rows[row][start + whole * WIDE..]),));
+                    add(last, each!(|row| load(&rows[row][start + whole * WIDE..])));
                 }
                 unroll4!(CHANNELS, |row| {
                     totals[row] += simd.lanes(sums[row]).iter().map(|&lane| i64::from(lane)).sum::<i64>()
@@ -95,6 +105,7 @@ fn sum_rows(
 
 /// Multiplies `row` with each column of `weights`, which has a row for each of its values. All are int16.
 pub fn columns<O>(cpu: Cpu, row: Input<i16>, weights: Input<i16>, output: &mut [O], finish: &dyn Fn(i64, usize) -> O) {
+    /// The columns that are summed at once.
     const WIDTH: usize = 64;
     let columns = output.len();
     for (first, results) in (0..).step_by(WIDTH).zip(output.chunks_mut(WIDTH)) {
@@ -103,43 +114,39 @@ pub fn columns<O>(cpu: Cpu, row: Input<i16>, weights: Input<i16>, output: &mut [
             for (index, value) in row.iter().enumerate() {
                 // Columns past the last belong to the next row, and their sums are not used.
                 let weights: [i16; WIDTH] =
-                    bytemuck::cast(load::<{ 2 * WIDTH }>(bytemuck::cast_slice(&weights[index * columns + first..])));
+                    cast(load::<{ 2 * WIDTH }>(cast_slice(&weights[index * columns + first..])));
                 for column in 0..WIDTH {
                     totals[column] += i64::from(i32::from(value.get()) * i32::from(weights[column]));
                 }
             }
         });
-        results
-            .iter_mut()
-            .zip(totals)
-            .enumerate()
-            .for_each(|(offset, (result, total))| *result = finish(total, first + offset));
+        for (offset, (result, &total)) in results.iter_mut().zip(&totals).enumerate() {
+            *result = finish(total, first + offset);
+        }
     }
 }
 
 /// Multiplies `row` with each row of `weights`, in float32.
 pub fn float(workers: Workers, arithmetic: &Float, row: Input<f32>, weights: Input<f32>, output: &mut [f32]) {
-    let (depth, (blocks, rest)) = (row.len(), row.as_chunks::<LANES>());
-    workers.split(output, CHANNELS, (32 << 10) / depth, &|start, output| {
+    let depth = row.len();
+    let (blocks, rest) = row.as_chunks::<LANES>();
+    workers.split(output, CHANNELS, WEIGHT_BYTES_PER_THREAD / size_of::<f32>() / depth, &|start, output| {
         dispatch!(workers.cpu, |simd| {
             for (first, results) in (start..).step_by(CHANNELS).zip(output.chunks_mut(CHANNELS)) {
                 let rows = rows_from(weights, depth, first);
-                let rows: [_; CHANNELS] = each!(|row| rows[row][..depth].as_chunks::<LANES>());
+                let row_blocks: [_; CHANNELS] = each!(|row| rows[row][..depth].as_chunks::<LANES>().0);
                 let mut sums = [simd.floats([0.0; LANES]); CHANNELS];
                 for (index, values) in blocks.iter().enumerate() {
-                    let values = simd.floats(bytemuck::cast(*values));
+                    let values = simd.floats(cast(*values));
                     unroll4!(CHANNELS, |row| {
-                        sums[row] =
-                            simd.mul_add_floats(values, simd.floats(bytemuck::cast(rows[row].0[index])), sums[row])
+                        sums[row] = simd.mul_add_floats(values, simd.floats(cast(row_blocks[row][index])), sums[row])
                     });
                 }
-                let sums: [f32; CHANNELS] =
-                    each!(|row| reduce::fold_row(crate::input(&simd.float_lanes(sums[row])), 0.0, |a, b| a + b));
-                for (offset, (result, sum)) in results.iter_mut().zip(sums).enumerate() {
-                    let sum = rest
-                        .iter()
-                        .zip(rows[offset].1)
-                        .fold(sum, |sum, (value, weight)| sum + value.get() * weight.get());
+                let sums: [f32; CHANNELS] = each!(|row| reduce::sum_row(crate::input(&simd.float_lanes(sums[row]))));
+                for (offset, (result, mut sum)) in results.iter_mut().zip(sums).enumerate() {
+                    for (value, weight) in rest.iter().zip(&rows[offset][depth - rest.len()..]) {
+                        sum += value.get() * weight.get();
+                    }
                     *result = arithmetic.finish(sum, first + offset);
                 }
             }

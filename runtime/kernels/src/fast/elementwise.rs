@@ -1,24 +1,30 @@
 //! Operators on one element, or one pair, at a time. Tables cover requantization and every other function of one byte.
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_ref, cast_slice, cast_slice_mut};
 
-use super::broadcast::in_runs;
+use super::broadcast::in_stretches;
 use super::bytes::load;
-use super::requantize::{Encoding, GENERAL, MAX_SIGNED_SHIFT, Multipliers, SIGNED};
+use super::requantize::{Decoding, Encoding, GENERAL, MAX_SIGNED_SHIFT, Multipliers, SIGNED};
 use super::simd::{LANES, LOOKUP, Simd};
 use super::{ByteType, Workers};
 use crate::reference::elementwise::{self, Add, Mul};
 use crate::reference::table::{self, ByteTable};
 use crate::{Input, Multiplier, Walk};
 
-/// The bytes that 8-bit arithmetic takes at once.
-const BLOCK: usize = 4 * LANES;
+// The elements that make another thread worthwhile; see `Workers::split`.
+const LOOKUPS_PER_THREAD: usize = 48 << 10;
+const CALLS_PER_THREAD: usize = 12 << 10;
+const REQUANTIZED_PER_THREAD: usize = 4 << 10;
+
+/// The bytes that 8-bit arithmetic takes at once: as many as [`Simd::store`] can write.
+type Block = [[u8; LANES]; 4];
+const BLOCK: usize = size_of::<Block>();
 
 /// Replaces each byte by its entry.
 pub fn lookup(workers: Workers, table: &ByteTable, input: &[u8], output: &mut [u8]) {
-    workers.split(output, LOOKUP, 48 << 10, &|start, output| {
-        let ((blocks, rest), (result_blocks, result_rest)) =
-            (input[start..][..output.len()].as_chunks(), output.as_chunks_mut());
+    workers.split(output, LOOKUP, LOOKUPS_PER_THREAD, &|start, output| {
+        let (blocks, rest) = input[start..][..output.len()].as_chunks();
+        let (result_blocks, result_rest) = output.as_chunks_mut();
         dispatch!(workers.cpu, |simd| {
             // A copy of its own cannot change under the stores, so it stays in registers.
             let table = *table;
@@ -37,12 +43,13 @@ pub fn map<T: Pod + Sync, U: Send>(
     output: &mut [U],
     function: impl Fn(T) -> U + Sync + Copy,
 ) {
-    workers.split(output, 64, 12 << 10, &|start, output| {
+    workers.split(output, BLOCK, CALLS_PER_THREAD, &|start, output| {
         vectorized!(workers.cpu, elementwise::map(&input[start..], output, function));
     });
 }
 
-/// The same for the pairs that `walk` picks, of elements that have `SIZE` bytes.
+/// Applies `function`, which the compiler should be able to inline and to vectorize, to the pairs that `walk` picks.
+/// Each element has `SIZE` bytes.
 pub fn zip<const SIZE: usize, T: Pod>(
     workers: Workers,
     walk: &Walk,
@@ -50,7 +57,7 @@ pub fn zip<const SIZE: usize, T: Pod>(
     output: &mut [u8],
     function: impl Fn(T, T) -> T + Sync + Copy,
 ) {
-    in_runs::<SIZE>(workers, walk, inputs, output, 12 << 10, &|inputs, output| {
+    in_stretches::<SIZE>(workers, walk, inputs, output, CALLS_PER_THREAD, &|inputs, output| {
         let [left, right]: [Input<T>; 2] = inputs.map(|input| cast_slice(&input[..output.len()]));
         vectorized!(workers.cpu, {
             // A copy of its own cannot change under the stores.
@@ -62,161 +69,154 @@ pub fn zip<const SIZE: usize, T: Pod>(
     });
 }
 
-/// ADD as one weighted sum in fixed point. It is within `doubt` of what the reference's five roundings give, so it has the
-/// same result unless it is that close to a tie.
+/// ADD as one weighted sum in fixed point. It is within `doubt` of what the reference's five roundings give, so it has
+/// the same result unless it is that close to a tie.
 #[derive(Clone, Copy)]
 struct Estimate {
+    /// Of each operand, taken as an unsigned byte.
     weights: [i32; 2],
-    /// Takes off the zero points, and adds one half and the doubt.
+    /// Takes off the zero points, and adds one half and the doubt. A sum is then close to a tie just when its fraction
+    /// is at most twice the doubt.
     offset: i32,
     fraction_bits: u32,
     doubt: i32,
 }
 
 impl Estimate {
+    /// With fewer fraction bits, or a larger last factor, so many blocks would be in doubt that nothing is gained.
+    const MIN_FRACTION_BITS: u32 = 17;
+    const MAX_LAST_FACTOR: f64 = 1.0 / 1024.0;
+
     fn new(add: &Add, bytes: ByteType) -> Option<Self> {
         let real = |by: Multiplier| {
             f64::from(by.mantissa) / f64::from(1u32 << 31) * f64::from(1u32 << by.left_shift())
                 / f64::from(1u32 << by.right_shift())
         };
-        let last = Some(real(add.output_multiplier)).filter(|&last| last < 1.0 / 1024.0)?;
+        let last = Some(real(add.output_multiplier)).filter(|&last| last < Self::MAX_LAST_FACTOR)?;
         let slopes = add.multipliers.map(|by| real(by) * f64::from(1 << add.headroom) * last);
+        // The largest sum stays below 2^30, which leaves room for the offset.
         let fraction_bits = 29 - ((255.0 * (slopes[0] + slopes[1])) as u32 + 1).ilog2();
         let one = f64::from(1 << fraction_bits);
         let weights = [(slopes[0] * one + 0.5) as i32, add.sign * (slopes[1] * one + 0.5) as i32];
-        // Each weight is off by up to a half, and each operand's term and their sum by up to one of their last bits.
+        // Each weight is off by up to a half, which makes 255 for two bytes, and 2 more cover what is cut off here. In
+        // the reference, each operand's term and their sum are off by up to one of their last bits.
         let doubt = 257 + (3.0 * last * one) as i32;
         let zeros = add.zero_points.map(|zero_point| i32::from(bytes.around(zero_point).offset));
         let offset = (1 << (fraction_bits - 1)) + doubt - weights[0] * zeros[0] - weights[1] * zeros[1];
-        (fraction_bits >= 17).then_some(Self { weights, offset, fraction_bits, doubt })
+        (fraction_bits >= Self::MIN_FRACTION_BITS).then_some(Self { weights, offset, fraction_bits, doubt })
     }
 }
 
-/// ADD or SUB.
+/// 8-bit ADD or SUB.
 pub fn add(workers: Workers, walk: &Walk, bytes: ByteType, add: &Add, inputs: [&[u8]; 2], output: &mut [u8]) {
     let estimate = Estimate::new(add, bytes);
-    in_runs::<1>(workers, walk, inputs, output, 4 << 10, &|inputs, output| {
+    in_stretches::<1>(workers, walk, inputs, output, REQUANTIZED_PER_THREAD, &|inputs, output| {
         choose!(Simd, workers.cpu, |simd| match estimate {
-            Some(estimate) => add_by_estimate(simd, (bytes, add), estimate, inputs, output),
-            None => add_exactly(simd, (bytes, add), inputs, output),
+            Some(estimate) => add_by_estimate(simd, bytes, add, estimate, inputs, output),
+            None => add_exactly(simd, bytes, add, inputs, output),
         })
     });
 }
 
+/// Adds by the estimate, and then exactly any block in which a sum is in doubt.
 #[inline(never)]
 fn add_by_estimate<S: Simd>(
     simd: S,
-    (bytes, add): (ByteType, &Add),
+    bytes: ByteType,
+    add: &Add,
     estimate: Estimate,
     inputs: [&[u8]; 2],
     output: &mut [u8],
 ) {
     enabled!(simd, {
         let Estimate { weights, offset, fraction_bits, doubt } = estimate;
-        let [left, right, offset, fraction, doubtful] =
-            each!(|at| simd.splat([weights[0], weights[1], offset, (1 << fraction_bits) - 1, 2 * doubt + 1][at]),);
-        let (unsigned, encoding) = (bytes.unsigned(), Encoding::from(add.output));
-        in_blocks(
-            inputs,
-            output,
-            #[inline(always)]
-            |[a, b], results| {
-                let sums: [_; 4] = each!(|at| {
-                    simd.add(
-                        simd.add(
-                            simd.mul(simd.decode(a[at], unsigned), left),
-                            simd.mul(simd.decode(b[at], unsigned), right),
-                        ),
-                        offset,
-                    )
-                },);
-                let [first, second, third, fourth] = each!(|at| simd.and(sums[at], fraction),);
-                if simd.any_below(simd.min(simd.min(first, second), simd.min(third, fourth)), doubtful) {
-                    return add_exactly(simd, (bytes, add), [a.as_flattened(), b.as_flattened()], results);
-                }
-                simd.store::<4>(each!(|at| simd.shift_right(sums[at], fraction_bits),), encoding, results);
-            },
-        );
-    },);
+        let left_weight = simd.splat(weights[0]);
+        let right_weight = simd.splat(weights[1]);
+        let offset = simd.splat(offset);
+        let fraction_mask = simd.splat((1 << fraction_bits) - 1);
+        let least_sure = simd.splat(2 * doubt + 1);
+        let unsigned = bytes.unsigned();
+        let encoding = Encoding::from(add.output);
+        let add_block = inlined!(|left: &Block, right: &Block, results: &mut [u8]| {
+            let sums: [_; 4] = each!(|at| {
+                let left = simd.mul(simd.decode(left[at], unsigned), left_weight);
+                let right = simd.mul(simd.decode(right[at], unsigned), right_weight);
+                simd.add(simd.add(left, right), offset)
+            });
+            let [a, b, c, d] = each!(|at| simd.and(sums[at], fraction_mask));
+            if simd.any_below(simd.min(simd.min(a, b), simd.min(c, d)), least_sure) {
+                return add_exactly(simd, bytes, add, [left.as_flattened(), right.as_flattened()], results);
+            }
+            simd.store::<4>(each!(|at| simd.shift_right(sums[at], fraction_bits)), encoding, results);
+        });
+        in_blocks(inputs, output, add_block);
+    });
 }
 
 #[inline(never)]
-fn add_exactly<S: Simd>(simd: S, (bytes, add): (ByteType, &Add), inputs: [&[u8]; 2], output: &mut [u8]) {
+fn add_exactly<S: Simd>(simd: S, bytes: ByteType, add: &Add, inputs: [&[u8]; 2], output: &mut [u8]) {
     enabled!(simd, {
         let left = simd.prepare::<GENERAL>(&Multipliers::splat(add.multipliers[0], add.headroom));
         let right = simd.prepare::<GENERAL>(&Multipliers::splat(add.multipliers[1], add.headroom));
-        let (total, sign) =
-            (simd.prepare::<GENERAL>(&Multipliers::splat(add.output_multiplier, 0)), simd.splat(add.sign));
-        combine(
-            simd,
-            (bytes, add.zero_points, add.output.into()),
-            inputs,
-            output,
-            #[inline(always)]
-            |a, b| {
-                let b = simd.mul(simd.rescale::<GENERAL>(b, &right), sign);
-                simd.rescale::<GENERAL>(simd.add(simd.rescale::<GENERAL>(a, &left), b), &total)
-            },
-        );
-    },);
+        let total = simd.prepare::<GENERAL>(&Multipliers::splat(add.output_multiplier, 0));
+        let sign = simd.splat(add.sign);
+        let sum = inlined!(|a, b| {
+            let b = simd.mul(simd.rescale::<GENERAL>(b, &right), sign);
+            simd.rescale::<GENERAL>(simd.add(simd.rescale::<GENERAL>(a, &left), b), &total)
+        });
+        let decodings = each!(|side| bytes.around(add.zero_points[side]));
+        combine(simd, decodings, add.output.into(), inputs, output, sum);
+    });
 }
 
-/// MUL.
+/// 8-bit MUL.
 pub fn mul(workers: Workers, walk: &Walk, bytes: ByteType, mul: &Mul, inputs: [&[u8]; 2], output: &mut [u8]) {
-    #[inline(never)]
-    fn with_mode<S: Simd, const MODE: u8>(
-        simd: S,
-        (bytes, mul): (ByteType, &Mul),
-        inputs: [&[u8]; 2],
-        output: &mut [u8],
-    ) {
-        enabled!(simd, {
-            let rescale = simd.prepare::<MODE>(&Multipliers::splat(mul.multiplier, 0));
-            combine(
-                simd,
-                (bytes, mul.zero_points, mul.output.into()),
-                inputs,
-                output,
-                #[inline(always)]
-                |a, b| simd.rescale::<MODE>(simd.mul(a, b), &rescale),
-            );
-        },);
-    }
-    in_runs::<1>(workers, walk, inputs, output, 4 << 10, &|inputs, output| {
+    in_stretches::<1>(workers, walk, inputs, output, REQUANTIZED_PER_THREAD, &|inputs, output| {
         choose!(Simd, workers.cpu, |simd| match mul.multiplier.right_shift() {
-            1..=MAX_SIGNED_SHIFT => with_mode::<_, SIGNED>(simd, (bytes, mul), inputs, output),
-            _ => with_mode::<_, GENERAL>(simd, (bytes, mul), inputs, output),
+            1..=MAX_SIGNED_SHIFT => mul_in_mode::<_, SIGNED>(simd, bytes, mul, inputs, output),
+            _ => mul_in_mode::<_, GENERAL>(simd, bytes, mul, inputs, output),
         })
     });
 }
 
+#[inline(never)]
+fn mul_in_mode<S: Simd, const MODE: u8>(simd: S, bytes: ByteType, mul: &Mul, inputs: [&[u8]; 2], output: &mut [u8]) {
+    enabled!(simd, {
+        let rescale = simd.prepare::<MODE>(&Multipliers::splat(mul.multiplier, 0));
+        let product = inlined!(|a, b| simd.rescale::<MODE>(simd.mul(a, b), &rescale));
+        let decodings = each!(|side| bytes.around(mul.zero_points[side]));
+        combine(simd, decodings, mul.output.into(), inputs, output, product);
+    });
+}
+
+/// Calls `block` on each block of both operands. The last one is padded, and has a shorter output.
 #[inline(always)]
-fn in_blocks([left, right]: [&[u8]; 2], output: &mut [u8], block: impl Fn([&[[u8; LANES]; 4]; 2], &mut [u8])) {
+fn in_blocks([left, right]: [&[u8]; 2], output: &mut [u8], block: impl Fn(&Block, &Block, &mut [u8])) {
     let (blocks, rest) = output.as_chunks_mut::<BLOCK>();
     let done = blocks.len() * BLOCK;
     for (results, (a, b)) in blocks.iter_mut().zip(cast_slice(&left[..done]).iter().zip(cast_slice(&right[..done]))) {
-        block([a, b], results);
+        block(a, b, results);
     }
     if !rest.is_empty() {
-        let [a, b] = [load::<BLOCK>(&left[done..]), load::<BLOCK>(&right[done..])];
-        block([bytemuck::cast_ref(&a), bytemuck::cast_ref(&b)], rest);
+        let a = load::<BLOCK>(&left[done..]);
+        let b = load::<BLOCK>(&right[done..]);
+        block(cast_ref(&a), cast_ref(&b), rest);
     }
 }
 
+/// Decodes both operands, applies `function` and encodes its results.
 #[inline(always)]
 fn combine<S: Simd>(
     simd: S,
-    (bytes, zero_points, encoding): (ByteType, [i32; 2], Encoding),
+    decodings: [Decoding; 2],
+    encoding: Encoding,
     inputs: [&[u8]; 2],
     output: &mut [u8],
     function: impl Fn(S::Ints, S::Ints) -> S::Ints,
 ) {
-    let decodings = [bytes.around(zero_points[0]), bytes.around(zero_points[1])];
-    let vector = inlined!(|a, b| function(simd.decode(a, decodings[0]), simd.decode(b, decodings[1])),);
-    in_blocks(
-        inputs,
-        output,
-        #[inline(always)]
-        |[a, b], results| simd.store::<4>(each!(|at| vector(a[at], b[at]),), encoding, results),
-    );
+    let combine_block = inlined!(|left: &Block, right: &Block, results: &mut [u8]| {
+        let values = each!(|at| function(simd.decode(left[at], decodings[0]), simd.decode(right[at], decodings[1])));
+        simd.store::<4>(values, encoding, results);
+    });
+    in_blocks(inputs, output, combine_block);
 }

@@ -4,11 +4,11 @@ use super::shuffle;
 use crate::reference::movement;
 use crate::{Cpu, MAX_RANK, Walk};
 
-/// [`movement::copy`].
+/// Copies what `walk` picks, as [`movement::copy`] does. An element has `width` bytes.
 pub fn copy(cpu: Cpu, walk: &Walk, width: usize, input: &[u8], output: &mut [u8]) {
-    let (length, side) = (walk.row_length() * width, (16 / width) as u32);
     if walk.row_strides() == [1, 1] {
-        return match length {
+        // The longer a row is, the less the call of `memcpy` for it matters.
+        return match walk.row_length() * width {
             4..8 => short_rows::<4>(walk, width, input, output),
             8..16 => short_rows::<8>(walk, width, input, output),
             16..32 => short_rows::<16>(walk, width, input, output),
@@ -16,10 +16,13 @@ pub fn copy(cpu: Cpu, walk: &Walk, width: usize, input: &[u8], output: &mut [u8]
             _ => movement::copy(walk, width, input, output),
         };
     }
-    let is_forward = |axis: usize, side: usize| walk.strides[axis][side] > 0;
-    let across =
-        (1..MAX_RANK).find(|&axis| walk.strides[axis][0] == 1 && is_forward(axis, 1) && walk.sizes[axis] >= side);
-    match across.filter(|_| walk.strides[0][1] == 1 && is_forward(0, 0) && walk.sizes[0] >= side && width <= 4) {
+    // A transposition writes along the innermost axis and reads along another. Both need room for a square.
+    let side = (16 / width) as u32;
+    let is_dense = |axis: usize, tensor: usize| {
+        walk.strides[axis][tensor] == 1 && walk.strides[axis][1 - tensor] > 0 && walk.sizes[axis] >= side
+    };
+    let read_axis = (1..MAX_RANK).find(|&axis| is_dense(axis, 0));
+    match read_axis.filter(|_| is_dense(0, 1) && width <= 4) {
         Some(axis) => vectorized!(
             cpu,
             match width {
@@ -35,18 +38,21 @@ pub fn copy(cpu: Cpu, walk: &Walk, width: usize, input: &[u8], output: &mut [u8]
 /// The walk over all axes but the innermost and `axis`.
 fn around(walk: &Walk, axis: usize) -> Walk {
     let mut outer = *walk;
-    (outer.sizes[0], outer.sizes[axis]) = (1, 1);
+    outer.sizes[0] = 1;
+    outer.sizes[axis] = 1;
     outer
 }
 
 /// Copies rows of at least `BLOCK` bytes in blocks, of which the last steps back to be whole.
 #[inline(always)]
 fn short_rows<const BLOCK: usize>(walk: &Walk, width: usize, input: &[u8], output: &mut [u8]) {
-    let (length, steps) = (walk.row_length() * width, walk.strides[1].map(|stride| stride as isize * width as isize));
+    let length = walk.row_length() * width;
+    let [source_step, place_step] = walk.strides[1].map(|stride| stride as isize * width as isize);
     for at in around(walk, 1).rows() {
         let [mut source, mut place] = at.map(|at| at * width);
         for _ in 0..walk.sizes[1] {
-            let (from, to) = (&input[source..][..length], &mut output[place..][..length]);
+            let from = &input[source..][..length];
+            let to = &mut output[place..][..length];
             let mut start = 0;
             while start < length - BLOCK {
                 // Without this the loop would be turned back into a call.
@@ -55,16 +61,18 @@ fn short_rows<const BLOCK: usize>(walk: &Walk, width: usize, input: &[u8], outpu
                 start += BLOCK;
             }
             to[length - BLOCK..].copy_from_slice(&from[length - BLOCK..]);
-            (source, place) = (source.wrapping_add_signed(steps[0]), place.wrapping_add_signed(steps[1]));
+            source = source.wrapping_add_signed(source_step);
+            place = place.wrapping_add_signed(place_step);
         }
     }
 }
 
-/// The input lies side by side along `axis`, and the output along the innermost one. Squares of `SIDE` are turned over in
-/// registers, and the last in each direction steps back to be whole.
+/// The input lies side by side along `axis`, and the output along the innermost one. Squares of `SIDE` are transposed
+/// in registers, and the last in each direction steps back to be whole.
 #[inline(always)]
 fn transpose<const WIDTH: usize, const SIDE: usize>(walk: &Walk, axis: usize, input: &[u8], output: &mut [u8]) {
-    let (from_pitch, to_pitch) = (walk.strides[0][0] as usize * WIDTH, walk.strides[axis][1] as usize * WIDTH);
+    let from_pitch = walk.strides[0][0] as usize * WIDTH;
+    let to_pitch = walk.strides[axis][1] as usize * WIDTH;
     let starts = |axis: usize| {
         let size = walk.sizes[axis] as usize;
         (0..size).step_by(SIDE).map(move |start| start.min(size - SIDE))
@@ -72,7 +80,8 @@ fn transpose<const WIDTH: usize, const SIDE: usize>(walk: &Walk, axis: usize, in
     for [from, to] in around(walk, axis).rows() {
         for column in starts(axis) {
             for row in starts(0) {
-                let (input, mut square) = (&input[(from + column) * WIDTH + row * from_pitch..], [[0; 16]; SIDE]);
+                let input = &input[(from + column) * WIDTH + row * from_pitch..];
+                let mut square = [[0; 16]; SIDE];
                 for (index, line) in square.iter_mut().enumerate() {
                     line.copy_from_slice(&input[index * from_pitch..][..16]);
                 }

@@ -7,6 +7,8 @@ use crate::{Cpu, Threads};
 
 /// The most stretches that an output is cut into. Further threads share them.
 const MAX_STRETCHES: usize = 8;
+/// The most parts of [`Workers::split`] for each thread. With several, a quick thread can take over from a slow one.
+const PARTS_PER_THREAD: usize = 4;
 
 type WorkWithScratch<'a> = &'a (dyn Fn(usize, &mut [u8], &mut [u8]) + Sync);
 
@@ -26,8 +28,8 @@ struct Counter(AtomicUsize);
 
 /// A slice cut into parts, each of which is given out once.
 ///
-/// Every thread starts on a stretch of its own, so that from one operator to the next it finds its rows in its own cache.
-/// When that is done it helps with the others, so that a slow core does less.
+/// Every thread starts on a stretch of its own, so that from one operator to the next it finds its rows in its own
+/// cache. When that is done it helps with the others, so that a slow core does less.
 struct Parts<'a, T> {
     start: *mut T,
     length: usize,
@@ -42,12 +44,11 @@ unsafe impl<T: Send> Sync for Parts<'_, T> {}
 
 impl<'a, T> Parts<'a, T> {
     fn new(whole: &'a mut [T], part_length: usize, stretches: usize) -> Self {
-        let (start, length, stretches) = (whole.as_mut_ptr(), whole.len(), stretches.clamp(1, MAX_STRETCHES));
         Self {
-            start,
-            length,
+            start: whole.as_mut_ptr(),
+            length: whole.len(),
             part_length: part_length.max(1),
-            stretches,
+            stretches: stretches.clamp(1, MAX_STRETCHES),
             taken: Default::default(),
             borrow: PhantomData,
         }
@@ -56,13 +57,14 @@ impl<'a, T> Parts<'a, T> {
     /// The next part of `stretch`, and its number.
     fn take(&self, stretch: usize) -> Option<(usize, &'a mut [T])> {
         let count = self.length.div_ceil(self.part_length);
-        let [first, end] = [stretch, stretch + 1]
-            .map(|stretch| (count as u64 * stretch as u64).div_ceil(self.stretches as u64) as usize);
+        let start_of = |stretch: usize| (count as u64 * stretch as u64).div_ceil(self.stretches as u64) as usize;
+        let first = start_of(stretch);
+        let end = start_of(stretch + 1);
         let next = |taken| (first + taken < end).then_some(taken + 1);
         let index = first + self.taken[stretch].0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).ok()?;
         let offset = index * self.part_length;
-        // SAFETY: the range lies inside the borrowed slice. Stretches are disjoint, and a counter gives each index of its
-        // stretch out once.
+        // SAFETY: the range lies inside the borrowed slice. Stretches are disjoint, and a counter gives each index of
+        // its stretch out once.
         let part = unsafe {
             core::slice::from_raw_parts_mut(self.start.add(offset), self.part_length.min(self.length - offset))
         };
@@ -96,7 +98,8 @@ impl Workers<'_> {
             let scratch = &mut scratch[..scratch_length];
             return output.chunks_mut(part_length).enumerate().for_each(|(index, part)| work(index, part, scratch));
         }
-        let (parts, scratches) = (Parts::new(output, part_length, threads), Parts::new(scratch, scratch_length, 1));
+        let parts = Parts::new(output, part_length, threads);
+        let scratches = Parts::new(scratch, scratch_length, 1);
         self.threads.broadcast(&|| {
             if let Some((thread, scratch)) = scratches.take(0) {
                 parts.work_through(thread, |index, part| work(index, part, scratch));
@@ -104,8 +107,10 @@ impl Workers<'_> {
         });
     }
 
-    /// Calls `work` on parts of `output` that are whole multiples of `unit` elements, each with where it starts. A part
-    /// is worth another thread from `worthwhile` elements on.
+    /// Calls `work` on parts of `output` that are whole multiples of `unit` elements, each with where it starts.
+    ///
+    /// One thread takes part for each `worthwhile` elements. Kernels choose that number to take a few microseconds,
+    /// which is more than handing over a job does.
     pub(super) fn split<T: Send>(
         self,
         output: &mut [T],
@@ -117,9 +122,10 @@ impl Workers<'_> {
         if threads <= 1 {
             return work(0, output);
         }
-        let count = (output.len() / worthwhile.max(1)).min(4 * threads) / threads * threads;
+        let count = (output.len() / worthwhile.max(1)).min(PARTS_PER_THREAD * threads) / threads * threads;
         let part_length = output.len().div_ceil(count).next_multiple_of(unit);
-        let (parts, joined) = (Parts::new(output, part_length, threads), AtomicUsize::new(0));
+        let parts = Parts::new(output, part_length, threads);
+        let joined = AtomicUsize::new(0);
         self.threads.broadcast(&|| {
             parts.work_through(joined.fetch_add(1, Ordering::Relaxed), |index, part| work(index * part_length, part));
         });

@@ -1,5 +1,5 @@
-//! Functions on floats without branches or calls, so that loops over them are vectorized. They are within a few last bits
-//! of the reference's.
+//! Functions on floats without branches or calls, so that loops over them are vectorized. They are within a few last
+//! bits of the reference's.
 
 use crate::{Affine, Quantized};
 
@@ -28,19 +28,29 @@ pub fn quantize<T: Quantized>(affine: Affine, value: f32) -> T {
     T::saturate(round_small_f32(value / affine.scale).wrapping_add(affine.zero_point))
 }
 
-/// Half of a power of two and a small `rest`, such that `exp(value)` is that power times `1 + rest`. For `value` from -86
-/// to 89.
+/// `exp(value)` as `2 * half_power * (1 + rest)`. Half of the power is kept, since the whole may overflow.
+struct SplitExp {
+    half_power: f32,
+    rest: f32,
+}
+
+/// Splits `value`, from -86 to 89, into `n * ln(2) + x` with `|x| <= ln(2) / 2`. The power is then `2^n`, and the rest
+/// is the Taylor series of `exp(x) - 1`, whose first missing term, `x^8 / 8!`, is below 2^-27.
 #[inline(always)]
-fn split_exp(value: f32) -> (f32, f32) {
+fn split_exp(value: f32) -> SplitExp {
     /// Adding this leaves the nearest integer in the last bits.
     const ROUNDER: f32 = (3 << 22) as f32;
-    const LOG_OF_TWO: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
+    /// `ln(2)` in two parts, after Cody and Waite. The first has only nine bits, so its product with `n` is exact.
+    const LOG_OF_TWO_HIGH: f32 = 0.693_359_4;
+    const LOG_OF_TWO_LOW: f32 = -2.121_944_4e-4;
     let shifted = value * core::f32::consts::LOG2_E + ROUNDER;
-    let x = value - (shifted - ROUNDER) * LOG_OF_TWO[0] - (shifted - ROUNDER) * LOG_OF_TWO[1];
+    let n = shifted - ROUNDER;
+    let x = value - n * LOG_OF_TWO_HIGH - n * LOG_OF_TWO_LOW;
     let square = x * x;
     let series = (0.5 + x * (1.0 / 6.0))
         + square * ((1.0 / 24.0 + x * (1.0 / 120.0)) + square * (1.0 / 720.0 + x * (1.0 / 5040.0)));
-    (f32::from_bits(shifted.to_bits().wrapping_add(126) << 23), x + square * series)
+    // The exponent's bias is 127, and one less halves the power.
+    SplitExp { half_power: f32::from_bits(shifted.to_bits().wrapping_add(126) << 23), rest: x + square * series }
 }
 
 #[inline(always)]
@@ -51,8 +61,8 @@ fn within(value: f32, min: f32, max: f32) -> f32 {
 /// The exponential function. Results below 2^-124 become zero, as subnormal numbers are slow.
 #[inline(always)]
 pub fn exp(value: f32) -> f32 {
-    let (half, rest) = split_exp(within(value, -86.0, 88.9));
-    if value < -86.0 { 0.0 } else { half * (2.0 + 2.0 * rest) }
+    let SplitExp { half_power, rest } = split_exp(within(value, -86.0, 88.9));
+    if value < -86.0 { 0.0 } else { half_power * (2.0 + 2.0 * rest) }
 }
 
 /// The logistic function.
@@ -64,8 +74,9 @@ pub fn logistic(value: f32) -> f32 {
 /// The hyperbolic tangent.
 #[inline(always)]
 pub fn tanh(value: f32) -> f32 {
-    let (half, rest) = split_exp(within(2.0 * value.abs(), 0.0, 20.0));
-    let less_one = 2.0 * half * rest + (2.0 * half - 1.0);
+    let SplitExp { half_power, rest } = split_exp(within(2.0 * value.abs(), 0.0, 20.0));
+    // `exp(2 * |value|) - 1`, without the cancellation near zero.
+    let less_one = 2.0 * half_power * rest + (2.0 * half_power - 1.0);
     (less_one / (less_one + 2.0)).copysign(value)
 }
 
@@ -76,6 +87,7 @@ pub fn log(value: f32) -> f32 {
     // The power of two that leaves a mantissa between the roots of one half and of two.
     let power = (bits.wrapping_sub(core::f64::consts::FRAC_1_SQRT_2.to_bits()) >> 32) as i32 >> 20;
     let mantissa = f64::from_bits(bits.wrapping_sub((power as u64) << 52));
+    // `ln(mantissa)` is `2 * atanh(ratio)`, whose series has the odd powers of `ratio`.
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
     let mut series = 0.0;
     for odd in [17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
@@ -105,7 +117,8 @@ mod tests {
         let edges = [0.0, -0.0, 1.0, 88.7, 88.8, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
         for value in (0..=u32::MAX).step_by(9973).map(f32::from_bits).chain(edges) {
             for (number, (fast, reference)) in pairs.iter().enumerate() {
-                let (found, expected) = (fast(value), reference(value));
+                let found = fast(value);
+                let expected = reference(value);
                 let is_close =
                     found == expected || (found - expected).abs() <= 3.0 * f32::EPSILON * expected.abs() + 5e-38;
                 assert!(

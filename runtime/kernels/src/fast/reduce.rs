@@ -7,6 +7,9 @@ use super::{ByteType, Workers};
 use crate::reference::reduce::ScaledSum;
 use crate::{Cpu, Input};
 
+/// The input elements that make another thread [worthwhile](Workers::split).
+const VALUES_PER_THREAD: usize = 24 << 10;
+
 /// Combines `values` in any order, a vector at a time. `start` must leave a value as it is.
 #[inline(always)]
 pub(super) fn fold_row<T: Copy>(values: Input<T>, start: T, combine: impl Fn(T, T) -> T) -> T {
@@ -18,9 +21,10 @@ pub(super) fn fold_row<T: Copy>(values: Input<T>, start: T, combine: impl Fn(T, 
         }
     }
     if let Some(last) = values.last_chunk::<LANES>().filter(|_| !rest.is_empty()) {
+        // The last block steps back to be whole, and leaves out the lanes that it shares with the one before.
         for lane in 0..LANES {
-            lanes[lane] =
-                combine(lanes[lane], if lane as u32 >= (LANES - rest.len()) as u32 { last[lane].get() } else { start });
+            let is_new = lane as u32 >= (LANES - rest.len()) as u32;
+            lanes[lane] = combine(lanes[lane], if is_new { last[lane].get() } else { start });
         }
     } else if blocks.is_empty() {
         return rest.iter().fold(start, |state, value| combine(state, value.get()));
@@ -33,20 +37,20 @@ pub(super) fn fold_row<T: Copy>(values: Input<T>, start: T, combine: impl Fn(T, 
     lanes[0]
 }
 
+/// The sum of `values`, added in any order.
+#[inline(always)]
+pub(super) fn sum_row(values: Input<f32>) -> f32 {
+    fold_row(values, 0.0, inlined!(|a, b| a + b))
+}
+
 /// The float32 sums over the middle axis of `[outer, length, inner]`, each divided by `divisor`.
 pub fn float_sum(workers: Workers, [length, inner]: [usize; 2], divisor: f32, input: Input<f32>, output: &mut [f32]) {
-    workers.split(output, inner, (24 << 10) / length, &|start, output| {
+    workers.split(output, inner, VALUES_PER_THREAD / length, &|start, output| {
         vectorized!(workers.cpu, {
-            for (values, results) in
-                input[start * length..].chunks_exact(length * inner).zip(output.chunks_exact_mut(inner))
-            {
+            let planes = input[start * length..].chunks_exact(length * inner);
+            for (values, results) in planes.zip(output.chunks_exact_mut(inner)) {
                 if let [result] = results {
-                    *result = fold_row(
-                        values,
-                        0.0,
-                        #[inline(always)]
-                        |a, b| a + b,
-                    ) / divisor;
+                    *result = sum_row(values) / divisor;
                     continue;
                 }
                 results.fill(0.0);
@@ -73,15 +77,14 @@ pub fn scaled_sum(
     output: &mut [u8],
 ) {
     dispatch!(cpu, |simd| {
+        let decoding = bytes.around(scales.zero_point);
         let rescale = simd.prepare::<GENERAL>(&Multipliers::splat(scales.multiplier, 0));
         for (outer, results) in output.chunks_exact_mut(inner).enumerate() {
-            for (index, results) in results.chunks_mut(LANES).enumerate() {
+            for (vector, results) in results.chunks_mut(LANES).enumerate() {
                 let mut sums = simd.splat(0);
                 for row in outer * length..(outer + 1) * length {
-                    sums = simd.add(
-                        sums,
-                        simd.decode(load(&input[row * inner + index * LANES..]), bytes.around(scales.zero_point)),
-                    );
+                    let values = load(&input[row * inner + vector * LANES..]);
+                    sums = simd.add(sums, simd.decode(values, decoding));
                 }
                 simd.store([simd.rescale::<GENERAL>(sums, &rescale)], scales.output.into(), results);
             }
@@ -91,11 +94,12 @@ pub fn scaled_sum(
 
 /// The row lengths that [`arg_max`] takes.
 pub const ARG_MAX_LENGTHS: core::ops::RangeInclusive<usize> = LANES..=INDEX_LIMIT as usize;
+/// An index shares an `i32` with a value, which takes nine bits with its sign.
 const INDEX_LIMIT: i32 = 1 << 22;
 
 /// ARG_MAX over the last axis. Among equals, the first wins.
 pub fn arg_max<I: From<i32> + Send>(workers: Workers, length: usize, bytes: ByteType, input: &[u8], output: &mut [I]) {
-    workers.split(output, 1, (24 << 10) / length, &|start, output| {
+    workers.split(output, 1, VALUES_PER_THREAD / length, &|start, output| {
         dispatch!(workers.cpu, |simd| {
             let countdown = simd.ints(each!(|lane| INDEX_LIMIT - 1 - lane as i32));
             for (values, result) in input[start * length..].chunks_exact(length).zip(output.iter_mut()) {
@@ -103,12 +107,12 @@ pub fn arg_max<I: From<i32> + Send>(workers: Workers, length: usize, bytes: Byte
                 let mut best = simd.splat(i32::MIN);
                 for vector in 0..length.div_ceil(LANES) {
                     let first = (vector * LANES).min(length - LANES);
-                    let values =
-                        simd.mul(simd.decode(load(&values[first..]), bytes.around(0)), simd.splat(INDEX_LIMIT));
-                    best = simd.max(best, simd.add(values, simd.add(countdown, simd.splat(-(first as i32)))));
+                    let values = simd.decode(load(&values[first..]), bytes.around(0));
+                    let indices = simd.add(countdown, simd.splat(-(first as i32)));
+                    best = simd.max(best, simd.add(simd.mul(values, simd.splat(INDEX_LIMIT)), indices));
                 }
-                *result =
-                    (!simd.lanes(best).iter().fold(i32::MIN, |best, &key| best.max(key)) & (INDEX_LIMIT - 1)).into();
+                let key = simd.lanes(best).iter().fold(i32::MIN, |best, &key| best.max(key));
+                *result = (!key & (INDEX_LIMIT - 1)).into();
             }
         })
     });

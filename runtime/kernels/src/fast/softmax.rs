@@ -1,59 +1,104 @@
 //! SOFTMAX.
 
-use bytemuck::cast;
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::real::exp;
-use super::requantize::{GENERAL, Multipliers};
+use super::requantize::{Encoding, GENERAL, Multipliers};
 use super::simd::{LANES, Simd};
 use super::{ByteType, Workers, reduce};
 use crate::reference::softmax::{self, Normalizer};
-use crate::{Input, OutputRange, Quantized};
+use crate::{Input, OutputRange, Quantized, Unaligned};
 
-/// On float32.
+/// The elements that make another thread [worthwhile](Workers::split).
+const FLOATS_PER_THREAD: usize = 4 << 10;
+const BYTES_PER_THREAD: usize = 2 << 10;
+
+/// SOFTMAX on float32.
 pub fn float(workers: Workers, depth: usize, beta: f32, input: Input<f32>, output: &mut [f32]) {
-    workers.split(output, depth, 4 << 10, &|start, output| {
+    workers.split(output, depth, FLOATS_PER_THREAD, &|start, output| {
         vectorized!(workers.cpu, {
             for (values, results) in input[start..].chunks_exact(depth).zip(output.chunks_exact_mut(depth)) {
-                let largest = reduce::fold_row(
-                    values,
-                    f32::MIN,
-                    #[inline(always)]
-                    |a, b| if b > a { b } else { a },
-                );
-                let powers = inlined!(|values: &[crate::Unaligned<f32>; LANES]| {
-                    each!(LANES, |lane| exp((values[lane].get() - largest) * beta),)
-                },);
-                match values.last_chunk().zip(results.last_chunk_mut()) {
-                    // The last block steps back to be whole.
-                    Some((last_values, last_results)) => {
-                        *last_results = powers(last_values);
-                        for (results, values) in results.as_chunks_mut().0.iter_mut().zip(values.as_chunks().0) {
-                            *results = powers(values);
-                        }
-                    }
-                    None => results
-                        .iter_mut()
-                        .zip(values)
-                        .for_each(|(result, value)| *result = exp((value.get() - largest) * beta)),
-                }
-                let share = 1.0
-                    / reduce::fold_row(
-                        crate::input(results),
-                        0.0,
-                        #[inline(always)]
-                        |a, b| a + b,
-                    );
-                for result in results {
-                    *result *= share;
-                }
+                float_row(beta, values, results);
             }
         })
     });
 }
 
 #[inline(always)]
+fn float_row(beta: f32, values: Input<f32>, results: &mut [f32]) {
+    let largest = reduce::fold_row(values, f32::MIN, inlined!(|a: f32, b: f32| if b > a { b } else { a }));
+    let power = inlined!(|value: Unaligned<f32>| exp((value.get() - largest) * beta));
+    if let Some((last_values, last_results)) = values.last_chunk::<LANES>().zip(results.last_chunk_mut::<LANES>()) {
+        // The last block steps back to be whole.
+        *last_results = each!(|lane| power(last_values[lane]));
+        for (results, values) in results.as_chunks_mut::<LANES>().0.iter_mut().zip(values.as_chunks::<LANES>().0) {
+            *results = each!(|lane| power(values[lane]));
+        }
+    } else {
+        for (result, &value) in results.iter_mut().zip(values) {
+            *result = power(value);
+        }
+    }
+    let share = 1.0 / reduce::sum_row(crate::input(results));
+    for result in results {
+        *result *= share;
+    }
+}
+
+/// SOFTMAX on 8-bit values. `table` has the exponential of each distance below the largest value.
+pub fn bytes<T: Quantized>(workers: Workers, depth: usize, table: &[i32; 256], input: Input<T>, output: &mut [T]) {
+    /// The rows whose reciprocals, each a long chain of multiplications, are worked out side by side.
+    const ROWS: usize = 16;
+    /// The exponentials that are kept on the stack. Longer rows take the reference kernel, as do very short ones.
+    const ROOM: usize = 1024;
+    if !(LANES / 2..=ROOM).contains(&depth) {
+        return softmax::bytes::<T, T>(depth, |distance| table[usize::from(distance)], input, output);
+    }
+    let padded = depth.next_multiple_of(LANES);
+    let at_once = (ROOM / padded).min(ROWS) * depth;
+    workers.split(output, depth, BYTES_PER_THREAD, &|start, output| {
+        dispatch!(workers.cpu, |simd| {
+            let encoding = OutputRange::full::<T>(T::LOWEST).into();
+            // What pads a row stays zero.
+            let mut powers = [0; ROOM];
+            for (values, results) in input[start..].chunks(at_once).zip(output.chunks_mut(at_once)) {
+                for (values, powers) in values.chunks_exact(depth).zip(powers.chunks_exact_mut(padded)) {
+                    let largest = largest(simd, values);
+                    for (power, value) in powers.iter_mut().zip(values) {
+                        *power = table[usize::from((largest - value.get().into()) as u8)];
+                    }
+                }
+                let mut sums = [1 << SUM_FRACTION_BITS; ROWS];
+                for (powers, sum) in powers.chunks_exact(padded).zip(&mut sums) {
+                    *sum = sum_of_powers(powers);
+                }
+                let mut normalizers = [Normalizer::default(); ROWS];
+                for (normalizer, &sum) in normalizers.iter_mut().zip(&sums).take(results.len() / depth) {
+                    *normalizer = Normalizer::new::<T>(sum);
+                }
+                let rows = results.chunks_exact_mut(depth).zip(powers.chunks_exact(padded));
+                for ((results, powers), normalizer) in rows.zip(normalizers) {
+                    normalize(simd, powers, normalizer, encoding, results);
+                }
+            }
+        })
+    });
+}
+
+/// An exponential has 31 fraction bits. The reference rounds each to this many before it adds them.
+const SUM_FRACTION_BITS: u32 = 19;
+
+#[inline(always)]
+fn sum_of_powers(powers: &[i32]) -> u64 {
+    const SHIFT: u32 = 31 - SUM_FRACTION_BITS;
+    let rounded = |&power: &i32| ((power as u32 + (1 << (SHIFT - 1))) >> SHIFT) as i32;
+    powers.as_chunks::<LANES>().0.iter().map(|powers| powers.iter().map(rounded).sum::<i32>()).sum::<i32>() as u64
+}
+
+#[inline(always)]
 fn largest<S: Simd, T: Quantized>(simd: S, values: Input<T>) -> i32 {
-    let (bytes, decoding): (&[u8], _) = (bytemuck::cast_slice(values), ByteType::of::<T>().around(0));
+    let bytes: &[u8] = cast_slice(values);
+    let decoding = ByteType::of::<T>().around(0);
     let Some(&last) = bytes.last_chunk() else {
         return values.iter().fold(T::LOWEST, |largest, value| largest.max(value.get().into()));
     };
@@ -64,55 +109,15 @@ fn largest<S: Simd, T: Quantized>(simd: S, values: Input<T>) -> i32 {
     simd.lanes(largest).iter().fold(i32::MIN, |largest, &lane| largest.max(lane))
 }
 
-/// On 8-bit values. `table` has the exponential of each distance below the largest value.
-pub fn bytes<T: Quantized>(workers: Workers, depth: usize, table: &[i32; 256], input: Input<T>, output: &mut [T]) {
-    /// The rows whose reciprocals, each a long chain of multiplications, are worked out side by side.
-    const ROWS: usize = 16;
-    const ROOM: usize = 1024;
-    let padded = depth.next_multiple_of(LANES);
-    if !(LANES / 2..=ROOM).contains(&depth) {
-        return softmax::bytes::<T, T>(depth, |distance| table[usize::from(distance)], input, output);
-    }
-    let at_once = (ROOM / padded).min(ROWS) * depth;
-    workers.split(output, depth, 2 << 10, &|start, output| {
-        dispatch!(workers.cpu, |simd| {
-            let (mut powers, encoding) = ([0; ROOM], OutputRange::full::<T>(T::LOWEST).into());
-            for (values, results) in input[start..].chunks(at_once).zip(output.chunks_mut(at_once)) {
-                let mut sums = [1 << 19; ROWS];
-                for (values, powers) in values.chunks_exact(depth).zip(powers.chunks_exact_mut(padded)) {
-                    let largest = largest(simd, values);
-                    for (power, value) in powers.iter_mut().zip(values) {
-                        *power = table[usize::from((largest - value.get().into()) as u8)];
-                    }
-                }
-                // What pads a row stays zero.
-                for (powers, sum) in powers.chunks_exact(padded).zip(&mut sums) {
-                    let shares = powers.as_chunks::<LANES>().0.iter().map(|powers| {
-                        powers.iter().map(|&power| ((power as u32 + (1 << 11)) >> 12) as i32).sum::<i32>()
-                    });
-                    *sum = shares.sum::<i32>() as u64;
-                }
-                let mut normalizers = [Normalizer::default(); ROWS];
-                for (normalizer, &sum) in normalizers.iter_mut().zip(&sums).take(results.len() / depth) {
-                    *normalizer = Normalizer::new::<T>(sum);
-                }
-                for ((results, powers), Normalizer { reciprocal, shift }) in
-                    results.chunks_exact_mut(depth).zip(powers.chunks_exact(padded)).zip(normalizers)
-                {
-                    // A shift past 31 bits leaves nothing.
-                    let (mantissas, right_shifts) =
-                        ([if shift > 31 { 0 } else { reciprocal }; LANES], [shift.min(31) as i32; LANES]);
-                    let rescale =
-                        simd.prepare::<GENERAL>(&Multipliers { mantissas, left_shifts: [0; LANES], right_shifts });
-                    for (results, powers) in results.chunks_mut(LANES).zip(powers.as_chunks::<LANES>().0) {
-                        simd.store(
-                            [simd.rescale::<GENERAL>(simd.ints(cast(*powers)), &rescale)],
-                            encoding,
-                            bytemuck::cast_slice_mut(results),
-                        );
-                    }
-                }
-            }
-        })
+#[inline(always)]
+fn normalize<S: Simd, T: Quantized>(simd: S, powers: &[i32], by: Normalizer, encoding: Encoding, results: &mut [T]) {
+    let rescale = simd.prepare::<GENERAL>(&Multipliers {
+        // A shift past 31 bits leaves nothing.
+        mantissas: [if by.shift > 31 { 0 } else { by.reciprocal }; LANES],
+        left_shifts: [0; LANES],
+        right_shifts: [by.shift.min(31) as i32; LANES],
     });
+    for (results, &powers) in results.chunks_mut(LANES).zip(powers.as_chunks().0) {
+        simd.store([simd.rescale::<GENERAL>(simd.ints(powers), &rescale)], encoding, cast_slice_mut(results));
+    }
 }

@@ -1,4 +1,5 @@
-//! What "multiply, add and finish" means for each kind of model. The loops in [`matrix`](super::matrix) take any of them.
+//! What "multiply, add and finish" means for each kind of model. The loops in [`matrix`](super::matrix) take any of
+//! them.
 
 use core::marker::PhantomData;
 

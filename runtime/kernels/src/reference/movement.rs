@@ -22,7 +22,8 @@ pub fn copy(walk: &Walk, width: usize, input: &[u8], output: &mut [u8]) {
     }
 }
 
-/// Copies runs of `length` bytes within `buffer`, from the first positions of `walk`, which are in bytes, to its second.
+/// Copies runs of `length` bytes within `buffer`, from the first positions of `walk`, which are in bytes, to its
+/// second.
 pub fn copy_within(walk: &Walk, length: usize, buffer: &mut [u8]) {
     walk.for_each(|[from, to]| buffer.copy_within(from..from + length, to));
 }

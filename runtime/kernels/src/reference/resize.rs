@@ -59,7 +59,7 @@ impl Stretch {
         Between { positions, weights: [1.0 - fraction, fraction] }
     }
 
-    /// The same with weights that add up to 1024.
+    /// The two inputs that an output lies between, with weights that add up to 1024.
     #[inline(always)]
     pub fn fixed(&self, index: usize) -> Between<i32> {
         let step = i64::from(self.fixed_step);

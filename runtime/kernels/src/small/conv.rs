@@ -14,7 +14,7 @@ pub fn conv_scratch(shape: &ConvShape) -> Option<u64> {
     (shape.groups == 1 && depth >= 4 && channels >= 2).then_some(4 * depth.next_multiple_of(4) + shared)
 }
 
-/// The same as the [reference](crate::reference::matrix::conv). `scratch` is aligned to 4 bytes.
+/// CONV_2D, with the results of the [reference](crate::reference::matrix::conv). `scratch` is aligned to 4 bytes.
 pub fn conv(shape: &ConvShape, operands: &Operands<Scale>, scratch: &mut [u8], output: &mut [i8]) {
     let (window, inputs, channels) = (&shape.window, shape.input_channels as usize, shape.output_channels as usize);
     let (depth, is_pointwise) = (window.size() * inputs, window.is_pointwise());

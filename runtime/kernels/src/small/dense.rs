@@ -6,7 +6,7 @@ use super::{Operands, inner};
 /// The channels whose sums are on the stack at once.
 const BLOCK: usize = 16;
 
-/// The same as the [reference](crate::reference::matrix::fully_connected).
+/// FULLY_CONNECTED, with the results of the [reference](crate::reference::matrix::fully_connected).
 pub fn fully_connected(depth: usize, operands: &Operands<f64>, output: &mut [i8]) {
     let (channels, mut sums) = (operands.bias.len(), [0; BLOCK]);
     for (values, results) in operands.input.chunks_exact(depth).zip(output.chunks_exact_mut(channels)) {

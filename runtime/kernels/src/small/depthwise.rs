@@ -14,7 +14,8 @@ pub fn depthwise_scratch(shape: &ConvShape) -> Option<u64> {
     fits.then_some(8 * shape.window.size() as u64 + 4 * u64::from(shape.output_channels))
 }
 
-/// The same as the [reference](crate::reference::matrix::depthwise). `scratch` is aligned to 4 bytes.
+/// DEPTHWISE_CONV_2D, with the results of the [reference](crate::reference::matrix::depthwise). `scratch` is aligned to
+/// 4 bytes.
 pub fn depthwise(shape: &ConvShape, operands: &Operands<Scale>, scratch: &mut [u8], output: &mut [i8]) {
     let Window { rows, columns, .. } = shape.window;
     let (inputs, outputs) = (shape.input_channels as usize, shape.output_channels as usize);

@@ -1,9 +1,9 @@
-//! The inner loops with Arm's DSP instructions; `plain` says what they compute. `sxtb16` parts a word of four bytes into two
-//! pairs of halves, and `smlad` adds the two products of such pairs.
+//! The inner loops with Arm's DSP instructions; `plain` says what they compute. `sxtb16` parts a word of four bytes
+//! into two pairs of halves, and `smlad` adds the two products of such pairs.
 //!
-//! The loops use up to 14 registers. The compiler keeps r6 for itself, and r7 or r11 as its frame pointer, so those are saved
-//! around them. Words of values and weights are loaded at any alignment, which these CPUs allow unless firmware turns on the
-//! trap for it.
+//! The loops use up to 14 registers. The compiler keeps r6 for itself, and r7 or r11 as its frame pointer, so those are
+//! saved around them. Words of values and weights are loaded at any alignment, which these CPUs allow unless firmware
+//! turns on the trap for it.
 
 use core::arch::asm;
 
@@ -87,7 +87,8 @@ macro_rules! one_column {
 #[inline(never)]
 pub(super) fn two_by_two(columns: &[[Widened; 2]], filters: &[i8], depth: usize, sums: &mut [[[i32; 2]; 2]]) {
     assert!(depth >= 4 && columns.len() == depth.div_ceil(4) && (1..=filters.len() / depth / 2).contains(&sums.len()));
-    // SAFETY: for each of the aligned sums, it reads the aligned columns and the `depth` bytes of two filters, which are there.
+    // SAFETY: for each of the aligned sums, it reads the aligned columns and the `depth` bytes of two filters, which
+    // are there.
     unsafe {
         asm!(
             "push {{r0, r2, r4, r5, r6, r7, r11}}",
@@ -173,8 +174,8 @@ pub(super) fn four_channels<const OWN: bool>(
     sums: &mut [[i32; 4]],
 ) {
     taps.check(input, if OWN { 4 * sums.len() } else { 1 }, weights, 4 * sums.len());
-    // SAFETY: it reads the aligned offsets, and at each the values and weights that the check has found there. It writes the
-    // aligned sums.
+    // SAFETY: it reads the aligned offsets, and at each the values and weights that the check has found there. It
+    // writes the aligned sums.
     unsafe {
         asm!(
             "push {{r0, r3, r5, r6, r7, r11}}",

@@ -44,8 +44,8 @@ impl Scale {
     }
 }
 
-/// The same for FULLY_CONNECTED. The top 32 digits bracket the product, and only next to a tie does it take the rest, and
-/// software floats.
+/// Twice the sum that FULLY_CONNECTED has scaled, less up to one. The top 32 digits bracket the product, and only next
+/// to a tie does it take the rest, and software floats.
 #[inline(always)]
 pub(super) fn times_real(factor: f64, sum: i32) -> i32 {
     #[cold]
@@ -89,7 +89,7 @@ pub(super) fn one_pixel(operands: &Operands<Scale>, sums: &[i32], results: &mut 
     }
 }
 
-/// The same for two.
+/// Finishes the channels of two pixels.
 #[inline(never)]
 pub(super) fn two_pixels(operands: &Operands<Scale>, sums: &[[i32; 2]], first: &mut [i8], second: &mut [i8]) {
     let (rounding, results) = (Rounding::to(operands.zero_points.output), first.iter_mut().zip(second));

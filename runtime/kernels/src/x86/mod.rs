@@ -34,8 +34,8 @@ fn align_stack<Register>() {
 /// The shuffle that copies each odd lane over the even one before it.
 const ODD: i32 = 0b11_11_01_01;
 
-/// The bytes of weights in one turn from which a GEMM prefetches. Only the wide, unrolled tiles of AVX-512 reach it, and
-/// their turns are long enough to hide two more instructions.
+/// The bytes of weights in one turn from which a GEMM prefetches. Only the wide, unrolled tiles of AVX-512 reach it,
+/// and their turns are long enough to hide two more instructions.
 const PREFETCH_FROM: usize = 768;
 
 /// The GEMM loop of every x86 instruction set. A step broadcasts four bytes of each row, and `multiply_add` adds their

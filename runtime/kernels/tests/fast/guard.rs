@@ -1,4 +1,5 @@
-//! An allocator that puts each buffer against a page that cannot be touched, so that a stray load or store ends the run.
+//! An allocator that puts each buffer against a page that cannot be touched, so that a stray load or store ends the
+//! run.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr::null_mut;

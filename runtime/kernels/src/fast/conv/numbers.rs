@@ -156,7 +156,8 @@ impl Numbers {
     }
 }
 
-/// `bytes.contains(&wanted)` in a form that the compiler vectorizes, which it cannot do to a loop that may end anywhere.
+/// `bytes.contains(&wanted)` in a form that the compiler vectorizes, which it cannot do to a loop that may end
+/// anywhere.
 fn contains(bytes: &[u8], wanted: u8) -> bool {
     let (blocks, rest) = bytes.as_chunks::<256>();
     let smallest_difference = |block: &[u8; 256]| block.iter().fold(u8::MAX, |least, byte| least.min(byte ^ wanted));

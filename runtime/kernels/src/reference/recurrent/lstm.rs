@@ -15,7 +15,8 @@ type Short = Fixed<15>;
 pub struct Lstm {
     /// Its shape.
     pub shape: Sequences,
-    /// For each gate, from the sums over the input and the hidden state, and from the peephole's product, to 12 fraction bits.
+    /// For each gate, from the sums over the input and the hidden state, and from the peephole's product, to 12
+    /// fraction bits.
     pub gate_multipliers: [[Multiplier; 3]; 4],
     /// The zero points of the input and of the hidden state.
     pub zero_points: [i32; 2],
