@@ -61,11 +61,47 @@ impl std::fmt::Debug for Error {
 #[derive(Clone, Debug)]
 pub struct Needs {
     operators: Vec<Operator>,
-    sole_kernels: Vec<Option<u8>>,
+    /// For each of them, the kernels that the plan runs.
+    linked: Vec<Linked>,
     kernels: Vec<&'static str>,
     plan: Vec<u8>,
     workspace: usize,
     arena: usize,
+}
+
+/// Which of an operator's kernels firmware with a finished plan links.
+#[derive(Clone, Copy, Debug)]
+enum Linked {
+    None,
+    One(u8),
+    All,
+}
+
+impl Linked {
+    fn of(plan: &Plan, position: usize) -> Self {
+        match plan.sole_kernel(position) {
+            Some(kernel) => Self::One(kernel),
+            None if plan.has_steps_of(position) => Self::All,
+            None => Self::None,
+        }
+    }
+
+    fn strip(self, operator: Operator) -> Operator {
+        match self {
+            Self::None => operator.without_kernels(),
+            Self::One(kernel) => operator.with_sole_kernel(kernel),
+            Self::All => operator.without_lowering(),
+        }
+    }
+
+    /// The Rust source that does what [`Linked::strip`] does.
+    fn call(self) -> String {
+        match self {
+            Self::None => ".without_kernels()".into(),
+            Self::One(kernel) => format!(".with_sole_kernel({kernel})"),
+            Self::All => ".without_lowering()".into(),
+        }
+    }
 }
 
 fn aligned(length: usize) -> Vec<u128> {
@@ -145,7 +181,7 @@ impl Needs {
         }
         let written = Plan::open(model.bytes(), set, bytemuck::cast_slice(&planned.plan))?;
         Ok(Self {
-            sole_kernels: (0..operators.len()).map(|position| written.sole_kernel(position)).collect(),
+            linked: (0..operators.len()).map(|position| Linked::of(&written, position)).collect(),
             operators,
             kernels: planned.kernels,
             plan: bytemuck::cast_slice(&planned.plan).to_vec(),
@@ -161,12 +197,7 @@ impl Needs {
 
     /// The operators, with no more code than [`plan`](Self::plan) needs, which is what [`Planning::AtBuild`] links.
     pub fn stripped_operators(&self) -> Vec<Operator> {
-        let pairs = self.operators.iter().zip(&self.sole_kernels);
-        pairs
-            .map(|(operator, kernel)| {
-                kernel.map_or(operator.without_lowering(), |kernel| operator.with_sole_kernel(kernel))
-            })
-            .collect()
+        self.operators.iter().zip(&self.linked).map(|(&operator, linked)| linked.strip(operator)).collect()
     }
 
     /// The kernel of each operator of the main graph, for people to read.
@@ -211,12 +242,8 @@ pub fn embed(model: impl AsRef<Path>, name: &str, planning: Planning) -> Result<
         ),
         Planning::OnDevice => "Interpreter::new(MODEL, OPERATORS, edgerun_core::Target::small(), arena)".into(),
     };
-    let operators = String::from_iter(needs.operators.iter().zip(&needs.sole_kernels).map(|(operator, kernel)| {
-        let stripping = match (planning, kernel) {
-            (Planning::OnDevice, _) => String::new(),
-            (_, Some(kernel)) => format!(".with_sole_kernel({kernel})"),
-            (_, None) => ".without_lowering()".into(),
-        };
+    let operators = String::from_iter(needs.operators.iter().zip(&needs.linked).map(|(operator, linked)| {
+        let stripping = if planning == Planning::AtBuild { linked.call() } else { String::new() };
         format!("        {}{stripping},\n", expression(operator))
     }));
     let text = format!(

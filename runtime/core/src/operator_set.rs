@@ -139,6 +139,13 @@ impl Operator {
         self.without_lowering()
     }
 
+    /// This operator with no code linked at all, for a plan in which it [has no steps](crate::Plan::has_steps_of).
+    #[doc(hidden)]
+    pub const fn without_kernels(mut self) -> Self {
+        self.implementation.kernels = &[];
+        self.without_lowering()
+    }
+
     /// The code of the kernel at `position`.
     pub(crate) fn kernel(&self, position: u8) -> fn(Call) -> Outcome {
         self.implementation.kernels.get(usize::from(position)).map_or(self.sole_kernel, |kernel| kernel.run)

@@ -23,16 +23,16 @@ const RESERVE_PER_VALUE: usize = 16;
 
 /// Where values are put.
 #[derive(Clone, Copy)]
-pub(super) struct Region {
-    pub(super) start: u32,
-    pub(super) alignment: u32,
+pub(crate) struct Region {
+    pub(crate) start: u32,
+    pub(crate) alignment: u32,
 }
 
 /// An order of placing: the value with the smallest key goes first.
 type Order<'o> = &'o dyn Fn(&Record) -> (u32, u32);
 
 /// Scratch comes last and only fills gaps, so the result is never larger than with scratch above all activations.
-pub(super) fn largest_first(record: &Record) -> (u32, u32) {
+pub(crate) fn largest_first(record: &Record) -> (u32, u32) {
     let is_scratch = record.storage() == Storage::Scratch;
     (u32::from(is_scratch) << 31 | (u32::MAX / 2 - record.length), record.first)
 }
@@ -92,7 +92,7 @@ fn follow_wholes(records: &mut [Record]) {
 }
 
 /// Places the activations and the scratch among `records`, and returns where they end.
-pub(super) fn place(records: &mut [Record], spare: &mut [u32], region: Region, order: Order) -> Result<u32> {
+pub(crate) fn place(records: &mut [Record], spare: &mut [u32], region: Region, order: Order) -> Result<u32> {
     let mut count = 0;
     for (record, number) in records.iter_mut().zip(0..) {
         if matches!(record.storage(), Storage::Activation { .. } | Storage::Scratch) {

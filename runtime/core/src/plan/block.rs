@@ -50,7 +50,7 @@ impl Stage {
 }
 
 pub(crate) fn stages(fields: Fields<'_>) -> &[Stage] {
-    cast_slice(fields.parameters)
+    super::records(fields.parameters)
 }
 
 /// The order in which a block's rows are computed. The planner goes through it too, to size the line buffers.
@@ -111,6 +111,8 @@ impl<'a> Running<'a> {
     }
 
     /// The step that computes the next row, unless the block is done. It makes room for that row in `workspace`.
+    // Never inlined: it is smaller so.
+    #[inline(never)]
     pub(super) fn next_row(&mut self, workspace: &mut [u8]) -> Option<(&'a StepHeader, Fields<'_>)> {
         let index = self.schedule.next_stage()?;
         let stage = &self.schedule.stages[index];

@@ -1,5 +1,7 @@
 //! What a kernel is handed: its operation, and the memory that its operands lie in.
 
+use core::ops::Range;
+
 use bytemuck::Pod;
 use edgerun_kernels::{Cpu, Input, Stop, Threads};
 
@@ -85,9 +87,14 @@ fn cut<'a>(workspace: &'a mut [u8], writes: &[Operand], written: &mut [&'a mut [
     let mut start = 0;
     let mut rest = workspace;
     for gap in gaps {
-        let pending = writes.iter().map(|operand| operand.range()).zip(&mut *written);
-        let pending = pending.filter(|(range, _)| range.start >= start && !range.is_empty());
-        let Some((range, slot)) = pending.min_by_key(|(range, _)| range.start) else { break };
+        let mut lowest = None::<(Range<usize>, _)>;
+        for (range, slot) in writes.iter().map(|operand| operand.range()).zip(&mut *written) {
+            let is_pending = range.start >= start && !range.is_empty();
+            if is_pending && lowest.as_ref().is_none_or(|(other, _)| range.start < other.start) {
+                lowest = Some((range, slot));
+            }
+        }
+        let Some((range, slot)) = lowest else { break };
         let (before, from_operand) = rest.split_at_mut(range.start - start);
         *gap = Gap { start, bytes: before };
         (*slot, rest) = from_operand.split_at_mut(range.len());
@@ -127,11 +134,11 @@ impl<'a, const N: usize> Reads<'a, N> {
 
     /// The elements of `operand`.
     pub(crate) fn get<T: Pod>(&self, operand: Operand) -> Input<'a, T> {
-        bytemuck::cast_slice(self.bytes(operand))
+        super::records(self.bytes(operand))
     }
 }
 
 /// A written operand's elements.
 pub(crate) fn typed<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
-    bytemuck::cast_slice_mut(bytes)
+    bytemuck::try_cast_slice_mut(bytes).unwrap_or_else(|_| super::damaged_plan())
 }

@@ -63,16 +63,26 @@ pub(crate) fn check_buffer(buffer: &[u8], needed: usize) -> Result<(), Error> {
     if buffer.as_ptr().addr().is_multiple_of(ALIGNMENT) { Ok(()) } else { Err(Error::Misaligned) }
 }
 
+#[cold]
+fn damaged_plan() -> ! {
+    panic!("the plan is damaged")
+}
+
+/// The records in `bytes`. bytemuck's own panic would have firmware link the code that formats text.
+fn records<T: Pod>(bytes: &[u8]) -> &[T] {
+    bytemuck::try_cast_slice(bytes).unwrap_or_else(|_| damaged_plan())
+}
+
 fn header_of(plan: &[u8]) -> Result<&Header, Error> {
     check_buffer(plan, size_of::<Header>())?;
-    Ok(bytemuck::from_bytes(&plan[..size_of::<Header>()]))
+    Ok(&records(&plan[..size_of::<Header>()])[0])
 }
 
 /// Takes `count` records off the front of `bytes`.
 fn take<'a, T: Pod>(bytes: &mut &'a [u8], count: usize) -> &'a [T] {
     let (first, rest) = bytes.split_at(count * size_of::<T>());
     *bytes = rest;
-    bytemuck::cast_slice(first)
+    records(first)
 }
 
 /// A position among a plan's steps, which are whole 32-bit words.
@@ -208,15 +218,23 @@ impl<'a> Plan<'a> {
 
     /// The kernel of the operator at `position` in the set, if the steps use one of its kernels and no other.
     pub fn sole_kernel(&self, position: usize) -> Option<u8> {
+        let mut kernels = self.kernels_of(position);
+        let first = kernels.next()?;
+        kernels.all(|kernel| kernel == first).then_some(first)
+    }
+
+    /// Whether any step runs a kernel of the operator at `position` in the set.
+    #[doc(hidden)]
+    pub fn has_steps_of(&self, position: usize) -> bool {
+        self.kernels_of(position).next().is_some()
+    }
+
+    fn kernels_of(&self, position: usize) -> impl Iterator<Item = u8> {
         let mut cursor = self.cursor();
-        let mut found = None;
-        while let Some((header, _)) = cursor.next() {
-            let is_own = usize::from(header.row) == position && self.own_kernel(header).is_some();
-            if is_own && *found.get_or_insert(header.kernel) != header.kernel {
-                return None;
-            }
-        }
-        found
+        let headers = core::iter::from_fn(move || cursor.next()).map(|(header, _)| header);
+        let own =
+            headers.filter(move |header| usize::from(header.row) == position && self.own_kernel(header).is_some());
+        own.map(|header| header.kernel)
     }
 
     /// A step's row and kernel, if it is one of the row's own. The numbers of all other code are past the end of any row's.
@@ -227,7 +245,7 @@ impl<'a> Plan<'a> {
 
     fn cursor(&self) -> Cursor<'a> {
         let steps = &self.constants.plan[self.header.steps_start as usize..][..self.header.steps_length as usize];
-        Cursor { steps: bytemuck::cast_slice(steps), position: 0 }
+        Cursor { steps: records(steps), position: 0 }
     }
 
     /// Gives `workspace` the state of a freshly loaded model. A new workspace needs this once.

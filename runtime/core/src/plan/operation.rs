@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, cast_slice};
 
-use super::Operand;
+use super::{Operand, damaged_plan};
 
 /// What one node, and later one step, computes. Declare it with [`operation!`].
 pub(crate) trait Operation: Sized + 'static {
@@ -34,11 +34,6 @@ impl<'a> Fields<'a> {
         }
         [cast_slice(&self.reads[..reads]), cast_slice(&self.writes[..writes]), &self.parameters[..parameters]]
     }
-}
-
-#[cold]
-fn damaged_plan() -> ! {
-    panic!("the plan is damaged")
 }
 
 /// Takes the next field off the front of `bytes`.

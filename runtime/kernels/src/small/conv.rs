@@ -2,13 +2,13 @@
 
 use bytemuck::cast_slice_mut;
 
-use super::{Operands, Scale, Widened, finish, inner};
+use super::{Operands, Scale, Widened, finish, inner, words};
 use crate::{ConvShape, Window};
 
 /// The bytes of scratch that [`conv`] needs, if it takes this shape.
 pub fn conv_scratch(shape: &ConvShape) -> Option<u64> {
-    let (depth, channels) =
-        (shape.window.size() as u64 * u64::from(shape.input_channels), u64::from(shape.output_channels));
+    let depth = shape.window.size() as u64 * u64::from(shape.input_channels);
+    let channels = u64::from(shape.output_channels);
     // A window is gathered where the sums and a spare pixel go later.
     let shared = (9 * channels).max(if shape.window.is_pointwise() { 0 } else { depth });
     (shape.groups == 1 && depth >= 4 && channels >= 2).then_some(4 * depth.next_multiple_of(4) + shared)
@@ -16,10 +16,13 @@ pub fn conv_scratch(shape: &ConvShape) -> Option<u64> {
 
 /// CONV_2D, with the results of the [reference](crate::reference::matrix::conv). `scratch` is aligned to 4 bytes.
 pub fn conv(shape: &ConvShape, operands: &Operands<Scale>, scratch: &mut [u8], output: &mut [i8]) {
-    let (window, inputs, channels) = (&shape.window, shape.input_channels as usize, shape.output_channels as usize);
-    let (depth, is_pointwise) = (window.size() * inputs, window.is_pointwise());
+    let window = &shape.window;
+    let inputs = shape.input_channels as usize;
+    let channels = shape.output_channels as usize;
+    let depth = window.size() * inputs;
+    let is_pointwise = window.is_pointwise();
     let (columns, shared) = scratch.split_at_mut(4 * depth.next_multiple_of(4));
-    let columns = cast_slice_mut(columns);
+    let columns = words(columns);
     for (pair, results) in output.chunks_mut(2 * channels).enumerate() {
         let (first, second) = results.split_at_mut(channels);
         for pixel in 2 * pair..2 * pair + 2 - usize::from(second.is_empty()) {
@@ -30,7 +33,7 @@ pub fn conv(shape: &ConvShape, operands: &Operands<Scale>, scratch: &mut [u8], o
             widen(values, operands.zero_points.input, columns, pixel & 1);
         }
         let (sums, spare) = shared.split_at_mut(8 * channels);
-        let sums = cast_slice_mut(sums);
+        let sums = words(sums);
         inner::two_by_two(columns, operands.weights, depth, sums.as_chunks_mut().0);
         if channels % 2 == 1 {
             // The last pair overlaps the one before.
@@ -56,7 +59,8 @@ fn gather<'a>(
     values: &'a mut [i8],
 ) -> &'a [i8] {
     let line = pixel / columns.output as usize;
-    let (down, across) = (rows.taps(line % rows.output as usize), columns.taps(pixel % columns.output as usize));
+    let down = rows.taps(line % rows.output as usize);
+    let across = columns.taps(pixel % columns.output as usize);
     if down.len() * across.len() * channels != values.len() {
         values.fill(operands.zero_points.input as i8);
     }

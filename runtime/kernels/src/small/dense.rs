@@ -8,7 +8,8 @@ const BLOCK: usize = 16;
 
 /// FULLY_CONNECTED, with the results of the [reference](crate::reference::matrix::fully_connected).
 pub fn fully_connected(depth: usize, operands: &Operands<f64>, output: &mut [i8]) {
-    let (channels, mut sums) = (operands.bias.len(), [0; BLOCK]);
+    let channels = operands.bias.len();
+    let mut sums = [0; BLOCK];
     for (values, results) in operands.input.chunks_exact(depth).zip(output.chunks_exact_mut(channels)) {
         for (first, results) in (0..).step_by(BLOCK).zip(results.chunks_mut(BLOCK)) {
             let sums = &mut sums[..results.len()];
@@ -21,7 +22,9 @@ pub fn fully_connected(depth: usize, operands: &Operands<f64>, output: &mut [i8]
 
 #[inline(never)]
 fn sum(values: &[i8], zero_point: i32, weights: &[i8], sums: &mut [i32]) {
-    let ((groups, rest), depth, mut channel) = (values.as_chunks(), values.len(), 0);
+    let (groups, rest) = values.as_chunks();
+    let depth = values.len();
+    let mut channel = 0;
     let (fours, singles) = sums.as_chunks_mut();
     for four in fours {
         *four = inner::one_by_four(groups, zero_point, &weights[channel * depth..], depth);

@@ -1,8 +1,6 @@
 //! DEPTHWISE_CONV_2D, four channels at a time over a list of taps.
 
-use bytemuck::cast_slice_mut;
-
-use super::{Operands, Scale, Taps, finish, inner};
+use super::{Operands, Scale, Taps, finish, inner, words};
 use crate::{ConvShape, Window};
 
 /// The bytes of scratch that [`depthwise`] needs, if it takes this shape.
@@ -18,11 +16,14 @@ pub fn depthwise_scratch(shape: &ConvShape) -> Option<u64> {
 /// 4 bytes.
 pub fn depthwise(shape: &ConvShape, operands: &Operands<Scale>, scratch: &mut [u8], output: &mut [i8]) {
     let Window { rows, columns, .. } = shape.window;
-    let (inputs, outputs) = (shape.input_channels as usize, shape.output_channels as usize);
+    let inputs = shape.input_channels as usize;
+    let outputs = shape.output_channels as usize;
     let (sums, offsets) = scratch.split_at_mut(4 * outputs);
-    let (sums, offsets) = (cast_slice_mut(sums), cast_slice_mut::<_, [u32; 2]>(offsets));
+    let sums = words(sums);
+    let offsets = words::<[u32; 2]>(offsets);
     // Neighbouring windows mostly have the same taps, and share one list.
-    let (mut listed, mut taps) = (None, Taps::new(&[]));
+    let mut listed = None;
+    let mut taps = Taps::new(&[]);
     for (line, results) in output.chunks_exact_mut(columns.output as usize * outputs).enumerate() {
         let down = rows.taps(line % rows.output as usize);
         let (first_row, top) = down.clone().next().unwrap_or_default();
@@ -35,10 +36,8 @@ pub fn depthwise(shape: &ConvShape, operands: &Operands<Scale>, scratch: &mut [u
                 let mut count = 0;
                 for (tap_row, row) in down.clone() {
                     for (tap_column, column) in across.clone() {
-                        let (pixel, tap) = (
-                            (row - top) * columns.input as usize + column - left,
-                            tap_row * columns.size as usize + tap_column,
-                        );
+                        let pixel = (row - top) * columns.input as usize + column - left;
+                        let tap = tap_row * columns.size as usize + tap_column;
                         offsets[count] = [(pixel * inputs) as u32, (tap * outputs) as u32];
                         count += 1;
                     }
@@ -55,7 +54,8 @@ pub fn depthwise(shape: &ConvShape, operands: &Operands<Scale>, scratch: &mut [u
 /// All channels of one pixel, whose first tap starts `input`.
 #[inline(never)]
 fn sum(taps: &Taps, input: &[i8], multiplier: usize, operands: &Operands<Scale>, sums: &mut [i32]) {
-    let (zero_point, weights) = (operands.zero_points.input, operands.weights);
+    let zero_point = operands.zero_points.input;
+    let weights = operands.weights;
     if taps.offsets.is_empty() {
         sums.fill(0);
     } else if multiplier == 1 {

@@ -53,11 +53,12 @@ pub(super) fn times_real(factor: f64, sum: i32) -> i32 {
     fn slowly(factor: f64, sum: i32) -> i32 {
         doubled(factor, sum)
     }
-    let (digits, shift) =
-        ((factor.to_bits() >> 21) as u32 | 1 << 31, 1021u32.wrapping_sub((factor.to_bits() >> 52) as u32));
+    let digits = (factor.to_bits() >> 21) as u32 | 1 << 31;
+    let shift = 1021u32.wrapping_sub((factor.to_bits() >> 52) as u32);
     let magnitude = u64::from(sum.unsigned_abs());
     let least = magnitude * u64::from(digits);
-    let (low, high) = ((least >> 32) as u32, ((least + 2 * magnitude) >> 32) as u32);
+    let low = (least >> 32) as u32;
+    let high = ((least + 2 * magnitude) >> 32) as u32;
     if shift > 30 || (low ^ high) >> shift != 0 {
         return slowly(factor, sum);
     }
@@ -84,7 +85,8 @@ impl Rounding {
 pub(super) fn one_pixel(operands: &Operands<Scale>, sums: &[i32], results: &mut [i8]) {
     let rounding = Rounding::to(operands.zero_points.output);
     for (((result, &sum), bias), scale) in results.iter_mut().zip(sums).zip(operands.bias).zip(operands.factors) {
-        let (sum, scale) = (sum.wrapping_add(bias.get()), scale.get());
+        let sum = sum.wrapping_add(bias.get());
+        let scale = scale.get();
         *result = rounding.byte(if scale.shift < 0 { scale.times_large(sum) } else { scale.times(sum) });
     }
 }
@@ -92,9 +94,12 @@ pub(super) fn one_pixel(operands: &Operands<Scale>, sums: &[i32], results: &mut 
 /// Finishes the channels of two pixels.
 #[inline(never)]
 pub(super) fn two_pixels(operands: &Operands<Scale>, sums: &[[i32; 2]], first: &mut [i8], second: &mut [i8]) {
-    let (rounding, results) = (Rounding::to(operands.zero_points.output), first.iter_mut().zip(second));
+    let rounding = Rounding::to(operands.zero_points.output);
+    let results = first.iter_mut().zip(second);
     for ((((first, second), [a, b]), bias), scale) in results.zip(sums).zip(operands.bias).zip(operands.factors) {
-        let (a, b, scale) = (a.wrapping_add(bias.get()), b.wrapping_add(bias.get()), scale.get());
+        let a = a.wrapping_add(bias.get());
+        let b = b.wrapping_add(bias.get());
+        let scale = scale.get();
         let (a, b) = if scale.shift < 0 {
             (scale.times_large(a), scale.times_large(b))
         } else {
@@ -106,7 +111,8 @@ pub(super) fn two_pixels(operands: &Operands<Scale>, sums: &[[i32; 2]], first: &
 
 /// Converters choose scales at which most activations span all of int8, and then this has nothing to do.
 pub(super) fn activate(output: OutputRange, results: &mut [i8]) {
-    let (min, max) = (output.min as i8, output.max as i8);
+    let min = output.min as i8;
+    let max = output.max as i8;
     if (min, max) != (i8::MIN, i8::MAX) {
         results.iter_mut().for_each(|result| *result = (*result).max(min).min(max));
     }
@@ -117,8 +123,8 @@ mod tests {
     use super::*;
 
     fn check(real: f64, sum: i32) {
-        let (multiplier, halved) =
-            (Multiplier::new(real).unwrap(), |doubled: i32| ((doubled + 1) >> 1).clamp(-999, 999));
+        let multiplier = Multiplier::new(real).unwrap();
+        let halved = |doubled: i32| ((doubled + 1) >> 1).clamp(-999, 999);
         let scale = Scale::from(multiplier);
         let found = [if scale.shift < 0 { scale.times_large(sum) } else { scale.times(sum) }, times_real(real, sum)];
         assert_eq!(found.map(halved), [doubled(multiplier, sum), doubled(real, sum)].map(halved), "{sum} times {real}");
@@ -128,7 +134,8 @@ mod tests {
     fn quick_factors_equal_the_reference_at_ties_and_extremes() {
         let mut random = fastrand::Rng::with_seed(0);
         for _ in 0..200_000 {
-            let (divisor, steps) = (random.i32(1..1 << 22) >> random.u32(0..22), random.i32(-200..200));
+            let divisor = random.i32(1..1 << 22) >> random.u32(0..22);
+            let steps = random.i32(-200..200);
             let reals = [0.5 / f64::from(divisor.max(1)), random.f64() * 2f64.powi(random.i32(-40..4)), 0.0];
             let tie = (2 * steps + 1) * divisor;
             for real in reals {

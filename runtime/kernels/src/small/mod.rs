@@ -38,6 +38,12 @@ pub struct Operands<'a, F> {
     pub factors: Input<'a, F>,
 }
 
+/// A part of the scratch as words. bytemuck's own panic would have firmware link the code that formats text.
+#[inline(always)]
+fn words<T: bytemuck::Pod>(scratch: &mut [u8]) -> &mut [T] {
+    bytemuck::try_cast_slice_mut(scratch).unwrap_or_else(|_| panic!("the scratch is not aligned to 4 bytes"))
+}
+
 /// Four values less their zero point, in the order 0, 2, 1, 3, which is how `sxtb16` parts them. Each word has two.
 type Widened = [u32; 2];
 

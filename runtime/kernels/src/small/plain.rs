@@ -36,13 +36,14 @@ pub(super) fn copy(from: &[i8], to: &mut [i8]) {
 #[inline(never)]
 pub(super) fn two_by_two(columns: &[[Widened; 2]], filters: &[i8], depth: usize, sums: &mut [[[i32; 2]; 2]]) {
     for (sums, filters) in sums.iter_mut().zip(filters.chunks_exact(2 * depth)) {
-        let ((x, y), [mut p, mut q, mut r, mut s]) = (filters.split_at(depth), [0; 4]);
+        let (x, y) = filters.split_at(depth);
+        let [mut p, mut q, mut r, mut s] = [0; 4];
         let (whole, rest) = columns.split_at(depth / 4);
         for (columns, start) in [(whole, 0), (rest, depth - 4)] {
             for ((column, x), y) in columns.iter().zip(x[start..].as_chunks().0).zip(y[start..].as_chunks().0) {
                 let &[a, c, b, d, e, g, f, h]: &[i16; 8] = bytemuck::cast_ref(column);
-                let (first, second) =
-                    ([a.into(), b.into(), c.into(), d.into()], [e.into(), f.into(), g.into(), h.into()]);
+                let first = [a.into(), b.into(), c.into(), d.into()];
+                let second = [e.into(), f.into(), g.into(), h.into()];
                 [p, q, r, s] = [dot(p, first, x), dot(q, second, x), dot(r, first, y), dot(s, second, y)];
             }
         }
@@ -72,8 +73,8 @@ pub(super) fn four_channels<const OWN: bool>(
     for (group, sums) in sums.iter_mut().enumerate() {
         let input = &input[if OWN { 4 * group } else { 0 }..];
         *sums = taps.offsets.iter().fold([0; 4], |sums, &[pixel, tap]| {
-            let (values, weights) =
-                (&input[pixel as usize..][..if OWN { 4 } else { 1 }], &weights[4 * group + tap as usize..][..4]);
+            let values = &input[pixel as usize..][..if OWN { 4 } else { 1 }];
+            let weights = &weights[4 * group + tap as usize..][..4];
             let add = |lane: usize| {
                 plus(sums[lane], i32::from(values[if OWN { lane } else { 0 }]) - zero_point, weights[lane])
             };

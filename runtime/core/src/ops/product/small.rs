@@ -69,7 +69,28 @@ operation! {
     struct SmallProduct<S> {
         reads { input: Operand, weights: Operand, bias: Operand, factors: Operand }
         writes { output: Operand, scratch: Operand }
-        parameters { shape: S, zero_points: ZeroPoints }
+        parameters { shape: S, zero_points: ByteZeroPoints }
+    }
+}
+
+/// [`ZeroPoints`] in one word, as a step is in flash. That of the weights is 0.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct ByteZeroPoints {
+    input: i8,
+    output: i8,
+    min: i8,
+    max: i8,
+}
+
+impl ByteZeroPoints {
+    fn new(ZeroPoints { input, output, .. }: ZeroPoints) -> Self {
+        Self { input: input as i8, output: output.zero_point as i8, min: output.min as i8, max: output.max as i8 }
+    }
+
+    fn widened(self) -> ZeroPoints {
+        let output = OutputRange { zero_point: self.output.into(), min: self.min.into(), max: self.max.into() };
+        ZeroPoints { input: self.input.into(), weights: 0, output }
     }
 }
 
@@ -88,19 +109,26 @@ fn choose<L: SmallLoop>(choice: &mut Choice) -> Result<()> {
     let bias = if bias == Operand::EMPTY { choice.table::<i32>(channels, |_| {})? } else { bias };
     let factors = quantization.table::<L::Factor, L::Stored>(choice, (!L::SHARES_FACTOR).then_some(channels))?;
     let scratch = choice.scratch(scratch)?;
+    let zero_points = ByteZeroPoints::new(zero_points);
     choice.emit(SMALL, &SmallProduct { input, weights, bias, factors, output, scratch, shape, zero_points })
 }
 
 fn run<L: SmallLoop>(call: Call) -> Outcome {
+    run_with(call, L::run_small)
+}
+
+/// Never inlined, so that the two convolutions share it.
+#[inline(never)]
+fn run_with<S: Pod, F: Pod>(call: Call, kernel: fn(&S, &Operands<F>, &mut [u8], &mut [i8])) -> Outcome {
     let SmallProduct { input, weights, bias, factors, output, scratch, shape, zero_points } = call.operation();
     let (reads, [output, scratch]) = call.open([output, scratch]);
     let operands = Operands {
-        zero_points,
+        zero_points: zero_points.widened(),
         input: cast_slice(reads.bytes(input)),
         weights: cast_slice(reads.bytes(weights)),
         bias: reads.get(bias),
         factors: reads.get(factors),
     };
-    L::run_small(&shape, &operands, scratch, typed(output));
+    kernel(&shape, &operands, scratch, typed(output));
     DONE
 }

@@ -1,0 +1,140 @@
+//! Neighbouring nodes that together are a function of one byte, such as `x * logistic(x)`, become one table.
+
+use edgerun_kernels::Walk;
+use edgerun_model::TensorType;
+
+use super::{Fit, is_free};
+use crate::error::Result;
+use crate::graph::{Code, Graph, Node, NodeId, Site, Storage};
+use crate::ops::{Lookup, Shared};
+use crate::passes::choose;
+use crate::plan::{Access, Operand};
+
+const MAX_NODES: usize = 8;
+/// Below this many elements, a table would take longer to make than it ever saves.
+const MIN_ELEMENTS: u32 = 64;
+const ENTRIES: u32 = 256;
+
+/// A node of a chain.
+#[derive(Clone, Copy)]
+struct Link {
+    id: NodeId,
+    output: Operand,
+    /// How many of its first reads are data.
+    inputs: usize,
+    /// The readers of its output that are not in the chain so far.
+    other_readers: u8,
+}
+
+/// The table is made by folding the chain over all 256 bytes. So it holds just what the reference kernels give,
+/// whatever types lie in between.
+pub(super) fn tabulate_chain(graph: &mut Graph, id: NodeId, node: &Node) -> Result<Fit> {
+    let Some(source) = byte_source(graph, node) else { return Ok(None) };
+    let mut links = [Link { id, output: Operand::EMPTY, inputs: 0, other_readers: 0 }; MAX_NODES];
+    let length = longest_chain(graph, (id, *node), source, &mut links);
+    let Some((last, earlier)) = links[..length].split_last() else { return Ok(None) };
+
+    let table = fold_over_all_bytes(graph, source, &links[..length])?;
+    earlier.iter().for_each(|link| graph.absorb(link.id));
+    let lookup = Lookup { input: source, table, output: last.output };
+    let origin = graph.nodes.get(last.id).origin;
+    graph.replace(last.id, &Node::new(origin, Code::Shared(Shared::Table, "simd table"), &lookup));
+    Ok(Some(()))
+}
+
+/// The inputs of `node`, if it works element by element and may be fused.
+fn inputs<'n>(graph: &Graph, node: &'n Node) -> Option<&'n [Operand]> {
+    match graph.kernel_of(node).filter(|_| is_free(node))?.access {
+        Access::Unary => Some(&node.fields().reads[..1]),
+        Access::Binary => Some(&node.fields().reads[..2]),
+        _ => None,
+    }
+}
+
+/// The type of `value`, unless it has a scale for each channel and so is no function of its bytes alone.
+fn uniform_type(graph: &Graph, node: &Node, value: Operand) -> Option<TensorType> {
+    graph
+        .tensor(&node.origin, value)
+        .filter(|tensor| tensor.quantization.scales.len() <= 1)
+        .map(|tensor| tensor.element)
+}
+
+fn is_byte(element: TensorType) -> bool {
+    matches!(element, TensorType::Int8 | TensorType::Uint8)
+}
+
+/// The 8-bit activation that a chain from `node` on would be a function of.
+fn byte_source(graph: &Graph, node: &Node) -> Option<Operand> {
+    graph.settings.target.isa?;
+    let is_activation = |input: &Operand| graph.values.storage(*input).is_some_and(Storage::is_activation);
+    let source = inputs(graph, node)?.iter().copied().find(is_activation)?;
+    (source.length() >= MIN_ELEMENTS && is_byte(uniform_type(graph, node, source)?)).then_some(source)
+}
+
+/// Fills `links` with nodes that read only `source`, each other and single constants. It returns the length of the
+/// longest chain among them that ends in bytes and is the only reader of all its other results.
+fn longest_chain(graph: &Graph, first: (NodeId, Node), source: Operand, links: &mut [Link; MAX_NODES]) -> usize {
+    let is_single_constant = |value: Operand| {
+        graph.values.is_constant(value) && value.number().is_some_and(|number| graph.values[number].shape.count() == 1)
+    };
+    let mut longest = 0;
+    for (position, (id, node)) in [first].into_iter().chain(graph.nodes.after(first.0)).take(MAX_NODES).enumerate() {
+        let Some(inputs) = inputs(graph, &node) else { break };
+        let output = node.fields().writes[0];
+        let mut linked = 0;
+        let mut constants = 0;
+        for &input in inputs {
+            if let Some(link) = links[..position].iter_mut().find(|link| link.output == input) {
+                link.other_readers -= 1;
+                linked += 1;
+            } else if input == source {
+                linked += 1;
+            } else if is_single_constant(input) {
+                constants += 1;
+            }
+        }
+        let Some((element, other_readers)) = uniform_type(graph, &node, output).zip(graph.values.readers(output))
+        else {
+            break;
+        };
+        if linked == 0 || linked + constants < inputs.len() {
+            break;
+        }
+        // One node of one input is a table already.
+        let saves_work = position > 0 || inputs.len() == 2;
+        if is_byte(element) && saves_work && links[..position].iter().all(|link| link.other_readers == 0) {
+            longest = position + 1;
+        }
+        links[position] = Link { id, output, inputs: inputs.len(), other_readers };
+    }
+    longest
+}
+
+/// Folds a copy of each link in which `source` is the list of all bytes, and returns the last one's result.
+fn fold_over_all_bytes(graph: &mut Graph, source: Operand, links: &[Link]) -> Result<Operand> {
+    let all_bytes = graph.table(ENTRIES as usize, |bytes: &mut [u8]| {
+        bytes.iter_mut().zip(0..=255).for_each(|(entry, byte)| *entry = byte);
+    })?;
+    let mut results = [Operand::EMPTY; MAX_NODES];
+    for (position, link) in links.iter().enumerate() {
+        let mut node = graph.nodes.get(link.id);
+        let reads = node.fields().reads.len();
+        let mut strides = [0; 2];
+        for (input, stride) in node.operands_mut()[..link.inputs].iter_mut().zip(&mut strides) {
+            let earlier = links.iter().position(|link| link.output == *input).map(|position| results[position]);
+            if let Some(list) = earlier.or((*input == source).then_some(all_bytes)) {
+                *input = list;
+                *stride = 1;
+            }
+        }
+        if link.inputs == 2 {
+            *node.first_parameter_mut() = Walk::new([0, 0], [(ENTRIES, strides)].into_iter());
+        }
+        let element_bytes = link.output.length() / source.length();
+        results[position] = graph.reserve((ENTRIES * element_bytes).into())?;
+        node.operands_mut()[reads] = results[position];
+        node.origin.site = Site::Load;
+        choose::kernel(graph, &node)?;
+    }
+    Ok(results[links.len() - 1])
+}
