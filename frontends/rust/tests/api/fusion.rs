@@ -71,37 +71,42 @@ impl Network {
         (self.apply(Builtin::ADD, &[product.tensor, offset], image.height), product)
     }
 
-    /// Compares the fast plans of a session and of a device with the reference, and returns the session's kernels.
+    /// The kernels of the network with these `outputs`; see [`kernels_if_exact`].
     fn check(self, outputs: &[i32]) -> Vec<&'static str> {
         self.check_with(outputs, Options::new())
     }
 
     fn check_with(mut self, outputs: &[i32], options: Options) -> Vec<&'static str> {
-        let file = self.model.finish(&[self.input.tensor], outputs);
-        let model = Model::from_bytes(file.clone()).unwrap();
-        let mut sessions = [options.device(Device::Cpu), Options::new().device(Device::CpuReference)]
-            .map(|options| Session::with_options(&model, &options.threads(1)).unwrap());
-        let mut arena = vec![u128::MAX / 3; 1 << 14];
-        let arena = bytemuck::cast_slice_mut(&mut arena);
-        let mut on_device = Interpreter::new(&file, OperatorSet::ALL, Target::fast(Isa::best(), 1), arena).unwrap();
         let input = Vec::from_iter((0..SIDE * SIDE * CHANNELS).map(|_| self.random.i8(..)));
-        sessions.iter_mut().for_each(|session| session.input_mut(0).unwrap().copy_from_slice(&input));
-        on_device.input_mut(0).unwrap().copy_from_slice(bytemuck::cast_slice(&input));
-        for _ in 0..2 {
-            on_device.invoke().unwrap();
-            sessions.iter_mut().for_each(|session| session.invoke().unwrap());
-            for index in 0..outputs.len() {
-                let [fast, reference] = sessions.each_ref().map(|session| session.output::<i8>(index).unwrap());
-                assert_eq!(fast, reference, "output {index} of {:?}", sessions[0].placement());
-                assert_eq!(
-                    on_device.output(index),
-                    Some(bytemuck::cast_slice(reference)),
-                    "output {index} on a device"
-                );
-            }
-        }
-        sessions[0].placement().iter().map(|placed| placed.kernel).collect()
+        kernels_if_exact(self.model.finish(&[self.input.tensor], outputs), &input, options)
     }
+}
+
+/// Runs a model of one `input` twice, on the fast plans of a session and of a device. If all outputs have the reference's
+/// bytes, it returns the session's kernel for each operator.
+fn kernels_if_exact<T: bytemuck::Pod>(file: Vec<u8>, input: &[T], options: Options) -> Vec<&'static str> {
+    let model = Model::from_bytes(file.clone()).unwrap();
+    let open = |options: Options| Session::with_options(&model, &options.threads(1)).unwrap();
+    let mut fast = open(options.device(Device::Cpu));
+    let mut reference = open(Options::new().device(Device::CpuReference));
+    let mut arena = vec![u128::MAX / 3; 1 << 14];
+    let arena = bytemuck::cast_slice_mut(&mut arena);
+    let mut on_device = Interpreter::new(&file, OperatorSet::ALL, Target::fast(Isa::best(), 1), arena).unwrap();
+    let input = bytemuck::cast_slice(input);
+    fast.input_bytes_mut(0).unwrap().copy_from_slice(input);
+    reference.input_bytes_mut(0).unwrap().copy_from_slice(input);
+    on_device.input_mut(0).unwrap().copy_from_slice(input);
+    for _ in 0..2 {
+        fast.invoke().unwrap();
+        reference.invoke().unwrap();
+        on_device.invoke().unwrap();
+        for index in 0..reference.outputs().len() {
+            let expected = reference.output_bytes(index).unwrap();
+            assert_eq!(fast.output_bytes(index).unwrap(), expected, "output {index} of {:?}", fast.placement());
+            assert_eq!(on_device.output(index), Some(expected), "output {index} on a device");
+        }
+    }
+    fast.placement().iter().map(|placed| placed.kernel).collect()
 }
 
 #[test]

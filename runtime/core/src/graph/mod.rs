@@ -195,7 +195,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The file's record of the tensor that `operand` names, if it is one in the subgraph of `origin`.
-    #[cfg(feature = "fast")]
+    #[cfg_attr(not(feature = "fast"), allow(dead_code, reason = "it is there for any fusion"))]
     pub(crate) fn tensor(&self, origin: &Origin, operand: Operand) -> Option<edgerun_model::Tensor<'a>> {
         let index = operand.number()?.checked_sub(self.values.base(origin.step.subgraph))?;
         self.model.subgraph(origin.step.subgraph).ok()?.tensor(index).ok()

@@ -7,7 +7,7 @@ use super::tensors::Scope;
 use super::{Lowering, Value};
 use crate::error::{Problem, Result, ensure};
 use crate::graph::{Record, Storage};
-use crate::ops::CopyWhole;
+use crate::ops::operations::CopyWhole;
 
 /// A subgraph that is about to be called.
 pub(crate) struct Callee<'a> {

@@ -25,19 +25,23 @@ mod table;
 mod unary;
 mod window;
 
-pub(crate) use movement::{CopyWhole, Pad};
-#[cfg(feature = "fast")]
-pub(crate) use movement::{CopyWithin, Join};
-pub(crate) use product::Product;
 #[cfg(feature = "fast")]
 pub(crate) use shared::{SHARED, Shared};
 pub(crate) use table::TABLE;
-#[cfg(feature = "fast")]
-pub(crate) use unary::Lookup;
 
 use crate::Problem;
 use crate::graph::Kernels;
 use crate::plan::{Flow, Outcome};
+
+/// The operations that passes can look for.
+#[allow(unused_imports, reason = "a new fusion finds here what it needs")]
+pub(crate) mod operations {
+    pub(crate) use super::binary::Pairwise;
+    pub(crate) use super::movement::{CopyWhole, CopyWithin, Join, Pad, StridedCopy};
+    pub(crate) use super::pool::Pooling;
+    pub(crate) use super::product::Product;
+    pub(crate) use super::unary::{Lookup, Unary};
+}
 
 /// By convention, the positions of an operator's kernels.
 const REFERENCE: u8 = 0;

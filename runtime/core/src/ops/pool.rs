@@ -8,7 +8,8 @@ use super::prelude::*;
 use super::{activation, window};
 
 operation! {
-    struct Pooling<C> {
+    /// A pool, and what its results are clamped to.
+    pub(crate) struct Pooling<C> {
         reads { input: Operand }
         writes { output: Operand }
         parameters { shape: PoolShape, clamp: C }

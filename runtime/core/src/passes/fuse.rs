@@ -12,13 +12,13 @@ use edgerun_model::Builtin;
 
 use crate::error::Result;
 use crate::graph::{Code, Graph, Node, NodeId, Site, Storage};
-use crate::ops::{Pad, Product};
+use crate::ops::operations::*;
 use crate::plan::Operand;
 
-type Fusion = fn(&mut Graph, NodeId, &Node) -> Result<Fit>;
+type Fusion = fn(&mut Graph, NodeId, &Node) -> Fit;
 
-/// `Some` if a pattern has rewritten the graph.
-type Fit = Option<()>;
+/// None if a pattern does not fit. Otherwise it has rewritten the graph, or failed to, as when a limit is reached.
+type Fit = Option<Result<()>>;
 
 /// The first that fits a node wins.
 const FUSIONS: &[Fusion] = &[
@@ -43,12 +43,7 @@ pub(crate) fn at(graph: &mut Graph, id: NodeId) -> Result<()> {
         return Ok(());
     }
     let node = graph.nodes.get(id);
-    for fusion in FUSIONS.iter().filter(|_| is_free(&node)) {
-        if fusion(graph, id, &node)?.is_some() {
-            break;
-        }
-    }
-    Ok(())
+    FUSIONS.iter().filter(|_| is_free(&node)).find_map(|fusion| fusion(graph, id, &node)).unwrap_or(Ok(()))
 }
 
 /// Whether a fusion may change `node`. So a pin turns off only the fusions that it cuts.
@@ -90,61 +85,53 @@ impl Graph<'_> {
 }
 
 /// A convolution pads its own input with zeros, so a PAD of rows and columns before it only needs to widen that padding.
-fn pad_into_convolution(graph: &mut Graph, id: NodeId, node: &Node) -> Result<Fit> {
-    let mut rewrite = || {
-        let pad = node.get::<Pad>()?;
-        let [rows, columns] = pad.zeros_around_image()?;
-        let (reader_id, reader) = graph.sole_reader(id, pad.output)?;
-        let mut conv = reader.get::<Product<ConvShape>>()?;
-        let is_convolution = matches!(graph.builtin(&reader), Builtin::CONV_2D | Builtin::DEPTHWISE_CONV_2D);
-        (is_convolution && conv.input == pad.output && graph.is_settled(pad.input)).then_some(())?;
+fn pad_into_convolution(graph: &mut Graph, id: NodeId, node: &Node) -> Fit {
+    let pad = node.get::<Pad>()?;
+    let [rows, columns] = pad.zeros_around_image()?;
+    let (reader_id, reader) = graph.sole_reader(id, pad.output)?;
+    let mut conv = reader.get::<Product<ConvShape>>()?;
+    let is_convolution = matches!(graph.builtin(&reader), Builtin::CONV_2D | Builtin::DEPTHWISE_CONV_2D);
+    (is_convolution && conv.input == pad.output && graph.is_settled(pad.input)).then_some(())?;
 
-        conv.input = pad.input;
-        for (axis, margin) in [(&mut conv.shape.window.rows, rows), (&mut conv.shape.window.columns, columns)] {
-            axis.input -= margin.before + margin.after;
-            axis.padding += margin.before;
-        }
-        graph.absorb(id);
-        graph.replace(reader_id, &reader.with(&conv));
-        Some(())
-    };
-    Ok(rewrite())
+    conv.input = pad.input;
+    for (axis, margin) in [(&mut conv.shape.window.rows, rows), (&mut conv.shape.window.columns, columns)] {
+        axis.input -= margin.before + margin.after;
+        axis.padding += margin.before;
+    }
+    graph.absorb(id);
+    graph.replace(reader_id, &reader.with(&conv));
+    Some(Ok(()))
 }
 
 /// An input of CONCATENATION that is one stretch of the result is computed right there, and needs no copy.
 #[cfg(feature = "fast")]
-fn concatenate_in_place(graph: &mut Graph, id: NodeId, node: &Node) -> Result<Fit> {
-    use crate::ops::{CopyWithin, Join};
-
-    let mut rewrite = || {
-        graph.settings.target.isa?;
-        let join = node.get::<Join>()?;
-        let part = graph.values.owner(join.input.number()?);
-        let whole = join.output.number()?;
-        let offset = graph.values[whole].offset + join.start;
-        let is_local = graph.tensor(&node.origin, graph.values.operand(part)).is_some();
-        let rewritten = match graph.values[part].storage() {
-            Storage::Activation { is_movable: true } if is_local => {
-                let crate::graph::Record { first, last, .. } = graph.values[part];
-                graph.values[part].set_storage(Storage::Part { whole });
-                graph.values[part].offset = offset;
-                // A whole never becomes a part in turn, so that finding a value's bytes takes one step.
-                let record = &mut graph.values[whole];
-                record.set_storage(Storage::Activation { is_movable: false });
-                record.first = record.first.min(first);
-                record.last = record.last.max(last);
-                Node::new(node.origin, Code::Removed, &join)
-            }
-            // The input is listed twice, and a kernel cannot read one operand while it writes another around it.
-            Storage::Part { whole: other } if other == whole => {
-                let source = graph.values[part].offset - graph.values[whole].offset;
-                let copy = CopyWithin::of_stretch(join.output, source, join.start, join.input.length());
-                Node::new(node.origin, Code::Own(Join::WITHIN.into()), &copy)
-            }
-            _ => return None,
-        };
-        graph.nodes.set(id, &rewritten);
-        Some(())
+fn concatenate_in_place(graph: &mut Graph, id: NodeId, node: &Node) -> Fit {
+    graph.settings.target.isa?;
+    let join = node.get::<Join>()?;
+    let part = graph.values.owner(join.input.number()?);
+    let whole = join.output.number()?;
+    let offset = graph.values[whole].offset + join.start;
+    let is_local = graph.tensor(&node.origin, graph.values.operand(part)).is_some();
+    let rewritten = match graph.values[part].storage() {
+        Storage::Activation { is_movable: true } if is_local => {
+            let crate::graph::Record { first, last, .. } = graph.values[part];
+            graph.values[part].set_storage(Storage::Part { whole });
+            graph.values[part].offset = offset;
+            // A whole never becomes a part in turn, so that finding a value's bytes takes one step.
+            let record = &mut graph.values[whole];
+            record.set_storage(Storage::Activation { is_movable: false });
+            record.first = record.first.min(first);
+            record.last = record.last.max(last);
+            Node::new(node.origin, Code::Removed, &join)
+        }
+        // The input is listed twice, and a kernel cannot read one operand while it writes another around it.
+        Storage::Part { whole: other } if other == whole => {
+            let source = graph.values[part].offset - graph.values[whole].offset;
+            let copy = CopyWithin::of_stretch(join.output, source, join.start, join.input.length());
+            Node::new(node.origin, Code::Own(Join::WITHIN.into()), &copy)
+        }
+        _ => return None,
     };
-    Ok(rewrite())
+    graph.nodes.set(id, &rewritten);
+    Some(Ok(()))
 }

@@ -23,7 +23,7 @@ pub(super) fn broadcast_shape(shape: &Shape, other: &Value) -> Result<Shape> {
 
 operation! {
     /// A function of the pairs of elements that `walk` goes through.
-    struct Pairwise<P> {
+    pub(crate) struct Pairwise<P> {
         reads { left: Operand, right: Operand }
         writes { output: Operand }
         parameters { walk: Walk, parameters: P }

@@ -11,11 +11,9 @@ mod window;
 pub(super) use block::{BATCH_TO_SPACE, DEPTH_TO_SPACE, SPACE_TO_BATCH, SPACE_TO_DEPTH};
 use edgerun_kernels::Walk;
 use edgerun_kernels::reference::movement;
-#[cfg(feature = "fast")]
 pub(crate) use expand::CopyWithin;
 pub(crate) use expand::Pad;
 pub(super) use expand::{BROADCAST_TO, MIRROR_PAD, PAD, TILE};
-#[cfg(feature = "fast")]
 pub(crate) use join::Join;
 pub(super) use join::{CONCATENATION, PACK, SPLIT, SPLIT_V, UNPACK};
 pub(super) use pick::{EMBEDDING_LOOKUP, GATHER, GATHER_ND, SELECT, SELECT_V2};
@@ -30,7 +28,7 @@ const SECOND: u8 = 1;
 
 operation! {
     /// A copy of elements of `width` bytes, from the first positions of `walk` to its second.
-    pub(super) struct StridedCopy {
+    pub(crate) struct StridedCopy {
         reads { input: Operand }
         writes { output: Operand }
         parameters { walk: Walk, width: u32 }

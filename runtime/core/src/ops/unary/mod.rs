@@ -9,7 +9,7 @@ use super::prelude::*;
 
 operation! {
     /// An operation with one input and one output.
-    pub(super) struct Unary<P> {
+    pub(crate) struct Unary<P> {
         reads { input: Operand }
         writes { output: Operand }
         parameters { parameters: P }

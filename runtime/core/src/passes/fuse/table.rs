@@ -6,7 +6,8 @@ use edgerun_model::TensorType;
 use super::{Fit, is_free};
 use crate::error::Result;
 use crate::graph::{Code, Graph, Node, NodeId, Site, Storage};
-use crate::ops::{Lookup, Shared};
+use crate::ops::Shared;
+use crate::ops::operations::Lookup;
 use crate::passes::choose;
 use crate::plan::{Access, Operand};
 
@@ -28,18 +29,18 @@ struct Link {
 
 /// The table is made by folding the chain over all 256 bytes. So it holds just what the reference kernels give,
 /// whatever types lie in between.
-pub(super) fn tabulate_chain(graph: &mut Graph, id: NodeId, node: &Node) -> Result<Fit> {
-    let Some(source) = byte_source(graph, node) else { return Ok(None) };
+pub(super) fn tabulate_chain(graph: &mut Graph, id: NodeId, node: &Node) -> Fit {
+    let source = byte_source(graph, node)?;
     let mut links = [Link { id, output: Operand::EMPTY, inputs: 0, other_readers: 0 }; MAX_NODES];
     let length = longest_chain(graph, (id, *node), source, &mut links);
-    let Some((last, earlier)) = links[..length].split_last() else { return Ok(None) };
+    let (last, earlier) = links[..length].split_last()?;
 
-    let table = fold_over_all_bytes(graph, source, &links[..length])?;
-    earlier.iter().for_each(|link| graph.absorb(link.id));
-    let lookup = Lookup { input: source, table, output: last.output };
-    let origin = graph.nodes.get(last.id).origin;
-    graph.replace(last.id, &Node::new(origin, Code::Shared(Shared::Table, "simd table"), &lookup));
-    Ok(Some(()))
+    Some(fold_over_all_bytes(graph, source, &links[..length]).map(|table| {
+        earlier.iter().for_each(|link| graph.absorb(link.id));
+        let lookup = Lookup { input: source, table, output: last.output };
+        let origin = graph.nodes.get(last.id).origin;
+        graph.replace(last.id, &Node::new(origin, Code::Shared(Shared::Table, "simd table"), &lookup));
+    }))
 }
 
 /// The inputs of `node`, if it works element by element and may be fused.
