@@ -227,8 +227,8 @@ pub fn expression(operator: &Operator) -> String {
 
 /// Plans the file `model`, and writes the source that embeds it as `name` in `OUT_DIR`.
 pub fn embed(model: impl AsRef<Path>, name: &str, planning: Planning) -> Result<Needs, Error> {
-    let (model, source) =
-        (model.as_ref(), PathBuf::from(env::var_os("OUT_DIR").ok_or(Error::NoBuildScript)?).join(name));
+    let model = model.as_ref();
+    let source = PathBuf::from(env::var_os("OUT_DIR").ok_or(Error::NoBuildScript)?).join(name);
     println!("cargo::rerun-if-changed={}", model.display());
     let bytes = fs::read(model).map_err(|cause| Error::File(model.into(), cause))?;
     let needs = Needs::of(&bytes).map_err(|cause| Error::Model(model.into(), cause))?;

@@ -262,9 +262,7 @@ fn published_image_models_fit_their_arenas() {
         let arena = needs.arena_bytes(Planning::AtBuild);
         assert!(arena <= *most, "{} needs {arena} bytes", model.name);
         let case = &model.runs[0][0];
-        assert!(
-            with_firmware(&model.bytes, &needs, |interpreter| outputs(interpreter, &case.inputs)) == case.expected[0]
-        );
+        assert!(with_firmware(&model.bytes, &needs, |interpreter| outputs(interpreter, &case.inputs)) == case.expected);
         checked += 1;
     }
     assert_eq!(checked, arenas.len());

@@ -61,10 +61,10 @@ impl<'a> LoweredModel<'a> {
     }
 
     /// Borrows the weights that earlier plans of this model have packed, where they fit. [`LentWeights`] is then asked for
-    /// them by their positions among `keys`.
+    /// them by their positions among `keys`, which are sorted.
     #[cfg(feature = "fast")]
-    pub fn borrow_weights(&mut self, keys: impl Iterator<Item = WeightsKey>) {
-        self.graph.kept().weights.lent = keys.zip(0..).collect();
+    pub fn borrow_weights(&mut self, keys: &'a [WeightsKey]) {
+        self.graph.kept().weights.lent = keys;
     }
 
     /// Runs the remaining passes, up to the writing of the plan.

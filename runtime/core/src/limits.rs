@@ -79,7 +79,7 @@ impl Limits {
         .with(Limit::Nesting, 16)
         .with(Limit::LoopIterations, 1_000_000);
 
-    /// The same, with `limit` at `value`.
+    /// These limits, with `limit` at `value`.
     pub const fn with(mut self, limit: Limit, value: u64) -> Self {
         self.0[limit as usize] = if matches!(limit, Limit::Nesting) && value > 100 { 100 } else { value };
         self

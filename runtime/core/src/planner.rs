@@ -45,7 +45,7 @@ pub struct Lowered<'a> {
     pub code: OpCode<'a>,
     /// The entry of the operator set that it uses, unless it is the caller's own.
     pub operator: Option<Operator>,
-    /// The kernel of its last step; `folded` if it was computed at load, `fused` if a later operator does its work, and
+    /// The kernel of its last step; `folded` if it was computed at load, `fused` if another operator does its work, and
     /// `none` if there is none.
     pub kernel: &'static str,
     /// The multiply-adds that it takes, if it is a convolution or a matrix product.

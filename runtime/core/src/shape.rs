@@ -37,12 +37,12 @@ impl Shape {
         Ok(())
     }
 
-    /// The same, with `size` inserted before `axis`.
+    /// This shape with `size` inserted before `axis`.
     pub(crate) fn with_axis(&self, axis: usize, size: u32) -> Result<Self> {
         Self::new(self[..axis].iter().chain(&[size]).chain(&self[axis..]).copied())
     }
 
-    /// The same, without the axes for which `dropped` holds.
+    /// This shape without the axes for which `dropped` holds.
     pub(crate) fn without(&self, dropped: impl Fn(usize) -> bool) -> Result<Self> {
         Self::new((0..self.len()).filter(|&axis| !dropped(axis)).map(|axis| self[axis]))
     }

@@ -91,13 +91,12 @@ fn a_signature_has_the_inputs_of_its_own_graph() {
     assert_eq!(interpreter.input_info(0).unwrap().element, Float32);
 }
 
-/// Gives the number of its calls.
-#[derive(Default)]
-struct Counter(AtomicU8);
+/// Gives the number of its calls, under the name that it is given.
+struct Counter(AtomicU8, &'static str);
 
 impl CustomOperator for Counter {
     fn name(&self) -> &str {
-        "Counter"
+        self.1
     }
 
     fn prepare(&self, _: &mut CustomNode) -> Result<(), &'static str> {
@@ -111,13 +110,23 @@ impl CustomOperator for Counter {
 }
 
 #[test]
+fn a_plan_is_refused_for_its_custom_operators_in_another_order() {
+    let [first, second] = ["First", "Second"].map(|name| Counter(0.into(), name));
+    let model = relu(0.5);
+    let plan = plan_of(&model, OperatorSet::ALL.with_custom(&[&first as &dyn CustomOperator, &second]));
+    let swapped = [&second as &dyn CustomOperator, &first];
+    let refusal = Plan::open(&model, OperatorSet::ALL.with_custom(&swapped), &plan).err();
+    assert_eq!(refusal, Some(Error::Mismatch("operator set")));
+}
+
+#[test]
 fn an_interpreter_moves_to_another_thread_only_with_its_custom_operators() {
     let mut model = ModelBuilder::default();
     let input = model.tensor(Int8, &[1]);
     let output = model.tensor(Int8, &[1]);
     model.custom("Counter", &[], &[input], &[output]);
     let model = model.finish(&[input], &[output]);
-    let counter = Counter::default();
+    let counter = Counter(0.into(), "Counter");
     let planned_with = [&counter as &dyn CustomOperator];
     let operators = OperatorSet::ALL.with_custom(&planned_with);
     let mut arena = Memory::new();

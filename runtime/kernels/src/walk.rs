@@ -85,6 +85,13 @@ impl Walk {
         })
     }
 
+    /// Calls `visit` with the positions at which each row starts. Counting rows takes more code than most loops over one,
+    /// so the hundreds of small kernels that call this share it.
+    #[inline(never)]
+    pub(crate) fn for_each_row(&self, visit: &mut dyn FnMut([usize; 2])) {
+        self.rows().for_each(visit);
+    }
+
     /// Calls `visit` with the positions of every step.
     #[inline(always)]
     pub fn for_each(&self, mut visit: impl FnMut([usize; 2])) {

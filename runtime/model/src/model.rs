@@ -49,7 +49,7 @@ impl<'a> Signature<'a> {
         self.names(0)
     }
 
-    /// The same for the outputs.
+    /// The name and the tensor of each output.
     pub fn outputs(&self) -> Result<impl Iterator<Item = Result<(&'a str, u32), Error>> + use<'a>, Error> {
         self.names(1)
     }
@@ -127,7 +127,7 @@ impl<'a> Model<'a> {
         self.main
     }
 
-    /// The same file, with the subgraph of the signature called `name` as its main graph.
+    /// This file, with the subgraph of the signature called `name` as its main graph.
     pub fn with_signature(self, name: &str) -> Result<Self, Error> {
         let signature = self.signatures()?.flatten().find(|signature| signature.name == name);
         let main = signature.ok_or(Error::NoSuchSignature)?.subgraph;

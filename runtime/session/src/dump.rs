@@ -83,7 +83,8 @@ fn write_plan(program: &Program, text: &mut String) -> fmt::Result {
         sizes.plan, sizes.workspace, sizes.state
     )?;
     for step in program.view().steps() {
-        let (subgraph, index) = (step.step.subgraph, step.step.operator);
+        let subgraph = step.step.subgraph;
+        let index = step.step.operator;
         match program.placement.get(index as usize).filter(|_| subgraph == program.main_graph) {
             Some(placed) => write!(text, "{index} {} on {}, {}:", placed.op, placed.device, placed.kernel)?,
             None => write!(text, "{index} of subgraph {subgraph}:")?,

@@ -53,8 +53,9 @@ pub fn inspect(model: &Model, options: &Options) -> Result<Inspection, Error> {
     match plan(model, options) {
         Ok(program) => {
             let arena_bytes = Some(program.arena_bytes());
-            let (inputs, outputs, placement) =
-                (program.inputs.clone(), program.outputs.clone(), program.placement.clone());
+            let inputs = program.inputs.clone();
+            let outputs = program.outputs.clone();
+            let placement = program.placement.clone();
             placement::log(&placement);
             Ok(Inspection { inputs, outputs, arena_bytes, unsupported: Vec::new(), placement })
         }

@@ -115,7 +115,8 @@ impl Model {
     /// The file with other `outputs`, or else without its signatures.
     pub(crate) fn rewritten(&self, outputs: Option<&[u32]>) -> Result<Vec<u8>, Error> {
         let [of_outputs, of_signatures] = self.parse()?.list_offsets().map_err(|cause| self.blame(cause))?;
-        let (mut file, list) = (self.bytes().to_vec(), outputs.unwrap_or_default());
+        let mut file = self.bytes().to_vec();
+        let list = outputs.unwrap_or_default();
         if let Some(at) = if outputs.is_some() { of_outputs } else { of_signatures }.map(|at| at as usize) {
             file.resize(file.len().next_multiple_of(4), 0);
             let offset = (file.len() - at) as u32;
@@ -165,7 +166,8 @@ impl Model {
 /// The file's bytes, or only its start if that shows it to be no model: it may be a video, or a device without end.
 fn read(path: &Path) -> io::Result<Bytes> {
     const LIMIT: u64 = 1 << 32;
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let mut file = File::open(path)?;
+    let mut bytes = Vec::new();
     file.by_ref().take(8).read_to_end(&mut bytes)?;
     if matches!(edgerun_model::Model::parse(&bytes), Err(edgerun_model::Error::NotTflite)) {
         return Ok(Arc::new(bytes));

@@ -16,10 +16,12 @@ const ROUNDS_IN_TRIAL: u32 = 500;
 
 /// See [`Session::peaks`](crate::Session::peaks).
 pub(crate) fn of_operators(runner: &Runner) -> Result<Vec<Option<f64>>, Error> {
-    let (model, setup) = (&runner.program.model, &runner.program.setup);
+    let model = &runner.program.model;
+    let setup = &runner.program.setup;
     let parsed = model.parse()?;
     let main = parsed.subgraph(parsed.main()).map_err(|cause| model.blame(cause))?;
-    let (cpu, mut known) = (Cpu::with(setup.isa).unwrap_or(Cpu::PORTABLE), [None; 3]);
+    let cpu = Cpu::with(setup.isa).unwrap_or(Cpu::PORTABLE);
+    let mut known = [None; 3];
     let peaks = runner.placement.iter().zip(0..).map(|(placed, index)| {
         let precision = precision(&main, index).filter(|_| placed.macs > 0 && placed.device.is_cpu())?;
         Some(*known[precision as usize].get_or_insert_with(|| measure(cpu, precision, setup.threads)))
@@ -42,7 +44,8 @@ fn precision(graph: &Subgraph, index: u32) -> Option<Precision> {
 /// Multiply-adds a second, on as many of `threads` as there are cores.
 fn measure(cpu: Cpu, precision: Precision, threads: usize) -> f64 {
     let on_one = || {
-        let (start, mut best) = (Instant::now(), 0f64);
+        let start = Instant::now();
+        let mut best = 0f64;
         while best == 0.0 || start.elapsed() < PATIENCE {
             let trial = Instant::now();
             best = best.max(spin(cpu, precision, ROUNDS_IN_TRIAL) as f64 / trial.elapsed().as_secs_f64().max(1e-9));

@@ -19,7 +19,7 @@ pub struct Placement {
     pub op: String,
     /// Its device.
     pub device: Device,
-    /// Its kernel, for people to read: `folded` if it is computed at load, `fused` if a later operator does its work, and
+    /// Its kernel, for people to read: `folded` if it is computed at load, `fused` if another operator does its work, and
     /// `none` if there is none.
     pub kernel: &'static str,
     /// Its multiply-adds, if it is a convolution or a matrix product.

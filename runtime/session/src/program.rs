@@ -1,6 +1,5 @@
 //! A planned model: the part of a session that never changes, and that its forks share.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use edgerun_core::host::{self, LoweredModel};
@@ -75,11 +74,12 @@ impl Program {
         settings.limits = options.limits;
         options.limits.admit(&parsed).map_err(blame)?;
         let mut scratch = Buffer::to_fill(Planner::scratch_length(&parsed).map_err(blame)?)?;
+        let mut weights = earlier.map(|earlier| earlier.weights.clone()).unwrap_or_default();
+        let lent_keys = weights.keys();
         let mut lowered = lower(model, operators.operator_set(), settings, &mut scratch)?;
 
         let assignment = device.map(|device| Assignment::make(&mut lowered, request, device)).transpose()?;
-        let mut weights = earlier.map(|earlier| earlier.weights.clone()).unwrap_or_default();
-        lowered.borrow_weights(weights.keys());
+        lowered.borrow_weights(&lent_keys);
         let compiled = lowered.compile().map_err(blame)?;
 
         let is_compiled =
@@ -162,8 +162,13 @@ impl Program {
     /// own program is gone.
     pub(crate) fn joint_bytes<'a>(programs: impl Iterator<Item = &'a Self> + Clone) -> usize {
         let plans = programs.clone().flat_map(|program| program.weights.plans().chain([&program.plan]));
-        let lengths = BTreeMap::from_iter(plans.map(|plan| (Arc::as_ptr(plan), plan.len())));
-        lengths.values().sum::<usize>() + programs.map(|program| program.sizes.workspace).sum::<usize>()
+        let mut distinct = Vec::<&Arc<Buffer>>::new();
+        for plan in plans {
+            if !distinct.iter().any(|known| Arc::ptr_eq(known, plan)) {
+                distinct.push(plan);
+            }
+        }
+        distinct.iter().map(|plan| plan.len()).chain(programs.map(|program| program.sizes.workspace)).sum()
     }
 }
 

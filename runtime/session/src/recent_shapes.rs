@@ -44,7 +44,7 @@ impl RecentShapes {
     /// Keeps `retired` if there is room. Together with `current`, the entries stay within the limit on arena bytes.
     pub(crate) fn keep(&mut self, retired: Prepared, current: &Prepared) {
         let limit = current.main.program.options.limits.get(Limit::ArenaBytes);
-        let room = limit.saturating_sub(current.arena_bytes() as u64).min(MAX_BYTES as u64) as usize;
+        let room = limit.saturating_sub(Program::joint_bytes(current.programs()) as u64).min(MAX_BYTES as u64) as usize;
         // One that cannot fit must not drive out those that can.
         if retired.arena_bytes() <= room {
             self.entries.push(retired);

@@ -18,11 +18,14 @@ struct Entry {
 /// All that a program and those that it was resized from have packed. A new shape nearly always finds its own here; where
 /// it needs another layout, as a very narrow image may, that one is added.
 #[derive(Clone, Default)]
-pub(crate) struct PackedWeights(Vec<Entry>);
+pub(crate) struct PackedWeights(
+    /// Sorted by their keys.
+    Vec<Entry>,
+);
 
 impl PackedWeights {
-    pub(crate) fn keys(&self) -> impl Iterator<Item = WeightsKey> {
-        self.0.iter().map(|entry| entry.key)
+    pub(crate) fn keys(&self) -> Vec<WeightsKey> {
+        self.0.iter().map(|entry| entry.key).collect()
     }
 
     /// The plan that holds each of them.
@@ -32,7 +35,11 @@ impl PackedWeights {
 
     /// Adds those that lie in `plan`.
     pub(crate) fn extend(&mut self, plan: &Arc<Buffer>, packed: Vec<(WeightsKey, Range<usize>)>) {
-        self.0.extend(packed.into_iter().map(|(key, range)| Entry { key, plan: Arc::clone(plan), range }));
+        // A plan lists its own by operator, so each goes at or near the end.
+        for (key, range) in packed {
+            let position = self.0.partition_point(|entry| entry.key < key);
+            self.0.insert(position, Entry { key, plan: Arc::clone(plan), range });
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use edgerun::{Device, Model, Options, Session};
 use edgerun_core::{Interpreter, Isa, OperatorSet, Target};
-use edgerun_test_support::TensorType::{Int8, Int32};
+use edgerun_test_support::TensorType::{Float32, Int8, Int32};
 use edgerun_test_support::{Builtin, Field, ModelBuilder};
 use fastrand::Rng;
 
@@ -144,6 +144,35 @@ fn parts_are_computed_in_their_place_in_a_concatenation() {
     let parts = [(); 2].map(|()| network.convolve(network.input).0);
     let whole = network.stack(&parts);
     assert_eq!(network.check(&[whole.tensor]).last(), Some(&"none"));
+}
+
+#[test]
+fn float_arithmetic_does_the_clamp_after_it_unless_its_result_is_read_elsewhere() {
+    for (is_output, kernel) in [(false, "fused"), (true, "simd function")] {
+        let mut model = ModelBuilder::default();
+        let input = model.tensor(Float32, &[5]);
+        let factors = model.constant(Float32, &[5], &[1.0f32, -1.0, 3.0, 0.5, 2.0]);
+        let product = model.apply(Builtin::MUL, &[input, factors], Float32);
+        let clamped = model.apply(Builtin::RELU6, &[product], Float32);
+        let negated = model.apply(Builtin::NEG, &[clamped], Float32);
+        let file = model.finish(&[input], &[negated, product][..1 + usize::from(is_output)]);
+        let kernels = kernels_if_exact(file, &[1.0f32, 2.0, 3.0, -4.0, f32::INFINITY], Options::new());
+        assert_eq!(kernels, ["simd arithmetic", kernel, "simd function"]);
+    }
+}
+
+/// The arena is the one that release 43d761e reported. A table would not fit in it.
+#[test]
+fn a_device_makes_no_table_that_the_release_did_not() {
+    let mut model = ModelBuilder::default();
+    let input = model.tensor(Int8, &[1, 6, 32, 8]);
+    let constant = model.constant(Int8, &[1], &[3i8]);
+    let doubled = model.apply(Builtin::ADD, &[constant, constant], Int8);
+    let sum = model.apply(Builtin::ADD, &[input, doubled], Int8);
+    [input, constant, doubled, sum].into_iter().for_each(|tensor| model.quantize(tensor, 0.05, 3));
+    let file = model.finish(&[input], &[sum]);
+    let mut arena = edgerun_core::Arena::<3440>::new();
+    assert_eq!(Interpreter::new(&file, OperatorSet::ALL, Target::fast(Isa::best(), 1), &mut arena).err(), None);
 }
 
 #[test]

@@ -169,3 +169,13 @@ fn first_values_are_still_given_after_an_invocation_that_was_stopped() {
     interpreter.invoke().unwrap();
     assert_eq!(interpreter.output(0).unwrap(), 100f32.to_le_bytes());
 }
+
+#[test]
+fn nodes_that_wait_to_be_folded_count_against_the_limit() {
+    let mut model = ModelBuilder::default();
+    let constant = number(&mut model, 1.0);
+    model.apply(Builtin::PACK, &vec![constant; 400_000], Float32);
+    let input = model.tensor(Float32, &[1]);
+    let refusal = open(&model.finish(&[input], &[input]), &Options::new().limit(Limit::ArenaBytes, 4_000_000));
+    assert_eq!(passed(refusal).0, Limit::ArenaBytes);
+}

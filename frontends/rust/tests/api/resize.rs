@@ -283,3 +283,36 @@ fn a_new_shape_does_not_pack_the_weights_again() {
 fn weights_that_follow_from_a_shape_are_packed_for_each() {
     assert!(growth_through_shapes(&convolution(true)) > PACKED_BYTES);
 }
+
+#[test]
+fn weights_that_an_input_reshapes_are_packed_for_each_shape() {
+    let mut model = ModelBuilder::default();
+    let image = model.tensor(Float32, &[1, 2, 2, 4]);
+    let template = model.tensor(Float32, &[4, 2, 3, 4]);
+    model.set(template, 7, Field::Ints(vec![4, -1, -1, 4]));
+    let weights = model.constant(Float32, &[96], &Vec::from_iter((0..96u8).map(f32::from)));
+    let shape = model.apply(Builtin::SHAPE, &[template], Int32);
+    let filter = model.apply(Builtin::RESHAPE, &[weights, shape], Float32);
+    let output_shape = model.ints(&[1, 6, 6, 4]);
+    let output = model.apply(Builtin::TRANSPOSE_CONV, &[output_shape, filter, image], Float32);
+    // With a stride of 3, filters of 2 x 3 and of 3 x 2 have one layout.
+    model.options(49, &[(1, Field::Int(3)), (2, Field::Int(3))]);
+    let model = Model::from_bytes(model.finish(&[image, template], &[output])).unwrap();
+    let [fast, reference] = [Device::Cpu, Device::CpuReference].map(|device| {
+        let mut session = Session::with_options(&model, &Options::new().device(device)).unwrap();
+        session.resize(&[(1, &[4, 3, 2, 4][..])]).unwrap();
+        session.input_mut::<f32>(0).unwrap().fill(1.0);
+        session.invoke().unwrap();
+        session.output::<f32>(0).unwrap().to_vec()
+    });
+    assert_eq!(fast, reference);
+}
+
+#[test]
+fn borrowed_weights_count_against_the_limit() {
+    let options = Options::new().threads(1).limit(Limit::ArenaBytes, 2 * PACKED_BYTES as u64);
+    let mut session = Session::with_options(&convolution(false), &options).unwrap();
+    // The input and the output together are a little larger than the weights.
+    let refusal = session.resize(&[(0, &[1, 18, 18, 64][..])]).unwrap_err();
+    assert!(matches!(refusal, Error::Limit { limit: Limit::ArenaBytes, .. }), "{refusal}");
+}

@@ -17,6 +17,8 @@ use alloc::vec::Vec;
 use bytemuck::Pod;
 use edgerun_model::{Builtin, Model};
 
+#[cfg(host)]
+pub(crate) use node::BoxedNode;
 pub(crate) use node::{Code, Kernels, Node, Origin, Site};
 #[cfg(host)]
 pub(crate) use nodes::List;
@@ -49,6 +51,8 @@ pub(crate) struct Graph<'a> {
     /// The work of an invocation in which no loop repeats, in multiply-adds.
     pub(crate) work: u64,
     pub(crate) requested_bytes: u64,
+    /// The bytes of the weights that earlier plans lend. They count against the limit on the arena too.
+    pub(crate) borrowed_bytes: u64,
 }
 
 /// Where steps and constants go once their kernels are chosen.
@@ -73,7 +77,7 @@ pub(crate) struct Kept<'a> {
     /// The subgraphs that CALL_ONCE runs, each with the flag that says that it has.
     pub(crate) initializers: Vec<(u32, Operand)>,
     #[cfg(feature = "fast")]
-    pub(crate) weights: passes::choose::Catalogue,
+    pub(crate) weights: passes::choose::Catalogue<'a>,
 }
 
 impl<'a> Graph<'a> {
@@ -99,6 +103,7 @@ impl<'a> Graph<'a> {
             progress: Progress::default(),
             work: 0,
             requested_bytes: 0,
+            borrowed_bytes: 0,
         }
     }
 
@@ -202,7 +207,7 @@ impl<'a> Graph<'a> {
     }
 
     /// Counts `length` more bytes, so that a model which asks for too many is refused before it has them.
-    fn request(&mut self, length: u64) -> Result<()> {
+    pub(crate) fn request(&mut self, length: u64) -> Result<()> {
         self.requested_bytes = self.requested_bytes.saturating_add(length);
         if self.requested_bytes <= UNCHECKED_BYTES {
             return Ok(());
@@ -230,13 +235,27 @@ impl<'a> Graph<'a> {
         sources: [Operand; 2],
         mut fill: impl FnMut([&[u8]; 2], &mut [u8]) + 'a,
     ) -> Result<Operand> {
+        #[cfg(host)]
+        if self.is_on_host() {
+            return self.constant_for_later(length, sources, Box::new(fill));
+        }
+        self.constant_now(length, sources, &mut fill)
+    }
+
+    #[cfg(host)]
+    #[inline(never)]
+    fn constant_for_later(&mut self, length: u64, sources: [Operand; 2], fill: Box<fold::Fill<'a>>) -> Result<Operand> {
         self.request(length)?;
         let result = self.reserve(length)?;
-        match &mut self.sink {
-            Sink::Stream(_) => fold::fill_now(self, sources, result, &mut fill),
-            #[cfg(host)]
-            Sink::Kept(kept) => kept.jobs.push(fold::Job::Fill { sources, result, fill: Box::new(fill) }),
-        }
+        self.kept().jobs.push(fold::Job::Fill { sources, result, fill });
+        Ok(result)
+    }
+
+    #[inline(never)]
+    fn constant_now(&mut self, length: u64, sources: [Operand; 2], fill: &mut fold::Fill) -> Result<Operand> {
+        self.request(length)?;
+        let result = self.reserve(length)?;
+        fold::fill_now(self, sources, result, fill);
         Ok(result)
     }
 
@@ -253,10 +272,7 @@ impl<'a> Graph<'a> {
             let bytes = bytes.to_vec();
             return self.table(bytes.len(), move |copy| copy.copy_from_slice(&bytes));
         }
-        self.request(bytes.len() as u64)?;
-        let result = self.reserve(bytes.len() as u64)?;
-        fold::fill_now(self, [Operand::EMPTY; 2], result, &mut |_, copy| copy.copy_from_slice(bytes));
-        Ok(result)
+        self.constant_now(bytes.len() as u64, [Operand::EMPTY; 2], &mut |_, copy| copy.copy_from_slice(bytes))
     }
 
     /// Bytes that belong to the operator of `origin` while it runs.

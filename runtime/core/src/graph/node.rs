@@ -90,6 +90,36 @@ pub(crate) struct Head {
     pub(super) words: u8,
 }
 
+impl Head {
+    fn fields<'w>(&self, words: &'w [u32]) -> Fields<'w> {
+        let (reads, rest) = words.split_at(2 * usize::from(self.reads));
+        let (writes, parameters) = rest.split_at(2 * usize::from(self.writes));
+        Fields { reads: cast_slice(reads), writes: cast_slice(writes), parameters: cast_slice(parameters) }
+    }
+}
+
+/// A node on the heap, without the words that it does not use.
+#[cfg(host)]
+pub(crate) struct BoxedNode {
+    head: Head,
+    words: alloc::boxed::Box<[u32]>,
+}
+
+#[cfg(host)]
+impl BoxedNode {
+    pub(crate) fn new(node: &Node) -> Self {
+        Self { head: node.head, words: node.words().into() }
+    }
+
+    pub(crate) fn fields(&self) -> Fields<'_> {
+        self.head.fields(&self.words)
+    }
+
+    pub(crate) fn to_node(&self) -> Node {
+        Node::join(self.head, &self.words)
+    }
+}
+
 /// An operation, kept as the words that its step will have: reads, then writes, then parameters.
 #[derive(Clone, Copy)]
 pub(crate) struct Node {
@@ -100,14 +130,18 @@ pub(crate) struct Node {
 impl Node {
     pub(crate) fn new<O: Operation>(origin: Origin, code: Code, operation: &O) -> Self {
         const { assert!(size_of::<O>() <= 4 * MAX_WORDS) };
-        let head =
-            Head { origin, code, kind: TypeId::of::<O>(), reads: O::READS as u8, writes: O::WRITES as u8, words: 0 };
-        let mut node = Self { head, words: [0; MAX_WORDS] };
+        let mut node = Self::empty(origin, code, TypeId::of::<O>(), [O::READS as u8, O::WRITES as u8]);
         operation.encode(&mut |field| node.append(field));
         node
     }
 
+    #[inline(never)]
+    fn empty(origin: Origin, code: Code, kind: TypeId, [reads, writes]: [u8; 2]) -> Self {
+        Self { head: Head { origin, code, kind, reads, writes, words: 0 }, words: [0; MAX_WORDS] }
+    }
+
     /// Adds `bytes`, which are whole words, to the parameters.
+    #[inline(never)]
     pub(crate) fn append(&mut self, bytes: &[u8]) {
         let rest = cast_slice_mut(&mut self.words[usize::from(self.head.words)..]);
         rest[..bytes.len()].copy_from_slice(bytes);
@@ -126,7 +160,7 @@ impl Node {
     }
 
     /// The bytes that it takes in a list.
-    pub(super) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         size_of::<Head>() + size_of_val(self.words())
     }
 
@@ -135,15 +169,14 @@ impl Node {
         (self.head.kind == TypeId::of::<O>()).then(|| O::decode(self.fields()))
     }
 
-    /// A node of the same operator and code, with another operation.
+    /// This node with other values in its operation, which keeps its type, as the kernel stays the same.
     pub(crate) fn with<O: Operation>(&self, operation: &O) -> Self {
+        assert!(self.head.kind == TypeId::of::<O>(), "a node's kernel takes only its own type of operation");
         Self::new(self.origin, self.code, operation)
     }
 
     pub(crate) fn fields(&self) -> Fields<'_> {
-        let (reads, rest) = self.words().split_at(2 * usize::from(self.head.reads));
-        let (writes, parameters) = rest.split_at(2 * usize::from(self.head.writes));
-        Fields { reads: cast_slice(reads), writes: cast_slice(writes), parameters: cast_slice(parameters) }
+        self.head.fields(self.words())
     }
 
     /// What it reads, and then what it writes.

@@ -21,7 +21,11 @@ impl ScratchList {
     /// The next piece, which has `length` bytes.
     pub(crate) fn next(&mut self, length: u32) -> Operand {
         let piece = self.0.part(0, length);
-        self.0 = self.0.part(if piece.number().is_some() { 1 } else { length }, 0);
+        // On a host each piece is a value, with the next number. On a device it starts where the last one ended.
+        self.0 = match piece.number() {
+            Some(number) => Operand::numbered(number + 1, 0),
+            None => piece.part(length, 0),
+        };
         piece
     }
 }
@@ -44,11 +48,13 @@ impl<'a> Lowering<'_, '_, 'a> {
     }
 
     /// A constant that holds a copy of `bytes`.
+    #[inline(never)]
     pub(crate) fn copy_to_plan(&mut self, bytes: &[u8]) -> Result<Operand> {
         self.walk.graph.copy_of(bytes)
     }
 
     /// Bytes that are this operator's while it runs.
+    #[inline(never)]
     pub(crate) fn scratch(&mut self, length: u64) -> Result<Operand> {
         self.origin.moment = self.walk.moment;
         self.walk.graph.scratch(&mut self.origin, length)
@@ -64,6 +70,7 @@ impl<'a> Lowering<'_, '_, 'a> {
         self.add(&Node::new(self.origin, code, operation))
     }
 
+    #[inline(never)]
     fn add(&mut self, node: &Node) -> Result<()> {
         self.check_apart(node)?;
         if !self.is_folded() {

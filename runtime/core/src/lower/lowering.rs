@@ -108,10 +108,12 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
         self.operator.outputs.get(position).ok_or(Problem::Missing { side: "output", position: position as u32 })
     }
 
+    #[inline(never)]
     pub(crate) fn input(&mut self, position: usize) -> Result<Value<'a>> {
         self.value(self.input_index(position)?)
     }
 
+    #[inline(never)]
     pub(crate) fn optional_input(&mut self, position: usize) -> Result<Option<Value<'a>>> {
         self.operator.input(position).map(|index| self.value(index)).transpose()
     }
@@ -182,6 +184,7 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
     }
 
     /// Gives output `position` its shape. Call it once for each output.
+    #[inline(never)]
     pub(crate) fn output(&mut self, position: usize, shape: Shape) -> Result<Value<'a>> {
         let index = self.output_index(position)?;
         let tensor = self.subgraph().tensor(index)?;
@@ -206,6 +209,7 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
     }
 
     /// Gives output `position` its shape, and checks that it has the type of `input`.
+    #[inline(never)]
     pub(crate) fn output_like(&mut self, position: usize, input: &Value, shape: Shape) -> Result<Value<'a>> {
         self.output(position, shape)?.of_type(input.element)
     }

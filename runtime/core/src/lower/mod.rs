@@ -2,6 +2,8 @@
 //!
 //! Lowering checks an operator, infers its output shapes and derives its quantization arithmetic. A subgraph is lowered
 //! where it is called.
+//!
+//! What every lowering calls is never inlined. There are hundreds of them, and each runs once.
 
 mod calls;
 mod emit;

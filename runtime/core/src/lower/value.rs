@@ -68,6 +68,7 @@ impl Value<'_> {
     }
 
     /// Its one scale and zero point.
+    #[inline(never)]
     pub(crate) fn affine(&self) -> Result<Affine> {
         let Quantization { scales, zero_points, has_details, .. } = self.quantization;
         let scale = scales
@@ -82,6 +83,7 @@ impl Value<'_> {
     }
 
     /// Its one scale and zero point, unless its integers stand for themselves. Some converters write that as a scale of zero.
+    #[inline(never)]
     pub(crate) fn optional_affine(&self) -> Result<Option<Affine>> {
         let scales = self.quantization.scales;
         if scales.len() <= 1 && scales.iter().all(|scale| scale == 0.0) { Ok(None) } else { self.affine().map(Some) }

@@ -36,6 +36,9 @@ use crate::plan::{Flow, Outcome};
 /// The operations that passes can look for.
 #[allow(unused_imports, reason = "a new fusion finds here what it needs")]
 pub(crate) mod operations {
+    pub(crate) use edgerun_kernels::reference::arithmetic::Bounds;
+    pub(crate) use edgerun_kernels::{ConvShape, OutputRange};
+
     pub(crate) use super::binary::Pairwise;
     pub(crate) use super::movement::{CopyWhole, CopyWithin, Join, Pad, StridedCopy};
     pub(crate) use super::pool::Pooling;

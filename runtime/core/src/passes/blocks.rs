@@ -13,7 +13,7 @@ use alloc::vec::Vec;
 use bytemuck::cast_slice;
 use edgerun_kernels::{Axis, Walk, Window};
 
-use crate::graph::{Code, Graph, Node, NodeId, Site, Storage};
+use crate::graph::{Code, Graph, Node, NodeId, Storage};
 use crate::plan::block::{MAX_STAGES, MAX_STEP_WORDS, OUTSIDE, Schedule, Stage};
 use crate::plan::{Access, Operand, operation};
 
@@ -89,10 +89,22 @@ fn chains(graph: &Graph) -> Vec<Vec<Member>> {
     chains
 }
 
+/// Whether every window has a row of the input. One that lies wholly in the padding would hand its kernel no image.
+fn meets_input(rows: &Axis) -> bool {
+    let last_start = u64::from(rows.output - 1) * u64::from(rows.stride);
+    u64::from(rows.padding) < rows.span(1) && last_start < u64::from(rows.padding + rows.input)
+}
+
+/// Whether `stage`, whose rows have `width` pixels, takes hardly more instructions row by row than whole.
+fn is_efficient(stage: &Stage, width: u32) -> bool {
+    let wastes_a_pixel = stage.has_window == 1 && width % 2 == 1 && width < MIN_ODD_WIDTH;
+    stage.input_row_bytes.max(stage.output_row_bytes) >= MIN_ROW_BYTES && !wastes_a_pixel
+}
+
 impl Member {
     fn new(graph: &Graph, id: NodeId) -> Option<Self> {
         let mut node = graph.nodes.get(id);
-        let access = graph.kernel_of(&node)?.access;
+        let access = graph.kernel_of(&node).filter(|_| super::fuse::is_free(&node))?.access;
         let input_count = match access {
             Access::Any => return None,
             Access::Unary | Access::Window => 1,
@@ -113,22 +125,16 @@ impl Member {
             has_window: window.is_some().into(),
         };
 
-        let is_free = node.origin.site == Site::Cpu && !node.origin.is_shared;
         let is_not_broadcast = |input: &Operand| {
             let has_same_shape =
                 input.number().is_some_and(|number| graph.values[number].shape == graph.values[output].shape);
             has_same_shape && input.length() == inputs[0].length()
         };
         let has_rows = window.is_some() || inputs.iter().all(is_not_broadcast);
-        // A window that lies wholly in the padding would hand its kernel an image without rows.
-        let last_start = u64::from(rows.output - 1) * u64::from(rows.stride);
-        let meets_input = u64::from(rows.padding) < rows.span(1) && last_start < u64::from(rows.padding + rows.input);
-        let longer_row = stage.input_row_bytes.max(stage.output_row_bytes);
-        let is_efficient =
-            longer_row >= MIN_ROW_BYTES && (window.is_none() || width % 2 == 0 || width >= MIN_ODD_WIDTH);
         let fits_copy = 2 * (fields.reads.len() + fields.writes.len()) + fields.parameters.len() / 4 <= MAX_STEP_WORDS;
         let has_constant_rest = constants.iter().all(|&constant| graph.values.is_constant(constant));
-        (is_free && has_rows && meets_input && is_efficient && fits_copy && has_constant_rest).then(|| Self {
+        let can_go_by_rows = has_rows && meets_input(&rows) && fits_copy && has_constant_rest;
+        (can_go_by_rows && is_efficient(&stage, width)).then(|| Self {
             id,
             moment: node.origin.moment,
             stage,

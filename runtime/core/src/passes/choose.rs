@@ -3,7 +3,7 @@
 //! What there is to choose from is the operator's own business, in its [`Implementation`](crate::operator_set::Implementation).
 
 #[cfg(all(host, feature = "fast"))]
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::vec::Vec;
 
 use bytemuck::Pod;
 use edgerun_kernels::Isa;
@@ -174,6 +174,7 @@ impl<'a> Choice<'_, 'a> {
         self.add(*self.node)
     }
 
+    #[inline(never)]
     fn add(&mut self, mut step: Node) -> Result<()> {
         if let (Code::Own(kernels), Some(_)) = (step.code, self.fast()) {
             step.code = Code::Own(kernels.fast.unwrap_or(kernels.reference).into());
@@ -192,15 +193,17 @@ impl<'a> Choice<'_, 'a> {
 pub struct WeightsKey {
     subgraph: u32,
     operator: u32,
+    /// That of the weights' tensor, which a RESHAPE can make depend on an input's.
+    shape: [u32; edgerun_kernels::MAX_RANK],
     layout: edgerun_kernels::fast::conv::WeightLayout,
 }
 
 /// The packed weights that a host's plan may borrow, and those that it has itself.
 #[cfg(all(host, feature = "fast"))]
 #[derive(Default)]
-pub(crate) struct Catalogue {
-    /// Each with the number that its lender knows it by.
-    pub(crate) lent: BTreeMap<WeightsKey, u32>,
+pub(crate) struct Catalogue<'a> {
+    /// Sorted. Their lender knows each by its position.
+    pub(crate) lent: &'a [WeightsKey],
     /// Each with the constant that starts with it, and its length.
     pub(crate) own: Vec<(WeightsKey, Operand, usize)>,
 }
@@ -245,8 +248,9 @@ impl<'a> Choice<'_, 'a> {
     ) -> Result<Packing> {
         #[cfg(host)]
         if let Some(key) = self.weights_key(&conv, sources) {
-            if let Some(&number) = self.graph.kept().weights.lent.get(&key) {
-                let weights = Operand::lent(number, conv.weights_length())?;
+            if let Ok(position) = self.graph.kept().weights.lent.binary_search(&key) {
+                self.graph.borrowed_bytes += conv.weights_length();
+                let weights = Operand::lent(position as u32, conv.weights_length())?;
                 let write = move |_: [&[u8]; 2], geometry: &mut [u8]| conv.write_geometry(geometry);
                 let geometry = self.graph.constant(conv.geometry_length(), [Operand::EMPTY; 2], write)?;
                 return Ok(Packing::Apart { weights, geometry });
@@ -266,6 +270,8 @@ impl<'a> Choice<'_, 'a> {
             |source| matches!(values.storage(source), Some(Storage::Folded { follows_shapes: true, .. }));
         let crate::Step { subgraph, operator } = self.origin.step;
         let can_be_shared = self.graph.is_on_host() && !sources.into_iter().any(follows_shapes);
-        can_be_shared.then(|| WeightsKey { subgraph, operator, layout: conv.weight_layout() })
+        let sizes = values[sources[0].number()?].shape;
+        let shape = core::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(0));
+        can_be_shared.then(|| WeightsKey { subgraph, operator, shape, layout: conv.weight_layout() })
     }
 }

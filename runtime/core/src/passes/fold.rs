@@ -81,7 +81,7 @@ fn call<R>(fields: Fields, model: &[u8], constants: &[u8], workspace: &mut [u8],
 }
 
 /// What computes a constant from up to two others.
-type Fill<'f> = dyn FnMut([&[u8]; 2], &mut [u8]) + 'f;
+pub(crate) type Fill<'f> = dyn FnMut([&[u8]; 2], &mut [u8]) + 'f;
 
 fn run_fill(call: Call, fill: &mut Fill) {
     let Fields { reads: sources, writes, .. } = call.fields;
@@ -108,17 +108,18 @@ pub(crate) fn fill_now(graph: &mut Graph, sources: [Operand; 2], result: Operand
 /// Folds `step`, which `run` computes.
 pub(crate) fn step(graph: &mut Graph, step: &Node, run: fn(Call) -> Outcome) -> Result<()> {
     compute_early(graph, step, run)?;
-    let mut located = *step;
     match &mut graph.sink {
         Sink::Stream(_) => {
+            let mut located = *step;
             located.operands_mut().iter_mut().for_each(|operand| *operand = locate_in_stream(graph, *operand));
             let model = graph.model.bytes();
             graph.sink.plan().map_or(Ok(()), |plan| call(located.fields(), model, &[], plan, run).map(drop))
         }
         #[cfg(host)]
         Sink::Kept(kept) => {
-            kept.jobs.push(Job::Step { step: alloc::boxed::Box::new(located), run });
-            Ok(())
+            kept.jobs.push(Job::Step { step: crate::graph::BoxedNode::new(step), run });
+            // It is held twice while the jobs are put in order.
+            graph.request(2 * step.size() as u64)
         }
     }
 }

@@ -2,26 +2,31 @@
 //!
 //! A fusion is a pattern: a function that is shown each node in turn, looks at the nodes after it, and rewrites them if
 //! they fit. It must give the very bytes that the nodes would have given. To add one, write it here and list it in
-//! [`FUSIONS`].
+//! [`HOST_FUSIONS`].
+//!
+//! A fusion can cost memory, such as a table's. A device plans in an arena that was sized by the first release, so it makes
+//! just the fusions of that release, between operators that follow each other in the file.
 
 #[cfg(feature = "fast")]
 mod table;
 
-use edgerun_kernels::ConvShape;
 use edgerun_model::Builtin;
 
 use crate::error::Result;
 use crate::graph::{Code, Graph, Node, NodeId, Site, Storage};
 use crate::ops::operations::*;
-use crate::plan::Operand;
+use crate::plan::{Operand, Operation};
 
 type Fusion = fn(&mut Graph, NodeId, &Node) -> Fit;
 
 /// None if a pattern does not fit. Otherwise it has rewritten the graph, or failed to, as when a limit is reached.
 type Fit = Option<Result<()>>;
 
-/// The first that fits a node wins.
-const FUSIONS: &[Fusion] = &[
+/// The fusions that only a host makes. The first that fits a node wins, and these come before all others.
+const HOST_FUSIONS: &[Fusion] = &[clamp_into_arithmetic];
+
+/// The fusions that a device makes too.
+const RELEASED_FUSIONS: &[Fusion] = &[
     pad_into_convolution,
     #[cfg(feature = "fast")]
     concatenate_in_place,
@@ -43,19 +48,35 @@ pub(crate) fn at(graph: &mut Graph, id: NodeId) -> Result<()> {
         return Ok(());
     }
     let node = graph.nodes.get(id);
-    FUSIONS.iter().filter(|_| is_free(&node)).find_map(|fusion| fusion(graph, id, &node)).unwrap_or(Ok(()))
+    let on_host = if graph.is_on_host() { HOST_FUSIONS } else { &[] };
+    on_host
+        .iter()
+        .chain(RELEASED_FUSIONS)
+        .filter(|_| is_free(&node))
+        .find_map(|fusion| fusion(graph, id, &node))
+        .unwrap_or(Ok(()))
 }
 
 /// Whether a fusion may change `node`. So a pin turns off only the fusions that it cuts.
-fn is_free(node: &Node) -> bool {
+pub(super) fn is_free(node: &Node) -> bool {
     node.origin.site == Site::Cpu && !node.origin.is_shared
 }
 
 /// What patterns are written with.
 impl Graph<'_> {
+    /// The nodes after `node`, whose number is `id`, as far as a fusion may look.
+    fn following(&self, id: NodeId, node: &Node) -> impl Iterator<Item = (NodeId, Node)> {
+        let mut moment = node.origin.moment;
+        self.nodes.after(id).take_while(move |(_, later)| {
+            let is_next_operator = later.origin.moment == moment + 1;
+            moment = later.origin.moment;
+            is_next_operator || self.is_on_host()
+        })
+    }
+
     /// The node after `id`, if a fusion may change it and nothing else reads `value`.
     fn sole_reader(&self, id: NodeId, value: Operand) -> Option<(NodeId, Node)> {
-        let (next_id, next) = self.nodes.after(id).next()?;
+        let (next_id, next) = self.following(id, &self.nodes.get(id)).next()?;
         let is_sole = self.values.readers(value) == Some(1) && next.fields().reads.contains(&value);
         (is_sole && is_free(&next)).then_some((next_id, next))
     }
@@ -78,10 +99,42 @@ impl Graph<'_> {
         self.nodes.set(id, node);
     }
 
+    /// Has node `id` do the work of its [sole reader](Self::sole_reader) too, with `operation`, which writes what that
+    /// reader wrote. Its own result is never stored.
+    fn absorb_reader<O: Operation>(&mut self, id: NodeId, reader_id: NodeId, operation: &O) {
+        let fused = self.nodes.get(id).with(operation);
+        self.absorb(id);
+        self.replace(id, &fused);
+        for number in fused.fields().writes.iter().filter_map(|written| written.number()) {
+            self.values[number].first = self.values[number].first.min(fused.origin.moment);
+        }
+        let mut reader = self.nodes.get(reader_id);
+        reader.code = Code::Fused;
+        self.nodes.set(reader_id, &reader);
+    }
+
     /// Whether `value` keeps its contents for the rest of an invocation. State does not.
     fn is_settled(&self, value: Operand) -> bool {
         self.values.storage(value).is_some_and(|storage| storage.is_activation() || storage.is_constant())
     }
+}
+
+/// Every float function of two tensors clamps its results, so it can do the work of a RELU or RELU6 after it.
+fn clamp_into_arithmetic(graph: &mut Graph, id: NodeId, node: &Node) -> Fit {
+    let arithmetic = node.get::<Pairwise<Bounds>>()?;
+    let (reader_id, reader) = graph.sole_reader(id, arithmetic.output)?;
+    let clamp = reader.get::<Unary<f32>>()?;
+    let max = match graph.builtin(&reader) {
+        Builtin::RELU => f32::INFINITY,
+        Builtin::RELU6 => 6.0,
+        _ => return None,
+    };
+    let is_unclamped = arithmetic.parameters.min == f32::NEG_INFINITY && arithmetic.parameters.max == f32::INFINITY;
+    is_unclamped.then_some(())?;
+
+    let fused = Pairwise { output: clamp.output, parameters: Bounds { min: 0.0, max }, ..arithmetic };
+    graph.absorb_reader(id, reader_id, &fused);
+    Some(Ok(()))
 }
 
 /// A convolution pads its own input with zeros, so a PAD of rows and columns before it only needs to widen that padding.
@@ -114,7 +167,8 @@ fn concatenate_in_place(graph: &mut Graph, id: NodeId, node: &Node) -> Fit {
     let is_local = graph.tensor(&node.origin, graph.values.operand(part)).is_some();
     let rewritten = match graph.values[part].storage() {
         Storage::Activation { is_movable: true } if is_local => {
-            let crate::graph::Record { first, last, .. } = graph.values[part];
+            let first = graph.values[part].first;
+            let last = graph.values[part].last;
             graph.values[part].set_storage(Storage::Part { whole });
             graph.values[part].offset = offset;
             // A whole never becomes a part in turn, so that finding a value's bytes takes one step.

@@ -148,7 +148,7 @@ fn lowest_gap(records: &[Record], neighbours: &mut [u32], region: Region, length
 }
 
 /// Heapsort, with ties broken by number. The library's sort is kilobytes of code, which firmware would feel.
-fn sort(numbers: &mut [u32], key: &dyn Fn(u32) -> (u32, u32)) {
+pub(crate) fn sort(numbers: &mut [u32], key: &dyn Fn(u32) -> (u32, u32)) {
     let rank = |number: u32| Reverse((key(number), number));
     let sift = |heap: &mut [u32], mut parent: usize| {
         while let Some(child) = (2 * parent + 1..heap.len().min(2 * parent + 3)).min_by_key(|&child| rank(heap[child]))

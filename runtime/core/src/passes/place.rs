@@ -3,7 +3,7 @@
 //! Such an operator keeps its reference steps in the plan. A driver reads its arithmetic from them, and the CPU goes
 //! through them to name the fault in bad data.
 
-use alloc::collections::BTreeMap;
+use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::Range;
 
@@ -122,22 +122,24 @@ pub(crate) fn partitions(graph: &Graph, layout: &Layout) -> Vec<Partition> {
     let is_next = |(position, step): &(usize, Node), (next_position, next): &(usize, Node)| {
         position + 1 == *next_position && step.origin.site == next.origin.site
     };
-    steps.chunk_by(is_next).map(|run| partition(graph, run)).collect()
+    let mut numbers = vec![None; graph.values.count() as usize];
+    steps.chunk_by(is_next).map(|run| partition(graph, run, &mut numbers)).collect()
 }
 
-fn partition(graph: &Graph, run: &[(usize, Node)]) -> Partition {
+/// `numbers` has, for each of the graph's values, the first step of the last partition that it was in, and its number there.
+fn partition(graph: &Graph, run: &[(usize, Node)], numbers: &mut [Option<(usize, usize)>]) -> Partition {
     let (first_position, first) = &run[0];
     let last_moment = run[run.len() - 1].1.origin.moment;
     let mut partition = Partition { steps: *first_position..first_position + run.len(), ..Partition::default() };
     if let Site::Device(device) = first.origin.site {
         partition.device = device;
     }
-    // From the graph's numbers to the partition's own.
-    let mut numbers = BTreeMap::new();
     for (_, step) in run {
         let mut value = |operand: Operand, is_written: bool| {
             let owner = graph.values.owner(operand.number().filter(|_| !graph.values.is_constant(operand))?);
-            Some(*numbers.entry(owner).or_insert_with(|| {
+            let known = &mut numbers[owner as usize];
+            known.take_if(|(first, _)| first != first_position);
+            let (_, number) = known.get_or_insert_with(|| {
                 let number = partition.values.len();
                 partition.values.push(graph.values.locate(operand).range());
                 if !is_written {
@@ -145,8 +147,9 @@ fn partition(graph: &Graph, run: &[(usize, Node)]) -> Partition {
                 } else if graph.values[owner].last > last_moment {
                     partition.outputs.push(number);
                 }
-                number
-            }))
+                (*first_position, number)
+            });
+            Some(*number)
         };
         let reads = step.fields().reads.iter().map(|&read| value(read, false)).collect();
         let result = value(step.fields().writes[0], true).expect("a step for a device writes an activation or scratch");

@@ -29,7 +29,8 @@ pub(crate) struct Extents {
 }
 
 /// Each constant is padded to the next one's alignment, but the steps can start right after the last. So the one with the
-/// most padding goes last, and the plan's size does not depend on the order in which the constants are asked for.
+/// most padding goes last, and the plan's size does not depend on the order in which the constants are asked for. That
+/// keeps it within the size of the first release's plan, which had them in another order.
 #[derive(Clone, Copy, Default)]
 struct LastConstant {
     turn: u32,
@@ -56,7 +57,8 @@ impl Extents {
     pub(crate) fn sizes(&self, graph: &Graph, scratch: usize) -> Result<Sizes, Error> {
         let plan = ((self.steps_start + self.steps_length) as usize).next_multiple_of(ALIGNMENT);
         let workspace = self.workspace_length as usize;
-        graph.settings.limits.check(Limit::ArenaBytes, plan as u64 + workspace as u64).map_err(Error::Graph)?;
+        let arena = plan as u64 + workspace as u64 + graph.borrowed_bytes;
+        graph.settings.limits.check(Limit::ArenaBytes, arena).map_err(Error::Graph)?;
         Ok(Sizes { plan, workspace, state: graph.values.state_length as usize, scratch })
     }
 }

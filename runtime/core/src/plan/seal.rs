@@ -16,9 +16,11 @@ fn hash(seed: u32, bytes: &[u8]) -> u32 {
 
 /// It starts from this crate's version, so that no release takes another's plans.
 fn hash_of_operators(operators: &OperatorSet) -> u16 {
-    let start = hash(operators.custom_count() as u32, env!("CARGO_PKG_VERSION").as_bytes());
-    operators.builtin.iter().fold(start, |so_far, row| hash(so_far ^ builtin_of(row.code).0 as u32, &row.types.key()))
-        as u16
+    let mut so_far = hash(0, env!("CARGO_PKG_VERSION").as_bytes());
+    for row in operators.builtin {
+        so_far = hash(so_far ^ builtin_of(row.code).0 as u32, &row.types.key());
+    }
+    operators.customs().fold(so_far, |so_far, custom| hash(so_far, custom.name().as_bytes())) as u16
 }
 
 /// Writes the hashes into the header of `plan`, so that [`Plan::open`](super::Plan::open) takes it.

@@ -24,9 +24,12 @@ pub fn zip<L: Copy, R: Copy, U>(
     mut function: impl FnMut(L, R) -> U,
 ) {
     let [left_step, right_step] = walk.row_strides().map(|step| step as usize);
-    for ([left_at, right_at], results) in walk.rows().zip(output.chunks_exact_mut(walk.row_length().max(1))) {
-        let (left, right) = (&left[left_at..], &right[right_at..]);
-        if (left_step, right_step) == (1, 1) {
+    let mut result_rows = output.chunks_exact_mut(walk.row_length().max(1));
+    walk.for_each_row(&mut |[left_at, right_at]| {
+        let Some(results) = result_rows.next() else { return };
+        let left = &left[left_at..];
+        let right = &right[right_at..];
+        if left_step == 1 && right_step == 1 {
             for (result, (left, right)) in results.iter_mut().zip(left.iter().zip(right)) {
                 *result = function(left.get(), right.get());
             }
@@ -35,7 +38,7 @@ pub fn zip<L: Copy, R: Copy, U>(
                 *result = function(left[at * left_step].get(), right[at * right_step].get());
             }
         }
-    }
+    });
 }
 
 /// A quantized operator on two values.

@@ -26,11 +26,15 @@ impl Reduction {
         finish: impl Fn(S) -> U,
     ) {
         let mut next = 0;
-        self.kept.for_each(|[origin, _]| {
-            let mut state = start;
-            self.reduced.for_each(|[at, _]| state = step(state, input[origin + at].get()));
-            output[next] = finish(state);
-            next += 1;
+        let [stride, _] = self.kept.row_strides();
+        self.kept.for_each_row(&mut |[mut origin, _]| {
+            for _ in 0..self.kept.row_length() {
+                let mut state = start;
+                self.reduced.for_each(|[at, _]| state = step(state, input[origin + at].get()));
+                output[next] = finish(state);
+                next += 1;
+                origin = origin.wrapping_add_signed(stride);
+            }
         });
     }
 }

@@ -58,8 +58,10 @@ impl Product {
             }
             _ => return None,
         };
-        let (channels, flip) = (shape.output_channels as usize, if node.is_signed { 0 } else { 128 });
-        let (length, is_depthwise) = (stored.len() / channels, matches!(node.work, Work::Depthwise(..)));
+        let channels = shape.output_channels as usize;
+        let flip = if node.is_signed { 0 } else { 128 };
+        let length = stored.len() / channels;
+        let is_depthwise = matches!(node.work, Work::Depthwise(..));
         let source = |at: usize| if is_depthwise { at % length * channels + at / length } else { at };
         let weights = Vec::from_iter((0..stored.len()).map(|at| (stored[source(at)] ^ flip) as i8));
         let [padding, weight_zero] = [zero_points.input, zero_points.weights].map(|zero| zero - i32::from(flip));

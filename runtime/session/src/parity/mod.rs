@@ -69,7 +69,8 @@ impl Parity {
         };
         let sessions = open(model)?;
         let (tensors, multiplies_floats) = computed_tensors(sessions[0].model(), &unpinned)?;
-        let (mut layered, mut layers) = (Vec::new(), Vec::new());
+        let mut layered = Vec::new();
+        let mut layers = Vec::new();
         if per_layer {
             if sessions.iter().any(|session| session.model().id() != model.id()) {
                 return Err(Error::Parity("a compiled model and its twin have no layers in common to compare"));
@@ -162,9 +163,11 @@ type Written = (usize, String, u32);
 /// The tensors of numbers that operators compute, and whether any operator multiplies and adds in floats.
 fn computed_tensors(model: &Model, options: &Options) -> Result<(Vec<Written>, bool), Error> {
     let program = inspect::plan(model, &options.clone().device(Device::CpuReference))?;
-    let (parsed, blame) = (model.parse()?, |cause| model.blame(cause));
+    let parsed = model.parse()?;
+    let blame = |cause| model.blame(cause);
     let graph = parsed.subgraph(parsed.main()).map_err(blame)?;
-    let (mut tensors, mut multiplies_floats) = (Vec::new(), false);
+    let mut tensors = Vec::new();
+    let mut multiplies_floats = false;
     for (index, placed) in program.placement.iter().enumerate().filter(|(_, placed)| placed.has_work()) {
         for tensor in graph.operator(index as u32).map_err(blame)?.outputs.iter() {
             let declared = graph.tensor(tensor).map_err(blame)?;

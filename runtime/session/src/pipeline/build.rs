@@ -35,7 +35,9 @@ impl Pipeline {
             options.driver_for(model)?.map(|driver| Ok((driver, Compiled::plan(model, options, driver)?))).transpose()
         };
         let planned = segments.iter().map(plan).collect::<Result<Vec<_>, Error>>()?;
-        let (mut opened, mut placed, count) = (None, 0, planned.iter().flatten().count());
+        let mut opened = None;
+        let mut placed = 0;
+        let count = planned.iter().flatten().count();
         let mut stages = Vec::new();
         for (model, planned) in segments.iter().zip(&planned) {
             let choice = match planned {

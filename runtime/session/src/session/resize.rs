@@ -12,7 +12,8 @@ impl Session {
     /// Gives inputs, by position or by name, other shapes. Only their [free axes](crate::TensorInfo::free_axes) may differ
     /// from the model's, and all other shapes follow from them. After an error nothing has changed.
     ///
-    /// The session keeps its threads, its devices, and all state that keeps its size. Inputs that change are zeros, the
+    /// The session keeps its threads, its devices and its packed weights. It keeps its state too, unless the size of
+    /// that changes: then only resource variables of unchanged size stay. Inputs that change are zeros, the
     /// others keep their contents, and all get new addresses. There are no outputs until the next invocation. If no
     /// shape changes, nothing does.
     ///

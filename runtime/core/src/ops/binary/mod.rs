@@ -50,6 +50,7 @@ impl<'a> Pair<'a> {
     }
 
     /// Lowers an operator whose second input and whose output have types of their own.
+    #[inline(never)]
     fn with_types(op: &mut Lowering<'_, '_, 'a>, [right, output]: [TensorType; 2], activation: u8) -> Result<Self> {
         let left = op.input(0)?;
         let right = op.input(1)?.of_type(right)?;

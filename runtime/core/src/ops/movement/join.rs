@@ -9,20 +9,28 @@ use crate::ops::prelude::*;
 use crate::ops::unary::{LOOKUP, Lookup};
 use crate::shape::axis;
 
-/// Emits the copy of `part`, of `shape`, to or from `whole`, where it starts at index `at` of `axis`.
-fn emit_part(
-    op: &mut Lowering,
-    (part, shape): (Operand, &Shape),
-    whole: &Value,
-    (axis, at): (usize, u32),
-    joins: bool,
-) -> Result<()> {
-    let own = shape.strides();
-    let outer = whole.shape.strides();
-    let start = at * outer[axis] as u32;
-    match joins {
-        true => emit_copy(op, block_walk(shape, [0, start], [&own, &outer]), whole.width(), part, whole.operand),
-        false => emit_copy(op, block_walk(shape, [start, 0], [&outer, &own]), whole.width(), whole.operand, part),
+/// Where a part lies in a larger tensor.
+struct Part<'s> {
+    shape: &'s Shape,
+    /// The axis along which parts lie side by side, and the index there at which this one starts.
+    axis: usize,
+    at: u32,
+}
+
+impl Part<'_> {
+    /// Its first element in `whole`.
+    fn start(&self, whole: &Value) -> u32 {
+        self.at * whole.shape.strides()[self.axis] as u32
+    }
+
+    fn emit_join(&self, op: &mut Lowering, part: Operand, whole: &Value) -> Result<()> {
+        let walk = block_walk(self.shape, [0, self.start(whole)], [&self.shape.strides(), &whole.shape.strides()]);
+        emit_copy(op, walk, whole.width(), part, whole.operand)
+    }
+
+    fn emit_split(&self, op: &mut Lowering, whole: &Value, part: Operand) -> Result<()> {
+        let walk = block_walk(self.shape, [self.start(whole), 0], [&whole.shape.strides(), &self.shape.strides()]);
+        emit_copy(op, walk, whole.width(), whole.operand, part)
     }
 }
 
@@ -92,7 +100,7 @@ fn lower_concatenation(op: &mut Lowering) -> Result<()> {
         let input = op.input(position)?;
         let part = in_scale_of(op, &input, &output)?.unwrap_or(input.operand);
         if shape[..axis].iter().any(|&size| size > 1) {
-            emit_part(op, (part, &input.shape), &output, (axis, at), true)?;
+            Part { shape: &input.shape, axis, at }.emit_join(op, part, &output)?;
         } else {
             let start = at * shape.strides()[axis] as u32 * output.width();
             op.emit(REFERENCE, &Join { input: part, output: output.operand, start })?;
@@ -128,7 +136,7 @@ pub(in crate::ops) const PACK: Implementation = with_copies(|op| {
     for position in 0..count {
         let input = op.input(position)?.of_type(first.element)?.quantized_as(&output)?;
         ensure(input.shape == first.shape, input.wrong_shape("the first input's"))?;
-        emit_part(op, (input.operand, &part), &output, (axis, position as u32), true)?;
+        Part { shape: &part, axis, at: position as u32 }.emit_join(op, input.operand, &output)?;
     }
     Ok(())
 });
@@ -143,7 +151,7 @@ pub(in crate::ops) const UNPACK: Implementation = with_copies(|op| {
     let shape = input.shape.without(|other| other == axis)?;
     for at in 0..input.shape[axis] {
         let output = op.output_like(at as usize, &input, shape)?.quantized_as(&input)?;
-        emit_part(op, (output.operand, &shape.with_axis(axis, 1)?), &input, (axis, at), false)?;
+        Part { shape: &shape.with_axis(axis, 1)?, axis, at }.emit_split(op, &input, output.operand)?;
     }
     Ok(())
 });
@@ -161,7 +169,7 @@ fn split(op: &mut Lowering, input: &Value, axis: usize, size: impl Fn(&Lowering,
             continue;
         }
         let output = op.output_like(position, input, shape)?;
-        emit_part(op, (output.operand, &shape), input, (axis, at), false)?;
+        Part { shape: &shape, axis, at }.emit_split(op, input, output.operand)?;
         at += shape[axis];
     }
     ensure(at == input.shape[axis], uneven)

@@ -42,6 +42,7 @@ pub(super) struct Ends<'a> {
 
 impl<'a> Ends<'a> {
     /// Input 0, and output 0 with the same shape and the type `output`.
+    #[inline(never)]
     pub(super) fn lower(op: &mut Lowering<'_, '_, 'a>, output: TensorType) -> Result<Self> {
         let input = op.input(0)?;
         Ok(Self { input, output: op.output(0, input.shape)?.of_type(output)? })

@@ -4,16 +4,18 @@ use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
 
+use bytemuck::Zeroable;
+
 use super::{Fill, call, run_fill};
 use crate::error::Result;
-use crate::graph::{Graph, Node, Record, Storage};
+use crate::graph::{BoxedNode, Graph, Record, Storage, Values};
 use crate::passes::memory::{self, Region};
 use crate::plan::{Call, Fields, Operand, Outcome, Space};
 
 /// Work that a host does when it writes the plan.
 pub(crate) enum Job<'a> {
     /// A folded step.
-    Step { step: Box<Node>, run: fn(Call) -> Outcome },
+    Step { step: BoxedNode, run: fn(Call) -> Outcome },
     /// A table, or packed weights.
     Fill { sources: [Operand; 2], result: Operand, fill: Box<Fill<'a>> },
 }
@@ -40,60 +42,68 @@ pub(crate) struct Schedule<'a> {
     pub(crate) temporary_length: u32,
 }
 
+/// The values whose bytes `operands` stand for.
+fn owners(values: &Values, operands: &[Operand]) -> Vec<usize> {
+    operands.iter().filter_map(|operand| operand.number()).map(|number| values.owner(number) as usize).collect()
+}
+
+/// The jobs that lead to a value which `is_in_plan`, each just before the first such job that needs it.
+fn needed_in_order<'a>(values: &Values, jobs: Vec<Job<'a>>, is_in_plan: &mut [bool]) -> Vec<Job<'a>> {
+    // Going backwards, each job learns which is the first job for the plan that needs it. That is its turn.
+    let mut first_needed_by = vec![None; is_in_plan.len()];
+    let mut turns = vec![None; jobs.len()];
+    for (position, job) in jobs.iter().enumerate().rev() {
+        let writes = owners(values, job.fields().writes);
+        // A kernel writes into one memory, so its results go into the plan together or not at all.
+        let is_needed = |&number: &usize| is_in_plan[number] || first_needed_by[number].is_some();
+        if writes.len() > 1 && writes.iter().any(is_needed) {
+            writes.iter().for_each(|&number| is_in_plan[number] = true);
+        }
+        let turn_of = |&number: &usize| if is_in_plan[number] { Some(position) } else { first_needed_by[number] };
+        let Some(turn) = writes.iter().filter_map(turn_of).min() else { continue };
+        for number in owners(values, job.fields().reads) {
+            first_needed_by[number] = Some(first_needed_by[number].map_or(turn, |other: usize| other.min(turn)));
+        }
+        turns[position] = Some(turn as u32);
+    }
+    let mut order = Vec::from_iter((0..jobs.len() as u32).filter(|&position| turns[position as usize].is_some()));
+    memory::sort(&mut order, &|position| (turns[position as usize].unwrap_or(0), 0));
+    let mut jobs = Vec::from_iter(jobs.into_iter().map(Some));
+    order.into_iter().filter_map(|position| jobs[position as usize].take()).collect()
+}
+
+/// Places the temporaries as activations are placed, with a moment for each job, and returns where they end.
+fn place_temporaries(values: &mut Values, jobs: &[Job], is_in_plan: &[bool]) -> Result<u32> {
+    let mut temporaries = vec![Record::zeroed(); is_in_plan.len()];
+    for (job, moment) in jobs.iter().zip(0..) {
+        let Fields { reads, writes, .. } = job.fields();
+        for number in [reads, writes].into_iter().flat_map(|operands| owners(values, operands)) {
+            let record = &values[number as u32];
+            if matches!(record.storage(), Storage::Folded { .. }) && !is_in_plan[number] {
+                let temporary = &mut temporaries[number];
+                if temporary.storage() == Storage::Undefined {
+                    *temporary = Record::new(Storage::Scratch, record.shape, record.length, moment);
+                }
+                temporary.last = moment;
+            }
+        }
+    }
+    let region = Region { start: 0, alignment: crate::ALIGNMENT as u32 };
+    let mut spare = vec![0; memory::WORDS_PER_VALUE * temporaries.len()];
+    let end = memory::place(&mut temporaries, &mut spare, region, &memory::largest_first)?;
+    for (temporary, number) in temporaries.iter().zip(0..).filter(|(record, _)| record.storage() == Storage::Scratch) {
+        values[number].offset = temporary.offset;
+    }
+    Ok(end)
+}
+
 impl<'a> Schedule<'a> {
     /// Takes the jobs of `graph`, given the values that its steps and outputs need, and gives temporaries their offsets.
     pub(crate) fn new(graph: &mut Graph<'a>, mut is_in_plan: Vec<bool>) -> Result<Self> {
         let jobs = core::mem::take(&mut graph.kept().jobs);
-        let values = &graph.values;
-        let owners = |operands: &[Operand]| {
-            let numbers = operands.iter().filter_map(|operand| operand.number());
-            Vec::from_iter(numbers.map(|number| values.owner(number) as usize))
-        };
-
-        // Going backwards, each job learns which is the first job for the plan that needs it.
-        let mut first_needed_by = vec![None; is_in_plan.len()];
-        let mut needed = Vec::new();
-        for (position, job) in jobs.into_iter().enumerate().rev() {
-            let writes = owners(job.fields().writes);
-            // A kernel writes into one memory, so its results go into the plan together or not at all.
-            let is_needed = |&number: &usize| is_in_plan[number] || first_needed_by[number].is_some();
-            if writes.len() > 1 && writes.iter().any(is_needed) {
-                writes.iter().for_each(|&number| is_in_plan[number] = true);
-            }
-            let turn_of = |&number: &usize| if is_in_plan[number] { Some(position) } else { first_needed_by[number] };
-            let Some(turn) = writes.iter().filter_map(turn_of).min() else { continue };
-            for number in owners(job.fields().reads) {
-                first_needed_by[number] = Some(first_needed_by[number].map_or(turn, |other: usize| other.min(turn)));
-            }
-            needed.push(((turn, position), job));
-        }
-        needed.sort_unstable_by_key(|(order, _)| *order);
-        let jobs = Vec::from_iter(needed.into_iter().map(|(_, job)| job));
-
-        // Temporaries are placed as activations are, with a moment for each job.
-        let mut temporaries = Vec::<Record>::new();
-        let mut numbers = Vec::new();
-        let mut position_of = vec![None; is_in_plan.len()];
-        for (job, moment) in jobs.iter().zip(0..) {
-            for number in [job.fields().reads, job.fields().writes].into_iter().flat_map(owners) {
-                let record = &values[number as u32];
-                if matches!(record.storage(), Storage::Folded { .. }) && !is_in_plan[number] {
-                    let position = *position_of[number].get_or_insert_with(|| {
-                        temporaries.push(Record::new(Storage::Scratch, record.shape, record.length, moment));
-                        numbers.push(number as u32);
-                        temporaries.len() - 1
-                    });
-                    temporaries[position].last = moment;
-                }
-            }
-        }
-        let region = Region { start: 0, alignment: crate::ALIGNMENT as u32 };
-        let mut spare = vec![0; memory::WORDS_PER_VALUE * temporaries.len()];
-        let temporary_length = memory::place(&mut temporaries, &mut spare, region, &memory::largest_first)?;
+        let jobs = needed_in_order(&graph.values, jobs, &mut is_in_plan);
+        let temporary_length = place_temporaries(&mut graph.values, &jobs, &is_in_plan)?;
         graph.settings.limits.check(crate::Limit::ArenaBytes, temporary_length.into())?;
-        for (number, temporary) in numbers.into_iter().zip(temporaries) {
-            graph.values[number].offset = temporary.offset;
-        }
         Ok(Self { jobs, is_in_plan, temporary_length })
     }
 
@@ -116,7 +126,8 @@ impl<'a> Schedule<'a> {
             };
             let model = graph.model.bytes();
             match job {
-                Job::Step { mut step, run } => {
+                Job::Step { step, run } => {
+                    let mut step = step.to_node();
                     step.operands_mut().iter_mut().for_each(|operand| *operand = locate(*operand));
                     call(step.fields(), model, other, written, run).map_err(|problem| graph.blame(&step, problem))?;
                 }

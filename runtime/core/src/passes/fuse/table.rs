@@ -1,7 +1,7 @@
 //! Neighbouring nodes that together are a function of one byte, such as `x * logistic(x)`, become one table.
 
 use edgerun_kernels::Walk;
-use edgerun_model::TensorType;
+use edgerun_model::{Builtin, TensorType};
 
 use super::{Fit, is_free};
 use crate::error::Result;
@@ -45,11 +45,34 @@ pub(super) fn tabulate_chain(graph: &mut Graph, id: NodeId, node: &Node) -> Fit 
 
 /// The inputs of `node`, if it works element by element and may be fused.
 fn inputs<'n>(graph: &Graph, node: &'n Node) -> Option<&'n [Operand]> {
-    match graph.kernel_of(node).filter(|_| is_free(node))?.access {
+    let may_fuse = is_free(node) && (graph.is_on_host() || is_in_released_tables(graph, node));
+    match graph.kernel_of(node).filter(|_| may_fuse)?.access {
         Access::Unary => Some(&node.fields().reads[..1]),
         Access::Binary => Some(&node.fields().reads[..2]),
         _ => None,
     }
+}
+
+/// Whether the first release made tables of this operator too. The others that work element by element came later.
+fn is_in_released_tables(graph: &Graph, node: &Node) -> bool {
+    use Builtin as B;
+    let input = node.fields().reads.first().and_then(|&input| graph.tensor(&node.origin, input));
+    match graph.builtin(node) {
+        B::DIV | B::SQRT | B::RSQRT => input.is_some_and(|input| input.element == TensorType::Float32),
+        B::ADD | B::SUB | B::MUL | B::MAXIMUM | B::MINIMUM | B::SQUARED_DIFFERENCE | B::PRELU => true,
+        B::QUANTIZE | B::DEQUANTIZE | B::CAST | B::LOGISTIC | B::TANH | B::HARD_SWISH | B::GELU | B::ELU => true,
+        B::RELU | B::RELU6 | B::RELU_N1_TO_1 | B::RELU_0_TO_1 | B::LEAKY_RELU | B::ABS | B::NEG | B::SQUARE => true,
+        B::EXP | B::LOG | B::FLOOR | B::CEIL | B::ROUND | B::SIN | B::COS => true,
+        _ => false,
+    }
+}
+
+/// Whether `value` is a constant of one element. A device takes only one that the file has as such.
+fn is_single_constant(graph: &Graph, value: Operand, source: Operand) -> bool {
+    let Some((number, source)) = value.number().zip(source.number()) else { return false };
+    let record = &graph.values[number];
+    let is_released = record.storage() == Storage::File && record.shape.len() <= graph.values[source].shape.len();
+    record.shape.count() == 1 && graph.values.is_constant(value) && (is_released || graph.is_on_host())
 }
 
 /// The type of `value`, unless it has a scale for each channel and so is no function of its bytes alone.
@@ -75,11 +98,10 @@ fn byte_source(graph: &Graph, node: &Node) -> Option<Operand> {
 /// Fills `links` with nodes that read only `source`, each other and single constants. It returns the length of the
 /// longest chain among them that ends in bytes and is the only reader of all its other results.
 fn longest_chain(graph: &Graph, first: (NodeId, Node), source: Operand, links: &mut [Link; MAX_NODES]) -> usize {
-    let is_single_constant = |value: Operand| {
-        graph.values.is_constant(value) && value.number().is_some_and(|number| graph.values[number].shape.count() == 1)
-    };
     let mut longest = 0;
-    for (position, (id, node)) in [first].into_iter().chain(graph.nodes.after(first.0)).take(MAX_NODES).enumerate() {
+    for (position, (id, node)) in
+        [first].into_iter().chain(graph.following(first.0, &first.1)).take(MAX_NODES).enumerate()
+    {
         let Some(inputs) = inputs(graph, &node) else { break };
         let output = node.fields().writes[0];
         let mut linked = 0;
@@ -90,7 +112,7 @@ fn longest_chain(graph: &Graph, first: (NodeId, Node), source: Operand, links: &
                 linked += 1;
             } else if input == source {
                 linked += 1;
-            } else if is_single_constant(input) {
+            } else if is_single_constant(graph, input, source) {
                 constants += 1;
             }
         }
