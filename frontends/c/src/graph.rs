@@ -42,7 +42,7 @@ struct Stage {
 impl Graph {
     /// The first graph of `model`.
     pub fn main(model: &Model, options: Options, reporter: Reporter, is_cancellable: bool) -> Result<Self, Fault> {
-        let mut signatures = edgerun_model::Model::parse(model.bytes())?.signatures()?.flatten();
+        let mut signatures = edgerun_model::Model::reopen(model.bytes())?.signatures()?.flatten();
         let variables = signatures.any(|signature| signature.subgraph != 0).then(Variables::new);
         Self::new(model.clone(), 0, variables, options, reporter, is_cancellable)
     }
@@ -55,7 +55,7 @@ impl Graph {
         reporter: Reporter,
         is_cancellable: bool,
     ) -> Result<Self, Fault> {
-        let graph = edgerun_model::Model::parse(model.bytes())?.subgraph(subgraph)?;
+        let graph = edgerun_model::Model::reopen(model.bytes())?.subgraph(subgraph)?;
         let [inputs, outputs] = [graph.inputs, graph.outputs].map(|list| list.iter().map(u32::cast_signed).collect());
         Ok(Self {
             model,
@@ -95,8 +95,9 @@ impl Graph {
         if let Some(known) = tensors.get(&number) {
             return Ok(Arc::clone(known));
         }
-        let declared =
-            edgerun_model::Model::parse(self.model.bytes())?.subgraph(self.subgraph)?.tensor(number.cast_unsigned())?;
+        let declared = edgerun_model::Model::reopen(self.model.bytes())?
+            .subgraph(self.subgraph)?
+            .tensor(number.cast_unsigned())?;
         Ok(Arc::clone(tensors.entry(number).or_insert(Tensor::new(&declared, self.reporter)?)))
     }
 

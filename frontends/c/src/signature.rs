@@ -29,7 +29,7 @@ impl Signature {
     /// Those with the same subgraph share its tensors, as they do with the `main` graph.
     pub fn all(model: &Model, main: &Arc<Graph>) -> Result<Vec<Arc<Self>>, Fault> {
         let (mut graphs, mut all) = (BTreeMap::from([(0, Arc::clone(main))]), Vec::new());
-        for declared in edgerun_model::Model::parse(model.bytes())?.signatures()? {
+        for declared in edgerun_model::Model::reopen(model.bytes())?.signatures()? {
             let declared = declared?;
             let graph = match graphs.entry(declared.subgraph) {
                 Entry::Occupied(known) => Arc::clone(known.get()),

@@ -31,7 +31,7 @@ impl Model {
     }
 
     fn view(&self) -> PyResult<edgerun_model::Model<'_>> {
-        edgerun_model::Model::parse(self.0.bytes()).map_err(value_error)
+        edgerun_model::Model::reopen(self.0.bytes()).map_err(value_error)
     }
 }
 

@@ -77,6 +77,24 @@ pub struct Model<'a> {
 impl<'a> Model<'a> {
     /// Checks the structure of the whole file: every tensor, operator and buffer, and the indices between them.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
+        let model = Self::reopen(bytes)?;
+        for index in 0..model.buffers.len() {
+            model.buffer(index)?;
+        }
+        let mut budget = bytes.len();
+        for index in 0..model.subgraph_count() {
+            model.subgraph(index)?.check(&mut budget)?;
+        }
+        for signature in model.signatures()? {
+            spend(&mut budget, 1 + signature?.name.len() / BYTES_PER_ITEM)?;
+        }
+        Ok(model)
+    }
+
+    /// Views bytes that have passed [`Model::parse`] before, in a time that does not grow with the model. Other bytes
+    /// are safe too, but their faults show only as they are read.
+    #[doc(hidden)]
+    pub fn reopen(bytes: &'a [u8]) -> Result<Self, Error> {
         if bytes.is_empty() {
             return Err(Error::Empty);
         }
@@ -93,16 +111,6 @@ impl<'a> Model<'a> {
             Self { bytes, root, codes: root.tables(1)?, subgraphs: root.tables(2)?, buffers: root.tables(4)?, main: 0 };
         if model.subgraph_count() == 0 {
             return Err(Error::Malformed("it has no graph"));
-        }
-        for index in 0..model.buffers.len() {
-            model.buffer(index)?;
-        }
-        let mut budget = bytes.len();
-        for index in 0..model.subgraph_count() {
-            model.subgraph(index)?.check(&mut budget)?;
-        }
-        for signature in model.signatures()? {
-            spend(&mut budget, 1 + signature?.name.len() / BYTES_PER_ITEM)?;
         }
         Ok(model)
     }

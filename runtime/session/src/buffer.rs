@@ -7,6 +7,8 @@ use crate::Error;
 const CACHE_LINE: usize = 64;
 /// From this length on, memory comes straight from the system.
 const MAPPED: usize = 32 << 10;
+/// The size of a huge page on x86-64, and on Arm with 4 KiB pages.
+const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed bytes that start on a cache line.
 pub(crate) struct Buffer {
@@ -23,22 +25,36 @@ enum Memory {
 impl Buffer {
     /// Its pages are found as they are first touched.
     pub(crate) fn new(length: usize) -> Result<Self, Error> {
-        let memory = length.checked_add(CACHE_LINE).and_then(|room| match length {
+        Self::aligned(length, CACHE_LINE, CACHE_LINE)
+    }
+
+    /// Starts at a multiple of `alignment`, in memory that has `spare` bytes more.
+    fn aligned(length: usize, alignment: usize, spare: usize) -> Result<Self, Error> {
+        let memory = length.checked_add(spare).and_then(|room| match length {
             ..MAPPED => bytemuck::try_zeroed_slice_box(room).ok().map(Memory::Heap),
             _ => MmapMut::map_anon(room).ok().map(Memory::Mapped),
         });
         let mut buffer = Self { memory: memory.ok_or(Error::OutOfMemory { needed: length })?, start: 0, length };
-        buffer.start = buffer.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+        buffer.start = buffer.as_ptr().addr().wrapping_neg() % alignment;
         Ok(buffer)
     }
 
-    /// For a buffer that is about to be written whole. One request for all pages is quicker than a fault for each.
+    /// For a buffer that is about to be written whole. Getting its pages is most of a model's load. One request for all of
+    /// them is quicker than a fault for each, and a huge page is quicker than half as many bytes in small ones.
     pub(crate) fn to_fill(length: usize) -> Result<Self, Error> {
-        let buffer = Self::new(length)?;
+        // Those pages that it fills at least half are huge. The spare addresses around them are never touched.
+        let in_huge_pages = length.saturating_add(HUGE_PAGE / 2) / HUGE_PAGE * HUGE_PAGE;
+        let buffer = match in_huge_pages {
+            0 => Self::new(length)?,
+            _ => Self::aligned(length, HUGE_PAGE, HUGE_PAGE + HUGE_PAGE / 2)?,
+        };
         #[cfg(target_os = "linux")]
         if let Memory::Mapped(mapping) = &buffer.memory {
             // A system that does not take the advice is only slower.
-            let _ = mapping.advise(memmap2::Advice::PopulateWrite);
+            if in_huge_pages > 0 {
+                let _ = mapping.advise_range(memmap2::Advice::HugePage, buffer.start, in_huge_pages);
+            }
+            let _ = mapping.advise_range(memmap2::Advice::PopulateWrite, buffer.start, length);
         }
         Ok(buffer)
     }
@@ -69,7 +85,7 @@ impl DerefMut for Buffer {
 #[cfg(test)]
 #[test]
 fn buffers_of_every_kind_are_zeroed_and_aligned() {
-    for length in [0, 1, MAPPED - 1, MAPPED, 5 * MAPPED + 1] {
+    for length in [0, 1, MAPPED - 1, MAPPED, 5 * MAPPED + 1, HUGE_PAGE / 2, HUGE_PAGE + 1] {
         let buffer = Buffer::to_fill(length).unwrap();
         assert!(buffer.len() == length && buffer.as_ptr().addr().is_multiple_of(CACHE_LINE));
         assert!(buffer.iter().all(|&byte| byte == 0));

@@ -102,7 +102,7 @@ impl Model {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         let model = Self { bytes, path, signature: None, aliases: Arc::default(), id, origin: id };
-        model.parse()?;
+        edgerun_model::Model::parse(&model.bytes).map_err(|cause| model.blame(cause))?;
         Ok(model)
     }
 
@@ -136,9 +136,9 @@ impl Model {
         }))
     }
 
+    /// A view of the file, which was checked when it was opened.
     pub(crate) fn parse(&self) -> Result<edgerun_model::Model<'_>, Error> {
-        let parsed = edgerun_model::Model::parse(&self.bytes);
-        parsed
+        edgerun_model::Model::reopen(&self.bytes)
             .and_then(|parsed| self.signature().map_or(Ok(parsed), |name| parsed.with_signature(name)))
             .map_err(|cause| self.blame(cause))
     }

@@ -33,6 +33,6 @@ pub use values::real_values;
 
 /// The graph and the metadata of `model`, from its chosen signature.
 fn view(model: &edgerun_session::Model) -> Result<edgerun_model::Model<'_>, Error> {
-    let parsed = edgerun_model::Model::parse(model.bytes())?;
+    let parsed = edgerun_model::Model::reopen(model.bytes())?;
     Ok(model.signature().map_or(Ok(parsed), |name| parsed.with_signature(name))?)
 }

@@ -51,7 +51,7 @@ impl Families {
 
 /// The compiler makes only one.
 fn first_program(model: &Model) -> Option<Executable<'_>> {
-    let graph = edgerun_model::Model::parse(model.bytes()).ok()?.subgraph(0).ok()?;
+    let graph = edgerun_model::Model::reopen(model.bytes()).ok()?.subgraph(0).ok()?;
     let mut operators = (0..graph.operator_count()).flat_map(|index| graph.operator(index));
     let compiled = operators.find(|operator| operator.code == OpCode::Custom(OPERATOR_NAME))?;
     Some(Package::open(compiled.custom_options.bytes).ok()?.main)

@@ -89,7 +89,7 @@ fn plain_driver() -> EdgeTpu {
 }
 
 fn is_compiled(model: &Model) -> bool {
-    let Ok(parsed) = edgerun_core::Model::parse(model.bytes()) else { return false };
+    let Ok(parsed) = edgerun_core::Model::reopen(model.bytes()) else { return false };
     let compiled = plain_driver().operator();
     (0..parsed.subgraph_count()).flat_map(|number| parsed.subgraph(number)).any(|graph| {
         let mut operators = (0..graph.operator_count()).flat_map(|index| graph.operator(index));

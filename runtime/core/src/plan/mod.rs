@@ -206,7 +206,7 @@ impl<'a> Plan<'a> {
     }
 
     fn describe(&self, endpoint: &Endpoint) -> Option<EndpointInfo<'a>> {
-        let main = Model::parse(self.constants.model).ok()?.subgraph(self.header.main_graph).ok()?;
+        let main = Model::reopen(self.constants.model).ok()?.subgraph(self.header.main_graph).ok()?;
         let tensor = main.tensor(endpoint.tensor).ok()?;
         Some(EndpointInfo {
             name: tensor.name(),

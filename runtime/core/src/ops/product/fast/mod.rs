@@ -39,15 +39,16 @@ pub(super) enum WeightOrder {
 }
 
 impl WeightOrder {
-    fn locate(&self, output_channel: usize, tap_number: usize) -> Option<usize> {
-        match self {
-            Self::Strided { channel, tap, .. } => Some(output_channel * channel + tap_number * tap),
-            Self::Phases(shape) => transposed::locate(shape, output_channel, tap_number),
-        }
-    }
-
-    fn depth_step(&self) -> usize {
-        if let Self::Strided { depth, .. } = *self { depth } else { 1 }
+    /// Hands `use_filter` the `weights` in this order.
+    fn with_filter(self, weights: &[u8], use_filter: impl FnOnce(Filter)) {
+        // Depthwise layers locate every single weight, so each order has a closure of its own, with no branch in it.
+        let (locate, step): (&dyn Fn(usize, usize) -> Option<usize>, _) = match self {
+            Self::Strided { channel: per_channel, tap: per_tap, depth } => {
+                (&move |channel, tap| Some(channel * per_channel + tap * per_tap), depth)
+            }
+            Self::Phases(shape) => (&move |channel, tap| transposed::locate(&shape, channel, tap), 1),
+        };
+        use_filter(Filter { bytes: weights, locate, step });
     }
 }
 
@@ -131,12 +132,10 @@ impl<'a> System<'a> {
         let quantization = product.quantization;
         let channels = product.channels as usize;
         let pack = move |[weights, bias]: [&[u8]; 2], packed: &mut [u8]| {
-            let locate = |channel, tap| order.locate(channel, tap);
-            let filter = Filter { bytes: weights, locate: &locate, step: order.depth_step() };
             // The test saves a division for each channel.
             let factor =
                 |channel| self.factor(&quantization, if channel < channels { channel } else { channel % channels });
-            conv.pack(&Constants { filter, bias, factor: &factor }, packed);
+            order.with_filter(weights, |filter| conv.pack(&Constants { filter, bias, factor: &factor }, packed));
         };
         match choice.pack(conv, [product.weights, product.bias], pack)? {
             Packing::Together(packed) => self.emit_with(choice, product, layout, packed),
