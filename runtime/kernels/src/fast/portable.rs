@@ -91,8 +91,9 @@ impl<const NEON: bool> Simd for Portable<NEON> {
         from_fn(|lane| a[lane] * b[lane] + c[lane])
     }
 
+    #[inline(always)]
     fn clamp_floats(self, values: Self::Floats, min: Self::Floats, max: Self::Floats) -> Self::Floats {
-        from_fn(|lane| Bounds { min: min[lane], max: max[lane] }.clamp(values[lane]))
+        each!(|lane| Bounds { min: min[lane], max: max[lane] }.clamp(values[lane]))
     }
 
     fn floats(self, values: [f32; LANES]) -> Self::Floats {
