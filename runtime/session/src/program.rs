@@ -161,14 +161,13 @@ impl Program {
     /// The bytes that `programs` keep alive, each with a workspace. A plan that lends its weights counts once, even if its
     /// own program is gone.
     pub(crate) fn joint_bytes<'a>(programs: impl Iterator<Item = &'a Self> + Clone) -> usize {
-        let plans = programs.clone().flat_map(|program| program.weights.plans().chain([&program.plan]));
-        let mut distinct = Vec::<&Arc<Buffer>>::new();
-        for plan in plans {
-            if !distinct.iter().any(|known| Arc::ptr_eq(known, plan)) {
-                distinct.push(plan);
-            }
-        }
-        distinct.iter().map(|plan| plan.len()).chain(programs.map(|program| program.sizes.workspace)).sum()
+        let plans = programs.clone().flat_map(|program| program.weights.plans().iter().chain([&program.plan]));
+        // There are a few dozen at most. A set would allocate, which resizing to a recent shape must not.
+        let is_first = |position, plan| !plans.clone().take(position).any(|earlier| Arc::ptr_eq(earlier, plan));
+        let distinct = plans.clone().enumerate().filter(|&(position, plan)| is_first(position, plan));
+        let plan_bytes: usize = distinct.map(|(_, plan)| plan.len()).sum();
+        let workspace_bytes: usize = programs.map(|program| program.sizes.workspace).sum();
+        plan_bytes + workspace_bytes
     }
 }
 

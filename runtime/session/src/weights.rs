@@ -11,41 +11,47 @@ use crate::buffer::Buffer;
 #[derive(Clone)]
 struct Entry {
     key: WeightsKey,
-    plan: Arc<Buffer>,
+    /// Its position in [`PackedWeights::plans`].
+    plan: usize,
     range: Range<usize>,
 }
 
 /// All that a program and those that it was resized from have packed. A new shape nearly always finds its own here; where
 /// it needs another layout, as a very narrow image may, that one is added.
 #[derive(Clone, Default)]
-pub(crate) struct PackedWeights(
+pub(crate) struct PackedWeights {
     /// Sorted by their keys.
-    Vec<Entry>,
-);
+    entries: Vec<Entry>,
+    plans: Vec<Arc<Buffer>>,
+}
 
 impl PackedWeights {
     pub(crate) fn keys(&self) -> Vec<WeightsKey> {
-        self.0.iter().map(|entry| entry.key).collect()
+        self.entries.iter().map(|entry| entry.key).collect()
     }
 
-    /// The plan that holds each of them.
-    pub(crate) fn plans(&self) -> impl Iterator<Item = &Arc<Buffer>> {
-        self.0.iter().map(|entry| &entry.plan)
+    /// The plans that hold them, each once.
+    pub(crate) fn plans(&self) -> &[Arc<Buffer>] {
+        &self.plans
     }
 
     /// Adds those that lie in `plan`.
     pub(crate) fn extend(&mut self, plan: &Arc<Buffer>, packed: Vec<(WeightsKey, Range<usize>)>) {
+        if packed.is_empty() {
+            return;
+        }
         // A plan lists its own by operator, so each goes at or near the end.
         for (key, range) in packed {
-            let position = self.0.partition_point(|entry| entry.key < key);
-            self.0.insert(position, Entry { key, plan: Arc::clone(plan), range });
+            let position = self.entries.partition_point(|entry| entry.key < key);
+            self.entries.insert(position, Entry { key, plan: self.plans.len(), range });
         }
+        self.plans.push(Arc::clone(plan));
     }
 }
 
 impl LentWeights for PackedWeights {
     fn get(&self, number: u32) -> &[u8] {
-        let entry = &self.0[number as usize];
-        &entry.plan[entry.range.clone()]
+        let entry = &self.entries[number as usize];
+        &self.plans[entry.plan][entry.range.clone()]
     }
 }
