@@ -6,6 +6,9 @@ use crate::{Cpu, MAX_RANK, Walk};
 
 /// Copies what `walk` picks, as [`movement::copy`] does. An element has `width` bytes.
 pub fn copy(cpu: Cpu, walk: &Walk, width: usize, input: &[u8], output: &mut [u8]) {
+    if !movement::has_work(walk, width, output) {
+        return;
+    }
     if walk.row_strides() == [1, 1] {
         // The longer a row is, the less the call of `memcpy` for it matters.
         return match walk.row_length() * width {

@@ -64,7 +64,9 @@ impl Part<'_> {
 }
 
 fn in_parts(workers: Workers, shape: &ResizeShape, input: &[u8], output: &mut [u8], work: &(dyn Fn(Part) + Sync)) {
-    let line = (shape.columns.output * shape.channels) as usize;
+    let line = (shape.columns.output as usize).saturating_mul(shape.channels as usize);
+    // A damaged shape could otherwise go through billions of columns for no row.
+    assert!(output.len().is_multiple_of(line), "the output has whole rows");
     workers.split(output, line, RESULTS_PER_THREAD, &|start, output| {
         work(Part { shape, input, first_line: start / line, output })
     });

@@ -170,6 +170,16 @@ pub struct MatMulShape {
     pub columns: u32,
 }
 
+impl MatMulShape {
+    /// Whether a pair of matrices has any result. It panics if a row is longer than the left tensor's `length`. Either
+    /// way, a damaged shape could otherwise loop for hours without a poll.
+    fn has_results(&self, length: usize) -> bool {
+        let has_results = self.results.count() > 0 && self.batches.count() > 0;
+        assert!(!has_results || self.products.count() <= length);
+        has_results
+    }
+}
+
 /// BATCH_MATMUL.
 pub fn batch_matmul<A: Arithmetic>(
     shape: &MatMulShape,
@@ -192,6 +202,9 @@ pub fn batch_matmul_until<A: Arithmetic>(
 ) {
     let (depth, [left_step, right_step]) =
         (shape.products.count(), shape.products.row_strides().map(|step| step as usize));
+    if !shape.has_results(left.len()) {
+        return;
+    }
     let mut next = 0;
     shape.batches.until(|pair| {
         shape.results.until(|start| {
@@ -231,6 +244,9 @@ pub fn batch_matmul_dynamic_until(
     let [left_step, right_step] = shape.products.row_strides().map(|step| step as usize);
     let mut arithmetic =
         Dynamic { input: Affine::zeroed(), weight_scales, float: Float { bias: &[], bounds: Bounds::NONE } };
+    if !shape.has_results(left.len()) {
+        return;
+    }
     let mut next = 0;
     shape.batches.until(|pair| {
         shape.results.until(|start| {

@@ -4,11 +4,21 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::{Input, MAX_RANK, Walk};
 
+/// Whether steps of `width` bytes move anything. It panics if `walk` has more of them than `output` has room for.
+/// Either way, a damaged walk could otherwise stay in one place for hours.
+pub(crate) fn has_work(walk: &Walk, width: usize, output: &[u8]) -> bool {
+    assert!(walk.count().saturating_mul(width) <= output.len());
+    width > 0
+}
+
 /// Copies elements of `width` bytes from the first positions of `walk` to its second.
 pub fn copy(walk: &Walk, width: usize, input: &[u8], output: &mut [u8]) {
     fn one_by_one<const WIDTH: usize>(walk: &Walk, input: &[u8], output: &mut [u8]) {
         let (input, output) = (input.as_chunks::<WIDTH>().0, output.as_chunks_mut::<WIDTH>().0);
         walk.for_each(|[from, to]| output[to] = input[from]);
+    }
+    if !has_work(walk, width, output) {
+        return;
     }
     let mut copy_run = |[from, to]: [usize; 2], length: usize| {
         output[to * width..][..length].copy_from_slice(&input[from * width..][..length]);
@@ -25,6 +35,9 @@ pub fn copy(walk: &Walk, width: usize, input: &[u8], output: &mut [u8]) {
 /// Copies runs of `length` bytes within `buffer`, from the first positions of `walk`, which are in bytes, to its
 /// second.
 pub fn copy_within(walk: &Walk, length: usize, buffer: &mut [u8]) {
+    if !has_work(walk, length, buffer) {
+        return;
+    }
     walk.for_each(|[from, to]| buffer.copy_within(from..from + length, to));
 }
 
@@ -39,6 +52,9 @@ pub fn fill(element: &[u8], output: &mut [u8]) {
 
 /// Overwrites the output's elements where the condition holds. `walk` runs over the condition and the values.
 pub fn overwrite_where(walk: &Walk, width: usize, condition: &[u8], values: &[u8], output: &mut [u8]) {
+    if !has_work(walk, width, output) {
+        return;
+    }
     let mut next = 0;
     walk.for_each(|[flag, value]| {
         if condition[flag] != 0 {

@@ -15,6 +15,11 @@ pub struct Reduction {
 }
 
 impl Reduction {
+    /// Panics if it has more steps than the input has elements. A damaged one could read the same place for hours.
+    fn assert_fits(&self, length: usize) {
+        assert!(self.kept.count().saturating_mul(self.reduced.count()) <= length);
+    }
+
     /// Folds each result's elements in index order.
     #[inline(always)]
     pub fn fold<T: Copy, S: Copy, U>(
@@ -25,6 +30,7 @@ impl Reduction {
         step: impl Fn(S, T) -> S,
         finish: impl Fn(S) -> U,
     ) {
+        self.assert_fits(input.len());
         let mut next = 0;
         let [stride, _] = self.kept.row_strides();
         self.kept.for_each_row(&mut |[mut origin, _]| {

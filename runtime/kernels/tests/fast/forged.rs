@@ -10,8 +10,9 @@ use std::sync::Once;
 use bytemuck::{cast_slice, cast_slice_mut};
 use edgerun_kernels::fast::conv::{Constants, Conv, Filter, Numbers, Packed, Scaling};
 use edgerun_kernels::fast::{ByteType, Workers};
-use edgerun_kernels::reference::arithmetic::{Bounds, ZeroPoints};
-use edgerun_kernels::{ConvShape, Cpu, OneThread, OutputRange, input, small};
+use edgerun_kernels::reference::arithmetic::{Bounds, Float, ZeroPoints};
+use edgerun_kernels::reference::matrix::MatMulShape;
+use edgerun_kernels::{ConvShape, Cpu, MAX_RANK, OneThread, OutputRange, Walk, fast, input, reference, small};
 
 use crate::draw::{Draw, input_pixels};
 
@@ -164,4 +165,26 @@ fn a_forged_shape_keeps_the_small_kernels_within_their_buffers() {
         }
     }
     outcomes.assert_both_are_common();
+}
+
+#[test]
+fn a_walk_that_stays_in_one_place_without_end_is_refused() {
+    let walk = Walk { start: [0; 2], sizes: [u32::MAX; MAX_RANK], strides: [[0; 2]; MAX_RANK] };
+    let mut outcomes = Outcomes::default();
+    outcomes.run(|| reference::movement::copy(&walk, 1, &[0], &mut [0]));
+    outcomes.run(|| reference::movement::copy_within(&walk, 1, &mut [0]));
+    outcomes.run(|| reference::movement::overwrite_where(&walk, 1, &[0], &[0], &mut [0]));
+    outcomes.run(|| fast::movement::copy(Cpu::best(), &walk, 1, &[0], &mut [0]));
+    let once = Walk { sizes: [1; MAX_RANK], ..walk };
+    let reduction = reference::reduce::Reduction { kept: once, reduced: walk };
+    outcomes.run(|| reduction.fold(input(&[0u8]), &mut [0], 0, u8::max, |largest| largest));
+    let mut multiply = |shape| {
+        let arithmetic = Float { bias: &[], bounds: Bounds::NONE };
+        outcomes.run(|| reference::matrix::batch_matmul(&shape, &arithmetic, input(&[0.0]), input(&[0.0]), &mut [0.0]));
+    };
+    multiply(MatMulShape { batches: once, results: once, products: walk, columns: 1 });
+    // Batches without results, and elements without bytes, are no work at all.
+    multiply(MatMulShape { batches: walk, results: Walk { sizes: [0; MAX_RANK], ..walk }, products: once, columns: 1 });
+    outcomes.run(|| reference::movement::copy(&walk, 0, &[0], &mut [0]));
+    assert_eq!([outcomes.panicked, outcomes.returned], [6, 2]);
 }

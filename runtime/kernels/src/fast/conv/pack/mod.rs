@@ -42,7 +42,7 @@ pub struct Filter<'a> {
 pub struct Constants<'a> {
     /// The weights.
     pub filter: Filter<'a>,
-    /// The bias in the type that its [`Numbers`](super::Numbers) say, or nothing.
+    /// The bias in the type that its [`Numbers`] say, or nothing.
     pub bias: &'a [u8],
     /// The factor from a channel's sums to the output's scale; in dynamic range, its weights' scale.
     pub factor: &'a dyn Fn(usize) -> f64,
