@@ -81,7 +81,8 @@ fn zip<P: Pod, L: Pod, R: Pod, U: Pod>(call: Call, mut function: impl FnMut(&P, 
     DONE
 }
 
-/// [`zip`], vectorized and on all threads, for elements of `SIZE` bytes.
+/// [`zip`], vectorized and on all threads, for elements of `SIZE` bytes. `function` must be a closure that is always
+/// inlined: a function's name would be called through a shim, which is not vectorized.
 #[cfg(feature = "fast")]
 fn fast_zip<const SIZE: usize, P: Pod + Sync, T: Pod>(
     call: Call,

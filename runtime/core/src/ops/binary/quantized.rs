@@ -171,7 +171,11 @@ fn run_prelu<T: Quantized, A: Quantized>(call: Call) -> Outcome {
 
 #[cfg(feature = "fast")]
 fn run_fast_shorts<B: Binary + Sync>(call: Call) -> Outcome {
-    super::fast_zip::<2, B, i16>(call, B::apply)
+    super::fast_zip::<2, B, i16>(
+        call,
+        #[inline(always)]
+        |binary, left, right| binary.apply(left, right),
+    )
 }
 
 #[cfg(feature = "fast")]

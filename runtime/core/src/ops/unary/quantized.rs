@@ -203,10 +203,19 @@ pub(in crate::ops) const fn requantize<T: Quantized, U: Quantized + Element, C: 
         &[
             elementwise("requantize", |call| map_with(call, Requantize::apply::<T, U>)),
             #[cfg(feature = "fast")]
-            Kernel::new("simd requantize", |call| super::fast_map(call, Requantize::apply::<T, U>)),
+            Kernel::new("simd requantize", run_fast_requantize::<T, U>),
         ]
     };
     Implementation::new(lower, kernels)
+}
+
+#[cfg(feature = "fast")]
+fn run_fast_requantize<T: Quantized, U: Quantized>(call: Call) -> Outcome {
+    super::fast_map(
+        call,
+        #[inline(always)]
+        |requantize: &Requantize, value: T| requantize.apply::<T, U>(value),
+    )
 }
 
 fn lower_requantize<'a, U: Quantized + Element>(
