@@ -39,6 +39,8 @@ fn programs() -> [Program; 5] {
 fn main() {
     for model in generated() {
         ["model", "invoke"].into_iter().for_each(|target| write(target, &model.name, &model.bytes));
+        // Four edits that change nothing.
+        write("plan", &model.name, &[&model.bytes[..], &[0; 24]].concat());
     }
     for (number, model) in programs().map(Program::model).iter().enumerate() {
         ["model", "edgetpu_package"].into_iter().for_each(|target| write(target, &format!("compiled_{number}"), model));

@@ -1,9 +1,13 @@
-//! Loads a model and runs it, with each kind of plan. Where it has no floats, all must give the same bytes.
+//! Loads a model and runs it, with each kind of plan. Where it has no floats, all must give the same bytes. Otherwise
+//! the fast plan is compared as [`floats`] says.
 
 #![no_main]
 
+mod floats;
+
 use edgerun::{Device, Error, Limit, Model, Options, Session, TensorType};
-use edgerun_core::{Interpreter, OperatorSet, Target};
+use edgerun_core::{Host, Interpreter, Isa, Monitor, OperatorSet, Step, Target};
+use floats::{Agreement, Run, Tensors};
 
 const INVOCATIONS: usize = 2;
 const ARENA_BYTES: usize = 1 << 18;
@@ -43,6 +47,48 @@ fn in_small_arena(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
     Some((0..).map_while(|index| interpreter.output(index)).map(Vec::from).collect())
 }
 
+struct Recorder(Tensors);
+
+impl Monitor for Recorder {
+    fn tensor_written(&mut self, _: Step, tensor: u32, bytes: &[u8]) {
+        self.0.insert(tensor, bytes.to_vec());
+    }
+}
+
+/// Runs the model once without fusion, and keeps every tensor of its main graph.
+fn observed(bytes: &[u8], target: Target) -> Option<Run<'_>> {
+    let mut arena = vec![u128::MAX / 5; ARENA_BYTES / 16];
+    let arena = bytemuck::cast_slice_mut(&mut arena);
+    let mut interpreter = Interpreter::new(bytes, OperatorSet::ALL, target.observable(), arena).ok()?;
+    let mut recorder = Recorder(Tensors::new());
+    for index in 0..interpreter.plan().inputs().len() {
+        let tensor = interpreter.plan().inputs()[index].tensor;
+        let input = interpreter.input_mut(index)?;
+        fill(input, bytes);
+        recorder.0.insert(tensor, input.to_vec());
+    }
+    let mut host = Host::default();
+    host.monitor = Some(&mut recorder);
+    interpreter.invoke_on(host).ok()?;
+    let model = edgerun_model::Model::parse(bytes).ok()?;
+    Some(Run { graph: model.subgraph(model.main()).ok()?, tensors: recorder.0 })
+}
+
+/// Compares the operators of a model with floats, and then the sessions' outputs if all of those must be exact.
+fn compare_floats(bytes: &[u8], fast_outputs: &[Vec<u8>], reference_outputs: &[Vec<u8>]) {
+    let Some(reference) = observed(bytes, Target::reference()) else { return };
+    let Some(fast) = observed(bytes, Target::fast(Isa::best(), 1)) else { return };
+    if reference.compare(&fast) == Agreement::Exact {
+        for (tensor, (found, expected)) in
+            reference.graph.outputs.iter().zip(fast_outputs.iter().zip(reference_outputs))
+        {
+            let is_right =
+                if reference.is_float(tensor) { floats::are_equal(found, expected) } else { found == expected };
+            assert!(is_right, "the fast plan differs in tensor {tensor}");
+        }
+    }
+}
+
 fn has_floats(bytes: &[u8]) -> bool {
     let model = edgerun_model::Model::parse(bytes).unwrap();
     (0..model.subgraph_count()).flat_map(|number| model.subgraph(number)).any(|subgraph| {
@@ -57,7 +103,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(reference) = in_session(&model, Device::CpuReference) else { return };
     assert!(in_small_arena(bytes).is_none_or(|small| small == reference), "the small plan differs");
     match in_session(&model, Device::Cpu) {
-        Ok(fast) => assert!(fast == reference || has_floats(bytes), "the fast plan differs"),
+        Ok(fast) if has_floats(bytes) => compare_floats(bytes, &fast, &reference),
+        Ok(fast) => assert!(fast == reference, "the fast plan differs"),
         // Packed weights and scratch take more room.
         Err(error) => assert!(
             matches!(error, Error::Limit { .. }) || has_floats(bytes) || error.to_string().contains("GiB"),
