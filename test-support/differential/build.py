@@ -6,7 +6,7 @@ import numpy as np
 
 from . import litert
 from .draw import QUANTIZED, Draw
-from .graph import Graph, Operator, Options, Precision, Quant, Role, Tensor, Unsuitable, limits
+from .graph import Array, Graph, Operator, Options, Precision, Quant, Role, Tensor, Unsuitable, limits, trace
 from .serialize import serialize
 
 Inputs = Sequence[Tensor | None]
@@ -41,6 +41,23 @@ def apply(
     name: str, inputs: Inputs, output: Tensor, options: Options | None = None, precision: Precision = Precision.EXACT
 ) -> Tensor:
     return evaluate(Operator(name, inputs, [output], options), precision)[0]
+
+
+def link(name: str, inputs: Inputs, dtype: str, options: Options | None = None) -> Tensor:
+    """An operator that is not run alone, so its result has no values, and is declared as a scalar."""
+    output = result(dtype)
+    Operator(name, inputs, [output], options)
+    return output
+
+
+def answered(outputs: Sequence[Tensor], answers: Sequence[Sequence[Array]], precision: Precision) -> Graph:
+    """The graph of `outputs`, each with its right values at every step."""
+    for output, values in zip(outputs, answers, strict=True):
+        output.values = [np.asarray(step, output.dtype) for step in values]
+        output.precision = precision if output.dtype == "float32" else Precision.EXACT
+    graph = trace(outputs)
+    graph.has_own_answers = True
+    return graph
 
 
 def keep(name: str, inputs: Sequence[Tensor], options: Options | None = None) -> Tensor:

@@ -62,10 +62,16 @@ def make_case(recipe: Recipe, key: Sequence[int], tiny: bool) -> Case:
     graph = built if isinstance(built, Graph) else trace([built] if isinstance(built, Tensor) else built)
     model = serialize(graph)
     inputs = [[tensor.at(step) for tensor in graph.inputs] for step in range(recipe.steps)]
-    outputs = litert.run(model, inputs)
-    if not all(values.size and np.isfinite(values).all() for step in outputs for values in step):
+    if graph.has_own_answers:
+        outputs = [[tensor.at(step) for tensor in graph.outputs] for step in range(recipe.steps)]
+    else:
+        outputs = litert.run(model, inputs)
+    if recipe.sized_by_data:
+        if len({tuple(values.shape for values in step) for step in outputs}) < 2 and tiny and not recipe.flat:
+            raise Unsuitable("the sizes never change")
+    elif not all(values.size and np.isfinite(values).all() for step in outputs for values in step):
         raise Unsuitable("empty or infinite output")
-    if not recipe.flat:
+    elif not recipe.flat:
         _require_varied(graph.outputs[0], np.stack([step[0] for step in outputs]), tiny)
         if tiny and outputs[0][0].dtype == inputs[0][0].dtype and np.array_equal(outputs[0][0], inputs[0][0]):
             raise Unsuitable("the output is the input")

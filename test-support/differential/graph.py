@@ -35,7 +35,7 @@ class Precision(IntEnum):
 
 def storage(dtype: str) -> str:
     """The numpy type that holds a tensor's values."""
-    return "int8" if dtype == "int4" else dtype
+    return {"int4": "int8", "string": "object", "bfloat16": "uint16"}.get(dtype, dtype)
 
 
 def limits(dtype: str) -> tuple[int, int]:
@@ -70,6 +70,26 @@ class Quant:
         return np.asarray((raw.astype(np.float64) - self.zero) * self.spread(raw.ndim))
 
 
+@dataclass(frozen=True)
+class Sparsity:
+    """How a constant is stored sparsely. The fields are the schema's."""
+
+    traversal_order: Sequence[int]
+    block_map: Sequence[int]
+    block_sizes: Sequence[int]
+    compressed: Sequence[bool]
+    """For each level."""
+    index_type: str = "int32"
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Quantization with a scale for each `size` elements."""
+
+    scales: Tensor
+    size: int
+
+
 @dataclass(eq=False)
 class Tensor:
     dtype: str
@@ -79,6 +99,8 @@ class Tensor:
     quant: Quant | None = None
     precision: Precision = Precision.EXACT
     producer: Operator | None = None
+    sparsity: Sparsity | None = None
+    blocks: Blocks | None = None
 
     @property
     def shape(self) -> list[int]:
@@ -115,14 +137,17 @@ class Options:
         return Options(self.table, {**self.fields, **fields})
 
 
-def options(table: str, **fields: object) -> Options:
+def options(table: str, /, **fields: object) -> Options:
     return Options(table, fields)
 
 
 @dataclass(eq=False)
 class Operator:
     name: str
-    """A builtin's name in the schema, or else a custom operator's, whose options become a FlexBuffer."""
+    """A builtin's name in the schema, or else a custom operator's, whose options become a FlexBuffer.
+
+    If their one field is `raw`, they are those bytes instead.
+    """
     inputs: Sequence[Tensor | None]
     outputs: Sequence[Tensor]
     options: Options | None = None
@@ -138,6 +163,8 @@ class Graph:
     inputs: list[Tensor] = field(default_factory=list)
     operators: list[Operator] = field(default_factory=list)
     outputs: list[Tensor] = field(default_factory=list)
+    has_own_answers: bool = False
+    """Whether the outputs' values are the right ones, as LiteRT cannot run the graph, or overflows on it."""
 
 
 def trace(outputs: Sequence[Tensor], effects: Iterable[Operator] = ()) -> Graph:

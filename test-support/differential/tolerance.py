@@ -42,7 +42,7 @@ def tolerances(
     precisions = [output.precision for output in graph.outputs]
     others = []
     # The other kernel sets quantize dynamic-range inputs their own way, so their spread says nothing there.
-    if max(precisions) is Precision.ROUNDED:
+    if max(precisions) is Precision.ROUNDED and not graph.has_own_answers:
         for kernels in _other_kernels(graph):
             with suppress(litert.Refused):
                 others.append(litert.run(model, inputs, kernels))

@@ -46,7 +46,9 @@ __device__ static i64 round_shift(i64 value, int shift) {
 
 __device__ static i64 rescale(u32 value, Multiplier by) {
     int left = by.exponent > 0 ? by.exponent : 0;
-    return round_shift(high_product((int)(value << left), by.mantissa), left - by.exponent);
+    int limit = 0x7fffffff >> left;
+    int clamped = (int)value > limit ? limit : (int)value < ~limit ? ~limit : (int)value;
+    return round_shift(high_product((int)((u32)clamped << left), by.mantissa), left - by.exponent);
 }
 
 // Where step `at` of a walk is on one side.

@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use edgerun_core::host::{self, LoweredModel};
-use edgerun_core::{ALIGNMENT, Model, OpCode, Operator, OperatorSet, Plan, Planner, Settings, Target};
+use edgerun_core::{ALIGNMENT, Builtin, Model, OpCode, Operator, OperatorSet, Plan, Planner, Settings, Target, Types};
 
 /// When a model is planned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -153,6 +153,17 @@ impl Planned {
     }
 }
 
+/// Such a model needs DENSIFY to be planned, even where it does not name that operator.
+fn has_sparse_tensor(model: &Model) -> Result<bool, edgerun_core::Error> {
+    for index in 0..model.subgraph_count() {
+        let subgraph = model.subgraph(index)?;
+        if (0..subgraph.tensor_count()).any(|index| subgraph.tensor(index).is_ok_and(|tensor| tensor.is_sparse)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 impl Needs {
     /// Plans `model`.
     pub fn of(model: &[u8]) -> Result<Self, edgerun_core::Error> {
@@ -169,6 +180,9 @@ impl Needs {
         let mut used = Vec::new();
         Planner::new(model, OperatorSet::ALL, settings, scratch)?
             .describe(&mut |lowered| used.extend(lowered.operator.as_ref().map(key)))?;
+        if has_sparse_tensor(&model)? {
+            used.push((OpCode::Builtin(Builtin::DENSIFY), Types::Any));
+        }
         // In the table's order, where the first row that fits wins. Steps name operators by their position in this set.
         let operators = Vec::from_iter(Operator::ALL.iter().filter(|row| used.contains(&key(row))).copied());
         let set = OperatorSet::new(&operators);

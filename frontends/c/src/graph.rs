@@ -189,6 +189,10 @@ impl Graph {
             None => session.invoke()?,
         }
         for (position, &number) in self.outputs.iter().enumerate() {
+            let TensorInfo { shape, is_sized_by_data, .. } = &session.outputs()[position];
+            if *is_sized_by_data {
+                self.tensor(number)?.reshape(&Vec::from_iter(shape.iter().map(|&size| size as c_int)), true)?;
+            }
             self.tensor(number)?.copy_from(session.output_bytes(position)?)?;
         }
         let news = self.news(session);

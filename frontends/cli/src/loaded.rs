@@ -79,6 +79,8 @@ impl Ran {
 /// One finished invocation.
 pub struct Answer<'a> {
     pub outputs: Vec<&'a [u8]>,
+    /// What those hold. The data can decide their shapes.
+    pub tensors: &'a [TensorInfo],
     /// Without the copying of inputs. On several devices it runs from handing the inputs in to getting the answer.
     pub microseconds: f64,
     pub ran: Ran,
@@ -122,7 +124,11 @@ impl Loaded {
             .filter(|share| share.operators == 0)
             .for_each(|share| note(&format!("warning: {} runs none of this model", share.device)));
         let setup = Setup { ran: Ran::default(), isa: isa.to_string(), threads, load_us, shares };
-        Ok(Self { models, engine, files, setup })
+        let loaded = Self { models, engine, files, setup };
+        if loaded.inputs().iter().chain(loaded.outputs()).any(|tensor| tensor.element == edgerun::TensorType::String) {
+            return Err(edgerun::Error::StringsAsBytes.into());
+        }
+        Ok(loaded)
     }
 
     pub fn inputs(&self) -> &[TensorInfo] {
@@ -211,7 +217,7 @@ fn one_by_one<G: AsRef<[Vec<u8>]>>(
         let outputs =
             (0..session.outputs().len()).map(|index| session.output_bytes(index)).collect::<Result<_, _>>()?;
         let ran = Ran::of(session.model(), &session.device(), session.fallback());
-        if answered(inputs, Answer { outputs, microseconds, ran })?.is_break() {
+        if answered(inputs, Answer { outputs, tensors: session.outputs(), microseconds, ran })?.is_break() {
             break;
         }
     }
@@ -223,7 +229,7 @@ fn overlapping<G: AsRef<[Vec<u8>]>>(
     mut supply: impl FnMut(bool) -> Poll<Option<G>>,
     mut answered: impl FnMut(G, Answer) -> Result<ControlFlow<()>, Failure>,
 ) -> Result<(), Failure> {
-    let output_count = pipeline.outputs().len();
+    let tensors = &pipeline.outputs().to_vec();
     let mut starts = VecDeque::new();
     let mut has_ended = false;
     loop {
@@ -243,8 +249,8 @@ fn overlapping<G: AsRef<[Vec<u8>]>>(
             .stages()
             .iter()
             .for_each(|stage| ran.merge(&Ran::of(&stage.model, &stage.device, stage.fallback.as_deref())));
-        let outputs = (0..output_count).map(|index| answer.output_bytes(index)).collect::<Result<_, _>>()?;
-        if answered(inputs, Answer { outputs, microseconds: microseconds(start.elapsed()), ran })?.is_break() {
+        let outputs = (0..tensors.len()).map(|index| answer.output_bytes(index)).collect::<Result<_, _>>()?;
+        if answered(inputs, Answer { outputs, tensors, microseconds: microseconds(start.elapsed()), ran })?.is_break() {
             return Ok(());
         }
     }

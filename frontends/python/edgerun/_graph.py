@@ -58,6 +58,7 @@ class Graph:
         # Whether the session and the tensors have the same shapes. Resizing an input ends that.
         self.is_allocated = False
         self.buffers: dict[int, bytearray] = {}
+        self.strings: dict[int, list[bytes]] = {}
         self.results = self.outputs
         self.views: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
         self.fallback: str | None = None
@@ -103,6 +104,7 @@ class Graph:
             raise RuntimeError(f"tensor {index} has the shape {allowed}, and cannot be resized to {shape}")
         self.shapes[index] = shape
         self.buffers.pop(index, None)
+        self.strings.pop(index, None)
         self.is_allocated = False
 
     def allocate(self) -> None:
@@ -115,7 +117,10 @@ class Graph:
             self.session.resize([self.shapes[index] for index in self.inputs])
         for index, (shape, length) in zip(self.inputs + self.results, self.session.sizes()):
             self.shapes[index] = shape
-            if index not in self.buffers or len(self.buffers[index]) != length:
+            if self.dtype(index).kind == "S":
+                if index not in self.strings or len(self.strings[index]) != math.prod(shape):
+                    self.strings[index] = [b""] * math.prod(shape)
+            elif index not in self.buffers or len(self.buffers[index]) != length:
                 self.buffers[index] = bytearray(length)
         self.is_allocated = True
         self.tell_of_fallback(self.session)
@@ -125,9 +130,7 @@ class Graph:
         settings = self.settings
         if settings.keeps_all_tensors:
             computed = [index for _, _, outputs in model.operators(self.subgraph) for index in outputs]
-            self.results = [
-                index for index in dict.fromkeys(self.outputs + computed) if self.dtype(index).kind not in "OS"
-            ]
+            self.results = [index for index in dict.fromkeys(self.outputs + computed) if self.dtype(index).kind != "O"]
             model = model.with_outputs(self.results)
         shapes = [[max(size, 0) for size in self.shapes[index]] for index in self.inputs]
         session = _native.Session(
@@ -148,8 +151,16 @@ class Graph:
         session = self.session
         if session is None or not self.is_allocated:
             raise RuntimeError("the model is not ready: call allocate_tensors() first")
-        for index, content in zip(self.results, session.invoke([self.buffers[index] for index in self.inputs])):
-            self.buffers[index][:] = content
+        inputs = [self.strings[index] if index in self.strings else self.buffers[index] for index in self.inputs]
+        for index, (content, shape) in zip(self.results, session.invoke(inputs)):
+            if shape is not None:
+                self.shapes[index] = shape
+            if isinstance(content, list):
+                self.strings[index] = content
+            elif shape is None:
+                self.buffers[index][:] = content
+            else:
+                self.buffers[index] = bytearray(content)
         self.tell_of_fallback(session)
 
     def tell_of_fallback(self, session: _native.Session) -> None:
@@ -162,6 +173,8 @@ class Graph:
     def array(self, index: int) -> NDArray[Any]:
         """The data of an input or an output, which can be written, or of a constant."""
         index = self.number(index)
+        if index in self.strings:
+            return np.array(self.strings[index], object).reshape(self.shapes[index])
         data = self.buffers[index] if index in self.buffers else self.model.constant(self.subgraph, index)
         if not data and index not in self.buffers:
             if not self.is_allocated:
@@ -196,5 +209,15 @@ class Graph:
         return array
 
     def set(self, index: int, value: ArrayLike) -> None:
-        array = self.checked(index, value)
-        self.array(index)[...] = array
+        if index in self.strings:
+            self.strings[index] = self.encoded(index, value)
+        else:
+            array = self.checked(index, value)
+            self.array(index)[...] = array
+
+    def encoded(self, index: int, value: ArrayLike) -> list[bytes]:
+        """The elements for a string tensor. Text becomes UTF-8."""
+        array = np.asarray(value, object)
+        if list(array.shape) != self.shapes[index] or not all(isinstance(item, (str, bytes)) for item in array.flat):
+            raise ValueError(f"cannot set tensor {index}: it takes str or bytes, in the shape {self.shapes[index]}")
+        return [item.encode() if isinstance(item, str) else bytes(item) for item in array.flat]

@@ -2,13 +2,17 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use edgerun::Options;
 use edgerun::edgetpu::Delegate;
+use edgerun::{Options, TensorType};
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes};
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyByteArray, PyBytes, PyList};
 
 use crate::model::Model;
 use crate::{parse_devices, runtime_error, value_error};
+
+/// An output's bytes or its list of strings, and its shape if the data decides that.
+type Output<'py> = (Bound<'py, PyAny>, Option<Vec<usize>>);
 
 /// A Coral stick that is attached.
 #[pyclass(frozen, module = "edgerun._native")]
@@ -122,16 +126,29 @@ impl Session {
         Ok(tensors.map(|tensor| (tensor.shape.clone(), tensor.byte_count())).collect())
     }
 
-    /// The stable ABI of Python 3.9 has no buffer protocol, so tensors come and go as copies.
-    fn invoke<'py>(&self, python: Python<'py>, inputs: Vec<Bound<PyByteArray>>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+    /// The stable ABI of Python 3.9 has no buffer protocol, so tensors come and go as copies. Each output comes with its
+    /// shape if the data decides that.
+    fn invoke<'py>(&self, python: Python<'py>, inputs: Vec<Bound<PyAny>>) -> PyResult<Vec<Output<'py>>> {
         let session = &mut *self.lock()?;
         for (index, input) in inputs.iter().enumerate() {
-            session.set_input_bytes(index, &input.to_vec()).map_err(runtime_error)?;
+            let outcome = match input.cast::<PyByteArray>() {
+                Ok(bytes) => session.set_input_bytes(index, &bytes.to_vec()),
+                Err(_) => session.set_input_strings(index, &input.extract::<Vec<PyBackedBytes>>()?),
+            };
+            outcome.map_err(runtime_error)?;
         }
         python.detach(|| session.invoke()).map_err(runtime_error)?;
-        (0..session.outputs().len())
-            .map(|index| Ok(PyBytes::new(python, session.output_bytes(index).map_err(runtime_error)?)))
-            .collect()
+        let output = |(index, tensor): (usize, &edgerun::TensorInfo)| {
+            let content = match tensor.element {
+                TensorType::String => {
+                    let strings = session.output_strings(index).map_err(runtime_error)?;
+                    PyList::new(python, strings.into_iter().map(|string| PyBytes::new(python, string)))?.into_any()
+                }
+                _ => PyBytes::new(python, session.output_bytes(index).map_err(runtime_error)?).into_any(),
+            };
+            Ok((content, tensor.is_sized_by_data.then(|| tensor.shape.clone())))
+        };
+        session.outputs().iter().enumerate().map(output).collect()
     }
 
     fn reset(&self) -> PyResult<()> {

@@ -102,8 +102,8 @@ pub enum Problem {
         "this custom operator is unknown; register an implementation of it through the library, or convert the model without it"
     )]
     UnknownCustomOperator,
-    /// Shapes are fixed at load, and this one cannot be.
-    #[error("the size of {0} depends on the data, which is not supported; export the model with fixed sizes")]
+    /// A size depends on the data, where that is not supported or nothing bounds it.
+    #[error("the size of {0} depends on the data, which is not supported here; export the model with fixed sizes")]
     DataDependentSize(&'static str),
     /// A tensor whose value is needed at load is computed from the data.
     #[error("tensor {tensor} depends on the data, and must be known at load, as it decides the output's shape")]

@@ -152,6 +152,28 @@ impl<'a> CompiledModel<'a> {
         variables.chain(flags.map(|&(subgraph, flag)| (StateName::Initialized { subgraph }, flag.range()))).collect()
     }
 
+    /// For output `position`, if the data decides its shape: the least and the most of each size, and where in a workspace its real ones
+    /// are after an invocation, as 32-bit numbers. Its elements lie side by side, from its start on.
+    pub fn open_sizes(&self, _position: usize) -> Option<(Vec<[u32; 2]>, Range<usize>)> {
+        #[cfg(full_host)]
+        {
+            let main = self.graph.model.main();
+            let tensor = self.graph.model.subgraph(main).ok()?.outputs.get(_position)?;
+            let output = self.kept.ragged.output(self.graph.values.base(main) + tensor)?;
+            Some((output.limits.clone(), self.graph.values.locate(output.sizes).range()))
+        }
+        #[cfg(not(full_host))]
+        None
+    }
+
+    /// The different strings among the model's constants, which are numbered from 1 on. The empty string is 0.
+    pub fn strings(&self) -> Vec<&'a [u8]> {
+        #[cfg(full_host)]
+        return self.kept.strings.texts.clone();
+        #[cfg(not(full_host))]
+        Vec::new()
+    }
+
     /// Writes the plan into [`Sizes::plan`] zeroed bytes. This packs weights and folds constants.
     pub fn write(self, plan: &mut [u8]) -> Result<(), Error> {
         check_buffer(plan, self.sizes.plan)?;

@@ -36,6 +36,8 @@ mod ops;
 mod passes;
 mod plan;
 mod planner;
+#[cfg(full_host)]
+mod ragged;
 mod send;
 mod settings;
 mod shape;

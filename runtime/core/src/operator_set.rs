@@ -91,7 +91,7 @@ pub struct Operator {
 
 impl Operator {
     /// Everything that is implemented.
-    pub const ALL: &[Self] = crate::ops::TABLE;
+    pub const ALL: &[Self] = crate::ops::ALL;
 
     /// The entry of [`Operator::ALL`] for `code` and `types`. Call it in a `const`: only then is the rest left unlinked,
     /// and a missing entry is then a compile error.
@@ -199,6 +199,10 @@ impl<'a> OperatorSet<'a> {
     /// Everything that is implemented.
     pub const ALL: Self = Self::new(Operator::ALL);
 
+    /// The operators that nearly all models keep to. A program that takes these links much less than with
+    /// [`ALL`](Self::ALL). The manual's table of operators marks the others as rare.
+    pub const COMMON: Self = Self::new(crate::ops::COMMON);
+
     /// These operators alone.
     pub const fn new(operators: &'a [Operator]) -> Self {
         Self { builtin: operators, custom: &[], invoke_custom: |_, _| Err(Problem::UnknownOperator) }
@@ -226,6 +230,13 @@ impl<'a> OperatorSet<'a> {
         self.customs().count()
     }
 
+    /// The lowering that makes an operator's sparse inputs dense, if the set has DENSIFY.
+    pub(crate) fn densifier(&self) -> Result<fn(&mut Lowering) -> Result<()>> {
+        let row = self.builtin.iter().rfind(|row| row.code == OpCode::Builtin(Builtin::DENSIFY));
+        row.map(|row| row.implementation.lower)
+            .ok_or(Problem::Unsupported("a sparse constant, without DENSIFY among the operators,"))
+    }
+
     pub(crate) fn find(&self, subgraph: &Subgraph, operator: &edgerun_model::Operator) -> Result<Found> {
         if let Some(index) = self.customs().position(|custom| operator.code == OpCode::Custom(custom.name())) {
             return Ok(Found::Custom(index as u16));
@@ -239,9 +250,6 @@ impl<'a> OperatorSet<'a> {
         let mut problem = match operator.code {
             OpCode::Custom(name) if name.starts_with("Flex") => Problem::FlexOperator,
             OpCode::Custom(_) => Problem::UnknownCustomOperator,
-            OpCode::Builtin(Builtin::WHERE | Builtin::UNIQUE | Builtin::SEGMENT_SUM) => {
-                Problem::DataDependentSize("its output")
-            }
             OpCode::Builtin(_) => Problem::UnknownOperator,
         };
         for (index, row) in self.builtin.iter().enumerate().filter(|(_, row)| row.code == operator.code) {

@@ -18,6 +18,13 @@ pub(crate) fn round_shift(value: i32, shift: u32) -> i32 {
     if value < 0 { magnitude.wrapping_neg() } else { magnitude }
 }
 
+/// `value * 2^shift`, where `value` is first clamped to those whose product fits.
+#[inline(always)]
+pub(crate) fn shift_left_clamped(value: i32, shift: u32) -> i32 {
+    let limit = i32::MAX.wrapping_shr(shift);
+    value.max(!limit).min(limit).wrapping_shl(shift)
+}
+
 macro_rules! round {
     ($name:ident, $float:ty) => {
         /// The nearest integer, ties away from zero; it saturates, and NaN gives 0.
@@ -59,6 +66,16 @@ impl Multiplier {
         Some(if exponent < -31 { Self::zeroed() } else { Self { mantissa, exponent } })
     }
 
+    /// [`new`](Self::new) for a factor of any size. One past 2^29 becomes that, which still takes every value but zero
+    /// out of the range of a 16-bit output. Trained models have such factors where a tensor is dead.
+    #[inline]
+    pub fn saturating(real: f64) -> Option<Self> {
+        Self::new(if real > Self::LARGEST { Self::LARGEST } else { real })
+    }
+
+    /// The largest factor of [`saturating`](Self::saturating).
+    pub const LARGEST: f64 = (1 << 29) as f64;
+
     /// Splits a factor of either sign, as [`new`](Self::new) does. Only [`apply`](Self::apply) takes a negative one.
     pub fn signed(real: f64) -> Option<Self> {
         Self::new(real.abs()).map(|split| if real < 0.0 { Self { mantissa: -split.mantissa, ..split } } else { split })
@@ -90,9 +107,16 @@ impl Multiplier {
     }
 
     /// Scales a 32-bit value. It rounds twice, as the reference kernels do; rounding once changes about 1% of results.
+    /// Where they would overflow, the result has the right sign and a magnitude of at least 2^29.
     #[inline(always)]
     pub fn apply(self, value: i32) -> i32 {
-        round_shift(high_product(value.wrapping_shl(self.left_shift()), self.mantissa), self.right_shift())
+        self.apply_fraction(shift_left_clamped(value, self.left_shift()))
+    }
+
+    /// [`apply`](Self::apply) for a factor below one.
+    #[inline(always)]
+    pub(crate) fn apply_fraction(self, value: i32) -> i32 {
+        round_shift(high_product(value, self.mantissa), self.right_shift())
     }
 
     /// Scales a 64-bit value, with the mantissa cut to 16 bits.
@@ -123,6 +147,16 @@ mod tests {
         assert_eq!(split(1.0 - 1e-12), Some((1 << 30, 1)));
         assert_eq!(split(1e-11), Some((0, 0)));
         assert_eq!([split(-1.0), split(f64::NAN), split(4e9)], [None; 3]);
+    }
+
+    #[test]
+    fn huge_factors_saturate_and_keep_the_sign() {
+        for real in [3e5, 1e9, 3e35, f64::INFINITY] {
+            let huge = Multiplier::saturating(real).unwrap();
+            let stored =
+                [i32::MIN, -70_000, -1, 0, 1, 70_000, i32::MAX].map(|value| huge.apply(value).clamp(-9999, 9999));
+            assert_eq!(stored, [-9999, -9999, -9999, 0, 9999, 9999, 9999]);
+        }
     }
 
     #[test]

@@ -54,6 +54,7 @@ impl<'a> Subgraph<'a> {
             outputs: table.vector(2)?,
             intermediates: table.vector(8)?,
             custom_options: Span::inside_or_outside(self.model.bytes(), &table, 5, 9)?,
+            table,
             options_tag: table.scalar(3, 0)?,
             options: table.table(4)?.unwrap_or_default(),
         })
@@ -106,6 +107,7 @@ pub struct Operator<'a> {
     pub intermediates: Vector<'a, u32>,
     /// A custom operator's own settings.
     pub custom_options: Span<'a>,
+    table: Table<'a>,
     options_tag: u8,
     options: Table<'a>,
 }
@@ -118,6 +120,10 @@ impl<'a> Operator<'a> {
 
     /// The operator's options, or their defaults if the file gives none of that kind.
     pub fn options<O: Options<'a>>(&self) -> Result<O, Error> {
-        O::read(crate::options::Fields(if self.options_tag == O::TAG { self.options } else { Table::default() }))
+        let (tag, options) = match O::IS_IN_SECOND_UNION {
+            false => (self.options_tag, self.options),
+            true => (self.table.scalar(11, 0)?, self.table.table(12)?.unwrap_or_default()),
+        };
+        O::read(crate::options::Fields(if tag == O::TAG { options } else { Table::default() }))
     }
 }

@@ -7,6 +7,8 @@
 #![forbid(unsafe_code)]
 
 mod builtin;
+#[doc(hidden)]
+pub mod compressed;
 mod error;
 pub mod flatbuffer;
 mod flexbuffer;

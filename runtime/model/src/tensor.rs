@@ -88,7 +88,7 @@ pub struct Quantization<'a> {
 /// A tensor as the file declares it.
 #[derive(Clone, Copy, Debug)]
 pub struct Tensor<'a> {
-    table: Table<'a>,
+    pub(crate) table: Table<'a>,
     /// The type of its elements.
     pub element: TensorType,
     /// The declared dimensions, outermost first.

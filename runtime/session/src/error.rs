@@ -233,6 +233,11 @@ pub enum Error {
         /// The type that was asked for.
         asked: TensorType,
     },
+    /// A string tensor was asked for as bytes.
+    #[error(
+        "the model has a tensor of strings, which only Python, and set_input_strings and output_strings in Rust, can reach"
+    )]
+    StringsAsBytes,
     /// The instruction set is for another kind of CPU.
     #[error("this {arch} CPU has no {0} instructions", arch = std::env::consts::ARCH)]
     ForeignIsa(Isa),
@@ -277,7 +282,7 @@ impl Error {
             }
             Self::VariablesOfAnotherModel => ErrorKind::Usage,
             Self::VariableSize { .. } => ErrorKind::Input,
-            Self::Strict(_) | Self::CompiledForAnother { .. } => ErrorKind::Model,
+            Self::StringsAsBytes | Self::Strict(_) | Self::CompiledForAnother { .. } => ErrorKind::Model,
             Self::Cancelled | Self::DeadlinePassed => ErrorKind::Interrupted,
             Self::Limit { .. }
             | Self::Read { .. }

@@ -15,6 +15,7 @@ mod interrupt;
 mod model;
 mod names;
 mod offload;
+mod open_sizes;
 mod options;
 mod parity;
 mod peak;
@@ -28,6 +29,7 @@ mod session;
 mod shapes;
 mod state;
 mod stopwatch;
+mod strings;
 mod tensor;
 mod thread_pool;
 mod variables;
@@ -55,3 +57,7 @@ pub use shapes::InputKey;
 pub use tensor::{Quantization, Quantized, TensorInfo};
 pub use thread_pool::ThreadPool;
 pub use variables::Variables;
+
+/// The built-in operators of every session.
+const OPERATORS: edgerun_core::OperatorSet =
+    if cfg!(feature = "rare-operators") { edgerun_core::OperatorSet::ALL } else { edgerun_core::OperatorSet::COMMON };

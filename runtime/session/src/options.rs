@@ -266,7 +266,7 @@ impl Customs {
     }
 
     pub(crate) fn operator_set(&self) -> OperatorSet<'_> {
-        OperatorSet::ALL.with_custom(self)
+        crate::OPERATORS.with_custom(self)
     }
 }
 

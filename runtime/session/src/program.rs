@@ -7,9 +7,11 @@ use edgerun_core::{OpCode, OperatorError, OperatorSet, Plan, Planner, Problem, S
 
 use crate::buffer::Buffer;
 use crate::driver::Driver;
+use crate::open_sizes::OpenSizes;
 use crate::options::{Customs, Setup};
 use crate::placement::Assignment;
 use crate::state::NamedState;
+use crate::strings::Strings;
 use crate::weights::PackedWeights;
 use crate::{Device, Error, Model, Options, Placement, TensorInfo, Unsupported, choice, placement, shapes};
 
@@ -32,6 +34,9 @@ pub(crate) struct Program {
     pub(crate) partition_devices: Vec<Device>,
     pub(crate) partitions: Vec<host::Partition>,
     pub(crate) shared_state: Vec<NamedState>,
+    pub(crate) open_sizes: Vec<OpenSizes>,
+    /// Those among the model's constants.
+    pub(crate) strings: Strings,
 }
 
 /// What a program is planned from.
@@ -95,7 +100,9 @@ impl Program {
             None => Vec::new(),
         };
         let partitions = if partition_devices.is_empty() { Vec::new() } else { compiled.partitions() };
-        let (inputs, outputs) = model.endpoints(|tensor| compiled.shape(tensor))?;
+        let (inputs, mut outputs) = model.endpoints(|tensor| compiled.shape(tensor))?;
+        let open_sizes = OpenSizes::list(&compiled, &mut outputs);
+        let strings = Strings::of_model(compiled.strings());
         let shared_state = NamedState::list(&compiled);
         let sizes = compiled.sizes();
         let packed = Vec::from_iter(compiled.packed_weights());
@@ -120,6 +127,8 @@ impl Program {
             partition_devices,
             partitions,
             shared_state,
+            open_sizes,
+            strings,
         })
     }
 
@@ -180,6 +189,11 @@ fn lower<'a>(
 ) -> Result<LoweredModel<'a>, Error> {
     let parsed = model.parse()?;
     let mut unsupported = Vec::new();
+    let is_chosen = |position| settings.input_shapes.iter().any(|&(chosen, _)| chosen == position);
+    let left_free = || {
+        let (inputs, _) = model.endpoints(|_| None).ok()?;
+        inputs.into_iter().enumerate().find(|(position, input)| !input.free_axes.is_empty() && !is_chosen(*position))
+    };
     let lowered = LoweredModel::new(parsed, operators, settings, scratch, &mut |fault| {
         let OperatorError { subgraph, index, builtin, problem, .. } = fault;
         let operator = parsed.subgraph(subgraph).and_then(|subgraph| subgraph.operator(index));
@@ -187,7 +201,14 @@ fn lower<'a>(
             subgraph: subgraph as usize,
             index: index as usize,
             op: operator.map_or_else(|_| builtin.to_string(), |operator| operator.code.to_string()),
-            reason: problem.to_string(),
+            reason: match may_come_of_sizes(problem).then(left_free).flatten() {
+                Some((position, input)) => format!(
+                    "the model cannot be planned at the declared shape {:?} of input {position}, whose axes {:?} are free; \
+                     choose their sizes with --shape, or with input_shape in Rust ({problem})",
+                    input.shape, input.free_axes
+                ),
+                None => with_feature_hint(problem),
+            },
         });
     });
     lowered.map_err(|cause| match model.blame(cause) {
@@ -196,4 +217,23 @@ fn lower<'a>(
         }
         other => other,
     })
+}
+
+/// Whether other sizes of the inputs might mend `problem`.
+fn may_come_of_sizes(problem: Problem) -> bool {
+    matches!(problem, Problem::Shape { .. } | Problem::Option { name: "dimension" | "k", .. } | Problem::Index { .. })
+}
+
+fn with_feature_hint(problem: Problem) -> String {
+    let may_be_rare = matches!(
+        problem,
+        Problem::UnknownOperator
+            | Problem::UnknownCustomOperator
+            | Problem::FlexOperator
+            | Problem::DataDependentSize(_)
+    );
+    match may_be_rare && !cfg!(feature = "rare-operators") {
+        true => format!("{problem} (this program is built without the feature rare-operators)"),
+        false => problem.to_string(),
+    }
 }

@@ -8,7 +8,7 @@ use crate::driver::Accelerator;
 use crate::interrupt::{StoppableThreads, Watch};
 use crate::offload::{Devices, Failure, Operators};
 use crate::program::Program;
-use crate::{Device, Error, Options, Placement, ThreadPool, Variables, state};
+use crate::{Device, Error, Options, Placement, TensorInfo, ThreadPool, Variables, state};
 
 /// A program with a workspace, and the devices that run parts of it.
 pub(crate) struct Runner {
@@ -16,6 +16,8 @@ pub(crate) struct Runner {
     pub(crate) devices: Devices,
     pub(crate) placement: Vec<Placement>,
     workspace: Buffer,
+    /// The outputs with the shapes of the last invocation, if the data decides any.
+    real_outputs: Option<Vec<TensorInfo>>,
 }
 
 impl Runner {
@@ -29,7 +31,12 @@ impl Runner {
         let mut workspace = Buffer::new(program.sizes.workspace)?;
         program.view().reset(&mut workspace).expect("the workspace was sized by the plan");
         let devices = Devices::open(&program, accelerator)?;
-        Ok(Self { program, devices, placement, workspace })
+        let real_outputs = (!program.open_sizes.is_empty()).then(|| program.outputs.clone());
+        Ok(Self { program, devices, placement, workspace, real_outputs })
+    }
+
+    pub(crate) fn real_outputs(&self) -> Option<&[TensorInfo]> {
+        self.real_outputs.as_deref()
     }
 
     /// Takes the inputs of `other`, and its state.
@@ -110,7 +117,10 @@ impl Runner {
         let missing = Error::NoSuchTensor { side: "output", index, count: self.program.outputs.len() };
         match &self.devices.guest {
             Some(guest) => guest.output(&self.program, index).ok_or(missing),
-            None => self.program.view().output(&self.workspace, index).ok_or(missing),
+            None => {
+                let room = self.program.view().output(&self.workspace, index).ok_or(missing)?;
+                Ok(self.real_outputs().map_or(room, |outputs| &room[..outputs[index].stored_bytes()]))
+            }
         }
     }
 
@@ -142,6 +152,9 @@ impl Runner {
         // An invocation that fails has changed the variables as far as it got, as it has its own state.
         if let Some(store) = &mut store {
             store.save(&self.program.shared_state, &self.workspace);
+        }
+        if let Some(outputs) = self.real_outputs.as_mut().filter(|_| outcome.is_ok() && self.devices.guest.is_none()) {
+            self.program.open_sizes.iter().for_each(|sizes| sizes.apply(&self.workspace, outputs));
         }
         outcome
     }

@@ -57,10 +57,12 @@ pub struct TensorInfo {
     /// Its dimensions, outermost first.
     pub shape: Vec<usize>,
     /// The axes whose size the model leaves open. In an input, [`Options::input_shape`](crate::Options::input_shape)
-    /// chooses them.
+    /// chooses them. In an output they follow from the inputs' shapes, or from the data.
     pub free_axes: Vec<usize>,
     /// Its quantization, if it has one scale for the whole tensor.
     pub quantization: Option<Quantization>,
+    /// Whether it is an output whose shape each invocation decides, as after a WHERE.
+    pub is_sized_by_data: bool,
 }
 
 impl TensorInfo {
@@ -71,7 +73,14 @@ impl TensorInfo {
         shape: &[usize],
         quantization: Option<Quantization>,
     ) -> Self {
-        Self { name: name.into(), element, shape: shape.to_vec(), free_axes: Vec::new(), quantization }
+        Self {
+            name: name.into(),
+            element,
+            shape: shape.to_vec(),
+            free_axes: Vec::new(),
+            quantization,
+            is_sized_by_data: false,
+        }
     }
 
     /// Describes a tensor of a model, with its `inferred` shape if there is one.
@@ -90,7 +99,14 @@ impl TensorInfo {
         let free_axes = (0..shape.len())
             .filter(|&axis| signature.get(axis) == Some(-1) || tensor.shape.get(axis) == Some(-1))
             .collect();
-        Self { name: tensor.name().into(), element: tensor.element, shape, free_axes, quantization }
+        Self {
+            name: tensor.name().into(),
+            element: tensor.element,
+            shape,
+            free_axes,
+            quantization,
+            is_sized_by_data: false,
+        }
     }
 
     /// Whether its bytes mean the same as those of `other`, whatever their names.
@@ -103,7 +119,12 @@ impl TensorInfo {
         self.shape.iter().fold(1, |count, &size| count.saturating_mul(size))
     }
 
-    /// The size of its data.
+    /// The bytes that a session keeps its elements in. There, a string is a 32-bit number.
+    pub(crate) fn stored_bytes(&self) -> usize {
+        if self.element == TensorType::String { self.element_count() * size_of::<u32>() } else { self.byte_count() }
+    }
+
+    /// The size of its data, which for strings counts as 0.
     pub fn byte_count(&self) -> usize {
         self.element_count().saturating_mul(self.element.bits()).div_ceil(8)
     }

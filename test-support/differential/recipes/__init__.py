@@ -1,11 +1,32 @@
 """Every recipe, and which one a model number stands for."""
 
-from . import binary, control, conversion, detection, matrix, movement, networks, recurrent, reduction, spatial, unary
+from . import (
+    binary,
+    compressed,
+    control,
+    conversion,
+    custom,
+    dead,
+    detection,
+    lists,
+    matrix,
+    movement,
+    networks,
+    rare,
+    recurrent,
+    reduction,
+    sized,
+    spatial,
+    stablehlo,
+    unary,
+)
 from .recipe import Recipe
 
-_FAMILIES = (binary, unary, conversion, matrix, spatial, reduction, movement, recurrent, control, detection, networks)
+_COMMON = (binary, unary, conversion, matrix, spatial, reduction, movement, recurrent, control, detection, networks)
+_RARE = (compressed, custom, lists, rare, sized, stablehlo)
 
-RECIPES: dict[str, Recipe] = {recipe.name: recipe for family in _FAMILIES for recipe in family.recipes()}
+RECIPES: dict[str, Recipe] = {recipe.name: recipe for family in _COMMON + _RARE for recipe in family.recipes()}
+RECIPES |= {recipe.name: recipe for recipe in dead.recipes(RECIPES)}
 
 # Every recipe comes once before any comes again.
 _ROUND = [

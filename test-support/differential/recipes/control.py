@@ -12,16 +12,16 @@ from .recipe import FLOAT, REAL, Recipe, each
 STEPS = 4
 
 
-def _alike(tensor: Tensor, role: Role) -> Tensor:
+def alike(tensor: Tensor, role: Role) -> Tensor:
     """Another tensor of the same type, shape and parameters, for the far side of a subgraph's boundary."""
     return Tensor(tensor.dtype, role, tensor.values, tensor.quant, tensor.precision)
 
 
-def _subgraph(inputs: list[Tensor], outputs: list[Tensor]) -> Graph:
+def subgraph(inputs: list[Tensor], outputs: list[Tensor]) -> Graph:
     return Graph(inputs, trace(outputs).operators, outputs)
 
 
-def _varying(d: Draw, dtype: str, shape: list[int], values: list[int]) -> Tensor:
+def varying(d: Draw, dtype: str, shape: list[int], values: list[int]) -> Tensor:
     """An input that takes each of `values`, in some order."""
     return Tensor(dtype, Role.INPUT, [np.full(shape, value, dtype) for value in d.rng.permutation(values)])
 
@@ -29,29 +29,29 @@ def _varying(d: Draw, dtype: str, shape: list[int], values: list[int]) -> Tensor
 def branch(d: Draw, dtype: str) -> Graph:
     operands = [d.input(dtype, shape, 2) for shape in d.shape_pair(4)]
     first, second = (str(name) for name in d.rng.permutation(["ADD", "SUB", "MUL"])[:2])
-    then_inputs, else_inputs = ([_alike(tensor, Role.INPUT) for tensor in operands] for _ in range(2))
+    then_inputs, else_inputs = ([alike(tensor, Role.INPUT) for tensor in operands] for _ in range(2))
     then = compute(d, first, then_inputs, dtype, options(first.title()))
     otherwise = apply(second, else_inputs, result(dtype, then.quant), options(second.title()))
     chosen = options(
-        "If", thenSubgraphIndex=_subgraph(then_inputs, [then]), elseSubgraphIndex=_subgraph(else_inputs, [otherwise])
+        "If", thenSubgraphIndex=subgraph(then_inputs, [then]), elseSubgraphIndex=subgraph(else_inputs, [otherwise])
     )
-    y = _alike(then, Role.RESULT)
-    Operator("IF", [_varying(d, "bool", d.pick([], [1]), [0, 1, 0, 1]), *operands], [y], chosen)
+    y = alike(then, Role.RESULT)
+    Operator("IF", [varying(d, "bool", d.pick([], [1]), [0, 1, 0, 1]), *operands], [y], chosen)
     return trace([y])
 
 
 def loop(d: Draw, dtype: str) -> Graph:
     x = d.input(dtype, d.shape(1, 4), 2)
-    carried = [constant(0), _varying(d, "int32", [], [0, 1, 2, d.between(3, 7)]), x]
-    tested = [_alike(tensor, Role.INPUT) for tensor in carried]
-    condition = _subgraph(tested, [apply("LESS", tested[:2], result("bool"))])
+    carried = [constant(0), varying(d, "int32", [], [0, 1, 2, d.between(3, 7)]), x]
+    tested = [alike(tensor, Role.INPUT) for tensor in carried]
+    condition = subgraph(tested, [apply("LESS", tested[:2], result("bool"))])
 
-    counter, limit, value = (_alike(tensor, Role.INPUT) for tensor in carried)
+    counter, limit, value = (alike(tensor, Role.INPUT) for tensor in carried)
     scaled = keep("MUL", [value, frozen(d.input(dtype, d.narrowed(x.shape), 0.8))], options("Mul"))
     moved = keep("ADD", [scaled, frozen(d.input(dtype, d.narrowed(x.shape), 0.8))], options("Add"))
-    body = _subgraph([counter, limit, value], [keep("ADD", [counter, constant(1)], options("Add")), limit, moved])
+    body = subgraph([counter, limit, value], [keep("ADD", [counter, constant(1)], options("Add")), limit, moved])
 
-    results = [_alike(tensor, Role.RESULT) for tensor in carried]
+    results = [alike(tensor, Role.RESULT) for tensor in carried]
     results[2].precision = Precision.EXACT if x.quant else Precision.ROUNDED
     Operator("WHILE", carried, results, options("While", condSubgraphIndex=condition, bodySubgraphIndex=body))
     return trace([results[2], results[0]])
@@ -73,7 +73,7 @@ def variables(d: Draw, dtype: str) -> Graph:
         initial = frozen(d.like(fresh, [1, length, channels]))
         initializers.append(Operator("ASSIGN_VARIABLE", [_handle(name), initial], []))
 
-        handle, old = _handle(name), _alike(initial, Role.RESULT)
+        handle, old = _handle(name), alike(initial, Role.RESULT)
         Operator("READ_VARIABLE", [handle], [old])
         joined = keep("CONCATENATION", [old, fresh], options("Concatenation", axis=1))
         newest = keep("SLICE", [joined, constant([0, rows, 0]), constant(old.shape)])

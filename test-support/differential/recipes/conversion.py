@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..build import apply, keep, result
+from ..build import apply, keep, link, result
 from ..draw import QUANTIZED, Draw, given
 from ..graph import Quant, Tensor, constant, limits, options
 from .recipe import EVERY_TYPE, Recipe, each, short
@@ -23,6 +23,26 @@ def cast(source: str, d: Draw, target: str) -> Tensor:
     if target == "bool":
         values = np.where(d.rng.random(shape) < 0.4, np.zeros_like(values), values)
     return apply("CAST", [given(values, source)], result(target))
+
+
+def cast_through(between: str, d: Draw, dtype: str) -> Tensor:
+    """To a rare type and back, as not all of those can be inputs or outputs."""
+    shape = d.shape()
+    values = np.abs(d.floats(shape, 5000)) if between.startswith("uint") else d.floats(shape, d.pick(1e-5, 1, 5000))
+    return link("CAST", [link("CAST", [given(values, dtype)], between)], dtype)
+
+
+def cast_int4(d: Draw, dtype: str) -> Tensor:
+    shape = d.shape(1, 4)
+    weights = link("CAST", [constant(d.values("int4", shape), "int4")], dtype)
+    return link("MUL", [weights, d.input(dtype, shape[-1:])], dtype, options("Mul"))
+
+
+def requantize_wide(source: str, d: Draw, target: str) -> Tensor:
+    reach = d.pick(100, 30_000)
+    x = given(d.integers(d.shape(), -reach, reach), source, Quant((d.scale(d.magnitude(0.001, 1)),)))
+    quant = Quant((d.scale(d.magnitude(0.001, 1)),)) if target == "int32" else d.covering(target, x.real())
+    return apply("QUANTIZE", [x], result(target, quant))
 
 
 def quantize(d: Draw, target: str) -> Tensor:
@@ -62,6 +82,11 @@ def recipes() -> Iterator[Recipe]:
     for source in EVERY_TYPE:
         for target in EVERY_TYPE:
             yield from each(f"CAST_{short(source)}_to", [target], partial(cast, source), flat=source == target)
+    for other in ("float16", "bfloat16", "float64", "complex64", "uint16", "uint32"):
+        yield from each(f"CAST_through_{short(other)}", ["float32", "int32"], partial(cast_through, other), flat=True)
+    yield from each("CAST_int4_to", ["float32"], cast_int4)
+    yield from each("QUANTIZE_i16_to", ["int32"], partial(requantize_wide, "int16"))
+    yield from each("QUANTIZE_i32_to", ["int8", "int16"], partial(requantize_wide, "int32"))
     yield from each("QUANTIZE_f32_to", QUANTIZED, quantize, weight=2)
     for source, targets in REQUANTIZED.items():
         yield from each(f"QUANTIZE_{short(source)}_to", targets, partial(requantize, source), weight=2)

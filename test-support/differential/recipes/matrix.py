@@ -10,7 +10,7 @@ from ai_edge_litert.schema_py_generated import Padding, TensorType
 
 from ..build import Inputs, activation, apply, compute, confirm, in_float, result
 from ..draw import Draw, frozen
-from ..graph import Options, Precision, Shape, Tensor, Unsuitable, constant, options
+from ..graph import Options, Precision, Quant, Shape, Tensor, Unsuitable, constant, options
 from .recipe import Recipe
 from .weights import bias, clear_of_ties, weights
 
@@ -171,7 +171,7 @@ def fully_connected(style: str, types: Types, d: Draw) -> Tensor:
     return connect(d, _input(d, types, shape, depth), types, depth)
 
 
-def batch_matmul(_style: str, types: Types, d: Draw) -> Tensor:
+def batch_matmul(style: str, types: Types, d: Draw) -> Tensor:
     batch = [d.size(3, 2) for _ in range(d.between(0, 3))]
     if types.dynamic and batch:
         # LiteRT mixes up the rows' scales or sums if two batch axes, or the first of three, are above 1.
@@ -187,7 +187,8 @@ def batch_matmul(_style: str, types: Types, d: Draw) -> Tensor:
     if types.dynamic:
         b, _ = _parameters(d, a, types, shape_b, 0, depth)
     else:
-        b = d.input(types.input, shape_b)
+        b = d.input(types.weights if style == "by_i8" else types.input, shape_b)
+        b.quant = b.quant and (Quant(b.quant.scales) if style == "by_i8" else b.quant)
     chosen = options(
         "BatchMatMul", adjX=adjoint_a, adjY=adjoint_b, asymmetricQuantizeInputs=types.dynamic and d.chance()
     )
@@ -226,7 +227,7 @@ _TABLE: list[tuple[str, Callable[[str, Types, Draw], Tensor], dict[str, str]]] =
             "flatten": "f32 i8 u8",
         },
     ),
-    ("batch_matmul", batch_matmul, {"": "f32 i8 i16 per_tensor_dyn"}),
+    ("batch_matmul", batch_matmul, {"": "f32 i8 i16 per_tensor_dyn", "by_i8": "i16"}),
 ]
 
 

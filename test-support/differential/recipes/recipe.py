@@ -28,6 +28,8 @@ class Recipe:
     """Several operators in a row."""
     flat: bool = False
     """The output is by nature short, constant or a copy of the input."""
+    sized_by_data: bool = False
+    """Outputs change their shapes from step to step, and may be empty."""
 
 
 def short(dtype: str) -> str:

@@ -1,4 +1,4 @@
-"""LSTM and SVDF, which keep their state in variable tensors."""
+"""LSTMs, RNNs and SVDF, which keep their state in variable tensors."""
 
 import math
 from collections.abc import Iterator
@@ -8,15 +8,15 @@ import numpy as np
 
 from ..build import NONE, RELU, TANH, activation, apply, confirm, evaluate, in_float, result
 from ..draw import Draw
-from ..graph import Operator, Precision, Quant, Role, Tensor, Unsuitable, options, state
+from ..graph import Operator, Precision, Quant, Role, Tensor, Unsuitable, constant, options, state
 from .matrix import TYPES, Types
 from .recipe import Recipe
 from .weights import bias, clear_of_ties, near_ties, weights
 
 STEPS = 4
 LSTM_VARIANTS = {
-    "f32": ("", "coupled", "peephole", "projection", "layer_norm", "mixed"),
-    "i8": ("", "coupled", "peephole", "mixed"),
+    "f32": ("", "coupled", "peephole", "projection", "layer_norm", "mixed", "step"),
+    "i8": ("", "coupled", "peephole", "projection", "layer_norm", "mixed", "step"),
     "dyn": ("", "coupled", "peephole"),
 }
 
@@ -25,31 +25,39 @@ def _precision(types: Types) -> Precision:
     return Precision.DYNAMIC_RANGE if types.dynamic else Precision.ROUNDED
 
 
-def _intermediates(hidden: Quant) -> list[Tensor]:
-    """The int8 kernel needs five, and reads only the last one's parameters."""
-    gates = [Tensor("float32", Role.RESULT, [np.zeros(0)]) for _ in range(4)]
+def _intermediates(d: Draw, hidden: Quant, layer_norm: bool) -> list[Tensor]:
+    """The int8 kernel needs five. Without layer normalization, it reads only the last one's parameters."""
+    quants = [Quant((d.scale(d.magnitude(2e-4, 6e-4)),)) if layer_norm else None for _ in range(4)]
+    gates = [Tensor("int16" if quant else "float32", Role.RESULT, [np.zeros(0)], quant) for quant in quants]
     return [*gates, Tensor("int8", Role.RESULT, [np.zeros(0)], hidden)]
+
+
+def _projection_bias(d: Draw, x: Tensor, width: int) -> Tensor:
+    return constant(d.integers([width], -2000, 2000)) if x.quant else weights(d, "float32", [width], 0.2)
 
 
 def lstm(variant: str, types: Types, d: Draw) -> Tensor:
     def has(feature: str) -> bool:
         return variant == feature or (variant == "mixed" and d.chance())
 
-    plain_float = types.weights == "float32"
+    is_step = variant == "step"
     coupled, peephole = has("coupled"), has("peephole")
-    projection, layer_norm = plain_float and has("projection"), plain_float and has("layer_norm")
+    projection, layer_norm = not types.dynamic and has("projection"), not types.dynamic and has("layer_norm")
     batch, time, depth = d.size(3, 2), d.size(4, 2), d.channels()
     # Few cells make layer norm ill-conditioned, and many put some dynamic-range state near a tie.
     cells = d.size(17, 5, low=2) if types.dynamic else max(d.channels(), 4 if layer_norm else 1)
     # A projection wider than the cell overruns LiteRT's scratch buffer.
     width = d.between(1, cells) if projection else cells
     time_major = d.chance()
-    x = d.input(types.input, [time, batch, depth] if time_major else [batch, time, depth], 2)
+    sequences = [batch] if is_step else [time, batch] if time_major else [batch, time]
+    x = d.input(types.input, [*sequences, depth], 2)
     if types.dynamic:
         clear_of_ties(x, depth)
 
     hidden = cell = None
     if x.quant:
+        # With a projection, LiteRT applies the peephole to only as many cells as there are outputs.
+        width = cells if peephole else width
         hidden = Quant((d.scale(d.magnitude(0.005, 0.009)),), d.between(-30, 30))
         cell = Quant((2.0 ** d.between(-13, -10),))
     # In the order input, forget, cell, output. Coupled gates have no input gate.
@@ -63,14 +71,16 @@ def lstm(variant: str, types: Types, d: Draw) -> Tensor:
         *from_hidden,
         *(weights(d, peephole_type, [cells], 0.5) if peephole and g else None for g in gates[:3]),
         *(w and bias(d, x, w, cells, 0.5) for w in from_input),
-        weights(d, "float32", [width, cells], 1.5 / math.sqrt(cells)) if projection else None,
-        weights(d, "float32", [width], 0.2) if projection and d.chance() else None,
+        weights(d, types.weights, [width, cells], 1.5 / math.sqrt(cells)) if projection else None,
+        _projection_bias(d, x, width) if projection and d.chance() else None,
         state(x.dtype, [batch, width], hidden),
         state("int16" if cell else "float32", [batch, cells], cell),
     ]
     # Older converters leave the layer norm inputs off.
     if layer_norm or d.chance(0.8):
-        inputs += [weights(d, "float32", [cells], 0.7) if layer_norm and g else None for g in gates]
+        inputs += [
+            weights(d, "int16" if x.quant else "float32", [cells], 0.7) if layer_norm and g else None for g in gates
+        ]
     chosen = options(
         "UnidirectionalSequenceLSTM",
         fusedActivationFunction=TANH,
@@ -80,12 +90,68 @@ def lstm(variant: str, types: Types, d: Draw) -> Tensor:
         asymmetricQuantizeInputs=types.dynamic and d.chance(),
     )
     y = result(x.dtype, hidden)
-    extra = _intermediates(hidden) if hidden else []
-    evaluate(Operator("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [y], chosen, extra), _precision(types))
+    extra = _intermediates(d, hidden, layer_norm) if hidden else []
+    if is_step:
+        chosen = options("LSTM", **{key: value for key, value in chosen.fields.items() if key != "timeMajor"})
+    evaluate(
+        Operator("LSTM" if is_step else "UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [y], chosen, extra), _precision(types)
+    )
     # Each output is quantized again, as the next step's state.
     if types.dynamic and near_ties(y.real()).any():
         raise Unsuitable("near a tie")
     return y
+
+
+def _rnn_inputs(d: Draw, batch: int, depth: int) -> list[Tensor | None]:
+    units = d.channels()
+    matrices = [weights(d, "float32", [units, width], 0.7 / math.sqrt(width)) for width in (depth, units)]
+    return [*matrices, weights(d, "float32", [units], 0.5), state("float32", [batch, units])]
+
+
+def _sequences(d: Draw, time_major: bool) -> tuple[Tensor, int]:
+    """An input, and its batch size."""
+    batch, time = d.size(3, 2), d.size(4, 2, low=2)
+    return d.input("float32", [*((time, batch) if time_major else (batch, time)), d.size(20, 2)], 2), batch
+
+
+def rnn_step(d: Draw) -> Tensor:
+    x = d.input("float32", [d.size(3, 2), d.channels()], 2)
+    chosen = options("RNN", fusedActivationFunction=d.pick(TANH, RELU))
+    return apply("RNN", [x, *_rnn_inputs(d, *x.shape)], result("float32"), chosen, Precision.ROUNDED)
+
+
+def rnn_sequence(d: Draw) -> Tensor:
+    time_major = d.chance()
+    x, batch = _sequences(d, time_major)
+    chosen = options("SequenceRNN", timeMajor=time_major, fusedActivationFunction=d.pick(TANH, RELU))
+    inputs = [x, *_rnn_inputs(d, batch, x.shape[2])]
+    return apply("UNIDIRECTIONAL_SEQUENCE_RNN", inputs, result("float32"), chosen, Precision.ROUNDED)
+
+
+def _lstm_inputs(d: Draw, depth: int, cells: int) -> list[Tensor | None]:
+    """The 17 weights and biases of a plain layer."""
+    matrices = [weights(d, "float32", [cells, width], 1 / math.sqrt(width)) for width in [depth] * 4 + [cells] * 4]
+    return [*matrices, None, None, None, *(weights(d, "float32", [cells], 0.5) for _ in range(4)), None, None]
+
+
+def bidirectional(kind: str, d: Draw) -> list[Tensor]:
+    # With the batch first, LiteRT overruns the state of an LSTM whose outputs are merged, and ignores an RNN's second input.
+    time_major = d.chance()
+    merges = d.chance() and (time_major or kind == "RNN")
+    x, batch = _sequences(d, time_major)
+    stacked = d.like(x) if time_major and d.chance(0.3) else None
+    inputs: list[Tensor | None]
+    if kind == "RNN":
+        inputs = [x, *_rnn_inputs(d, batch, x.shape[2]), *_rnn_inputs(d, batch, x.shape[2]), stacked, None, None]
+    else:
+        sizes = [d.size(20, 3)] * 2
+        inputs = [x, *_lstm_inputs(d, x.shape[2], sizes[0]), *_lstm_inputs(d, x.shape[2], sizes[1])]
+        inputs += [*(state("float32", [batch, cells]) for cells in sizes for _ in range(2)), stacked, *[None] * 8]
+    chosen = options(
+        f"BidirectionalSequence{kind}", timeMajor=time_major, mergeOutputs=merges, fusedActivationFunction=TANH
+    )
+    outputs = [result("float32") for _ in range(1 if merges else 2)]
+    return evaluate(Operator(f"BIDIRECTIONAL_SEQUENCE_{kind}", inputs, outputs, chosen), Precision.ROUNDED)
 
 
 def svdf(types: Types, d: Draw) -> Tensor:
@@ -120,3 +186,7 @@ def recipes() -> Iterator[Recipe]:
             name = "_".join(filter(None, ("lstm", variant, kind)))
             yield Recipe(name, partial(lstm, variant, TYPES[kind]), weight=2, steps=STEPS)
         yield Recipe(f"svdf_{kind}", partial(svdf, TYPES[kind]), weight=3, steps=STEPS)
+    yield Recipe("rnn_f32", rnn_step, steps=STEPS)
+    yield Recipe("rnn_sequence_f32", rnn_sequence, steps=STEPS)
+    for kind in ("LSTM", "RNN"):
+        yield Recipe(f"bidirectional_{kind.lower()}_f32", partial(bidirectional, kind), weight=2, steps=2)

@@ -23,7 +23,9 @@ pub(super) fn rescale_by<'g>(
     mantissa: impl Other<'g>,
     right: impl Other<'g>,
 ) -> Tensor<'g> {
-    round_shift(high_product(values.shift_left(left).convert(Type::I64), mantissa), right)
+    let left = left.like(values);
+    let [least, most] = [i32::MIN, i32::MAX].map(|end| end.like(values).shift_right(left));
+    round_shift(high_product(values.at_least(least).at_most(most).shift_left(left).convert(Type::I64), mantissa), right)
 }
 
 pub(super) fn rescale(values: Tensor, multiplier: Multiplier) -> Tensor {

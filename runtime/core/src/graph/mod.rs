@@ -78,6 +78,10 @@ pub(crate) struct Kept<'a> {
     pub(crate) initializers: Vec<(u32, Operand)>,
     #[cfg(feature = "fast")]
     pub(crate) weights: passes::choose::Catalogue<'a>,
+    #[cfg(full_host)]
+    pub(crate) strings: crate::lower::Strings<'a>,
+    #[cfg(full_host)]
+    pub(crate) ragged: crate::ragged::Knowledge,
 }
 
 impl<'a> Graph<'a> {
@@ -117,6 +121,11 @@ impl<'a> Graph<'a> {
     /// Whether the whole graph is kept.
     pub(crate) fn is_on_host(&self) -> bool {
         !matches!(self.sink, Sink::Stream(_))
+    }
+
+    /// Whether a session will run the plan. Only that can hand strings in and out, and report sizes that the data decides.
+    pub(crate) fn is_in_session(&self) -> bool {
+        cfg!(full_host) && self.is_on_host() && !self.settings.target.is_small
     }
 
     /// Appends `node`. On a device, that sends the oldest node on into the plan.
@@ -259,9 +268,26 @@ impl<'a> Graph<'a> {
         Ok(result)
     }
 
+    /// Has `fill` compute the folded value `result` from the constants `sources`, into zeroed bytes.
+    pub(crate) fn fill(
+        &mut self,
+        result: Operand,
+        sources: [Operand; 2],
+        mut fill: impl FnMut([&[u8]; 2], &mut [u8]) + 'a,
+    ) {
+        #[cfg(host)]
+        if self.is_on_host() {
+            return self.kept().jobs.push(fold::Job::Fill { sources, result, fill: Box::new(fill) });
+        }
+        fold::fill_now(self, sources, self.values.locate(result), &mut fill);
+    }
+
     /// A constant of `count` entries, which `fill` computes when the plan is written.
     pub(crate) fn table<T: Pod>(&mut self, count: usize, mut fill: impl FnMut(&mut [T]) + 'a) -> Result<Operand> {
         let length = count as u64 * size_of::<T>() as u64;
+        if length == 0 {
+            return Ok(Operand::EMPTY);
+        }
         self.constant(length, [Operand::EMPTY; 2], move |_, bytes| fill(bytemuck::cast_slice_mut(bytes)))
     }
 

@@ -63,6 +63,9 @@ pub(crate) enum Code {
     /// A fast kernel that several operators share, with the name that is reported for it.
     #[cfg(feature = "fast")]
     Shared(crate::ops::Shared, &'static str),
+    /// A kernel for sizes that depend on the data, which any operator may need.
+    #[cfg(full_host)]
+    Ragged(crate::ragged::Kernel),
     /// The caller's own operator. The step also reads all the operator's inputs, and writes all its outputs.
     Custom,
     /// Shows a value to the monitor.

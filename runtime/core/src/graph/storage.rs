@@ -29,10 +29,14 @@ pub(crate) enum Storage {
     Alias { owner: u32 },
     /// None: it names the resource variable of this number.
     Handle { variable: u32 },
-    /// None: it is a list without elements, such as the shape of a scalar.
+    /// None: it has no elements, like the shape of a scalar.
     Empty,
     /// None: it is the result of the SLICE at this position, whose size depends on the data.
     OpenSlice { operator: u32 },
+    /// None: it is a tensor list of this length, whose items have no shape yet.
+    NewList { length: u32 },
+    /// None: it names a hash table.
+    HashTable { id: u32 },
     /// None: a fusion has made it needless.
     Fused,
 }
@@ -55,6 +59,8 @@ impl Storage {
             Self::Empty => [10, 0],
             Self::OpenSlice { operator } => [11, operator],
             Self::Fused => [12, 0],
+            Self::NewList { length } => [13, length],
+            Self::HashTable { id } => [14, id],
         }
     }
 
@@ -71,6 +77,8 @@ impl Storage {
             10 => Self::Empty,
             11 => Self::OpenSlice { operator: field },
             12 => Self::Fused,
+            13 => Self::NewList { length: field },
+            14 => Self::HashTable { id: field },
             _ => Self::Undefined,
         }
     }
@@ -94,7 +102,11 @@ fn every_storage_survives_its_encoding() {
     let late = Folded { early: None, follows_shapes: false };
     let with_bytes = [File, early, late, Activation { is_movable: true }, Part { whole: 3 }, Scratch];
     let others = [Undefined, State { fill: 128 }, Alias { owner: 7 }, Handle { variable: 2 }, Empty, Fused];
-    for storage in with_bytes.into_iter().chain(others).chain([OpenSlice { operator: 9 }]) {
+    for storage in with_bytes.into_iter().chain(others).chain([
+        OpenSlice { operator: 9 },
+        NewList { length: 4 },
+        HashTable { id: 5 },
+    ]) {
         assert_eq!(Storage::decode(storage.encode()), storage);
     }
 }

@@ -80,7 +80,7 @@ impl<'a> Values<'a> {
     }
 
     #[cfg(host)]
-    pub(super) fn add(&mut self, storage: Storage, length: u64, moment: u32) -> Result<Operand> {
+    pub(crate) fn add(&mut self, storage: Storage, length: u64, moment: u32) -> Result<Operand> {
         let operand = Operand::new(Space::Numbered, self.count(), length)?;
         self.added.push(Record::new(storage, Shape::default(), operand.length(), moment));
         Ok(operand)

@@ -1,7 +1,7 @@
 //! Calls of other subgraphs. Their nodes are put where the call is, and they read the caller's tensors in place.
 
-use edgerun_model::options::{CallOnce, If, While};
-use edgerun_model::{Builtin, OpCode, Subgraph};
+use edgerun_model::options::{CallOnce, If, StablehloCase, StablehloComposite, While};
+use edgerun_model::{Builtin, OpCode, Subgraph, Vector};
 
 use super::tensors::Scope;
 use super::{Lowering, Value};
@@ -42,15 +42,23 @@ impl<'a> Lowering<'_, '_, 'a> {
             for index in 0..subgraph.operator_count() {
                 let operator = subgraph.operator(index)?;
                 // Options that cannot be read are that operator's fault, and are reported when it is lowered.
+                let mut cases = Vector::default();
                 let called = match operator.code {
                     OpCode::Builtin(Builtin::IF) => operator.options().map(|o: If| [o.then_subgraph, o.else_subgraph]),
                     OpCode::Builtin(Builtin::WHILE) => {
                         operator.options().map(|o: While| [o.condition_subgraph, o.body_subgraph])
                     }
                     OpCode::Builtin(Builtin::CALL_ONCE) => operator.options().map(|o: CallOnce| [o.subgraph, u32::MAX]),
+                    OpCode::Builtin(Builtin::STABLEHLO_COMPOSITE) => {
+                        operator.options().map(|o: StablehloComposite| [o.decomposition_subgraph, u32::MAX])
+                    }
+                    OpCode::Builtin(Builtin::STABLEHLO_CASE) => operator.options().map(|o: StablehloCase| {
+                        cases = o.branch_subgraphs;
+                        [u32::MAX; 2]
+                    }),
                     _ => continue,
                 };
-                for called in called.into_iter().flatten() {
+                for called in called.into_iter().flatten().chain(cases.iter().take(crate::ops::MAX_CASES)) {
                     if let Some(entry) = self.walk.graph.values.tables.subgraphs.get_mut(called as usize) {
                         entry.callers = entry.callers.saturating_add(1);
                     }
@@ -63,7 +71,10 @@ impl<'a> Lowering<'_, '_, 'a> {
     /// The record of a second name for tensor `index`, unless that is state, which may change while the name is in use.
     fn second_name(&mut self, index: u32) -> Result<Option<Record>> {
         let record = *self.record(index);
-        if matches!(record.storage(), Storage::Handle { .. } | Storage::Empty) {
+        if matches!(
+            record.storage(),
+            Storage::Handle { .. } | Storage::HashTable { .. } | Storage::NewList { .. } | Storage::Empty
+        ) {
             return Ok(Some(record));
         }
         let value = self.walk.packed_value(&self.scope, index)?;
@@ -110,8 +121,18 @@ impl<'a> Lowering<'_, '_, 'a> {
         !callee.scope.contains(self.walk.graph.values.owner(callee.scope.number(result.tensor)))
     }
 
+    /// Whether two values are names for the same bytes.
+    pub(crate) fn is_same_value(&self, first: &Value, second: &Value) -> bool {
+        let owner = |value: &Value| value.operand.number().map(|number| self.walk.graph.values.owner(number));
+        owner(first) == owner(second)
+    }
+
     fn read_in(&mut self, callee: &Callee<'a>, index: u32) -> Result<Value<'a>> {
         let value = self.walk.value(&callee.scope, index)?;
+        #[cfg(full_host)]
+        if self.walk.graph.is_in_session() && self.walk.graph.kept().ragged.is_ragged(value.operand) {
+            return Err(Problem::DataDependentSize("an output of a branch or a loop"));
+        }
         self.walk.graph.values.keep_until(callee.scope.number(index), self.walk.moment);
         Ok(value)
     }

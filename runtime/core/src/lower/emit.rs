@@ -5,11 +5,11 @@ use bytemuck::Pod;
 use super::Lowering;
 use crate::error::{Problem, Result, ensure};
 use crate::graph::{Code, Kernels, Node};
-use crate::passes::{choose, serialize};
+use crate::passes::{choose, fold, serialize};
 use crate::plan::{Operand, Operation};
 
 /// What a step costs before it has done anything, in multiply-adds.
-const STEP_WORK: u64 = 100;
+pub(super) const STEP_WORK: u64 = 100;
 
 /// A jump forward whose target is not known yet.
 pub(crate) struct PendingJump(u32);
@@ -67,12 +67,17 @@ impl<'a> Lowering<'_, '_, 'a> {
 
     pub(crate) fn emit_as<O: Operation>(&mut self, code: Code, operation: &O) -> Result<()> {
         self.origin.moment = self.walk.moment;
-        self.add(&Node::new(self.origin, code, operation))
+        self.add(&mut Node::new(self.origin, code, operation))
     }
 
     #[inline(never)]
-    fn add(&mut self, node: &Node) -> Result<()> {
+    fn add(&mut self, node: &mut Node) -> Result<()> {
         self.check_apart(node)?;
+        let is_conditional = self.walk.nesting > 1 && !self.walk.is_repeating;
+        if self.is_folded() && is_conditional && !fold::is_safe(self.walk.graph, node) {
+            self.unfold();
+            node.origin = self.origin;
+        }
         if !self.is_folded() {
             self.add_work(STEP_WORK);
             return self.push(node);

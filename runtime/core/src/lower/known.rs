@@ -36,6 +36,10 @@ impl Lowering<'_, '_, '_> {
 
     /// Input `position` as one number.
     pub(crate) fn int(&mut self, position: usize) -> Result<i64> {
+        #[cfg(full_host)]
+        if let Some(bound) = self.substitutes.bound(position) {
+            return Ok(bound);
+        }
         let value = self.input(position)?.scalar()?;
         self.known_int(&value, 0)
     }

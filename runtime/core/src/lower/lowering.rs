@@ -5,7 +5,7 @@ use edgerun_kernels::reference::convert::nibble;
 use edgerun_model::options::Options;
 use edgerun_model::{Operator, Subgraph, TensorType};
 
-use super::tensors::{Scope, byte_length, declared_shape};
+use super::tensors::{Scope, declared_shape};
 use super::{Value, Walk};
 use crate::error::{Problem, Result};
 use crate::graph::{Code, Node, Origin, Record, Site, Storage, early_room};
@@ -34,6 +34,10 @@ pub(crate) struct Lowering<'l, 'w, 'a> {
     follows_shapes: bool,
     /// The multiply-adds that it takes, if it is a convolution or a matrix product.
     pub(crate) macs: u64,
+    /// Some inputs are sparse, and have not been made dense yet.
+    pub(crate) has_sparse_inputs: bool,
+    #[cfg(full_host)]
+    pub(super) substitutes: super::substitutes::Substitutes<'a>,
 }
 
 impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
@@ -47,12 +51,17 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
         let mut has_only_constants = matches!(found, Found::Builtin(_)) && !operator.inputs.is_empty();
         let mut follows_shapes = false;
         let mut largest_input = 0;
+        let mut has_sparse_inputs = false;
         for index in (0..operator.inputs.len()).filter_map(|position| operator.input(position)) {
             // Every input is settled now, even one that the lowering ignores.
             let number = scope.number(index);
             if walk.graph.values[number].storage() == Storage::Undefined {
-                if scope.subgraph.tensor(index)?.shape.iter().any(|size| size == 0) {
-                    walk.graph.values[number] = Record::without_bytes(Storage::Empty, Shape::default());
+                let tensor = scope.subgraph.tensor(index)?;
+                if tensor.shape.iter().any(|size| size == 0) {
+                    let shape = declared_shape(&tensor).unwrap_or_default();
+                    walk.graph.values[number] = Record::without_bytes(Storage::Empty, shape);
+                } else if tensor.is_sparse {
+                    has_sparse_inputs = true;
                 } else {
                     walk.resolve(&scope, index)?;
                 }
@@ -70,6 +79,9 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
         let graph = &*walk.graph;
         let is_plain = step.subgraph == graph.model.main()
             && graph.settings.plain_operators.get(step.operator as usize) == Some(&true);
+        // A fault has kept it from being folded when its subgraph was first called.
+        let first_output = operator.outputs.get(0).map(|index| graph.values[scope.number(index)].storage());
+        has_only_constants &= !(walk.is_repeating && first_output.is_some_and(Storage::is_activation));
         let site = if has_only_constants && fold::is_quick(graph, operator.code, largest_input, walk.folded_work) {
             Site::Load
         } else if is_plain {
@@ -80,7 +92,28 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
         let origin = Origin { step, found, site, moment: walk.moment, scratch_length: 0, is_shared: walk.is_shared };
         let first_moment = walk.moment;
         let work_before = graph.work;
-        Ok(Self { walk, scope, operator, origin, first_moment, work_before, follows_shapes, macs: 0 })
+        Ok(Self {
+            walk,
+            scope,
+            operator,
+            origin,
+            first_moment,
+            work_before,
+            follows_shapes,
+            macs: 0,
+            has_sparse_inputs,
+            #[cfg(full_host)]
+            substitutes: Default::default(),
+        })
+    }
+
+    pub(crate) fn model(&self) -> &edgerun_model::Model<'a> {
+        &self.walk.graph.model
+    }
+
+    /// The operator's place in the model.
+    pub(crate) fn step(&self) -> Step {
+        self.origin.step
     }
 
     pub(crate) fn subgraph(&self) -> &Subgraph<'a> {
@@ -110,6 +143,10 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
 
     #[inline(never)]
     pub(crate) fn input(&mut self, position: usize) -> Result<Value<'a>> {
+        #[cfg(full_host)]
+        if let Some(substitute) = self.substitutes.value(position) {
+            return Ok(substitute);
+        }
         self.value(self.input_index(position)?)
     }
 
@@ -120,6 +157,10 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
 
     /// Input `position`, which may be an int4 constant.
     pub(crate) fn packed_input(&mut self, position: usize) -> Result<Value<'a>> {
+        #[cfg(full_host)]
+        if let Some(substitute) = self.substitutes.value(position) {
+            return Ok(substitute);
+        }
         let index = self.input_index(position)?;
         self.walk.packed_value(&self.scope, index)
     }
@@ -141,7 +182,22 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
 
     /// Whether input `position` has no elements, and so cannot be asked for as a [`Value`].
     pub(crate) fn is_empty(&self, position: usize) -> bool {
-        self.operator.input(position).is_some_and(|index| self.record(index).storage() == Storage::Empty)
+        self.empty_shape(position).is_some()
+    }
+
+    /// The shape of input `position`, if that has no elements.
+    pub(crate) fn empty_shape(&self, position: usize) -> Option<Shape> {
+        #[cfg(full_host)]
+        if self.substitutes.value(position).is_some() {
+            return None;
+        }
+        let record = self.record(self.operator.input(position)?);
+        (record.storage() == Storage::Empty).then_some(record.shape)
+    }
+
+    /// The shape of input `position`, whether or not it has elements.
+    pub(crate) fn shape_of(&self, position: usize) -> Result<Shape> {
+        Ok(self.record(self.input_index(position)?).shape)
     }
 
     pub(crate) fn declared_output_type(&self, position: usize) -> Result<TensorType> {
@@ -173,6 +229,14 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
         }
     }
 
+    /// Leaves the operator to run time after all. It has no nodes yet.
+    pub(super) fn unfold(&mut self) {
+        self.origin.site = Site::Cpu;
+        for index in self.operator.outputs.iter() {
+            self.walk.graph.values[self.scope.number(index)].set_storage(Storage::Activation { is_movable: true });
+        }
+    }
+
     /// The work of all operators so far.
     pub(crate) fn work(&self) -> u64 {
         self.walk.graph.work
@@ -188,7 +252,7 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
     pub(crate) fn output(&mut self, position: usize, shape: Shape) -> Result<Value<'a>> {
         let index = self.output_index(position)?;
         let tensor = self.subgraph().tensor(index)?;
-        let length = byte_length(index, tensor.element, &shape)?;
+        let length = self.walk.activation_length(index, tensor.element, &shape)?;
         self.add_work(shape.count().into());
         let follows_shapes = self.follows_shapes;
         let storage = match self.is_folded() {
@@ -214,9 +278,10 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
         self.output(position, shape)?.of_type(input.element)
     }
 
-    /// Says that output `position` has no elements. Only a few operators, those of shape arithmetic, can take it.
-    pub(crate) fn empty_output(&mut self, position: usize) -> Result<()> {
-        self.output_without_bytes(position, Storage::Empty)
+    /// Says that output `position` has this `shape` without elements. Outside a session, only the operators of shape
+    /// arithmetic can take it.
+    pub(crate) fn empty_output(&mut self, position: usize, shape: Shape) -> Result<()> {
+        self.define(self.output_index(position)?, Record::without_bytes(Storage::Empty, shape))
     }
 
     pub(super) fn output_without_bytes(&mut self, position: usize, storage: Storage) -> Result<()> {
@@ -225,6 +290,10 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
 
     /// Says that this SLICE's size depends on the data. It takes no node; see [`Lowering::open_slice`].
     pub(crate) fn open_output(&mut self) -> Result<()> {
+        #[cfg(full_host)]
+        if self.walk.graph.is_in_session() && !crate::ragged::is_spliced(self)? {
+            return Err(Problem::DataDependentSize("its output"));
+        }
         self.output_without_bytes(0, Storage::OpenSlice { operator: self.origin.step.operator })
     }
 
@@ -245,7 +314,7 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
     /// Makes output 0 the bytes of `input` in another shape of as many elements. `input` must not be state, which changes.
     pub(crate) fn alias_output(&mut self, input: &Value, shape: Shape) -> Result<()> {
         let index = self.output_index(0)?;
-        let owner = self.walk.graph.values.owner(self.scope.number(input.tensor));
+        let owner = self.walk.graph.values.owner(input.operand.number().unwrap_or(self.scope.number(input.tensor)));
         self.define(index, Record::without_bytes(Storage::Alias { owner }, shape))?;
         self.value(index)?.of_type(input.element).map(drop)
     }

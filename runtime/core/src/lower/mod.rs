@@ -6,10 +6,16 @@
 //! What every lowering calls is never inlined. There are hundreds of them, and each runs once.
 
 mod calls;
+mod constants;
 mod emit;
 mod known;
+mod lists;
 mod lowering;
 mod state;
+#[cfg(full_host)]
+mod strings;
+#[cfg(full_host)]
+mod substitutes;
 mod tensors;
 mod value;
 
@@ -18,6 +24,10 @@ use edgerun_model::{Operator, Subgraph, TensorType};
 pub(crate) use calls::Callee;
 pub(crate) use emit::PendingJump;
 pub(crate) use lowering::{End, Lowering};
+#[cfg(full_host)]
+pub(crate) use strings::Strings;
+#[cfg(full_host)]
+pub(crate) use tensors::NO_ELEMENTS;
 use tensors::Scope;
 pub(crate) use value::{Ints, Value};
 
@@ -42,6 +52,7 @@ pub(crate) fn model(graph: &mut Graph, listener: Option<FaultListener>) -> Resul
         has_passed_limit: false,
         has_counted_callers: false,
         nesting: 0,
+        loop_body: None,
         is_shared: false,
         is_repeating: false,
         repeated_tensors: 0,
@@ -60,6 +71,8 @@ struct Walk<'w, 'a> {
     has_passed_limit: bool,
     has_counted_callers: bool,
     nesting: u32,
+    /// The body of the loop that was entered last.
+    loop_body: Option<u32>,
     /// The current subgraph can be reached in more than one way, so no call may leave its mark on its tensors.
     is_shared: bool,
     /// The walk has been through the current subgraph before.
@@ -104,6 +117,7 @@ impl<'a> Walk<'_, 'a> {
         let Subgraph { inputs, outputs, .. } = main.subgraph;
         for index in inputs.iter().chain(outputs.iter()) {
             let value = self.value(main, index)?;
+            ensure(value.element != TensorType::Variant, value.wrong_type("a tensor, and not a list"))?;
             let is_integer = matches!(value.element, TensorType::Int8 | TensorType::Uint8 | TensorType::Int16);
             if is_integer && value.quantization.scales.len() == 1 {
                 value.optional_affine()?;
@@ -192,10 +206,17 @@ impl<'a> Walk<'_, 'a> {
         let found = operators.find(&scope.subgraph, operator)?;
         let step = Step { subgraph: scope.index, operator: index };
         let mut lowering = Lowering::new(self, *scope, step, *operator, found)?;
-        match found {
-            Found::Builtin(row) => (operators.builtin[usize::from(row)].implementation.lower)(&mut lowering)?,
-            Found::Custom(row) => custom::lower(operators.custom(row.into())?, &mut lowering)?,
+        if lowering.has_sparse_inputs {
+            operators.densifier()?(&mut lowering)?;
         }
+        let lower = |lowering: &mut Lowering| match found {
+            Found::Builtin(row) => (operators.builtin[usize::from(row)].implementation.lower)(lowering),
+            Found::Custom(row) => custom::lower(operators.custom(row.into())?, lowering),
+        };
+        #[cfg(full_host)]
+        crate::ragged::lower(&mut lowering, &lower)?;
+        #[cfg(not(full_host))]
+        lower(&mut lowering)?;
         lowering.finish()
     }
 }

@@ -2,13 +2,14 @@
 
 use edgerun_model::{Subgraph, Tensor, TensorType};
 
+use super::value::stored_bits;
 use super::{Value, Walk};
 use crate::Shape;
 use crate::error::{Problem, Result, ensure};
 use crate::graph::{Record, Storage};
 use crate::plan::{Operand, Space};
 
-const NO_ELEMENTS: Problem = Problem::Unsupported("a tensor without elements");
+pub(crate) const NO_ELEMENTS: Problem = Problem::Unsupported("a tensor without elements");
 
 /// A subgraph, and how its tensors are numbered as values.
 #[derive(Clone, Copy)]
@@ -36,6 +37,14 @@ pub(super) fn byte_length(index: u32, element: TensorType, shape: &Shape) -> Res
     packed_length(element, shape)
 }
 
+/// The bytes of a constant or a variable. A constant may be packed two elements to a byte.
+pub(super) fn stored_length(index: u32, tensor: &Tensor, shape: &Shape) -> Result<u32> {
+    match tensor.element {
+        TensorType::Int4 if !tensor.is_variable => packed_length(tensor.element, shape),
+        element => byte_length(index, element, shape),
+    }
+}
+
 fn too_narrow(tensor: u32, found: TensorType) -> Problem {
     Problem::Type { tensor, found, needed: "a number of 8 bits or more" }
 }
@@ -43,7 +52,7 @@ fn too_narrow(tensor: u32, found: TensorType) -> Problem {
 fn packed_length(element: TensorType, shape: &Shape) -> Result<u32> {
     let count = u64::from(shape.count());
     ensure(count > 0, NO_ELEMENTS)?;
-    let length = (count * element.bits() as u64).div_ceil(8);
+    let length = (count * u64::from(stored_bits(element))).div_ceil(8);
     // An int4 tensor must still fit an operand when it is unpacked.
     Operand::new(Space::Workspace, 0, length.max(count))?;
     Ok(length as u32)
@@ -57,6 +66,15 @@ impl<'a> Walk<'_, 'a> {
     pub(super) fn scope(&self, index: u32) -> Result<Scope<'a>, edgerun_model::Error> {
         let subgraph = self.graph.model.subgraph(index)?;
         Ok(Scope { index, subgraph, base: self.graph.values.base(index) })
+    }
+
+    /// The bytes of an activation, which may also be a list, or in a session, strings.
+    pub(super) fn activation_length(&self, index: u32, element: TensorType, shape: &Shape) -> Result<u32> {
+        match element {
+            TensorType::Variant => packed_length(element, shape),
+            TensorType::String if self.graph.is_in_session() => packed_length(element, shape),
+            _ => byte_length(index, element, shape),
+        }
     }
 
     /// Gives value `number` its record. It keeps its offset, which a device knows from when it measured the model.
@@ -77,7 +95,7 @@ impl<'a> Walk<'_, 'a> {
     ) -> Result<()> {
         let tensor = scope.subgraph.tensor(index)?;
         let shape = shape.map_or_else(|| declared_shape(&tensor), Ok)?;
-        let length = byte_length(index, tensor.element, &shape)?;
+        let length = self.activation_length(index, tensor.element, &shape)?;
         let mut record = Record::new(Storage::Activation { is_movable: false }, shape, length, self.moment);
         record.last = last;
         self.set(scope.number(index), record);
@@ -93,16 +111,19 @@ impl<'a> Walk<'_, 'a> {
             Storage::Empty => return Err(NO_ELEMENTS),
             Storage::OpenSlice { .. } => return Err(Problem::DataDependentSize("a SLICE's output")),
             Storage::Handle { .. } => return Err(fault("names a variable, and has no values")),
+            Storage::HashTable { .. } => return Err(fault("names a hash table, and has no values")),
+            Storage::NewList { .. } => return Err(Problem::Unsupported("reading a list before an item is set")),
             _ => return Ok(tensor),
         }
+        #[cfg(full_host)]
+        if tensor.element == TensorType::String && self.graph.is_in_session() {
+            return self.number_strings(scope.number(index), &tensor).and(Ok(tensor));
+        }
         if tensor.is_sparse || tensor.is_external {
-            return Err(Problem::Unsupported("a constant that is sparse or in another file"));
+            return Err(Problem::Unsupported("a constant in another file, or a sparse one that no operator reads,"));
         }
         let shape = declared_shape(&tensor)?;
-        let length = match tensor.element {
-            TensorType::Int4 if !tensor.is_variable => packed_length(tensor.element, &shape)?,
-            element => byte_length(index, element, &shape)?,
-        };
+        let length = stored_length(index, &tensor, &shape)?;
         let mut record = Record::new(Storage::File, shape, length, 0);
         if tensor.is_variable {
             let zero_point = tensor.quantization.zero_points.get(0).filter(|_| tensor.element == TensorType::Int8);
@@ -149,6 +170,7 @@ impl<'a> Walk<'_, 'a> {
         if is_repeating {
             let is_same = match (old.storage(), record.storage()) {
                 (Storage::Handle { variable }, Storage::Handle { variable: other }) => variable == other,
+                (old @ (Storage::NewList { .. } | Storage::HashTable { .. }), new) => old == new,
                 (old, new) => core::mem::discriminant(&old) == core::mem::discriminant(&new),
             };
             let problem = Problem::Unsupported("a subgraph that is called with different shapes or variables");

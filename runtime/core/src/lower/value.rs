@@ -9,6 +9,15 @@ use crate::Shape;
 use crate::error::{Problem, Result, ensure};
 use crate::plan::Operand;
 
+/// The bits that a graph keeps an element in. A list is its bytes, and a string is a number that stands for it.
+pub(super) fn stored_bits(element: TensorType) -> u32 {
+    match element {
+        TensorType::Variant => 8,
+        TensorType::String => 32,
+        _ => element.bits() as u32,
+    }
+}
+
 /// A tensor with at least one element.
 #[derive(Clone, Copy)]
 pub(crate) struct Value<'a> {
@@ -64,7 +73,7 @@ impl Value<'_> {
 
     /// The bytes of one element.
     pub(crate) fn width(&self) -> u32 {
-        self.element.bits() as u32 / 8
+        stored_bits(self.element) / 8
     }
 
     /// Its one scale and zero point.

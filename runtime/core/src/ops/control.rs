@@ -1,17 +1,18 @@
-//! IF, WHILE and CALL_ONCE, which become jumps around the steps of their subgraphs.
+//! Operators that call subgraphs. They become jumps around the steps of those.
 
 use edgerun_kernels::Unaligned;
 
-use super::movement::{CopyWhole, copy_whole};
+use super::movement::{CopyWhole, Zero, copy_whole, zero_whole};
 use super::prelude::*;
 use crate::graph::Code;
 use crate::lower::{Callee, PendingJump};
 use crate::plan::Flow;
 
-/// The positions of the kernels of IF and WHILE.
+/// The positions of the kernels of IF, CASE and WHILE. Only WHILE has the last.
 const COPY: u8 = 0;
 const JUMP_UNLESS: u8 = 1;
 const JUMP: u8 = 2;
+const ZERO: u8 = 3;
 
 const CHANGING_SHAPE: Problem = Problem::DataDependentSize("an output of a branch or a loop");
 
@@ -109,20 +110,74 @@ fn lower_if(op: &mut Lowering) -> Result<()> {
     let condition = op.input(0)?.of_type(TensorType::Bool)?.scalar()?;
     // A test of shapes is settled at load, and the other branch need not even fit them.
     if let Ok(known) = op.known_bytes(&condition) {
-        return lower_branch(op, if known == [0] { else_subgraph } else { then_subgraph }, true);
+        return lower_branch(op, if known == [0] { else_subgraph } else { then_subgraph }, 1, true);
     }
     let to_else = emit_jump_unless(op, &condition)?;
-    lower_branch(op, then_subgraph, true)?;
+    lower_branch(op, then_subgraph, 1, true)?;
     let to_end = op.emit_jump(JUMP, &Jump { target: 0 })?;
     op.land(to_else)?;
-    lower_branch(op, else_subgraph, false)?;
+    lower_branch(op, else_subgraph, 1, false)?;
     op.land(to_end)
 }
 
-/// The first branch gives the outputs their shapes.
-fn lower_branch(op: &mut Lowering, number: u32, is_first: bool) -> Result<()> {
+/// STABLEHLO_COMPOSITE names a layer that some accelerators know, and has a subgraph that computes it for all others.
+pub(super) const COMPOSITE: Implementation = Implementation::new(
+    |op| {
+        op.never_fold();
+        let subgraph = op.options::<options::StablehloComposite>()?.decomposition_subgraph;
+        lower_branch(op, subgraph, 0, true)
+    },
+    &[Kernel::new("composite", copy_whole)],
+);
+
+pub(super) const CASE: Implementation = Implementation::new(
+    |op| {
+        op.never_fold();
+        let subgraphs = op.options::<options::StablehloCase>()?.branch_subgraphs;
+        ensure(subgraphs.len() <= MAX_CASES, Problem::Unsupported("a CASE of more than 20 branches"))?;
+        lower_cases(op, subgraphs)
+    },
+    &[Kernel::new("branch", copy_whole), Kernel::new("branch", skip_case), Kernel::new("branch", jump)],
+);
+
+/// LiteRT's limit.
+pub(crate) const MAX_CASES: usize = 20;
+
+operation! {
+    /// Jumps forward unless the int32 `index` is `case`.
+    struct SkipCase {
+        reads { index: Operand }
+        parameters { target: u32, case: u32 }
+    }
+}
+
+fn skip_case(call: Call) -> Outcome {
+    let SkipCase { index, target, case } = call.operation();
+    let (reads, []) = call.open([]);
+    Ok(if reads.bytes(index) == case.to_le_bytes() { Flow::Next } else { Flow::Jump(target) })
+}
+
+/// The last branch also takes every index that is out of range.
+fn lower_cases(op: &mut Lowering, subgraphs: edgerun_model::Vector<u32>) -> Result<()> {
+    let index = op.input(0)?.scalar()?.operand;
+    let mut to_end = [const { None }; MAX_CASES];
+    for (case, subgraph) in subgraphs.iter().enumerate() {
+        if case + 1 == subgraphs.len() {
+            lower_branch(op, subgraph, 1, case == 0)?;
+            break;
+        }
+        let to_next = op.emit_jump(JUMP_UNLESS, &SkipCase { index, target: 0, case: case as u32 })?;
+        lower_branch(op, subgraph, 1, case == 0)?;
+        to_end[case] = Some(op.emit_jump(JUMP, &Jump { target: 0 })?);
+        op.land(to_next)?;
+    }
+    to_end.into_iter().flatten().try_for_each(|jump| op.land(jump))
+}
+
+/// Calls subgraph `number` on the inputs from `first_argument` on. The first branch gives the outputs their shapes.
+fn lower_branch(op: &mut Lowering, number: u32, first_argument: usize, is_first: bool) -> Result<()> {
     let operator = op.operator;
-    let arguments = (1..operator.inputs.len()).map(|position| operator.input(position));
+    let arguments = (first_argument..operator.inputs.len()).map(|position| operator.input(position));
     let callee = call(op, number, arguments, operator.outputs.len())?;
     for position in 0..operator.outputs.len() {
         if is_first {
@@ -138,7 +193,12 @@ fn lower_branch(op: &mut Lowering, number: u32, is_first: bool) -> Result<()> {
 
 pub(super) const WHILE: Implementation = Implementation::new(
     lower_while,
-    &[Kernel::new("loop", copy_whole), Kernel::new("loop", branch::<false>), Kernel::new("loop", repeat)],
+    &[
+        Kernel::new("loop", copy_whole),
+        Kernel::new("loop", branch::<false>),
+        Kernel::new("loop", repeat),
+        Kernel::new("loop", zero_whole),
+    ],
 );
 
 /// The loop's values live in the operator's outputs. Those that the body hands through untouched are not copied at all.
@@ -149,7 +209,14 @@ fn lower_while(op: &mut Lowering) -> Result<()> {
     ensure(outputs.len() == op.operator.inputs.len(), Problem::Invalid("WHILE needs an output for each input"))?;
     let body = *op.callee(options.body_subgraph)?.subgraph();
     for position in 0..outputs.len() {
-        if body.inputs.get(position) != body.outputs.get(position) || !op.forward(position)? {
+        if body.inputs.get(position) == body.outputs.get(position) && op.forward(position)? {
+            continue;
+        }
+        if let Some(length) = op.new_list_length(position) {
+            let shape = op.list_shape_in_loop(&body, position, length)?;
+            let output = op.output(position, shape)?.of_type(TensorType::Variant)?.operand;
+            op.emit(ZERO, &Zero { output })?;
+        } else {
             let input = op.input(position)?;
             let output = op.output_like(position, &input, input.shape)?;
             copy(op, input.operand, output.operand)?;
@@ -160,6 +227,7 @@ fn lower_while(op: &mut Lowering) -> Result<()> {
     let test = call(op, options.condition_subgraph, outputs.iter().map(Some), 1)?;
     let condition = op.result(&test, 0)?.of_type(TensorType::Bool)?.scalar()?;
     let to_end = emit_jump_unless(op, &condition)?;
+    op.expect_loop_body(options.body_subgraph);
     let body = call(op, options.body_subgraph, outputs.iter().map(Some), outputs.len())?;
     carry_over(op, &body)?;
     op.emit_as(Code::Jump(JUMP), &Repeat { start, work: bytemuck::cast(op.work() - work_before) })?;
@@ -174,10 +242,13 @@ struct Carried {
     is_borrowed: bool,
 }
 
-/// The loop's value at `position`, unless the body hands it through untouched.
+/// The loop's value at `position`, unless the body hands it through, or changes it in place.
 fn carried<'a>(op: &mut Lowering<'_, '_, 'a>, body: &Callee<'a>, position: usize) -> Result<Option<Carried>> {
     let Some(output) = op.own_output(position)? else { return Ok(None) };
     let result = result_for(op, body, position, &output)?;
+    if op.is_same_value(&result, &output) {
+        return Ok(None);
+    }
     Ok(Some(Carried { result: result.operand, value: output.operand, is_borrowed: op.is_borrowed(body, &result) }))
 }
 

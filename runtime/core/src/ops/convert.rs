@@ -1,8 +1,10 @@
-//! QUANTIZE from float, DEQUANTIZE and CAST.
+//! QUANTIZE from float and with int32, and DEQUANTIZE.
 
+use edgerun_kernels::Multiplier;
 use edgerun_kernels::reference::convert::{dequantize_channels, nibble, widen_half};
 use edgerun_kernels::reference::elementwise::map as map_elements;
 
+use super::cast::Cast;
 use super::prelude::*;
 use super::unary::{Ends, Tabled, elementwise, lower_plain, map, map_with};
 use crate::shape::product;
@@ -117,68 +119,39 @@ fn run_dequantize_int4(call: Call) -> Outcome {
 pub(super) const WIDEN_HALF: Implementation =
     Implementation::new(lower_plain::<f32>, &[elementwise("dequantize", |call| map(call, widen_half))]);
 
-/// A type that CAST converts. Integers wrap; floats are cut towards zero, and saturate.
-pub(super) trait Cast: Element {
-    fn to<U: Cast>(self) -> U;
-    fn from_integer(value: i64) -> Self;
-    fn from_float(value: f32) -> Self;
+/// A change of scale where one side is int32.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct WideRequantize {
+    multiplier: Multiplier,
+    zero_points: [i32; 2],
 }
 
-macro_rules! casts {
-    ($($type:ty: $from:ident),*) => {$(
-        impl Cast for $type {
-            #[inline(always)]
-            #[allow(clippy::useless_conversion, reason = "one formula serves several types")]
-            fn to<U: Cast>(self) -> U {
-                U::$from(self.into())
-            }
-
-            #[inline(always)]
-            fn from_integer(value: i64) -> Self {
-                value as Self
-            }
-
-            #[inline(always)]
-            fn from_float(value: f32) -> Self {
-                value as Self
-            }
-        }
-    )*};
-}
-casts!(f32: from_float, i8: from_integer, u8: from_integer, i16: from_integer, i32: from_integer, i64: from_integer);
-
-impl Cast for Flag {
-    fn to<U: Cast>(self) -> U {
-        U::from_integer(self.holds().into())
-    }
-
-    fn from_integer(value: i64) -> Self {
-        Self::new(value != 0)
-    }
-
-    fn from_float(value: f32) -> Self {
-        Self::new(value != 0.0)
+impl WideRequantize {
+    fn apply<T: Into<i32>, U: Cast>(&self, value: T) -> U {
+        let steps = value.into().saturating_sub(self.zero_points[0]);
+        let overflows = i32::try_from(i64::from(steps) << self.multiplier.left_shift()).is_err();
+        let scaled = match overflows {
+            true => (i64::from(steps) * i64::from(self.multiplier.mantissa)) >> (31 - self.multiplier.exponent),
+            false => self.multiplier.apply(steps).into(),
+        };
+        let highest = i64::MAX >> (64 - 8 * size_of::<U>());
+        U::from_integer((scaled + i64::from(self.zero_points[1])).clamp(!highest, highest))
     }
 }
 
-/// CAST from `T` to any of those types.
-pub(super) const fn cast<T: Cast>() -> Implementation {
-    const fn to<T: Cast, U: Cast>() -> Kernel {
-        elementwise("cast", |call| map(call, T::to::<U>))
-    }
-    let kernels = const {
-        &[to::<T, f32>(), to::<T, i8>(), to::<T, u8>(), to::<T, i16>(), to::<T, i32>(), to::<T, i64>(), to::<T, Flag>()]
+pub(super) const fn requantize_wide<T: Pod + Into<i32>, U: Cast>() -> Implementation {
+    let lower = |op: &mut Lowering| {
+        let ends = Ends::lower(op, U::TYPE)?;
+        let real = f64::from(ends.input.affine()?.scale) / f64::from(ends.output.affine()?.scale);
+        let multiplier = Multiplier::new(real.min(i32::MAX.into())).ok_or(BAD_FACTOR)?;
+        // Only here does an int32 have a zero point.
+        let zero_points =
+            [ends.input, ends.output].map(|value| value.quantization.zero_points.get(0).unwrap_or(0) as i32);
+        op.emit(REFERENCE, &ends.with(WideRequantize { multiplier, zero_points }))
     };
-    Implementation::new(lower_cast, kernels)
-}
-
-/// The types that the kernels of CAST give, in their order.
-const CAST_TYPES: [TensorType; 7] = [f32::TYPE, i8::TYPE, u8::TYPE, i16::TYPE, i32::TYPE, i64::TYPE, Flag::TYPE];
-
-fn lower_cast(op: &mut Lowering) -> Result<()> {
-    let input = op.input(0)?;
-    let output = op.output(0, input.shape)?;
-    let unsupported = Problem::UnsupportedTypes { inputs: [Some(input.element), None], output: Some(output.element) };
-    let kernel = CAST_TYPES.iter().position(|&element| element == output.element).ok_or(unsupported)?;
-    op.emit(kernel as u8, &Ends { input, output }.with(()))
+    Implementation::new(
+        lower,
+        const { &[elementwise("requantize", |call| map_with(call, WideRequantize::apply::<T, U>))] },
+    )
 }

@@ -33,7 +33,7 @@ fn write_numbers(call: Call) -> Outcome {
 fn emit_numbers(op: &mut Lowering, shape: Shape, numbers: &[u32]) -> Result<()> {
     op.fold_from_shapes();
     if numbers.is_empty() {
-        return op.empty_output(0);
+        return op.empty_output(0, Shape::new([0])?);
     }
     let output = op.output(0, shape)?.indices()?;
     let padded: [u32; MAX_RANK] = core::array::from_fn(|index| numbers.get(index).copied().unwrap_or(0));
@@ -172,7 +172,7 @@ fn lower_range<T: Counter>(op: &mut Lowering) -> Result<()> {
     let limit = known(1)?;
     let delta = known(2)?;
     match T::count(start, limit, delta).ok_or(Problem::Invalid("the range's steps never reach its limit"))? {
-        0 => op.empty_output(0),
+        0 => op.empty_output(0, Shape::new([0])?),
         count => {
             let output = op.output(0, Shape::new([count])?)?.of_type(T::TYPE)?;
             let [start, delta] = [start, delta].map(bytemuck::cast::<T, Unaligned<T>>);
@@ -219,7 +219,7 @@ fn lower_broadcast_args(op: &mut Lowering, element: TensorType) -> Result<()> {
         }
     }
     if rank == 0 {
-        return op.empty_output(0);
+        return op.empty_output(0, Shape::new([0])?);
     }
     let output = op.output(0, Shape::new([rank])?)?.of_type(element)?;
     op.emit(REFERENCE, &BroadcastShapes { shapes: reads, output: output.operand })

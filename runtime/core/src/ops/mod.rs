@@ -5,15 +5,21 @@
 
 mod activation;
 mod binary;
+mod cast;
 mod control;
 mod convert;
 mod detection;
 mod fft;
 mod generate;
+#[cfg(full_host)]
+pub(crate) mod hashtable;
+pub(crate) mod indices;
 mod movement;
 mod normalize;
+mod on_hosts;
 mod pool;
 mod product;
+mod rare;
 mod recurrent;
 mod reduce;
 mod resize;
@@ -25,9 +31,12 @@ mod table;
 mod unary;
 mod window;
 
+pub(crate) use control::MAX_CASES;
+#[cfg(full_host)]
+pub(crate) use movement::{FILL, slice_range};
 #[cfg(feature = "fast")]
 pub(crate) use shared::{SHARED, Shared};
-pub(crate) use table::TABLE;
+pub(crate) use table::{ALL, COMMON};
 
 use crate::Problem;
 use crate::graph::Kernels;
@@ -40,7 +49,7 @@ pub(crate) mod operations {
     pub(crate) use edgerun_kernels::{ConvShape, OutputRange};
 
     pub(crate) use super::binary::Pairwise;
-    pub(crate) use super::movement::{CopyWhole, CopyWithin, Join, Pad, StridedCopy};
+    pub(crate) use super::movement::{CopyWhole, CopyWithin, Fill, Join, Pad, StridedCopy};
     pub(crate) use super::pool::Pooling;
     pub(crate) use super::product::Product;
     pub(crate) use super::unary::{Lookup, Unary};
@@ -57,7 +66,7 @@ fn fast_if(applies: bool) -> Kernels {
 
 const DONE: Outcome = Ok(Flow::Next);
 
-const SCALES_TOO_FAR_APART: Problem = Problem::Invalid("the quantization scales are too far apart");
+const BAD_FACTOR: Problem = Problem::Invalid("its scales and options give a factor that is negative or not a number");
 
 const DIVISION_BY_ZERO: Problem = Problem::Invalid("division by zero");
 
@@ -95,7 +104,7 @@ mod prelude {
     pub(super) use edgerun_kernels::{Affine, OutputRange, Quantized, Stop};
     pub(super) use edgerun_model::{TensorType, options};
 
-    pub(super) use super::{DONE, Flag, REFERENCE, SCALES_TOO_FAR_APART, fast_if};
+    pub(super) use super::{BAD_FACTOR, DONE, Flag, REFERENCE, fast_if};
     #[cfg(feature = "fast")]
     pub(super) use super::{FAST, Shared};
     pub(super) use crate::error::{Problem, Result, ensure};

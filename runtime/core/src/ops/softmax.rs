@@ -144,7 +144,7 @@ pub(super) const INT16: Implementation = Implementation::new(lower_int16, &[Kern
 fn lower_int16(op: &mut Lowering) -> Result<()> {
     let Rows { ends, depth, beta } = Rows::lower(op, TensorType::Int16)?;
     check_output(&ends.output, 32768.0, 0)?;
-    let multiplier = softmax::int16_multiplier(beta, ends.input.affine()?.scale).ok_or(SCALES_TOO_FAR_APART)?;
+    let multiplier = softmax::int16_multiplier(beta, ends.input.affine()?.scale).ok_or(BAD_FACTOR)?;
     let tables = op.table(softmax::INT16_TABLE_LENGTH, softmax::tabulate_int16)?;
     op.emit(REFERENCE, &ends.with_table(tables, ShortRows { depth, multiplier }))
 }

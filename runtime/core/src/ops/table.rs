@@ -1,7 +1,8 @@
-//! The one list of what is implemented.
+//! What is implemented: the common operators here, and the rare ones in their own folder.
 
-use edgerun_model::TensorType::{Bool, Complex64, Float16, Float32, Int4, Int8, Int16, Int32, Int64, Uint8};
-use edgerun_model::{Builtin, OpCode};
+use edgerun_model::TensorType::{
+    Bfloat16, Bool, Complex64, Float16, Float32, Float64, Int4, Int8, Int16, Int32, Int64, Uint8, Uint16, Uint32,
+};
 
 use super::binary::{compare, plain as pair, quantized as scaled};
 use super::product::{BatchMatMul, Conv, Depthwise, FullyConnected, TransposedConv};
@@ -9,28 +10,35 @@ use super::recurrent::{lstm, svdf};
 use super::reduce::order;
 use super::unary::{plain as real, quantized as curve};
 use super::{
-    Flag, control, convert, detection, fft, generate, movement, normalize, pool, product, reduce, resize, softmax,
-    state,
+    Flag, cast, control, convert, detection, fft, generate, movement, normalize, pool, product, rare, reduce, resize,
+    softmax, state,
 };
 use crate::Operator;
 use crate::Types::{Any, Converts, Of, Weighted};
 
-macro_rules! code {
-    ($builtin:ident) => {
-        OpCode::Builtin(Builtin::$builtin)
-    };
-    ($custom:literal) => {
-        OpCode::Custom($custom)
-    };
-}
-
 macro_rules! rows {
+    (@code $builtin:ident) => {
+        edgerun_model::OpCode::Builtin(edgerun_model::Builtin::$builtin)
+    };
+    (@code $custom:literal) => {
+        edgerun_model::OpCode::Custom($custom)
+    };
     ($($code:tt, $types:expr => $implementation:expr;)*) => {
-        &[$(Operator { code: code!($code), types: $types, implementation: $implementation, sole_kernel: crate::operator_set::no_kernel },)*]
+        &[$(Operator { code: rows!(@code $code), types: $types, implementation: $implementation, sole_kernel: crate::operator_set::no_kernel },)*]
     };
 }
+pub(super) use rows;
 
-pub(crate) const TABLE: &[Operator] = rows! {
+/// The common rows, and then the rare ones. It is a copy, so that a program which takes [`COMMON`] links no more.
+pub(crate) const ALL: &[Operator] = &{
+    let mut all = [COMMON[0]; COMMON.len() + rare::TABLE.len()];
+    let (common, rare) = all.split_at_mut(COMMON.len());
+    common.copy_from_slice(COMMON);
+    rare.copy_from_slice(rare::TABLE);
+    all
+};
+
+pub(crate) const COMMON: &[Operator] = rows! {
     ABS, Of(Float32) => real::float::<real::Abs>();
     ABS, Of(Int8) => curve::hinge::<false, i8>();
     ABS, Of(Int16) => curve::hinge::<false, i16>();
@@ -59,19 +67,27 @@ pub(crate) const TABLE: &[Operator] = rows! {
     BATCH_MATMUL, Weighted(Float32, Float32) => product::float::<BatchMatMul>();
     BATCH_MATMUL, Weighted(Float32, Int8) => BatchMatMul::DYNAMIC;
     BATCH_MATMUL, Weighted(Int8, Int8) => product::bytes::<BatchMatMul, i8>();
+    BATCH_MATMUL, Weighted(Int16, Int8) => product::int16::<BatchMatMul, i8>();
     BATCH_MATMUL, Weighted(Int16, Int16) => product::int16::<BatchMatMul, i16>();
     BATCH_TO_SPACE_ND, Any => movement::BATCH_TO_SPACE;
     BROADCAST_ARGS, Of(Int32) => generate::broadcast_args::<i32>();
     BROADCAST_ARGS, Of(Int64) => generate::broadcast_args::<i64>();
     BROADCAST_TO, Any => movement::BROADCAST_TO;
     CALL_ONCE, Any => control::CALL_ONCE;
-    CAST, Of(Float32) => convert::cast::<f32>();
-    CAST, Of(Int8) => convert::cast::<i8>();
-    CAST, Of(Uint8) => convert::cast::<u8>();
-    CAST, Of(Int16) => convert::cast::<i16>();
-    CAST, Of(Int32) => convert::cast::<i32>();
-    CAST, Of(Int64) => convert::cast::<i64>();
-    CAST, Of(Bool) => convert::cast::<Flag>();
+    CAST, Of(Float32) => cast::cast::<f32>();
+    CAST, Of(Int8) => cast::cast::<i8>();
+    CAST, Of(Uint8) => cast::cast::<u8>();
+    CAST, Of(Int16) => cast::cast::<i16>();
+    CAST, Of(Int32) => cast::cast::<i32>();
+    CAST, Of(Int64) => cast::cast::<i64>();
+    CAST, Of(Bool) => cast::cast::<Flag>();
+    CAST, Of(Complex64) => cast::FROM_COMPLEX;
+    CAST, Of(Float16) => cast::FROM_OTHER;
+    CAST, Of(Bfloat16) => cast::FROM_OTHER;
+    CAST, Of(Float64) => cast::FROM_OTHER;
+    CAST, Of(Int4) => cast::FROM_OTHER;
+    CAST, Of(Uint16) => cast::FROM_OTHER;
+    CAST, Of(Uint32) => cast::FROM_OTHER;
     CEIL, Of(Float32) => real::float::<real::Ceil>();
     COMPLEX_ABS, Of(Complex64) => fft::COMPLEX_ABS;
     CONCATENATION, Any => movement::CONCATENATION;
@@ -131,7 +147,7 @@ pub(crate) const TABLE: &[Operator] = rows! {
     FLOOR_MOD, Of(Int64) => pair::of::<pair::FloorMod, i64>();
     FULLY_CONNECTED, Weighted(Float32, Float32) => product::float::<FullyConnected>();
     FULLY_CONNECTED, Weighted(Float32, Int8) => product::dynamic::<FullyConnected>();
-    FULLY_CONNECTED, Weighted(Float32, Int4) => product::dynamic::<FullyConnected>();
+    FULLY_CONNECTED, Weighted(Float32, Int4) => product::DYNAMIC_INT4;
     FULLY_CONNECTED, Weighted(Int8, Int8) => product::int8::<FullyConnected>();
     FULLY_CONNECTED, Weighted(Int8, Int4) => product::int8::<FullyConnected>();
     FULLY_CONNECTED, Weighted(Uint8, Uint8) => product::bytes::<FullyConnected, u8>();
@@ -248,6 +264,9 @@ pub(crate) const TABLE: &[Operator] = rows! {
     QUANTIZE, Converts(Uint8, Uint8) => curve::requantize::<u8, u8, real::Unclamped>();
     QUANTIZE, Converts(Int16, Int8) => curve::requantize::<i16, i8, real::Unclamped>();
     QUANTIZE, Converts(Int16, Int16) => curve::requantize::<i16, i16, real::Unclamped>();
+    QUANTIZE, Converts(Int16, Int32) => convert::requantize_wide::<i16, i32>();
+    QUANTIZE, Converts(Int32, Int8) => convert::requantize_wide::<i32, i8>();
+    QUANTIZE, Converts(Int32, Int16) => convert::requantize_wide::<i32, i16>();
     RANGE, Of(Float32) => generate::range::<f32>();
     RANGE, Of(Int32) => generate::range::<i32>();
     RANGE, Of(Int64) => generate::range::<i64>();

@@ -29,7 +29,7 @@ impl Settings {
         Ok(Axis { input, output, padding: if self.padding == 0 { ordinary.padding } else { 0 }, ..ordinary })
     }
 
-    fn axis(&self, index: usize, input: u32) -> Result<Axis> {
+    pub(super) fn axis(&self, index: usize, input: u32) -> Result<Axis> {
         let positive = |name, value: i64| {
             u32::try_from(value).ok().filter(|&value| value > 0).ok_or(Problem::Option { name, value })
         };

@@ -73,6 +73,10 @@ fn add_step(graph: &mut Graph, step: &Node) -> Result<()> {
     let name = match step.code {
         #[cfg(feature = "fast")]
         Code::Shared(_, name) => name,
+        #[cfg(full_host)]
+        Code::Ragged(_) => {
+            graph.progress.kernel.filter(|(of, _)| *of == step.origin.step).map_or("sized by data", |(_, name)| name)
+        }
         _ => own.map_or("custom", |kernel| kernel.name),
     };
     graph.progress.kernel = Some((step.origin.step, name));
@@ -88,6 +92,11 @@ fn end_operator(graph: &mut Graph, end: &Node) -> Result<()> {
     {
         for tensor in operator.outputs.iter() {
             let value = graph.values.operand(graph.values.base(step.subgraph) + tensor);
+            // Most of such a value's bytes mean nothing.
+            #[cfg(full_host)]
+            if graph.is_in_session() && graph.kept().ragged.is_ragged(value) {
+                continue;
+            }
             if value.length() > 0 && graph.values.storage(value) != Some(Storage::Fused) {
                 serialize::add_step(graph, &Node::new(end.origin, Code::Observe, &Observe { value, tensor }))?;
             }

@@ -43,6 +43,32 @@ pub(crate) fn is_quick(graph: &Graph, code: OpCode, largest_input: u32, folded_w
     is_affordable && !is_too_large || largest_input <= EARLY_ELEMENTS
 }
 
+/// Whether `node` stays folded, though it is in a subgraph that may never run. A fault there must wait until it does.
+///
+/// A small one is tried now. A large one that can fail is left to run time, but for firmware, which has sized its arena.
+pub(crate) fn is_safe(graph: &mut Graph, node: &Node) -> bool {
+    use Builtin as B;
+    let can_fail = matches!(
+        graph.builtin(node),
+        B::GATHER
+            | B::GATHER_ND
+            | B::EMBEDDING_LOOKUP
+            | B::DIV
+            | B::FLOOR_DIV
+            | B::FLOOR_MOD
+            | B::POW
+            | B::SQRT
+            | B::RSQRT
+            | B::BROADCAST_ARGS
+    );
+    let Some(kernel) = graph.kernel_of(node).filter(|_| can_fail) else { return true };
+    let fields = node.fields();
+    match fields.reads.iter().chain(fields.writes).all(|&operand| locate_early(graph, operand).is_some()) {
+        true => compute_early(graph, node, kernel.run).is_ok(),
+        false => !graph.is_on_host() || graph.settings.target.is_small,
+    }
+}
+
 /// On a device, sets room aside in the plan for the folded tensor `number`. A host does that last.
 pub(crate) fn make_room(graph: &mut Graph, number: u32) -> Result<()> {
     if !graph.is_on_host() {

@@ -92,6 +92,10 @@ fn endpoints<'a>(graph: &mut Graph<'a>, mut put: impl FnMut(&mut Graph<'a>, Endp
             let sources = [operand, Operand::EMPTY];
             operand = graph.constant(operand.length().into(), sources, |[file, _], copy| copy.copy_from_slice(file))?;
         }
+        #[cfg(full_host)]
+        if graph.is_in_session() {
+            operand = graph.kept().ragged.output(base + tensor).map_or(operand, |output| output.elements);
+        }
         put(graph, Endpoint { tensor, shape: graph.values[base + tensor].shape, operand });
     }
     Ok(())
@@ -145,6 +149,8 @@ fn write_step(graph: &Graph, step: &Node, mut bytes: Option<&mut [u8]>) -> Resul
         Code::Jump(kernel) => (row, kernel),
         #[cfg(feature = "fast")]
         Code::Shared(shared, _) => (shared as u16, StepHeader::SHARED),
+        #[cfg(full_host)]
+        Code::Ragged(kernel) => (row, StepHeader::FIRST_RAGGED + kernel as u8),
         Code::Custom => (row, StepHeader::CUSTOM),
         Code::Observe => (0, StepHeader::OBSERVE),
         #[cfg(host)]

@@ -85,6 +85,10 @@ impl Plan<'_> {
             StepHeader::CUSTOM => self.operators.invoke_custom(row, call).map(|()| Flow::Next),
             #[cfg(feature = "fast")]
             StepHeader::SHARED => crate::ops::SHARED[row](call),
+            #[cfg(full_host)]
+            kernel @ StepHeader::FIRST_RAGGED.. => {
+                crate::ragged::KERNELS[usize::from(kernel - StepHeader::FIRST_RAGGED)](call)
+            }
             kernel => self.operators.builtin[row].kernel(kernel)(call),
         }
     }

@@ -76,6 +76,9 @@ pub(crate) struct StepHeader {
 }
 
 impl StepHeader {
+    /// From here up to [`BLOCK`](Self::BLOCK) come the kernels for sizes that depend on the data.
+    #[cfg(full_host)]
+    pub(crate) const FIRST_RAGGED: u8 = 224;
     /// The step runs the steps after it row by row; its parameters are their stages.
     pub(crate) const BLOCK: u8 = 252;
     /// The row is one of the fast kernels that several operators share.

@@ -218,7 +218,7 @@ impl<const DOT: usize> Simd for Neon<DOT> {
     fn rescale<const MODE: u8>(self, values: Ints, by: &Rescale) -> Ints {
         // SAFETY: `self` proves NEON.
         unsafe {
-            let values = if MODE == GENERAL { quarters!(vshlq_s32(values, by.left_shifts)) } else { values };
+            let values = if MODE == GENERAL { quarters!(vqshlq_s32(values, by.left_shifts)) } else { values };
             let mut high = quarters!(vqrdmulhq_s32(values, by.mantissas));
             if MODE == GENERAL || MODE == SIGNED {
                 // A negated shift has its sign bit set unless it is zero.

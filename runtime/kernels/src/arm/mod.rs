@@ -114,7 +114,7 @@ macro_rules! rescale {
     ($value:literal) => {
         concat!(
             "vld1.32 {{q0}}, [r1]!\n vld1.32 {{q1}}, [r2]!\n vld1.32 {{q2}}, [r3]!\n vneg.s32 q2, q2\n",
-            "vshl.s32 ", $value, ", ", $value, ", q1\n", "vqrdmulh.s32 ", $value, ", ", $value, ", q0\n",
+            "vqshl.s32 ", $value, ", ", $value, ", q1\n", "vqrdmulh.s32 ", $value, ", ", $value, ", q0\n",
             "vand q3, ", $value, ", q2\n", "vsra.s32 ", $value, ", q3, #31\n",
             "vrshl.s32 ", $value, ", ", $value, ", q2",
         )

@@ -1,11 +1,13 @@
-//! AVERAGE_POOL_2D and MAX_POOL_2D.
+//! The pools, and unpooling.
 
 use bytemuck::{Pod, cast};
 
 use super::bytes::load;
 use super::simd::{LANES, Simd};
 use super::{ByteType, Workers};
+use crate::reference::arithmetic::Bounds;
 use crate::reference::pool::PoolShape;
+use crate::reference::unpool;
 use crate::{Input, OutputRange, Stop};
 
 /// The most taps that [`average`] takes: up to here, a float32 division truncates to the exact quotient.
@@ -124,4 +126,23 @@ fn maximum_in_blocks<const N: usize, T: Pod + PartialOrd>(
             return;
         }
     }
+}
+
+/// [`unpool::maximum_with_taps`], vectorized. It is bound by memory, and takes one thread.
+#[doc(hidden)]
+pub fn maximum_with_taps(
+    workers: Workers,
+    shape: &PoolShape,
+    bounds: Bounds,
+    input: Input<f32>,
+    outputs: [&mut [f32]; 2],
+) {
+    let mut stop = workers.threads.stop();
+    vectorized!(workers.cpu, { unpool::maximum_with_taps(shape, bounds, input, outputs, &mut stop) })
+}
+
+/// [`unpool::unpool`], vectorized. It is bound by memory, and takes one thread.
+#[doc(hidden)]
+pub fn unpool(workers: Workers, shape: &PoolShape, inputs: [Input<f32>; 2], output: &mut [f32]) {
+    vectorized!(workers.cpu, { unpool::unpool(shape, inputs, output) })
 }

@@ -7,7 +7,7 @@ use super::micro_kernel::{Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI16
 use super::requantize::{Decoding, Encoding, Multipliers};
 use super::simd::{LANES, LOOKUP, Simd, WIDE};
 use crate::Isa;
-use crate::fixed_point::{high_product, round_shift};
+use crate::fixed_point::{high_product, round_shift, shift_left_clamped};
 use crate::reference::arithmetic::Bounds;
 
 /// With `NEON`, the hottest operations are 32-bit Arm's assembly, and a value proves that the CPU has it.
@@ -137,7 +137,7 @@ impl<const NEON: bool> Simd for Portable<NEON> {
     fn rescale<const MODE: u8>(self, values: Self::Ints, by: &Multipliers) -> Self::Ints {
         prefer_neon!(rescale(values, by));
         from_fn(|lane| {
-            let shifted = values[lane].wrapping_shl(by.left_shifts[lane] as u32);
+            let shifted = shift_left_clamped(values[lane], by.left_shifts[lane] as u32);
             round_shift(high_product(shifted, by.mantissas[lane]), by.right_shifts[lane] as u32)
         })
     }

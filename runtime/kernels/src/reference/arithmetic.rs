@@ -131,7 +131,7 @@ pub trait Factor: Pod {
 
 impl Factor for Multiplier {
     fn from_real(real: f64) -> Option<Self> {
-        Self::new(real)
+        Self::saturating(real)
     }
 
     #[inline(always)]
@@ -246,7 +246,7 @@ pub fn quantize_dynamically(values: impl Iterator<Item = f32> + Clone, asymmetri
         (Affine { scale: range / 127.0, zero_point: 0 }, 127.0 / range, -127)
     };
     for (stored, value) in output.iter_mut().zip(values) {
-        *stored = round_f32(mapping.zero_point as f32 + value * inverse).clamp(lowest, 127) as i8;
+        *stored = round_f32(value * inverse).saturating_add(mapping.zero_point).clamp(lowest, 127) as i8;
     }
     mapping
 }

@@ -21,6 +21,14 @@ pub fn nibble(packed: &[u8], index: usize) -> i8 {
     ((packed[index / 2] >> (index % 2 * 4)) << 4) as i8 >> 4
 }
 
+/// The signed, little-endian integer that takes up `bytes`, of which there are at most 8.
+#[doc(hidden)]
+#[inline]
+pub fn signed_integer(bytes: &[u8]) -> i64 {
+    let sign = bytes.last().map_or(0, |&top| i64::from(top as i8 >> 7));
+    bytes.iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte))
+}
+
 /// Dequantizes `stored(0)`, `stored(1)` and so on. Each `run` of values takes the next mapping, round and round.
 #[inline(always)]
 pub fn dequantize_channels(mappings: Input<Affine>, run: usize, stored: impl Fn(usize) -> i32, output: &mut [f32]) {

@@ -66,7 +66,7 @@ pub struct Add {
 }
 
 impl Add {
-    /// `left + right` or `left - right` for values of type `T`, unless the scales are too far apart.
+    /// `left + right` or `left - right` for values of type `T`, unless a factor is not a number.
     pub fn new<T: Quantized>(
         inputs: [Affine; 2],
         subtract: bool,
@@ -93,7 +93,7 @@ impl Add {
             multipliers: [left?, right?],
             headroom,
             sign: if subtract { -1 } else { 1 },
-            output_multiplier: Multiplier::new(to_output(common))?,
+            output_multiplier: Multiplier::saturating(to_output(common))?,
             output,
         })
     }
@@ -101,7 +101,7 @@ impl Add {
     #[inline(always)]
     fn combine<T: Quantized>(&self, left: T, right: T) -> i32 {
         let term = |side: usize, value: T| {
-            self.multipliers[side].apply((value.into() - self.zero_points[side]) << self.headroom)
+            self.multipliers[side].apply_fraction((value.into() - self.zero_points[side]) << self.headroom)
         };
         term(0, left) + self.sign * term(1, right)
     }
@@ -147,9 +147,10 @@ pub struct Mul {
 }
 
 impl Mul {
-    /// `left * right`, unless the scales are too far apart.
+    /// `left * right`, unless a factor is not a number.
     pub fn new([left, right]: [Affine; 2], output_scale: f32, output: OutputRange) -> Option<Self> {
-        let multiplier = Multiplier::new(f64::from(left.scale) * f64::from(right.scale) / f64::from(output_scale))?;
+        let multiplier =
+            Multiplier::saturating(f64::from(left.scale) * f64::from(right.scale) / f64::from(output_scale))?;
         Some(Self { zero_points: [left.zero_point, right.zero_point], multiplier, output })
     }
 }
@@ -172,9 +173,11 @@ pub struct Div {
 }
 
 impl Div {
-    /// `left / right`, unless the scales are too far apart.
+    /// `left / right`, unless a factor is not a number.
     pub fn new([left, right]: [Affine; 2], output_scale: f32, output: OutputRange) -> Option<Self> {
-        let multiplier = Multiplier::new(f64::from(left.scale) / (f64::from(right.scale) * f64::from(output_scale)))?;
+        let real = f64::from(left.scale) / (f64::from(right.scale) * f64::from(output_scale));
+        // At this factor the smallest quotient, 1 / 65,535, saturates already.
+        let multiplier = Multiplier::new(real.clamp(0.0, i32::MAX.into()))?;
         Some(Self { zero_points: [left.zero_point, right.zero_point], multiplier, output })
     }
 
@@ -205,7 +208,7 @@ impl Binary for Div {
 pub struct SquaredDifference(Add);
 
 impl SquaredDifference {
-    /// `(left - right)^2`, unless the scales are too far apart.
+    /// `(left - right)^2`, unless a factor is not a number.
     pub fn new(inputs: [Affine; 2], output_scale: f32, output: OutputRange) -> Option<Self> {
         let real = |common| common * common / (f64::from(1 << 14) * f64::from(output_scale));
         Add::with_headroom(inputs, true, 7, real, output).map(Self)
@@ -229,9 +232,10 @@ pub struct Hinge {
 }
 
 impl Hinge {
-    /// One whose slope is 1 above zero, and a multiple of `unit` below, unless the scales are too far apart.
+    /// One whose slope is 1 above zero, and a multiple of `unit` below, unless a factor is not a number.
     pub fn new(input: Affine, unit: f32, output_scale: f32, output: OutputRange) -> Option<Self> {
-        let below = Multiplier::signed(f64::from(input.scale) * f64::from(unit) / f64::from(output_scale))?;
+        let real = f64::from(input.scale) * f64::from(unit) / f64::from(output_scale);
+        let below = Multiplier::signed(real.clamp(-Multiplier::LARGEST, Multiplier::LARGEST))?;
         Some(Self { above: Requantize::new(input, output_scale, output)?, below })
     }
 
@@ -255,9 +259,9 @@ pub struct Requantize {
 }
 
 impl Requantize {
-    /// From `input` to `output_scale`, unless the scales are too far apart.
+    /// From `input` to `output_scale`, unless a factor is not a number.
     pub fn new(input: Affine, output_scale: f32, output: OutputRange) -> Option<Self> {
-        let multiplier = Multiplier::new(f64::from(input.scale) / f64::from(output_scale))?;
+        let multiplier = Multiplier::saturating(f64::from(input.scale) / f64::from(output_scale))?;
         Some(Self { zero_point: input.zero_point, multiplier, output })
     }
 

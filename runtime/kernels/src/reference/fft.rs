@@ -84,6 +84,16 @@ pub fn rfft2d(
     }
 }
 
+/// Transforms real `values`, padded with zeros to the length of `spectrum`, which is a power of two.
+#[doc(hidden)]
+pub fn transform_row(values: impl Iterator<Item = f64>, twiddles: Input<Complex<f64>>, spectrum: &mut [Complex<f64>]) {
+    spectrum.fill([0.0; 2]);
+    for (index, value) in values.enumerate() {
+        spectrum[reversed(index, spectrum.len())][0] = value;
+    }
+    butterflies(spectrum, 1, twiddles);
+}
+
 /// COMPLEX_ABS.
 #[inline]
 pub fn magnitude(value: Complex<f32>) -> f32 {

@@ -18,3 +18,5 @@ pub mod resize;
 pub mod softmax;
 pub mod table;
 mod transcendental;
+#[doc(hidden)]
+pub mod unpool;

@@ -125,8 +125,7 @@ pub fn tabulate_int16(tables: &mut [i16]) {
 
 /// The multiplier for [`int16`].
 pub fn int16_multiplier(beta: f32, scale: f32) -> Option<Multiplier> {
-    Multiplier::new(f64::from(beta) * f64::from(scale) / (10.0 / 65535.0))
-        .filter(|multiplier| multiplier.exponent <= 15)
+    Multiplier::saturating(f64::from(beta) * f64::from(scale) / (10.0 / 65535.0))
 }
 
 /// On int16 values.

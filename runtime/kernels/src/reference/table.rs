@@ -36,8 +36,12 @@ pub fn tabulate_concatenation<T: Quantized>(input: Affine, output: Affine) -> By
 /// 8-bit HARD_SWISH, which is defined in 16-bit fixed point.
 pub fn tabulate_hard_swish<T: Quantized>(input: Affine, output: Affine) -> Option<ByteTable> {
     let fine_scale = f64::from(input.scale) / 128.0;
-    let to_output = Multiplier::new(fine_scale / f64::from(output.scale)).filter(|m| m.exponent <= 0)?;
-    let to_gate = Multiplier::new(fine_scale / (3.0 / 32768.0))?;
+    let to_output = Multiplier::saturating(fine_scale / f64::from(output.scale))?;
+    if to_output.exponent > 0 {
+        // The fixed-point form has no room for this, and LiteRT refuses it.
+        return Some(tabulate_real::<T>(input, output, |real| real * (real + 3.0).clamp(0.0, 6.0) / 6.0));
+    }
+    let to_gate = Multiplier::saturating(fine_scale / (3.0 / 32768.0))?;
     let short = |value: i64| value.clamp(i16::MIN.into(), i16::MAX.into()) as i32;
     let scaled = |value: i32, multiplier: Multiplier| (value * multiplier.short_mantissa() + (1 << 14)) >> 15;
     Some(tabulate::<T, T>(|value| {
@@ -55,7 +59,7 @@ pub fn tabulate_hard_swish<T: Quantized>(input: Affine, output: Affine) -> Optio
 pub fn tabulate_inverse_root(input: Affine, output: Affine) -> Option<ByteTable> {
     const FRACTION_BITS: i32 = 20;
     let real = 1.0 / (libm::sqrt(input.scale.into()) * f64::from(output.scale));
-    let to_output = Multiplier::new(real).filter(|m| m.exponent >= FRACTION_BITS - 31)?.shifted(-FRACTION_BITS);
+    let to_output = Multiplier::saturating(real / f64::from(1 << FRACTION_BITS))?;
     Some(tabulate::<i8, i8>(|value| match i32::from(value) - input.zero_point {
         ..=0 => i8::MAX,
         steps => {
@@ -81,7 +85,10 @@ impl Sigmoid16 {
         49, 50, 54, 62, 63, 64, 66, 82, 86, 93, 100, 103, 112, 116, 135, 255,
     ];
 
-    /// For inputs of `scale`, unless that is so coarse that the products would overflow.
+    /// A multiplier that takes every input but zero past the end of the table.
+    const LARGEST_MULTIPLIER: f64 = (1 << 17) as f64;
+
+    /// For inputs of `scale`, unless that is not a number.
     pub fn new(scale: f32) -> Option<Self> {
         let (mut multiplier, mut shift) = (f64::from(scale) * 12288.0, 0);
         while multiplier <= 16383.5 && shift < 31 {
@@ -91,14 +98,15 @@ impl Sigmoid16 {
             round_f64(65536.0 / (1.0 + libm::exp(index as f64 / -24.0))) as u16
                 + u16::from(Self::RAISED.contains(&(index as u8)))
         });
-        (multiplier < 65536.0).then_some(Self { multiplier: multiplier as i32, shift, table })
+        let capped = multiplier.min(Self::LARGEST_MULTIPLIER) as i32;
+        (!scale.is_nan()).then_some(Self { multiplier: capped, shift, table })
     }
 
     /// Whether the scaled input is negative, and the curve at its magnitude with `bits` more fraction bits.
     #[inline(always)]
     fn interpolate(&self, value: i16, bits: u32) -> (bool, Option<i32>) {
         let scaled = (i64::from(value) * i64::from(self.multiplier) + ((1 << self.shift) >> 1)) >> self.shift;
-        let magnitude = scaled.unsigned_abs() as usize;
+        let magnitude = scaled.unsigned_abs().min(u32::MAX.into()) as usize;
         let curve = self.table.get(magnitude >> bits..).and_then(|rest| rest.first_chunk()).map(|&[low, high]| {
             (i32::from(low) << bits) + (magnitude % (1 << bits)) as i32 * (i32::from(high) - i32::from(low))
         });

@@ -20,6 +20,8 @@ pub(crate) struct Rescale<Register> {
     /// What is added to the 64-bit products. In the [quick modes](crate::fast::requantize) it holds both roundings.
     nudges: [Register; 2],
     left_shifts: Register,
+    /// The least and the largest value that the left shift has room for.
+    limits: [Register; 2],
     right_shifts: Register,
     /// What the general mode adds before the right shift.
     halves: Register,

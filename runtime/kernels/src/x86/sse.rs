@@ -25,6 +25,8 @@ pub(crate) struct Rescale {
     mantissas: Ints,
     /// `2^left_shift`.
     gains: Ints,
+    /// The least and the largest value that the gain has room for.
+    limits: [Ints; 2],
     /// `2^(31 - right_shift)`, for [`Sse::high_product`].
     losses: Ints,
 }
@@ -196,13 +198,18 @@ impl Simd for Sse {
         Rescale {
             mantissas: cast(multipliers.mantissas),
             gains: cast(multipliers.left_shifts.map(|shift| 1u32.wrapping_shl(shift as u32))),
+            limits: [i32::MIN, i32::MAX]
+                .map(|end| cast(multipliers.left_shifts.map(|shift| end.wrapping_shr(shift as u32)))),
             losses: cast(multipliers.right_shifts.map(|shift| (1u32 << 31).wrapping_shr(shift as u32))),
         }
     }
 
     #[inline(always)]
     fn rescale<const MODE: u8>(self, values: Ints, by: &Rescale) -> Ints {
-        let values = if MODE == GENERAL { self.mul(values, by.gains) } else { values };
+        let values = match MODE {
+            GENERAL => self.mul(self.min(self.max(values, by.limits[0]), by.limits[1]), by.gains),
+            _ => values,
+        };
         each!(|quarter| {
             let high = self.high_product::<true>(values[quarter], by.mantissas[quarter]);
             // Rounding the magnitude with ties up sends the value's ties away from zero.

@@ -26,7 +26,7 @@ impl<'a> Operators<'a> {
     }
 
     pub(crate) fn operator_set(&self) -> OperatorSet<'_> {
-        OperatorSet::ALL.with_custom(self)
+        crate::OPERATORS.with_custom(self)
     }
 }
 

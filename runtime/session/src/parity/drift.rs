@@ -43,6 +43,11 @@ impl Drift {
                 self.add_values(values!($type), |a, b| a.abs_diff(b) as f64)
             };
         }
+        // The data decides the tensor's shape, and has decided differently.
+        if expected.len() != found.len() {
+            self.differing += 1;
+            self.largest = f64::INFINITY;
+        }
         match self.tensor.element {
             _ if self.is_float() => {
                 let floats = values!(f32);

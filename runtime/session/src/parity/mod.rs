@@ -172,7 +172,7 @@ fn computed_tensors(model: &Model, options: &Options) -> Result<(Vec<Written>, b
         for tensor in graph.operator(index as u32).map_err(blame)?.outputs.iter() {
             let declared = graph.tensor(tensor).map_err(blame)?;
             multiplies_floats |= placed.macs > 0 && declared.element == TensorType::Float32;
-            if declared.element != TensorType::Resource && declared.shape.iter().all(|size| size != 0) {
+            if declared.element.bits() > 0 && declared.shape.iter().all(|size| size != 0) {
                 tensors.push((index, placed.op.clone(), tensor));
             }
         }

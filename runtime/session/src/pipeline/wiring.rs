@@ -18,6 +18,17 @@ impl Wiring {
     pub(super) fn connect<'a>(stages: impl Iterator<Item = &'a Session>) -> Result<Self, Error> {
         let mut wiring = Self::default();
         for (stage, session) in stages.enumerate() {
+            if session.outputs().iter().any(|output| output.is_sized_by_data) {
+                return Err(Error::Segments(format!("the data decides the shape of an output of segment {stage}")));
+            }
+            if session
+                .inputs()
+                .iter()
+                .chain(session.outputs())
+                .any(|tensor| tensor.element == crate::TensorType::String)
+            {
+                return Err(Error::StringsAsBytes);
+            }
             let earlier = wiring.slots.len();
             let reads: Vec<_> =
                 session.inputs().iter().map(|input| wiring.source(stage, input, earlier)).collect::<Result<_, _>>()?;

@@ -1,5 +1,6 @@
 mod named;
 mod resize;
+mod strings;
 mod views;
 
 use std::fmt;
@@ -12,9 +13,10 @@ use crate::program::Program;
 use crate::recent_shapes::{Prepared, RecentShapes};
 use crate::runner::Runner;
 use crate::stopwatch::Stopwatch;
+use crate::strings::Strings;
 use crate::{
-    Device, DeviceError, DeviceHealth, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, ThreadPool,
-    Variables, placement,
+    Device, DeviceError, DeviceHealth, Error, Interrupt, Isa, Model, Options, Placement, TensorInfo, TensorType,
+    ThreadPool, Variables, placement,
 };
 
 /// A model that is ready to run, with its inputs, outputs and state.
@@ -35,6 +37,8 @@ pub struct Session {
     /// Why the twin gave the last answer.
     on_twin: Option<Arc<str>>,
     lacks_outputs: bool,
+    /// The strings in the inputs that the model does not have itself.
+    strings: Strings,
 }
 
 impl Session {
@@ -52,7 +56,12 @@ impl Session {
         options.pins.clear();
         let mut moved = Self::with_options(&self.given, &options)?;
         moved.current.main.continue_from(&self.current.main)?;
-        *self = Self { variables: self.variables.take(), lacks_outputs: true, ..moved };
+        *self = Self {
+            variables: self.variables.take(),
+            strings: std::mem::take(&mut self.strings),
+            lacks_outputs: true,
+            ..moved
+        };
         Ok(())
     }
 
@@ -89,6 +98,7 @@ impl Session {
             note,
             on_twin: None,
             lacks_outputs: false,
+            strings: Strings::default(),
         })
     }
 
@@ -102,13 +112,15 @@ impl Session {
         &self.current.main.program.inputs
     }
 
-    /// What the outputs hold.
+    /// What the outputs hold. Where the data decides a shape, it is that of the last invocation, and before the first
+    /// one the largest that it can be.
     pub fn outputs(&self) -> &[TensorInfo] {
-        &self.current.main.program.outputs
+        self.answering().real_outputs().unwrap_or(&self.current.main.program.outputs)
     }
 
     /// The bytes of input `index`.
     pub fn input_bytes(&self, index: usize) -> Result<&[u8], Error> {
+        check_has_bytes(self.inputs().get(index))?;
         self.current.main.inputs().nth(index).ok_or(Error::NoSuchTensor {
             side: "input",
             index,
@@ -118,11 +130,17 @@ impl Session {
 
     /// The bytes of input `index`, to fill.
     pub fn input_bytes_mut(&mut self, index: usize) -> Result<&mut [u8], Error> {
+        check_has_bytes(self.inputs().get(index))?;
         self.current.main.input_mut(index)
     }
 
     /// The bytes of output `index`. After an invocation that failed, a move or a resize, there are none.
     pub fn output_bytes(&self, index: usize) -> Result<&[u8], Error> {
+        check_has_bytes(self.outputs().get(index))?;
+        self.stored_output(index)
+    }
+
+    fn stored_output(&self, index: usize) -> Result<&[u8], Error> {
         if self.lacks_outputs { Err(Error::NoResult) } else { self.answering().output(index) }
     }
 
@@ -264,6 +282,11 @@ impl Session {
     pub fn placement(&self) -> &[Placement] {
         &self.answering().placement
     }
+}
+
+/// The numbers that stand for strings mean nothing outside the session.
+fn check_has_bytes(tensor: Option<&TensorInfo>) -> Result<(), Error> {
+    if tensor.is_some_and(|tensor| tensor.element == TensorType::String) { Err(Error::StringsAsBytes) } else { Ok(()) }
 }
 
 impl fmt::Debug for Session {

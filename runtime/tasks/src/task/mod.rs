@@ -9,6 +9,7 @@ mod ssd;
 mod subject;
 mod yolo;
 
+use std::borrow::Cow;
 use std::io::Read;
 
 pub use boxes::Detection;
@@ -171,8 +172,17 @@ impl Task {
         Ok(self.decode(&outputs.collect::<Result<Vec<_>, _>>()?, selection))
     }
 
-    /// What `outputs` say. It panics unless they have the number and the lengths of the model's.
+    /// What `outputs` say. It panics unless they have the number and the lengths of the model's. One that is
+    /// [sized by the data](TensorInfo::is_sized_by_data) may be shorter, and is then read as if zeros followed.
     pub fn decode(&self, outputs: &[&[u8]], selection: Selection) -> Findings {
+        let filled_up = outputs.iter().enumerate().map(|(position, &bytes)| match self.outputs.get(position) {
+            Some(tensor) if tensor.is_sized_by_data => {
+                Cow::from_iter(bytes.iter().copied().chain(std::iter::repeat(0)).take(tensor.byte_count()))
+            }
+            _ => Cow::Borrowed(bytes),
+        });
+        let filled_up = Vec::from_iter(filled_up);
+        let outputs = Vec::from_iter(filled_up.iter().map(|bytes| &**bytes));
         assert!(
             outputs.iter().map(|bytes| bytes.len()).eq(self.outputs.iter().map(TensorInfo::byte_count)),
             "the outputs are not those of the task's model"

@@ -13,7 +13,6 @@ use std::ops::ControlFlow;
 use answers::Answers;
 pub use arguments::RunArguments;
 use drawing::Drawing;
-use edgerun::TensorInfo;
 use edgerun_tasks::{Frame, ImageShape, Selection, Task};
 use output_dir::OutputDir;
 use report::{Closing, Invocation, Printer};
@@ -47,7 +46,6 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     let mut recorder = Recorder {
         task,
         selection: arguments.selection(),
-        outputs: loaded.outputs().to_vec(),
         whole: Frame::whole(loaded.inputs().first().and_then(ImageShape::of).map_or([1, 1], |shape| shape.size)),
         drawing: arguments.draw.as_deref().map(|path| Drawing { path, files: &files, kind }),
         output_dir: arguments.output_dir.as_deref().map(|path| OutputDir::new(path, loaded.outputs(), &files, kind)),
@@ -97,7 +95,6 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
 struct Recorder<'a> {
     task: Option<Task>,
     selection: Selection,
-    outputs: Vec<TensorInfo>,
     /// Stands in where the input was no photo.
     whole: Frame,
     drawing: Option<Drawing<'a>>,
@@ -109,16 +106,16 @@ struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
-    fn record(&mut self, group: Group, Answer { outputs, microseconds, ran }: Answer) -> Result<Invocation, Failure> {
+    fn record(&mut self, group: Group, answer: Answer) -> Result<Invocation, Failure> {
+        let Answer { outputs, tensors, microseconds, ran } = answer;
         let mut answers = None;
         if let Some(task) = &self.task {
             let findings = task.decode(&outputs, self.selection);
             self.drawing.iter().try_for_each(|drawing| drawing.draw(self.count, &group, &findings, task.labels()))?;
             answers = Answers::new(&findings, task.labels(), &group.frame.unwrap_or(self.whole), self.selection.top);
         }
-        self.output_dir.iter_mut().try_for_each(|folder| folder.add(&outputs))?;
-        let outputs =
-            Vec::from_iter(self.outputs.iter().zip(&outputs).map(|(tensor, bytes)| Summary::new(tensor, bytes)));
+        self.output_dir.iter_mut().try_for_each(|folder| folder.add(tensors, &outputs))?;
+        let outputs = Vec::from_iter(tensors.iter().zip(&outputs).map(|(tensor, bytes)| Summary::new(tensor, bytes)));
         if let Some(position) = outputs.iter().position(|output| output.nan_count > 0).filter(|_| !self.has_seen_nan) {
             self.has_seen_nan = true;
             note(&format!("warning: output {position} holds NaN (not a number), first in result {}", self.count));

@@ -12,6 +12,7 @@ use crate::terminal::note;
 
 pub struct OutputDir<'a> {
     folder: &'a Path,
+    /// Those of the result that is written next.
     tensors: Vec<TensorInfo>,
     files: &'a Files,
     kind: FeedKind,
@@ -26,12 +27,14 @@ impl<'a> OutputDir<'a> {
     }
 
     /// Writes the next result's outputs.
-    pub fn add(&mut self, outputs: &[&[u8]]) -> Result<(), Failure> {
+    pub fn add(&mut self, tensors: &[TensorInfo], outputs: &[&[u8]]) -> Result<(), Failure> {
         if self.kind == FeedKind::Undecided && self.held.is_none() {
+            self.tensors = tensors.into();
             self.held = Some(outputs.iter().map(|bytes| bytes.to_vec()).collect());
             return Ok(());
         }
         self.decide(FeedKind::Several)?;
+        self.tensors = tensors.into();
         self.write(outputs)
     }
 

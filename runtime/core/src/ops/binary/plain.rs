@@ -35,7 +35,7 @@ macro_rules! function {
     ($name:ident, $text:literal $(, $options:ident)? $({ $($constant:item)* })?) => {
         pub(in crate::ops) struct $name;
 
-        impl Function for $name {
+        impl crate::ops::binary::plain::Function for $name {
             const NAME: &str = $text;
             $($($constant)*)?
             $(fn activation(op: &Lowering) -> Result<u8> {
@@ -69,9 +69,11 @@ macro_rules! on {
     )*};
 }
 
+pub(in crate::ops) use {function, on};
+
 function!(Add, "add", Add { const FOR_DRIVERS: Option<work::Function> = Some(work::Function::Add); });
 on!(Add, [f32], |a, b| a + b);
-on!(Add, [i32, i64], |a, b| a.wrapping_add(b));
+on!(Add, [i8, u8, i16, i32, i64], |a, b| a.wrapping_add(b));
 
 function!(Sub, "sub", Sub { const FOR_DRIVERS: Option<work::Function> = Some(work::Function::Sub); });
 on!(Sub, [f32], |a, b| a - b);
@@ -79,7 +81,7 @@ on!(Sub, [i32, i64], |a, b| a.wrapping_sub(b));
 
 function!(Mul, "mul", Mul { const FOR_DRIVERS: Option<work::Function> = Some(work::Function::Mul); });
 on!(Mul, [f32], |a, b| a * b);
-on!(Mul, [i32, i64], |a, b| a.wrapping_mul(b));
+on!(Mul, [i8, u8, i16, i32, i64], |a, b| a.wrapping_mul(b));
 
 function!(Div, "div", Div);
 on!(Div, [f32], |a, b| a / b);

@@ -19,7 +19,7 @@ fn lower<F: Function, T: Quantized, B: Binary>(
 ) -> Result<()> {
     let pair = Pair::lower(op, F::activation(op)?)?;
     let (inputs, scale, range) = pair.quantization::<T>()?;
-    op.emit(kernels, &pair.with(derive(inputs, scale, range).ok_or(SCALES_TOO_FAR_APART)?))
+    op.emit(kernels, &pair.with(derive(inputs, scale, range).ok_or(BAD_FACTOR)?))
 }
 
 /// ADD and SUB, whose quantized forms differ only in a sign.
@@ -47,7 +47,7 @@ impl Sum for Sub {
 
 fn emit_sum<F: Sum, T: Quantized>(op: &mut Lowering, pair: &Pair, kernels: Kernels) -> Result<()> {
     let (inputs, scale, range) = pair.quantization::<T>()?;
-    let add = elementwise::Add::new::<T>(inputs, F::SUBTRACTS, scale, range).ok_or(SCALES_TOO_FAR_APART)?;
+    let add = elementwise::Add::new::<T>(inputs, F::SUBTRACTS, scale, range).ok_or(BAD_FACTOR)?;
     op.emit(kernels, &pair.with(add))
 }
 
@@ -161,7 +161,7 @@ pub(in crate::ops) const fn prelu<T: Quantized + Element, A: Quantized + Element
 fn lower_prelu<T: Quantized + Element, A: Element>(op: &mut Lowering) -> Result<()> {
     let pair = Pair::with_types(op, [A::TYPE, T::TYPE], 0)?;
     let ([input, slope], scale, range) = pair.quantization::<T>()?;
-    let hinge = Hinge::new(input, slope.scale, scale, range).ok_or(SCALES_TOO_FAR_APART)?;
+    let hinge = Hinge::new(input, slope.scale, scale, range).ok_or(BAD_FACTOR)?;
     op.emit(REFERENCE, &pair.with(Slopes { hinge, zero_point: slope.zero_point }))
 }
 

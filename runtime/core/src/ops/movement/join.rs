@@ -76,7 +76,9 @@ fn lower_concatenation(op: &mut Lowering) -> Result<()> {
         return lower_splice(op, Join::SPLICE, head, options.axis);
     }
     let positions = 0..op.operator.inputs.len();
-    let Some(first) = positions.clone().find(|&position| !op.is_empty(position)) else { return op.empty_output(0) };
+    let Some(first) = positions.clone().find(|&position| !op.is_empty(position)) else {
+        return op.empty_output(0, op.shape_of(0)?);
+    };
     let first = op.input(first)?;
     let axis = axis(options.axis.into(), first.shape.len())?;
     let mut shape = first.shape;
@@ -165,7 +167,7 @@ fn split(op: &mut Lowering, input: &Value, axis: usize, size: impl Fn(&Lowering,
         shape[axis] =
             u32::try_from(size(op, position)?).ok().filter(|&size| size <= input.shape[axis] - at).ok_or(uneven)?;
         if shape[axis] == 0 {
-            op.empty_output(position)?;
+            op.empty_output(position, shape)?;
             continue;
         }
         let output = op.output_like(position, input, shape)?;

@@ -18,6 +18,8 @@ pub(crate) use join::Join;
 pub(super) use join::{CONCATENATION, PACK, SPLIT, SPLIT_V, UNPACK};
 pub(super) use pick::{EMBEDDING_LOOKUP, GATHER, GATHER_ND, SELECT, SELECT_V2};
 pub(super) use reshape::{EXPAND_DIMS, RESHAPE, SQUEEZE};
+#[cfg(full_host)]
+pub(crate) use slice::range as slice_range;
 pub(super) use slice::{REVERSE, SLICE, STRIDED_SLICE, TRANSPOSE};
 pub(super) use window::DYNAMIC_UPDATE_SLICE;
 
@@ -35,7 +37,7 @@ operation! {
     }
 }
 
-const COPY: Kernel = Kernel::new("copy", run_copy).with_work(|step| {
+pub(super) const COPY: Kernel = Kernel::new("copy", run_copy).with_work(|step| {
     let StridedCopy { walk, width, .. } = step.operation();
     Some(Work::Copy(walk, width))
 });
@@ -46,7 +48,7 @@ const fn with_copies(lower: fn(&mut Lowering) -> Result<()>) -> Implementation {
 }
 
 /// Emits a [`StridedCopy`], for an operator whose first kernel is [`COPY`].
-fn emit_copy(op: &mut Lowering, walk: Walk, width: u32, input: Operand, output: Operand) -> Result<()> {
+pub(super) fn emit_copy(op: &mut Lowering, walk: Walk, width: u32, input: Operand, output: Operand) -> Result<()> {
     op.emit(REFERENCE, &StridedCopy { input, output, walk, width })
 }
 
@@ -73,8 +75,21 @@ pub(super) fn copy_whole(call: Call) -> Outcome {
 }
 
 operation! {
+    pub(super) struct Zero {
+        writes { output: Operand }
+    }
+}
+
+pub(super) fn zero_whole(call: Call) -> Outcome {
+    let Zero { output } = call.operation();
+    let (_, [output]) = call.open([output]);
+    output.fill(0);
+    DONE
+}
+
+operation! {
     /// Fills with the one element of `value`, or if that is absent, with `zero`.
-    pub(super) struct Fill {
+    pub(crate) struct Fill {
         reads { value: Operand }
         writes { output: Operand }
         parameters {
@@ -87,13 +102,13 @@ operation! {
 
 impl Fill {
     /// Fills `output` with `value`, or else with what stands for zero in `like`.
-    pub(super) fn new(value: Option<Value>, like: &Value, output: Operand) -> Result<Self> {
+    pub(crate) fn new(value: Option<Value>, like: &Value, output: Operand) -> Result<Self> {
         let value = value.map_or(Operand::EMPTY, |value| value.operand);
         Ok(Self { value, output, zero: i128::from(like.zero_point()?).to_le_bytes(), width: like.width() })
     }
 }
 
-pub(super) const FILL: Kernel = Kernel::new("fill", run_fill).with_work(|step| {
+pub(crate) const FILL: Kernel = Kernel::new("fill", run_fill).with_work(|step| {
     let Fill { zero: mut value, width, .. } = step.operation();
     let given = step.first_constant?;
     value.get_mut(..given.len())?.copy_from_slice(given);

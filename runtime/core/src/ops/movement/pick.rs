@@ -1,6 +1,6 @@
 //! Operators where data decides which elements move.
 
-use edgerun_kernels::reference::convert::{dequantize_channels, nibble};
+use edgerun_kernels::reference::convert::{dequantize_channels, nibble, widen_half};
 use edgerun_kernels::reference::movement::{self, BadIndex, Gather};
 use edgerun_kernels::{MAX_RANK, Walk};
 
@@ -8,6 +8,7 @@ use super::{COPY, SECOND, emit_copy};
 use crate::ops::binary::{broadcast_shape, broadcast_walk};
 use crate::ops::convert::mappings;
 use crate::ops::prelude::*;
+use crate::ops::product::blocks_of;
 use crate::shape::{axis, product};
 
 operation! {
@@ -58,10 +59,13 @@ fn run_gather<I: Pod + Into<i64>>(call: Call) -> Outcome {
 }
 
 pub(in crate::ops) const GATHER: Implementation = gathering(|op| {
-    if op.is_empty(1) {
-        return op.empty_output(0);
-    }
     let options = op.options::<options::Gather>()?;
+    if let Some(picks) = op.empty_shape(1) {
+        let whole = op.shape_of(0)?;
+        let axis = axis(options.axis.into(), whole.len()).ok().filter(|_| options.batch_dims == 0);
+        let sizes = axis.map(|axis| Shape::new(whole[..axis].iter().chain(&*picks).chain(&whole[axis + 1..]).copied()));
+        return op.empty_output(0, sizes.and_then(Result::ok).unwrap_or(picks));
+    }
     let input = op.input(0)?;
     let indices = op.input(1)?;
     let axis = axis(options.axis.into(), input.shape.len())?;
@@ -90,15 +94,18 @@ pub(in crate::ops) const EMBEDDING_LOOKUP: Implementation = Implementation::new(
         GATHER_BY_INT32,
         Kernel::new("dequantizing gather", |call| run_lookup(call, |table, index| table[index] as i8)),
         Kernel::new("dequantizing gather", |call| run_lookup(call, nibble)),
+        Kernel::new("dequantizing gather", run_block_lookup),
     ],
 );
 
 /// The positions of its further kernels.
 const FROM_INT8: u8 = 1;
 const FROM_INT4: u8 = 2;
+const FROM_BLOCKS: u8 = 3;
 
 operation! {
-    /// Dequantizes the rows of `table` that `indices` name. `mappings` has one for all rows, or one for each.
+    /// Dequantizes the rows of `table` that `indices` name. `mappings` has one for all rows, one for each, or a
+    /// float16 scale for each block.
     struct Embed {
         reads { table: Operand, indices: Operand, mappings: Operand }
         writes { output: Operand }
@@ -118,10 +125,13 @@ fn lower_lookup(op: &mut Lowering) -> Result<()> {
         _ => return emit_gather(op, [&table, &indices], 0, 0..1, &[count]),
     };
     let rows = core::mem::replace(&mut shape[0], count);
-    let (mappings, run) = mappings(op, &table)?;
     let length = product(&shape[1..]);
+    let (kernel, (mappings, run)) = match blocks_of(op, &table)? {
+        Some(blocks) => (FROM_BLOCKS, blocks),
+        None => (kernel, mappings(op, &table)?),
+    };
     ensure(
-        table.quantization.scales.len() == 1 || (table.quantization.axis, run) == (0, length),
+        kernel == FROM_BLOCKS || table.quantization.scales.len() == 1 || (table.quantization.axis, run) == (0, length),
         table.fault("must have one scale, or one for each row"),
     )?;
     let output = op.output(0, shape)?.of_type(TensorType::Float32)?;
@@ -146,6 +156,22 @@ fn run_lookup(call: Call, stored: impl Fn(&[u8], usize) -> i8) -> Outcome {
             |at| stored(table, row * length + at).into(),
             results,
         );
+    }
+    DONE
+}
+
+fn run_block_lookup(call: Call) -> Outcome {
+    let Embed { table, indices, mappings, output, rows, length } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    let table = reads.bytes(table);
+    let scales = reads.get::<u16>(mappings);
+    let length = length as usize;
+    let block = rows as usize * length / scales.len();
+    for (index, results) in reads.get::<i32>(indices).iter().zip(typed::<f32>(output).chunks_exact_mut(length)) {
+        let start = BadIndex::check(index.get().into(), rows)? * length;
+        for (at, result) in (start..).zip(results) {
+            *result = f32::from(nibble(table, at)) * widen_half(scales[at / block].get());
+        }
     }
     DONE
 }

@@ -29,7 +29,7 @@ impl View {
 
     fn emit(&self, op: &mut Lowering, input: &Value) -> Result<()> {
         if self.shape.count() == 0 {
-            return op.empty_output(0);
+            return op.empty_output(0, self.shape);
         }
         let output = op.output_like(0, input, self.shape)?;
         emit_copy(op, self.walk(), input.width(), input.operand, output.operand)
@@ -160,7 +160,7 @@ fn lower_strided_slice(op: &mut Lowering) -> Result<()> {
 
 /// The first index and the count of `begin:end:step` on an axis of `size`, as in Python. If `is_relative`, the end
 /// counts from the first index.
-fn range(size: u32, [begin, end]: [Option<i64>; 2], step: i64, is_relative: bool) -> Result<(u32, u32)> {
+pub(crate) fn range(size: u32, [begin, end]: [Option<i64>; 2], step: i64, is_relative: bool) -> Result<(u32, u32)> {
     ensure(step != 0, Problem::Option { name: "stride", value: 0 })?;
     let size = i64::from(size);
     let (near, far) = if step > 0 { (0, size) } else { (size - 1, -1) };
@@ -168,5 +168,5 @@ fn range(size: u32, [begin, end]: [Option<i64>; 2], step: i64, is_relative: bool
     let first = begin.map_or(near, place);
     let end = end.map_or(far, |end| place(if is_relative { first.saturating_add(end) } else { end }));
     let count = (((end - first) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
-    Ok((first.clamp(0, size - 1) as u32, count as u32))
+    Ok((first.min(size - 1).max(0) as u32, count as u32))
 }

@@ -12,6 +12,37 @@ use crate::ops::prelude::*;
 
 pub(in crate::ops) struct FullyConnected;
 
+/// Checks the operator, whose `weights` are given.
+pub(super) fn lower_with<'a>(op: &mut Lowering<'_, '_, 'a>, weights: Value<'a>) -> Result<Tensors<'a, u32>> {
+    let options: options::FullyConnected = op.options()?;
+    ensure(
+        options.weights_format == 0,
+        Problem::Option { name: "weights format", value: options.weights_format.into() },
+    )?;
+    let input = op.input(0)?;
+    let bias = op.optional_input(2)?;
+    let [channels, depth] = weights.dimensions()?;
+    let rows = input.shape.count() / depth;
+    let shape = match input.shape.split_last() {
+        Some((&last, outer)) if options.keep_num_dims && last == depth => {
+            Shape::new(outer.iter().copied().chain([channels]))?
+        }
+        _ if !options.keep_num_dims && rows * depth == input.shape.count() => Shape::new([rows, channels])?,
+        _ => return Err(input.wrong_shape("rows as long as those of the weights")),
+    };
+    let output = op.output(0, shape)?;
+    op.macs = u64::from(shape.count()) * u64::from(depth);
+    Ok(Tensors {
+        shape: depth,
+        input,
+        weights,
+        bias,
+        output,
+        channel_axis: 0,
+        bounds: activation::bounds(options.activation)?,
+    })
+}
+
 impl Loop for FullyConnected {
     const NAME: &str = "fully connected";
     /// The length of a row.
@@ -22,34 +53,8 @@ impl Loop for FullyConnected {
     const SCALING: fast::conv::Scaling = fast::conv::Scaling::Real;
 
     fn lower<'a>(op: &mut Lowering<'_, '_, 'a>) -> Result<Tensors<'a, u32>> {
-        let options: options::FullyConnected = op.options()?;
-        ensure(
-            options.weights_format == 0,
-            Problem::Option { name: "weights format", value: options.weights_format.into() },
-        )?;
-        let input = op.input(0)?;
         let weights = op.weights(1)?;
-        let bias = op.optional_input(2)?;
-        let [channels, depth] = weights.dimensions()?;
-        let rows = input.shape.count() / depth;
-        let shape = match input.shape.split_last() {
-            Some((&last, outer)) if options.keep_num_dims && last == depth => {
-                Shape::new(outer.iter().copied().chain([channels]))?
-            }
-            _ if !options.keep_num_dims && rows * depth == input.shape.count() => Shape::new([rows, channels])?,
-            _ => return Err(input.wrong_shape("rows as long as those of the weights")),
-        };
-        let output = op.output(0, shape)?;
-        op.macs = u64::from(shape.count()) * u64::from(depth);
-        Ok(Tensors {
-            shape: depth,
-            input,
-            weights,
-            bias,
-            output,
-            channel_axis: 0,
-            bounds: activation::bounds(options.activation)?,
-        })
+        lower_with(op, weights)
     }
 
     fn byte_work(depth: u32, zero_points: ZeroPoints) -> Option<Work> {

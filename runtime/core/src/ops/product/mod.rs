@@ -4,6 +4,7 @@
 //! All lower to one [`Product`]. The kernels want its constants in different forms, so those are made only once the kernel
 //! is chosen.
 
+mod blockwise;
 mod conv;
 mod dense;
 #[cfg(feature = "fast")]
@@ -17,10 +18,11 @@ mod weights;
 use edgerun_kernels::Input;
 use edgerun_kernels::reference::arithmetic::{Arithmetic, Bounds, Factor, ZeroPoints};
 
+pub(super) use blockwise::{DYNAMIC_INT4, blocks_of};
 pub(super) use conv::{Conv, Depthwise};
 pub(super) use dense::FullyConnected;
 pub(super) use matmul::BatchMatMul;
-pub(super) use reference::{bytes, dynamic, float, int16};
+pub(super) use reference::{bytes, dynamic, emit_float, float, int16};
 pub(super) use small::int8;
 pub(super) use transposed::TransposedConv;
 use weights::Scales;
@@ -80,14 +82,14 @@ impl Quantization {
 
 /// The checked tensors of a product, before its number system is considered.
 pub(super) struct Tensors<'a, S> {
-    shape: S,
-    input: Value<'a>,
-    weights: Value<'a>,
-    bias: Option<Value<'a>>,
-    output: Value<'a>,
+    pub(super) shape: S,
+    pub(super) input: Value<'a>,
+    pub(super) weights: Value<'a>,
+    pub(super) bias: Option<Value<'a>>,
+    pub(super) output: Value<'a>,
     /// The axis of the weights that output channels run along.
-    channel_axis: usize,
-    bounds: Bounds,
+    pub(super) channel_axis: usize,
+    pub(super) bounds: Bounds,
 }
 
 impl<S: Copy> Tensors<'_, S> {
@@ -145,7 +147,7 @@ impl<S: Copy> Tensors<'_, S> {
             weight_tensor: self.weights.tensor,
             largest_weight_scale: scales.largest,
         };
-        F::from_real(quantization.real_factor(scales.largest)).ok_or(SCALES_TOO_FAR_APART)?;
+        F::from_real(quantization.real_factor(scales.largest)).ok_or(BAD_FACTOR)?;
         self.product(accumulator, quantization)
     }
 }

@@ -6,7 +6,7 @@ use edgerun_kernels::reference::arithmetic::{
 
 #[cfg(feature = "fast")]
 use super::fast::System;
-use super::{Loop, Product, Quantization, RowLoop};
+use super::{Loop, Product, Quantization, RowLoop, Tensors};
 use crate::ops::prelude::*;
 
 operation! {
@@ -28,8 +28,12 @@ pub(in crate::ops) const fn float<L: Loop>() -> Implementation {
 }
 
 fn lower_float<L: Loop>(op: &mut Lowering) -> Result<()> {
-    let product = L::lower(op)?.float_product(Quantization::zeroed())?;
-    op.emit(REFERENCE, &product)
+    let tensors = L::lower(op)?;
+    emit_float(op, tensors)
+}
+
+pub(in crate::ops) fn emit_float<S: Pod>(op: &mut Lowering, tensors: Tensors<S>) -> Result<()> {
+    op.emit(REFERENCE, &tensors.float_product(Quantization::zeroed())?)
 }
 
 fn choose_float<L: Loop>(choice: &mut Choice) -> Result<()> {

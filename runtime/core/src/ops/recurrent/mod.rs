@@ -1,16 +1,43 @@
 //! Layers whose state lies in variable tensors.
 
+pub(super) mod bidirectional;
 pub(super) mod lstm;
+pub(super) mod rnn;
 pub(super) mod svdf;
 
 use edgerun_kernels::reference::arithmetic::Bounds;
-use edgerun_kernels::reference::recurrent::{Activation, Weights};
+use edgerun_kernels::reference::recurrent::{Activation, Sequences, Weights};
 
 use super::activation;
 use super::prelude::*;
 use crate::plan::Reads;
 
 const TANH: u8 = 4;
+
+/// A checked layer that runs through its sequences from the first step to the last.
+trait Direction {
+    /// The values in one step's output.
+    fn outputs(&self) -> u32;
+
+    fn emit(&self, op: &mut Lowering, input: Operand, output: Operand) -> Result<()>;
+}
+
+/// The sequences in `input`. With two dimensions, it is one step of each.
+fn sequences(input: &Value, time_major: bool, [cells, outputs]: [u32; 2]) -> Result<Sequences> {
+    let [batches, steps, inputs] = match *input.shape {
+        [batches, inputs] => [batches, 1, inputs],
+        [steps, batches, inputs] if time_major => [batches, steps, inputs],
+        _ => input.dimensions()?,
+    };
+    Ok(Sequences { batches, steps, inputs, cells, outputs, time_major: time_major.into() })
+}
+
+/// Output `position`, with `outputs` values for each step of `input`.
+fn output_for<'a>(op: &mut Lowering<'_, '_, 'a>, position: usize, input: &Value, outputs: u32) -> Result<Value<'a>> {
+    let mut shape = input.shape;
+    shape[input.shape.len() - 1] = outputs;
+    op.output_like(position, input, shape)
+}
 
 fn layer_activation(code: u8) -> Result<Activation> {
     let bounds = if code == TANH { Bounds::NONE } else { activation::bounds(code)? };

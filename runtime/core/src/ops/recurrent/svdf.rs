@@ -128,7 +128,7 @@ fn lower_int8(op: &mut Lowering) -> Result<()> {
     let output = layer.output.affine()?;
     let multiplier = |from: f32, weights, to: f32| {
         let real = f64::from(from) * f64::from(weight_scale(Some(weights))?) / f64::from(to);
-        Multiplier::new(real).ok_or(SCALES_TOO_FAR_APART)
+        Multiplier::saturating(real).ok_or(BAD_FACTOR)
     };
     let scales = Scales {
         zero_point: input.zero_point,

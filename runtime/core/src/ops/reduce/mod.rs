@@ -134,7 +134,7 @@ fn run_fast_float_sum(call: Call) -> Outcome {
 fn scaled<T: Quantized>(ends: &Ends, real: impl FnOnce(f64, f64) -> f64) -> Result<ScaledSum> {
     let from = ends.input.affine()?;
     let to = ends.output.affine()?;
-    let multiplier = Multiplier::new(real(from.scale.into(), to.scale.into())).ok_or(SCALES_TOO_FAR_APART)?;
+    let multiplier = Multiplier::saturating(real(from.scale.into(), to.scale.into())).ok_or(BAD_FACTOR)?;
     Ok(ScaledSum { zero_point: from.zero_point, multiplier, output: OutputRange::full::<T>(to.zero_point) })
 }
 
@@ -155,9 +155,13 @@ pub(super) const fn sum<const MEAN: bool, T: Quantized>() -> Implementation {
 
 fn lower_sum<T: Quantized>(op: &mut Lowering, is_mean: bool) -> Result<()> {
     let (reduction, ends) = lower_reduction(op)?;
+    let count = if is_mean { reduction.reduced.count() as u32 } else { 1 };
     let mut scales = scaled::<T>(&ends, |from, to| from / to)?;
-    if is_mean {
-        scales.multiplier = scales.multiplier.over(reduction.reduced.count() as u32);
+    // A factor that has been capped could fall short once it is divided.
+    if Multiplier::saturating(f64::INFINITY) == Some(scales.multiplier) {
+        scales = scaled::<T>(&ends, |from, to| from / to / f64::from(count))?;
+    } else {
+        scales.multiplier = scales.multiplier.over(count);
     }
     // The fast kernel needs enough channels behind the axes to fill vectors.
     let applies = size_of::<T>() == 1 && middle_axis(&reduction).is_some_and(|[_, inner]| inner >= 4);

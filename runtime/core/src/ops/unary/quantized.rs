@@ -126,7 +126,7 @@ fn lower_hinge<'a, T: Quantized + Element>(op: &mut Lowering<'_, '_, 'a>, is_lea
         [None, None] if !is_leaky => [Affine { scale: 1.0, zero_point: 0 }; 2],
         _ => [ends.input.affine()?, ends.output.affine()?],
     };
-    let hinge = Hinge::new(from, unit, to.scale, OutputRange::full::<T>(to.zero_point)).ok_or(SCALES_TOO_FAR_APART)?;
+    let hinge = Hinge::new(from, unit, to.scale, OutputRange::full::<T>(to.zero_point)).ok_or(BAD_FACTOR)?;
     Ok((ends, Slope { hinge, units }))
 }
 
@@ -166,7 +166,7 @@ pub(in crate::ops) const RSQRT_INT8: Implementation =
 fn lower_rsqrt(op: &mut Lowering) -> Result<()> {
     let ends = Ends::lower(op, TensorType::Int8)?;
     let from = ends.input.affine()?;
-    let table = table::tabulate_inverse_root(from, ends.output.affine()?).ok_or(SCALES_TOO_FAR_APART)?;
+    let table = table::tabulate_inverse_root(from, ends.output.affine()?).ok_or(BAD_FACTOR)?;
     let table = op.copy_to_plan(&table)?;
     op.emit(REFERENCE, &ends.with_table(table, from.zero_point))
 }
@@ -183,7 +183,7 @@ pub(in crate::ops) const fn hard_swish<T: Quantized + Element>() -> Implementati
     with_table(|op| {
         let ends = Ends::lower(op, T::TYPE)?;
         let table = table::tabulate_hard_swish::<T>(ends.input.affine()?, ends.output.affine()?);
-        emit_lookup(op, &ends, &table.ok_or(SCALES_TOO_FAR_APART)?)
+        emit_lookup(op, &ends, &table.ok_or(BAD_FACTOR)?)
     })
 }
 
@@ -225,7 +225,7 @@ fn lower_requantize<'a, U: Quantized + Element>(
     let ends = Ends::lower(op, U::TYPE)?;
     let range = activation::range::<U>(bounds, &ends.output)?;
     let requantize = Requantize::new(ends.input.affine()?, ends.output.affine()?.scale, range);
-    Ok((ends, requantize.ok_or(SCALES_TOO_FAR_APART)?))
+    Ok((ends, requantize.ok_or(BAD_FACTOR)?))
 }
 
 pub(in crate::ops) const LOGISTIC_INT16: Implementation =
@@ -239,7 +239,7 @@ fn lower_sigmoid(op: &mut Lowering) -> Result<()> {
     let to = ends.output.affine()?;
     let fits = to.zero_point == 0 && power_of_two(to.scale) == Some(-15);
     ensure(fits, ends.output.fault("must have a scale of 1/32768 and a zero point of 0"))?;
-    let table = op.copy_to_plan(bytemuck::bytes_of(&Sigmoid16::new(from.scale).ok_or(SCALES_TOO_FAR_APART)?))?;
+    let table = op.copy_to_plan(bytemuck::bytes_of(&Sigmoid16::new(from.scale).ok_or(BAD_FACTOR)?))?;
     op.emit(REFERENCE, &ends.with_table(table, ()))
 }
 

@@ -81,26 +81,49 @@ pub fn lstm_until(
     layer.shape.run(input, state, output, stop, |values, hidden, cell, results| {
         for (index, (result, cell)) in results.iter_mut().zip(cell).enumerate() {
             let gate = |number: usize, cell: i16| {
-                let ([from_input, from_hidden, from_cell], gate) = (layer.gate_multipliers[number], &gates[number]);
-                let sum = dot(values, layer.zero_points[0], &gate.input_weights[index * values.len()..]);
-                let recurrent =
-                    dot(crate::input(hidden), layer.zero_points[1], &gate.hidden_weights[index * hidden.len()..]);
-                let peephole = gate.peephole.get(index).map_or(0, |weight| i32::from(weight.get()) * i32::from(cell));
-                [
-                    from_input.apply(sum.wrapping_add(gate.bias[index].get())),
-                    from_hidden.apply(recurrent),
-                    from_cell.apply(peephole),
-                ]
-                .into_iter()
-                .fold(0, |sum, term| Short::saturate(i64::from(sum) + i64::from(term)))
+                let gate = &gates[number];
+                layer.gate_sum(number, gate, index, [values, crate::input(hidden)], cell, gate.bias[index].get())
             };
-            let keep = sigmoid(gate(1, *cell));
-            let admit = if is_coupled { Short::ONE - keep } else { sigmoid(gate(0, *cell)) };
-            let kept = round_shift(keep * i32::from(*cell), 15);
-            let admitted = round_shift(admit * tanh(gate(2, *cell), 3), 15 + layer.cell_bits);
-            *cell = i16::saturate((kept + admitted).max(-layer.cell_limit).min(layer.cell_limit));
-            let revealed = sigmoid(gate(3, *cell)) * tanh((*cell).into(), layer.cell_bits);
-            *result = layer.hidden.store(layer.hidden_multiplier.apply(revealed));
+            *cell = layer.next_cell(*cell, (!is_coupled).then(|| gate(0, *cell)), gate(1, *cell), gate(2, *cell));
+            *result = layer.reveal(*cell, gate(3, *cell));
         }
     });
+}
+
+impl Lstm {
+    /// What gate `number` sums up for the cell at `index`, before its activation.
+    #[inline(always)]
+    pub(super) fn gate_sum(
+        &self,
+        number: usize,
+        gate: &Gate,
+        index: usize,
+        [values, hidden]: [Input<i8>; 2],
+        cell: i16,
+        bias: i32,
+    ) -> i32 {
+        let [from_input, from_hidden, from_cell] = self.gate_multipliers[number];
+        let sum = dot(values, self.zero_points[0], &gate.input_weights[index * values.len()..]);
+        let recurrent = dot(hidden, self.zero_points[1], &gate.hidden_weights[index * hidden.len()..]);
+        let peephole = gate.peephole.get(index).map_or(0, |weight| i32::from(weight.get()) * i32::from(cell));
+        let terms = [from_input.apply(sum.wrapping_add(bias)), from_hidden.apply(recurrent), from_cell.apply(peephole)];
+        terms.into_iter().fold(0, |sum, term| Short::saturate(i64::from(sum) + i64::from(term)))
+    }
+
+    /// The next state of a cell, from the sums of the input, forget and cell gates. A coupled input gate has none.
+    #[inline(always)]
+    pub(super) fn next_cell(&self, cell: i16, input_sum: Option<i32>, forget_sum: i32, cell_sum: i32) -> i16 {
+        let keep = sigmoid(forget_sum);
+        let admit = input_sum.map_or(Short::ONE - keep, sigmoid);
+        let kept = round_shift(keep * i32::from(cell), 15);
+        let admitted = round_shift(admit * tanh(cell_sum, 3), 15 + self.cell_bits);
+        i16::saturate((kept + admitted).max(-self.cell_limit).min(self.cell_limit))
+    }
+
+    /// What the output gate, whose sum is `output_sum`, shows of a cell.
+    #[inline(always)]
+    pub(super) fn reveal(&self, cell: i16, output_sum: i32) -> i8 {
+        let revealed = sigmoid(output_sum) * tanh(cell.into(), self.cell_bits);
+        self.hidden.store(self.hidden_multiplier.apply(revealed))
+    }
 }

@@ -1,7 +1,11 @@
-//! Layers that carry a state from step to step: UNIDIRECTIONAL_SEQUENCE_LSTM and SVDF.
+//! Layers that carry a state from step to step: LSTMs, plain RNNs and SVDF.
 
 pub mod float_lstm;
+#[doc(hidden)]
+pub mod full_lstm;
 pub mod lstm;
+#[doc(hidden)]
+pub mod rnn;
 pub mod svdf;
 mod weights;
 

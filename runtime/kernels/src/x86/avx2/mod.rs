@@ -104,6 +104,10 @@ impl<const VNNI: bool> Ymm<VNNI> {
                 mantissas: [mantissas[half], _mm256_shuffle_epi32::<ODD>(mantissas[half])],
                 nudges: if MODE == GENERAL { [nudge; 2] } else { halves!(_mm256_add_epi64([nudge; 2], [even, odd])) },
                 left_shifts: left_shifts[half],
+                limits: [
+                    _mm256_srav_epi32(_mm256_set1_epi32(i32::MIN), left_shifts[half]),
+                    _mm256_srav_epi32(_mm256_set1_epi32(i32::MAX), left_shifts[half]),
+                ],
                 right_shifts: if MODE == RECTIFIED { _mm256_sub_epi32(shifts, one) } else { shifts },
                 halves: _mm256_srli_epi32::<1>(_mm256_sllv_epi32(one, shifts)),
             }
@@ -115,7 +119,10 @@ impl<const VNNI: bool> Ymm<VNNI> {
         // SAFETY: `self` proves the instructions.
         unsafe {
             let values = match MODE {
-                GENERAL => _mm256_sllv_epi32(values, by.left_shifts),
+                GENERAL => {
+                    let clamped = _mm256_min_epi32(_mm256_max_epi32(values, by.limits[0]), by.limits[1]);
+                    _mm256_sllv_epi32(clamped, by.left_shifts)
+                }
                 SIGNED => _mm256_add_epi32(values, values),
                 _ => values,
             };

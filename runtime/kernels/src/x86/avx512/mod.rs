@@ -180,6 +180,10 @@ impl Simd for Avx512 {
                 mantissas: [mantissas, _mm512_shuffle_epi32::<ODD>(mantissas)],
                 nudges: if MODE == GENERAL { [nudge; 2] } else { merged_nudges },
                 left_shifts,
+                limits: [
+                    _mm512_srav_epi32(_mm512_set1_epi32(i32::MIN), left_shifts),
+                    _mm512_srav_epi32(_mm512_set1_epi32(i32::MAX), left_shifts),
+                ],
                 right_shifts: if MODE == RECTIFIED { _mm512_sub_epi32(shifts, one) } else { shifts },
                 halves: _mm512_srli_epi32::<1>(_mm512_sllv_epi32(one, shifts)),
             }
@@ -191,7 +195,10 @@ impl Simd for Avx512 {
         // SAFETY: `self` proves the instructions.
         unsafe {
             let values = match MODE {
-                GENERAL => _mm512_sllv_epi32(values, by.left_shifts),
+                GENERAL => {
+                    let clamped = _mm512_min_epi32(_mm512_max_epi32(values, by.limits[0]), by.limits[1]);
+                    _mm512_sllv_epi32(clamped, by.left_shifts)
+                }
                 SIGNED => _mm512_add_epi32(values, values),
                 _ => values,
             };

@@ -242,7 +242,8 @@ impl<'a> System<'a> {
         let column_step = if is_right_transposed { depth } else { 1 };
         let depth_step = if is_right_transposed { 1 } else { columns };
         // With one right matrix, all the left ones are rows of a single product.
-        if right.length() / width == depth * columns {
+        let has_byte_weights = matches!(self, Self::Integers(Integers { has_byte_weights: true, .. }));
+        if right.length() / if has_byte_weights { 1 } else { width } == depth * columns {
             let shape = matrix_shape(left.length() / width / depth, depth, columns);
             let order = WeightOrder::Strided { channel: column_step as usize, tap: 0, depth: depth_step as usize };
             if self.emit_conv(choice, product, shape, order)? {
@@ -255,7 +256,7 @@ impl<'a> System<'a> {
             Self::Integers(integers) if integers.scales.count() > 1 => return Ok(false),
             Self::Integers(Integers { element: TensorType::Int16, .. }) => {
                 let zero_points = product.quantization.zero_points;
-                if is_right_transposed || zero_points.input != 0 || zero_points.weights != 0 {
+                if has_byte_weights || is_right_transposed || zero_points.input != 0 || zero_points.weights != 0 {
                     return Ok(false);
                 }
                 let step = ShortMatrices { left, right, output, shape, zero_points };

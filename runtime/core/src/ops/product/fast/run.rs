@@ -159,7 +159,7 @@ pub(in crate::ops) fn run_short_matrices(call: Call) -> Outcome {
     let cpu = call.cpu;
     let mut stop = call.stop();
     let (reads, [output]) = call.open([output]);
-    let multiplier = [Multiplier::new(shape.factor.get()).unwrap_or(Multiplier::zeroed())];
+    let multiplier = [Multiplier::saturating(shape.factor.get()).unwrap_or(Multiplier::zeroed())];
     let arithmetic = Integer::<i16, i16, i64, _>::new(zero_points, &[], edgerun_kernels::input(&multiplier));
     let mut results = typed(output).chunks_exact_mut(shape.columns as usize);
     shape.batches.until(|[left_start, right_start]| {

@@ -54,7 +54,7 @@ pub(super) fn pack(
 
 #[inline(always)]
 fn multiplier(factor: f64) -> Multiplier {
-    Multiplier::new(factor).unwrap_or(Multiplier::zeroed())
+    Multiplier::saturating(factor).unwrap_or(Multiplier::zeroed())
 }
 
 fn pack_multipliers(constants: &Constants, lanes: Lanes, headers: &mut [Header]) {
