@@ -16,6 +16,13 @@ pub struct GeneratedModel {
     pub steps: Vec<GeneratedStep>,
 }
 
+impl GeneratedModel {
+    /// Whether only a session can run it, as it has strings, float16 arithmetic, or sizes that depend on the data.
+    pub fn needs_session(&self) -> bool {
+        self.name.starts_with("session_")
+    }
+}
+
 /// One invocation.
 #[derive(Deserialize)]
 pub struct GeneratedStep {

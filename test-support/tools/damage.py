@@ -42,7 +42,9 @@ class Original:
         graph = model.Subgraphs(0)
         inputs = [graph.Tensors(graph.Inputs(position)) for position in range(graph.InputsLength())]
         shapes = [_start(tensor, 4) + 4 * axis for tensor in inputs for axis in range(tensor.ShapeLength())]
-        return Original(path.parent.name, content, list(map(range, starts, ends)), shapes)
+        return Original(
+            path.parent.name if path.stem == "model" else path.stem, content, list(map(range, starts, ends)), shapes
+        )
 
     def damaged(self, draw: random.Random) -> bytes:
         content = bytearray(self.content)
@@ -85,13 +87,13 @@ def verdict(edgerun: str, model: Path, timeout: float) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("edgerun")
-    parser.add_argument("corpus", type=Path, help="a folder of NAME/model.tflite")
+    parser.add_argument("corpus", type=Path, help="a folder of NAME/model.tflite, or of NAME.tflite")
     parser.add_argument("--count", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one run")
     parser.add_argument("--keep", type=Path, help="a folder for the copies that fail")
     arguments = parser.parse_args()
-    originals = [Original.read(path) for path in sorted(arguments.corpus.glob("*/model.tflite"))]
+    originals = [Original.read(path) for path in sorted(arguments.corpus.rglob("*.tflite"))]
     if not originals:
         parser.error(f"{arguments.corpus} has no models")
 

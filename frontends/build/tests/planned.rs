@@ -10,7 +10,7 @@ fn rubbish(length: usize) -> Vec<u128> {
 
 #[test]
 fn a_plan_made_beforehand_runs_as_one_made_on_the_spot_and_both_sizes_are_exact() {
-    for model in generated() {
+    for model in generated().into_iter().filter(|model| !model.needs_session()) {
         let needs = Needs::of(&model.bytes).unwrap();
         let [small, large] = [Planning::AtBuild, Planning::OnDevice].map(|planning| needs.arena_bytes(planning));
         let [mut plan, mut workspace, mut arena] = [needs.plan().len(), small, large].map(rubbish);

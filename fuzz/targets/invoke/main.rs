@@ -24,16 +24,16 @@ fn in_session(model: &Model, device: Device) -> Result<Vec<Vec<u8>>, Error> {
     let mut session = Session::with_options(model, &options)?;
     for _ in 0..INVOCATIONS {
         for index in 0..session.inputs().len() {
-            fill(session.input_bytes_mut(index).unwrap(), model.bytes());
+            fill(session.input_bytes_mut(index)?, model.bytes());
         }
         session.invoke()?;
     }
     let output = |(index, tensor): (usize, &edgerun::TensorInfo)| {
-        let bytes = session.output_bytes(index).unwrap();
+        let bytes = session.output_bytes(index)?;
         assert_eq!(bytes.len(), tensor.byte_count());
-        bytes.to_vec()
+        Ok(bytes.to_vec())
     };
-    Ok(session.outputs().iter().enumerate().map(output).collect())
+    session.outputs().iter().enumerate().map(output).collect()
 }
 
 fn in_small_arena(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {

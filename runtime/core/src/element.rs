@@ -13,4 +13,4 @@ macro_rules! elements {
         }
     )*};
 }
-elements!(u8: Uint8, i8: Int8, i16: Int16, i32: Int32, i64: Int64, f32: Float32);
+elements!(u8: Uint8, i8: Int8, i16: Int16, u16: Uint16, i32: Int32, u32: Uint32, i64: Int64, f32: Float32);

@@ -93,6 +93,9 @@ impl Operator {
     /// Everything that is implemented.
     pub const ALL: &[Self] = crate::ops::ALL;
 
+    /// Those of [`OperatorSet::COMMON`], with which [`Operator::ALL`] starts.
+    pub const COMMON: &[Self] = crate::ops::COMMON;
+
     /// The entry of [`Operator::ALL`] for `code` and `types`. Call it in a `const`: only then is the rest left unlinked,
     /// and a missing entry is then a compile error.
     ///
@@ -201,7 +204,7 @@ impl<'a> OperatorSet<'a> {
 
     /// The operators that nearly all models keep to. A program that takes these links much less than with
     /// [`ALL`](Self::ALL). The manual's table of operators marks the others as rare.
-    pub const COMMON: Self = Self::new(crate::ops::COMMON);
+    pub const COMMON: Self = Self::new(Operator::COMMON);
 
     /// These operators alone.
     pub const fn new(operators: &'a [Operator]) -> Self {
@@ -238,11 +241,22 @@ impl<'a> OperatorSet<'a> {
     }
 
     pub(crate) fn find(&self, subgraph: &Subgraph, operator: &edgerun_model::Operator) -> Result<Found> {
+        self.find_as(subgraph, operator, |element| element)
+    }
+
+    /// The row that `operator` would have if `seen_as` gave its tensors' types.
+    pub(crate) fn find_as(
+        &self,
+        subgraph: &Subgraph,
+        operator: &edgerun_model::Operator,
+        seen_as: fn(TensorType) -> TensorType,
+    ) -> Result<Found> {
         if let Some(index) = self.customs().position(|custom| operator.code == OpCode::Custom(custom.name())) {
             return Ok(Found::Custom(index as u16));
         }
-        let element =
-            |tensor: Option<u32>| tensor.map(|index| subgraph.tensor(index).map(|tensor| tensor.element)).transpose();
+        let element = |tensor: Option<u32>| {
+            tensor.map(|index| subgraph.tensor(index).map(|tensor| seen_as(tensor.element))).transpose()
+        };
         // TRANSPOSE_CONV starts with its output's shape.
         let first = if operator.code == OpCode::Builtin(Builtin::TRANSPOSE_CONV) { 2 } else { 0 };
         let inputs = [element(operator.input(first))?, element(operator.input(1))?];

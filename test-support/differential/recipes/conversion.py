@@ -10,7 +10,7 @@ from ..draw import QUANTIZED, Draw, given
 from ..graph import Quant, Tensor, constant, limits, options
 from .recipe import EVERY_TYPE, Recipe, each, short
 
-REQUANTIZED = {"int8": QUANTIZED, "uint8": ("int8", "uint8"), "int16": ("int8", "int16")}
+REQUANTIZED = {"int8": QUANTIZED, "uint8": QUANTIZED, "int16": ("int8", "int16")}
 
 
 def cast(source: str, d: Draw, target: str) -> Tensor:

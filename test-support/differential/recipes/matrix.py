@@ -231,9 +231,19 @@ _TABLE: list[tuple[str, Callable[[str, Types, Draw], Tensor], dict[str, str]]] =
 ]
 
 
+def _labelled_uint8(build: Callable[[str, Types, Draw], Tensor], d: Draw) -> Tensor:
+    """Dynamic range as the first converters wrote it, with int8 weights that the file calls uint8."""
+    y = build("", TYPES["per_tensor_dyn"], d)
+    assert y.producer and y.producer.inputs[1]
+    y.producer.inputs[1].dtype = "uint8"
+    return y
+
+
 def recipes() -> Iterator[Recipe]:
     for operator, build, styles in _TABLE:
         for style, kinds in styles.items():
             for kind in kinds.split():
                 name = "_".join(filter(None, (operator, style, kind)))
                 yield Recipe(name, partial(build, style, TYPES[kind]), weight=5)
+    for operator, build in (("conv_2d", conv), ("fully_connected", fully_connected)):
+        yield Recipe(f"{operator}_uint8_dyn", partial(_labelled_uint8, build))

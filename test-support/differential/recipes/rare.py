@@ -11,7 +11,7 @@ from ..draw import Draw, frozen, given
 from ..graph import Graph, Operator, Precision, Tensor, constant, options, trace
 from .recipe import EIGHT_BIT, FLOAT, WIDE, Recipe, each
 
-NARROW = (*EIGHT_BIT, "int16", "int32")
+NARROW = (*EIGHT_BIT, "int16", "uint16", "int32", "uint32")
 
 
 def plain(d: Draw, dtype: str, shape: list[int], reach: float | None = None) -> Tensor:
@@ -27,7 +27,8 @@ def atan2(d: Draw, dtype: str) -> Tensor:
 
 def bitwise(name: str, d: Draw, dtype: str) -> Tensor:
     left, right = d.shape_pair(4)
-    return keep(name, [plain(d, dtype, left), plain(d, dtype, right, 7 if name == "RIGHT_SHIFT" else None)])
+    operands = [plain(d, dtype, left), plain(d, dtype, right, 7 if name == "RIGHT_SHIFT" else None)]
+    return keep(name, operands, options("Mul") if name == "MUL" else None)
 
 
 def bitcast(d: Draw) -> Tensor:
@@ -176,6 +177,15 @@ def vocabulary(d: Draw) -> Graph:
     return trace([*numbers, link("HASHTABLE_SIZE", [second], "int64")], [call])
 
 
+def on_halves(d: Draw) -> Tensor:
+    """Sums and products of float16 values are exact in float32, and so round just once."""
+    shape = d.shape(1, 4)
+    y, other = d.input("float16", shape, 3), d.input("float16", shape, 3)
+    for name in d.rng.permutation(["ADD", "MUL", "MAXIMUM"]):
+        y = keep(str(name), [y, other], options(name.title()) if name != "MAXIMUM" else None)
+    return keep(d.pick("NEG", "FLOOR", "ROUND"), [y])
+
+
 def recipes() -> Iterator[Recipe]:
     yield from each("ATAN2", FLOAT, atan2)
     for name in ("BITWISE_XOR", "RIGHT_SHIFT"):
@@ -200,3 +210,5 @@ def recipes() -> Iterator[Recipe]:
         yield Recipe(f"{name.lower()}_f32", partial(random, name), steps=2)
     yield from each("HASHTABLE_LOOKUP", FLOAT, hashtable_lookup)
     yield Recipe("session_vocabulary", vocabulary, weight=2)
+    yield Recipe("session_halves", on_halves, weight=2)
+    yield from each("MUL", ["uint32"], partial(bitwise, "MUL"))

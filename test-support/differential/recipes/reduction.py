@@ -73,7 +73,7 @@ def logical(name: str, d: Draw, dtype: str) -> Tensor:
     axes, count = _axes(d, shape)
     # About half of the results are true.
     mostly = d.rng.random(shape) < 0.5 ** (1 / count)
-    return keep(name, [given(mostly if name == "REDUCE_ALL" else ~mostly, dtype), axes], _reducer(d))
+    return keep(name, [given(mostly if name in ("REDUCE_ALL", "REDUCE_MIN") else ~mostly, dtype), axes], _reducer(d))
 
 
 def _with_ties(d: Draw, dtype: str) -> Tensor:
@@ -101,15 +101,15 @@ def cumsum(d: Draw, dtype: str) -> Tensor:
 
 
 def recipes() -> Iterator[Recipe]:
-    yield from each("MEAN", REAL, partial(total, "MEAN"), weight=3)
+    yield from each("MEAN", NUMBERS, partial(total, "MEAN"), weight=3)
     yield from each("MEAN_spatial", REAL, spatial_mean, weight=2)
     yield from each("SUM", NUMBERS, partial(total, "SUM"), weight=2)
     yield from each("REDUCE_PROD", without(NUMBERS, "uint8"), product)
     for name in ("REDUCE_MAX", "REDUCE_MIN"):
         yield from each(name, NUMBERS, partial(extremum, name))
-    for name in ("REDUCE_ALL", "REDUCE_ANY"):
+    for name in ("REDUCE_ALL", "REDUCE_ANY", "REDUCE_MIN", "REDUCE_MAX", "SUM"):
         yield from each(name, ["bool"], partial(logical, name))
     for name in ("ARG_MAX", "ARG_MIN"):
-        yield from each(name, [*without(REAL, "int16"), "int32"], partial(position, name))
+        yield from each(name, [*without(REAL, "int16"), "int32", "bool"], partial(position, name))
     yield from each("TOPK_V2", NUMBERS, top_k)
     yield from each("CUMSUM", [*FLOAT, *WIDE], cumsum)

@@ -8,6 +8,7 @@ mod graphs;
 mod limits;
 mod names;
 mod own_devices;
+mod rare;
 mod refusals;
 mod released_names;
 mod resize;

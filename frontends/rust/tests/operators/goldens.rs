@@ -54,7 +54,7 @@ fn sessions_match_on_every_instruction_set_and_again_after_a_reset() {
 
 #[test]
 fn small_plans_match_in_an_arena_full_of_rubbish() {
-    for model in generated() {
+    for model in generated().into_iter().filter(|model| !model.needs_session()) {
         let (tensors, mut arena) =
             (open(&model, &Options::new().threads(1)).outputs().to_vec(), vec![u128::MAX / 5; 1 << 13]);
         let arena = bytemuck::cast_slice_mut(&mut arena);

@@ -29,11 +29,11 @@ fn load_and_run(bytes: Vec<u8>, device: Device, fill: u8) -> Result<(), Error> {
         Options::new().device(device).threads(1).limit(Limit::ArenaBytes, 1 << 22).limit(Limit::MultiplyAdds, 1 << 22);
     let mut session = Session::with_options(&Model::from_bytes(bytes)?, &options)?;
     for index in 0..session.inputs().len() {
-        session.input_bytes_mut(index).unwrap().fill(fill);
+        session.input_bytes_mut(index)?.fill(fill);
     }
     session.invoke()?;
     for (index, tensor) in session.outputs().iter().enumerate() {
-        assert_eq!(session.output_bytes(index).unwrap().len(), tensor.byte_count());
+        assert_eq!(session.output_bytes(index)?.len(), tensor.byte_count());
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::{env, fs};
 
+use edgerun_core::host::LoweredModel;
 use edgerun_core::{Model, Operator, OperatorSet, Planner, Target};
 use edgerun_test_support::generated;
 
@@ -13,11 +14,11 @@ fn every_row_has_a_model() {
     for model in generated() {
         let model = Model::parse(&model.bytes).unwrap();
         let mut scratch = vec![0u128; Planner::scratch_length(&model).unwrap() / 16];
-        let planner = Planner::new(model, OperatorSet::ALL, Target::small(), bytemuck::cast_slice_mut(&mut scratch));
-        planner
-            .unwrap()
-            .describe(&mut |lowered| _ = unused.remove(&format!("{:?}", lowered.operator.unwrap())))
-            .unwrap();
+        let scratch = bytemuck::cast_slice_mut(&mut scratch);
+        let lowered = LoweredModel::new(model, OperatorSet::ALL, Target::reference().into(), scratch, &mut |_| {});
+        for operator in lowered.unwrap().compile().unwrap().operators() {
+            unused.remove(&format!("{:?}", operator.operator.unwrap()));
+        }
     }
     assert!(unused.is_empty(), "the differential generator needs recipes for {unused:?}");
 }
@@ -26,8 +27,12 @@ fn every_row_has_a_model() {
 fn the_manual_lists_the_table() {
     const HEADING: &str = "\n## The table\n";
     let operators = Vec::from_iter(Operator::ALL.chunk_by(|a, b| a.code() == b.code()));
-    let mut table = format!("{HEADING}\n{} operators.\n\n| Operator | Types |\n| --- | --- |\n", operators.len());
+    let columns = "| Operator | Types |\n| --- | --- |\n";
+    let mut table = format!("{HEADING}\n{} operators.\n\n### Common\n\n{columns}", operators.len());
     for rows in operators {
+        if rows[0].code() == Operator::ALL[Operator::COMMON.len()].code() {
+            table += &format!("\n### Rare\n\n{columns}");
+        }
         let types = Vec::from_iter(rows.iter().map(|row| format!("`{}`", row.types())));
         table += &format!("| {} | {} |\n", rows[0].code(), types.join(", "));
     }

@@ -63,7 +63,7 @@ pub(crate) enum Code {
     /// A fast kernel that several operators share, with the name that is reported for it.
     #[cfg(feature = "fast")]
     Shared(crate::ops::Shared, &'static str),
-    /// A kernel for sizes that depend on the data, which any operator may need.
+    /// A kernel that any operator may need in a session, most of them for sizes that depend on the data.
     #[cfg(full_host)]
     Ragged(crate::ragged::Kernel),
     /// The caller's own operator. The step also reads all the operator's inputs, and writes all its outputs.

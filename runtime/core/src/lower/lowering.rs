@@ -269,7 +269,10 @@ impl<'l, 'w, 'a> Lowering<'l, 'w, 'a> {
             }
             fold::make_room(self.walk.graph, number)?;
         }
-        self.value(index)
+        let output = self.value(index);
+        #[cfg(full_host)]
+        let output = self.widen_output(output?);
+        output
     }
 
     /// Gives output `position` its shape, and checks that it has the type of `input`.

@@ -8,6 +8,8 @@
 mod calls;
 mod constants;
 mod emit;
+#[cfg(full_host)]
+mod halves;
 mod known;
 mod lists;
 mod lowering;
@@ -203,7 +205,13 @@ impl<'a> Walk<'_, 'a> {
             limits.check(Limit::Tensors, self.repeated_tensors)?;
         }
         let operators = self.graph.operators;
-        let found = operators.find(&scope.subgraph, operator)?;
+        let found = operators.find(&scope.subgraph, operator);
+        #[cfg(full_host)]
+        let is_widened = found.is_err() && self.graph.is_in_session() && halves::can_widen(operator);
+        #[cfg(full_host)]
+        let found =
+            if is_widened { operators.find_as(&scope.subgraph, operator, halves::widened).or(found) } else { found };
+        let found = found?;
         let step = Step { subgraph: scope.index, operator: index };
         let mut lowering = Lowering::new(self, *scope, step, *operator, found)?;
         if lowering.has_sparse_inputs {
@@ -214,7 +222,7 @@ impl<'a> Walk<'_, 'a> {
             Found::Custom(row) => custom::lower(operators.custom(row.into())?, lowering),
         };
         #[cfg(full_host)]
-        crate::ragged::lower(&mut lowering, &lower)?;
+        if is_widened { lowering.lower_widened(&lower) } else { crate::ragged::lower(&mut lowering, &lower) }?;
         #[cfg(not(full_host))]
         lower(&mut lowering)?;
         lowering.finish()

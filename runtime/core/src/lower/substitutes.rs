@@ -16,6 +16,9 @@ pub(super) struct Substitutes<'a> {
     values: Vec<(usize, Value<'a>)>,
     /// An input that is a size, and the most that it can be.
     bound: Option<(usize, i64)>,
+    /// Whether it writes float32 where its output is float16, and then those two values.
+    pub(super) widens_output: bool,
+    pub(super) widened_output: Option<[Value<'a>; 2]>,
 }
 
 impl<'a> Substitutes<'a> {

@@ -97,7 +97,7 @@ fn lower(op: &mut Lowering, direct: &[TensorType]) -> Result<()> {
     op.emit(direct.len() as u8, &ends.with([input.element as u32, output.element as u32]))
 }
 
-const ANY_TYPES: Kernel = Kernel::new("cast", run_any_types);
+pub(crate) const ANY_TYPES: Kernel = Kernel::new("cast", run_any_types);
 
 fn run_any_types(call: Call) -> Outcome {
     let Unary { input, output, parameters } = call.operation::<Unary<[u32; 2]>>();

@@ -31,6 +31,8 @@ mod table;
 mod unary;
 mod window;
 
+#[cfg(full_host)]
+pub(crate) use cast::ANY_TYPES;
 pub(crate) use control::MAX_CASES;
 #[cfg(full_host)]
 pub(crate) use movement::{FILL, slice_range};

@@ -28,6 +28,7 @@ kernels! {
     Calculate => run_calculate,
     Arrange => run_arrange,
     Fill => crate::ops::FILL.run,
+    Cast => crate::ops::ANY_TYPES.run,
     Cut => moving::run_cut,
     CheckIndices => padded::run_check,
     Sizes => sources::run_sizes,

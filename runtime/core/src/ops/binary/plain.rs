@@ -81,7 +81,7 @@ on!(Sub, [i32, i64], |a, b| a.wrapping_sub(b));
 
 function!(Mul, "mul", Mul { const FOR_DRIVERS: Option<work::Function> = Some(work::Function::Mul); });
 on!(Mul, [f32], |a, b| a * b);
-on!(Mul, [i8, u8, i16, i32, i64], |a, b| a.wrapping_mul(b));
+on!(Mul, [i8, u8, i16, i32, u32, i64], |a, b| a.wrapping_mul(b));
 
 function!(Div, "div", Div);
 on!(Div, [f32], |a, b| a / b);
@@ -147,7 +147,7 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(i8, u8, i16, i32, i64);
+integers!(i8, u8, i16, u16, i32, u32, i64);
 
 impl Number for Flag {
     fn within(self, _: Bounds) -> Self {

@@ -120,7 +120,8 @@ fn lower_lookup(op: &mut Lowering) -> Result<()> {
     let mut shape = table.shape;
     ensure(shape.len() >= 2, table.wrong_shape("at least 2 dimensions"))?;
     let kernel = match (table.element, op.declared_output_type(0)?) {
-        (TensorType::Int8, TensorType::Float32) => FROM_INT8,
+        // The first converters labelled int8 weights as uint8.
+        (TensorType::Int8 | TensorType::Uint8, TensorType::Float32) => FROM_INT8,
         (TensorType::Int4, _) => FROM_INT4,
         _ => return emit_gather(op, [&table, &indices], 0, 0..1, &[count]),
     };

@@ -118,7 +118,7 @@ impl<S: Copy> Tensors<'_, S> {
         self.output.of_type(TensorType::Float32).and(Ok(product))
     }
 
-    /// The product of float values and int8 weights.
+    /// The product of float values and int8 weights. The first converters labelled those as uint8.
     fn dynamic_product(&self) -> Result<Product<S>> {
         let scales = Scales::of(&self.weights, self.channel_axis)?;
         ensure(scales.zero_point == 0, self.weights.fault("must have a zero point of 0"))?;

@@ -34,11 +34,11 @@ function!(BitAnd, "and");
 on!(BitAnd, [i8, i16, i32], |a, b| a & b);
 
 function!(BitXor, "xor");
-on!(BitXor, [i8, u8, i16, i32], |a, b| a ^ b);
+on!(BitXor, [i8, u8, i16, u16, i32, u32], |a, b| a ^ b);
 
 // A shift past the type's width counts as the widest that it has.
 function!(ShiftRight, "right shift");
-on!(ShiftRight, [i8, u8, i16, i32], |a, b| a >> i32::from(b).clamp(0, 8 * size_of_val(&a) as i32 - 1));
+on!(ShiftRight, [i8, u8, i16, u16, i32, u32], |a, b| a >> i64::from(b).clamp(0, 8 * size_of_val(&a) as i64 - 1));
 
 // StableHLO defines a shift past the type's width as 0.
 function!(ShiftLeft, "left shift");

@@ -1,6 +1,6 @@
 //! The rows of the rare operators.
 
-use edgerun_model::TensorType::{Bool, Complex64, Float32, Int8, Int16, Int32, Int64, Uint8};
+use edgerun_model::TensorType::{Bool, Complex64, Float32, Int8, Int16, Int32, Int64, Uint8, Uint16, Uint32};
 
 use super::elementwise::{self, Atan2, BitAnd, BitXor, Erf, ShiftLeft, ShiftRight};
 use super::{
@@ -24,6 +24,8 @@ pub(in crate::ops) const TABLE: &[Operator] = rows! {
     BITWISE_XOR, Of(Uint8) => pair::of::<BitXor, u8>();
     BITWISE_XOR, Of(Int16) => pair::of::<BitXor, i16>();
     BITWISE_XOR, Of(Int32) => pair::of::<BitXor, i32>();
+    BITWISE_XOR, Of(Uint16) => pair::of::<BitXor, u16>();
+    BITWISE_XOR, Of(Uint32) => pair::of::<BitXor, u32>();
     BUCKETIZE, Of(Float32) => elementwise::bucketize::<f32>();
     BUCKETIZE, Of(Int32) => elementwise::bucketize::<i32>();
     BUCKETIZE, Of(Int64) => elementwise::bucketize::<i64>();
@@ -68,6 +70,8 @@ pub(in crate::ops) const TABLE: &[Operator] = rows! {
     RIGHT_SHIFT, Of(Uint8) => pair::of::<ShiftRight, u8>();
     RIGHT_SHIFT, Of(Int16) => pair::of::<ShiftRight, i16>();
     RIGHT_SHIFT, Of(Int32) => pair::of::<ShiftRight, i32>();
+    RIGHT_SHIFT, Of(Uint16) => pair::of::<ShiftRight, u16>();
+    RIGHT_SHIFT, Of(Uint32) => pair::of::<ShiftRight, u32>();
     RNN, Of(Float32) => rnn::STEP;
     SCATTER_ND, Any => scatter::SCATTER_ND;
     SEGMENT_SUM, Of(Float32) => scatter::SEGMENT_SUM;

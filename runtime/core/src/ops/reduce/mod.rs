@@ -6,6 +6,7 @@ use edgerun_kernels::reference::reduce::{self, Reduction, RunningSum, ScaledSum}
 use edgerun_kernels::{Multiplier, Walk};
 
 use super::binary::plain::{Add, And, Maximum, Minimum, Mul, On, Or};
+use super::cast::Cast;
 use super::prelude::*;
 use super::unary::{Ends, Unary};
 use crate::shape::{axis, axis_set, product};
@@ -87,6 +88,20 @@ fn run_stored<F: Fold<T>, T: Pod>(call: Call) -> Outcome {
     let Reduce { input, output, reduction, parameters: () } = call.operation();
     let (reads, [output]) = call.open([output]);
     reduction.fold(reads.get(input), typed(output), F::START, F::step, |result| result);
+    DONE
+}
+
+/// MEAN of integers that stand for themselves. It is cut towards zero.
+pub(super) const fn integer_mean<T: Cast + Into<i64>>() -> Implementation {
+    Implementation::new(lower_stored, const { &[Kernel::new("mean", run_integer_mean::<T>)] })
+}
+
+fn run_integer_mean<T: Cast + Into<i64>>(call: Call) -> Outcome {
+    let Reduce { input, output, reduction, parameters: () } = call.operation();
+    let (reads, [output]) = call.open([output]);
+    let count = reduction.reduced.count() as i64;
+    let add = |sum: i64, value: T| sum.wrapping_add(value.into());
+    reduction.fold(reads.get(input), typed(output), 0, add, |sum| T::from_integer(sum / count));
     DONE
 }
 
