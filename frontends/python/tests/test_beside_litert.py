@@ -1,6 +1,7 @@
 """The same calls on edgerun and on LiteRT must have the same outcomes."""
 
 import inspect
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -175,3 +176,22 @@ def test_misuse_raises_the_same_type(litert, sample, misuse):
         return raised.type
 
     assert use(edgerun) is use(litert)
+
+
+def test_outputs_that_the_data_sizes_have_their_real_shapes(litert):
+    path = Path(__file__).parents[3] / "test-support/models/session_suppression.tflite"
+    interpreters = [load(module, path) for module in (edgerun, litert)]
+    shapes = set()
+    for seed in range(8):
+        results = []
+        for interpreter in interpreters:
+            interpreter.allocate_tensors()
+            (boxes,) = interpreter.get_input_details()
+            values = np.random.default_rng(seed).integers(0, 9, boxes["shape"]).astype(np.float32)
+            interpreter.set_tensor(boxes["index"], values)
+            interpreter.invoke()
+            (output,) = interpreter.get_output_details()
+            results.append((output["shape"].tolist(), interpreter.get_tensor(output["index"])))
+        assert_equal(*results)
+        shapes.add(tuple(results[0][0]))
+    assert len(shapes) > 1

@@ -20,7 +20,7 @@ def _pruned(d: Draw, dtype: str, shape: Shape) -> Tensor:
     return constant(values, dtype)
 
 
-def densify(d: Draw, dtype: str) -> Tensor:
+def densify(d: Draw, dtype: str) -> Tensor | Graph:
     """Any order of axes, blocks on any of them, and either format on each level."""
     rank = d.between(1, 4)
     block_map = [axis for axis in range(rank) if d.chance(0.4)]
@@ -32,7 +32,11 @@ def densify(d: Draw, dtype: str) -> Tensor:
     compressed = [axis < rank and d.chance() for axis in order]
     weights.sparsity = Sparsity(order, block_map, block_sizes, compressed, index_type)
     dense = link("CAST", [link("DENSIFY", [weights], dtype)], "float32")
-    return link("MUL", [dense, d.input("float32", weights.shape[-1:])], "float32", options("Mul"))
+    x = d.input("float32", weights.shape[-1:])
+    y = link("MUL", [dense, x], "float32", options("Mul"))
+    # LiteRT mixes up the sizes of a block whose axes are reordered.
+    is_reordered = order[rank:] != sorted(order[rank:])
+    return answered([y], [[weights.values[0].astype(np.float32) * x.values[0]]], Precision.EXACT) if is_reordered else y
 
 
 def sparse_fully_connected(d: Draw) -> Tensor:

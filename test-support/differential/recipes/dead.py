@@ -1,7 +1,8 @@
 """Quantized operators with the absurd scales that dead tensors get in training.
 
 Each recipe takes another's model, and makes one scale many orders of magnitude larger or smaller. The right answer is
-LiteRT's where that is near the result in float. Where LiteRT overflows or refuses, it is that result, saturated.
+LiteRT's where that is near the result in float. Where LiteRT overflows or refuses, it is that result, which
+then saturates or rounds to zero.
 """
 
 import re
@@ -23,7 +24,9 @@ _SCALED = (
     "|conv_2d|depthwise_conv_2d|transpose_conv|fully_connected|batch_matmul)_(i8|u8|i16)"
 )
 # Their output's scale is fixed, or they have none.
-_BOUNDED = "(logistic|tanh|softmax)_(i8|u8|i16)"
+_BOUNDED = "(logistic|tanh)_(i8|u8|i16)|softmax_(i8|u8)"
+# They interpolate in a table, so beside a change of sign they do not saturate, and LiteRT's result is defined.
+_INTERPOLATED = ("EXP", "GELU", "LOG", "RSQRT")
 # Between these shares of the largest result, rounding in float could decide the sign.
 _DOUBTFUL = 1e-3
 
@@ -60,7 +63,10 @@ def dead(recipe: Recipe, has_fixed_output: bool, d: Draw) -> Graph:
     if not np.isfinite(twin.real()).all():
         raise Unsuitable("infinite in float")
     assert y.quant
-    if np.abs(twin.real()).max() > 1e3 * y.quant.scale * limits(y.dtype)[1]:
+    steps = np.abs(twin.real()).max() / y.quant.scale
+    if steps < 0.01:
+        return answered([y], [[y.quant.encode(values, y.dtype) for values in twin.real()]], Precision.EXACT)
+    if steps > 1e3 * limits(y.dtype)[1] and not (y.dtype == "int16" and operator.name in _INTERPOLATED):
         return _saturated(y, twin)
     try:
         confirm(evaluate(operator)[0], twin)

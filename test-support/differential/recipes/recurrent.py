@@ -16,7 +16,7 @@ from .weights import bias, clear_of_ties, near_ties, weights
 STEPS = 4
 LSTM_VARIANTS = {
     "f32": ("", "coupled", "peephole", "projection", "layer_norm", "mixed", "step"),
-    "i8": ("", "coupled", "peephole", "projection", "layer_norm", "mixed", "step"),
+    "i8": ("", "coupled", "peephole", "projection", "layer_norm", "mixed", "full", "step"),
     "dyn": ("", "coupled", "peephole"),
 }
 
@@ -38,11 +38,12 @@ def _projection_bias(d: Draw, x: Tensor, width: int) -> Tensor:
 
 def lstm(variant: str, types: Types, d: Draw) -> Tensor:
     def has(feature: str) -> bool:
-        return variant == feature or (variant == "mixed" and d.chance())
+        return variant == feature or (variant in ("mixed", "full") and d.chance())
 
     is_step = variant == "step"
     coupled, peephole = has("coupled"), has("peephole")
-    projection, layer_norm = not types.dynamic and has("projection"), not types.dynamic and has("layer_norm")
+    is_plain = types.dynamic or (types.input == "int8" and variant == "mixed")
+    projection, layer_norm = not is_plain and has("projection"), not is_plain and has("layer_norm")
     batch, time, depth = d.size(3, 2), d.size(4, 2), d.channels()
     # Few cells make layer norm ill-conditioned, and many put some dynamic-range state near a tie.
     cells = d.size(17, 5, low=2) if types.dynamic else max(d.channels(), 4 if layer_norm else 1)
@@ -135,7 +136,8 @@ def _lstm_inputs(d: Draw, depth: int, cells: int) -> list[Tensor | None]:
 
 
 def bidirectional(kind: str, d: Draw) -> list[Tensor]:
-    # With the batch first, LiteRT overruns the state of an LSTM whose outputs are merged, and ignores an RNN's second input.
+    # With the batch first, LiteRT overruns the state of an LSTM whose outputs are merged.
+    # It also ignores an RNN's second input then.
     time_major = d.chance()
     merges = d.chance() and (time_major or kind == "RNN")
     x, batch = _sequences(d, time_major)

@@ -27,7 +27,6 @@ fn all_unsupported_operators_are_listed_at_once() {
         model.operator(Builtin::COMPLEX_ABS, &[c], &[d]);
         model.operator(Builtin::ADD, &[a, b], &[1]).options(11, &[(0, Field::Byte(5))]);
         model.custom("Mine", &[], &[a], &[]);
-        model.apply(Builtin::WHERE, &[a], TensorType::Int64);
     });
     let expected = [
         "the model has operators that cannot run:",
@@ -37,7 +36,6 @@ fn all_unsupported_operators_are_listed_at_once() {
         "  operator 3 (COMPLEX_ABS): not supported from int16 to int16",
         "  operator 4 (ADD): fused activation 5 is not supported",
         "  operator 5 (Mine): this custom operator is unknown; register an implementation of it through the library, or convert the model without it",
-        "  operator 6 (WHERE): the size of its output depends on the data, which is not supported; export the model with fixed sizes",
     ];
     assert_eq!(Vec::from_iter(message.lines()), expected);
 }

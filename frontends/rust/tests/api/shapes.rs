@@ -51,15 +51,12 @@ fn a_shape_that_the_model_does_not_allow_is_refused() {
 }
 
 #[test]
-fn a_size_that_depends_on_the_data_is_refused_by_name() {
+fn a_size_that_nothing_bounds_is_refused_by_name() {
     let cases = [
         (Builtin::RESHAPE, [0, 1, -1], "(RESHAPE): tensor 1 depends on the data"),
         (Builtin::TILE, [0, 1, -1], "(TILE): tensor 1 depends on the data"),
-        (Builtin::TOPK_V2, [0, 1, -1], "(TOPK_V2): tensor 1 depends on the data"),
         (Builtin::FILL, [1, 0, -1], "(FILL): tensor 1 depends on the data"),
         (Builtin::RANGE, [2, 1, 2], "(RANGE): tensor 1 depends on the data"),
-        (Builtin::STRIDED_SLICE, [0, 2, 1], "(STRIDED_SLICE): the size of its output depends on the data"),
-        (Builtin::SLICE, [0, 2, 1], "the size of a SLICE's output depends on the data"),
     ];
     for (builtin, [a, b, c], cause) in cases {
         let mut model = ModelBuilder::default();

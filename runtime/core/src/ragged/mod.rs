@@ -15,11 +15,12 @@ mod quantity;
 mod sources;
 mod tracking;
 
+use alloc::collections::btree_map::Entry;
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 
 use build::{Size, Tensor};
-use edgerun_model::{Builtin, OpCode};
+use edgerun_model::{Builtin, OpCode, Subgraph};
 pub(crate) use kernels::{KERNELS, Kernel};
 use quantity::Quantity;
 
@@ -157,24 +158,29 @@ fn hand_out(op: &mut Lowering) -> Result<()> {
 pub(crate) fn is_spliced(op: &mut Lowering) -> Result<bool> {
     let subgraph = *op.subgraph();
     let number = op.step().subgraph;
-    if !op.knowledge().spliced.contains_key(&number) {
-        // For each SLICE's output, the tensor that it is cut from.
-        let mut sources = BTreeMap::new();
-        let mut spliced = BTreeSet::new();
-        for index in 0..subgraph.operator_count() {
-            let operator = subgraph.operator(index)?;
-            match operator.code {
-                OpCode::Builtin(Builtin::SLICE) => sources.extend(operator.outputs.get(0).zip(operator.input(0))),
-                OpCode::Builtin(Builtin::CONCATENATION) if operator.inputs.len() == 3 => {
-                    let ends = [0, 2].map(|position| operator.input(position));
-                    let [head, tail] = ends.map(|end| sources.get(&end?));
-                    spliced.extend(ends.into_iter().flatten().filter(|_| head.is_some() && head == tail));
-                }
-                _ => {}
-            }
-        }
-        op.knowledge().spliced.insert(number, spliced);
-    }
     let output = op.operator.outputs.get(0);
-    Ok(output.is_some_and(|output| op.knowledge().spliced[&number].contains(&output)))
+    let spliced = match op.knowledge().spliced.entry(number) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(unknown) => unknown.insert(spliced_in(&subgraph)?),
+    };
+    Ok(output.is_some_and(|output| spliced.contains(&output)))
+}
+
+fn spliced_in(subgraph: &Subgraph) -> Result<BTreeSet<u32>> {
+    // For each SLICE's output, the tensor that it is cut from.
+    let mut sources = BTreeMap::new();
+    let mut spliced = BTreeSet::new();
+    for index in 0..subgraph.operator_count() {
+        let operator = subgraph.operator(index)?;
+        match operator.code {
+            OpCode::Builtin(Builtin::SLICE) => sources.extend(operator.outputs.get(0).zip(operator.input(0))),
+            OpCode::Builtin(Builtin::CONCATENATION) if operator.inputs.len() == 3 => {
+                let ends = [0, 2].map(|position| operator.input(position));
+                let [head, tail] = ends.map(|end| sources.get(&end?));
+                spliced.extend(ends.into_iter().flatten().filter(|_| head.is_some() && head == tail));
+            }
+            _ => {}
+        }
+    }
+    Ok(spliced)
 }
