@@ -17,7 +17,7 @@ pub struct GeneratedModel {
 }
 
 impl GeneratedModel {
-    /// Whether only a session can run it, as it has strings, float16 arithmetic, or sizes that depend on the data.
+    /// Whether only a session can run it, as with strings, or with sizes that depend on the data.
     pub fn needs_session(&self) -> bool {
         self.name.starts_with("session_")
     }

@@ -9,7 +9,7 @@ use core::ops::Range;
 
 use edgerun_model::Model;
 
-use crate::graph::{Graph, Sink, Tables};
+use crate::graph::{Graph, Kept, Sink, Tables};
 #[cfg(feature = "fast")]
 pub use crate::passes::choose::WeightsKey;
 #[cfg(feature = "steps")]
@@ -18,6 +18,9 @@ use crate::passes::{blocks, choose, fuse, memory, serialize};
 pub use crate::plan::LentWeights;
 use crate::plan::{Operand, check_buffer};
 use crate::{Error, Lowered, OperatorError, OperatorSet, Plan, Settings, Shape, Sizes, lower, planner};
+
+/// How often a model is lowered again, each time because a loop's list had been given a wrong shape.
+const MAX_LIST_CORRECTIONS: usize = 8;
 
 /// A model whose operators are lowered, and whose constants are folded.
 pub struct LoweredModel<'a> {
@@ -36,10 +39,23 @@ impl<'a> LoweredModel<'a> {
         report: &mut dyn FnMut(OperatorError),
     ) -> Result<Self, Error> {
         let (model, counts) = planner::admit(model, &settings)?;
-        let tables = Tables::carve(&model, counts, scratch)?;
-        let mut graph = Graph::new(model, operators, settings, tables, Sink::Kept(Box::default()));
-        lower::model(&mut graph, Some(report))?;
-        Ok(Self { graph, scratch_length: counts.scratch_length()? })
+        let mut tables = Tables::carve(&model, counts, scratch)?;
+        let mut list_shapes = Vec::new();
+        loop {
+            let corrections = list_shapes.len();
+            let kept = Box::new(Kept { list_shapes, ..Kept::default() });
+            let mut graph = Graph::new(model, operators, settings, tables, Sink::Kept(kept));
+            let mut faults = Vec::new();
+            let outcome = lower::model(&mut graph, Some(&mut |fault| faults.push(fault)));
+            list_shapes = core::mem::take(&mut graph.kept().list_shapes);
+            if list_shapes.len() == corrections || corrections == MAX_LIST_CORRECTIONS {
+                faults.into_iter().for_each(report);
+                return outcome.and(Ok(Self { graph, scratch_length: counts.scratch_length()? }));
+            }
+            tables = graph.values.tables;
+            tables.restart();
+            tables.records.iter_mut().for_each(|record| record.offset = 0);
+        }
     }
 
     /// The name of each operator of the main graph.
@@ -105,7 +121,7 @@ pub enum StateName<'a> {
 /// A plan that only remains to be written.
 pub struct CompiledModel<'a> {
     graph: Graph<'a>,
-    kept: crate::graph::Kept<'a>,
+    kept: Kept<'a>,
     layout: serialize::Layout<'a>,
     sizes: Sizes,
 }

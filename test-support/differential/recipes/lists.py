@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from .control import alike, subgraph
 from .recipe import Recipe, each
 
 
-def running_sum(d: Draw, dtype: str) -> Graph:
-    """A loop from one list to another, which is longer, so that its last items are never set."""
+def running_sum(is_state: bool, d: Draw, dtype: str) -> Graph:
+    """A loop from one list to another, which is longer, so that its last items are never set.
+
+    Unless an item `is_state` of the loop too, only inference tells its shape, since it is declared as a scalar.
+    """
     steps, spare = d.size(9, 3), d.between(0, 2)
     x = d.input(dtype, [steps, d.size(3, 2), d.size(20, 3)], 100)
     item_shape = constant([-1, x.shape[2]])
@@ -29,7 +33,9 @@ def running_sum(d: Draw, dtype: str) -> Graph:
     counter, sums, total, items = own = [alike(tensor, Role.INPUT) for tensor in carried]
     item = link("FlexTensorListGetItem", [items, counter, constant([-1, -1])], dtype)
     total = link("ADD", [total, item], dtype, options("Add"))
-    sums = link("FlexTensorListSetItem", [sums, counter, total], "variant")
+    sums = link(
+        "FlexTensorListSetItem", [sums, counter, total if is_state else link("FlexIdentity", [total], dtype)], "variant"
+    )
     body = subgraph(own, [link("ADD", [counter, constant(1)], "int32", options("Add")), sums, total, items])
 
     results = [result(tensor.dtype) for tensor in carried]
@@ -45,5 +51,6 @@ def erf(d: Draw) -> Graph:
 
 
 def recipes() -> Iterator[Recipe]:
-    yield from each("flex_list", ["float32", "int64"], running_sum, weight=2, steps=2)
+    yield from each("flex_list", ["float32", "int64"], partial(running_sum, True), weight=2, steps=2)
+    yield from each("session_flex_list", ["float32"], partial(running_sum, False), steps=2)
     yield Recipe("flex_erf_f32", erf)

@@ -78,6 +78,8 @@ pub(crate) struct Kept<'a> {
     pub(crate) initializers: Vec<(u32, Operand)>,
     #[cfg(feature = "fast")]
     pub(crate) weights: passes::choose::Catalogue<'a>,
+    /// The shapes that loops' lists have turned out to need, by value number.
+    pub(crate) list_shapes: Vec<(u32, crate::Shape)>,
     #[cfg(full_host)]
     pub(crate) strings: crate::lower::Strings<'a>,
     #[cfg(full_host)]

@@ -32,8 +32,15 @@ impl<'a> Lowering<'_, '_, 'a> {
     /// The shape of the new list of `length` that this loop takes at `position`.
     ///
     /// It is needed before `body` is lowered. A recurrent layer's item is also its next state, whose shape the loop
-    /// keeps. Any other item is taken to have its declared shape, and is checked when it is set.
+    /// keeps. Any other item is taken to have its declared shape. If that proves wrong, a host lowers the model again.
     pub(crate) fn list_shape_in_loop(&mut self, body: &Subgraph<'a>, position: usize, length: u32) -> Result<Shape> {
+        #[cfg(host)]
+        if self.walk.graph.is_on_host() {
+            let number = self.scope.number(self.output_index(position)?);
+            if let Some(&(_, shape)) = self.walk.graph.kept().list_shapes.iter().find(|(own, _)| *own == number) {
+                return Ok(shape);
+            }
+        }
         self.walk.repeated_tensors += u64::from(body.operator_count()) + body.outputs.len() as u64;
         self.walk.graph.settings.limits.check(Limit::Tensors, self.walk.repeated_tensors)?;
         let item = (0..body.operator_count())
@@ -47,6 +54,16 @@ impl<'a> Lowering<'_, '_, 'a> {
             None => declared_shape(&tensor)?,
         };
         Shape::new([length].iter().chain(&*shape).chain(&[tensor.element.bits() as u32 / 8]).copied())
+    }
+
+    /// Notes that `_list` should have had `_shape`, unless an earlier fault may have misled that.
+    pub(crate) fn correct_list_shape(&mut self, _list: &Value, _shape: Shape) {
+        #[cfg(host)]
+        if self.walk.graph.is_on_host() && self.walk.first_fault.is_none() {
+            let owner = self.walk.graph.values.owner(self.scope.number(_list.tensor));
+            let known = &mut self.walk.graph.kept().list_shapes;
+            known.extend(known.iter().all(|(own, _)| *own != owner).then_some((owner, _shape)));
+        }
     }
 
     /// Says that the subgraph which is called next is a loop's body.

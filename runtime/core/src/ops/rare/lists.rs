@@ -101,8 +101,11 @@ pub(super) const SET_ITEM: Implementation = listing::<true>(|op| {
 /// The output, with the items of input 0. A loop's own list is changed in place, or each turn would copy all of it.
 fn list_to_change(op: &mut Lowering, item: &Value) -> Result<Operand> {
     let list = op.input(0)?.of_type(TensorType::Variant)?;
-    let fits = list.shape == item.list_shape(list.shape.first().copied())?;
-    ensure(fits, item.wrong_shape("that of the list's other items"))?;
+    let needed = item.list_shape(list.shape.first().copied())?;
+    if list.shape != needed {
+        op.correct_list_shape(&list, needed);
+        return Err(item.wrong_shape("that of the list's other items"));
+    }
     if op.is_sole_use_of_loop_value(&list) {
         return op.alias_output(&list, list.shape).and(Ok(list.operand));
     }
