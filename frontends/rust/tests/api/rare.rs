@@ -55,6 +55,81 @@ fn a_length_or_an_index_past_the_real_size_is_an_error() {
     assert_eq!([pick(2, 2), pick(0, 0), pick(2, -1), pick(4, 0), pick(-2, 0), pick(i32::MAX, 0)], [None; 6]);
 }
 
+/// A model of `build`'s function of the first rows of input 0, as many as input 1 says.
+fn of_first_rows(shape: &[i32], build: impl FnOnce(&mut ModelBuilder, i32) -> Vec<i32>) -> Session {
+    let mut model = ModelBuilder::default();
+    let input = model.tensor(Float32, shape);
+    let count = model.tensor(Int32, &[1]);
+    let [start, step] = [0, 1].map(|value| model.ints(&[value]));
+    let rows = model.apply(Builtin::STRIDED_SLICE, &[input, start, count, step], Float32);
+    let outputs = build(&mut model, rows);
+    load(model.finish(&[input, count], &outputs)).unwrap()
+}
+
+#[test]
+fn flattened_rows_keep_their_fixed_length() {
+    let mut session = of_first_rows(&[20_000, 2, 2], |model, rows| {
+        let [start, one, rest] = [0, 1, -1].map(|value| model.ints(&[value]));
+        let shape = model.apply(Builtin::SHAPE, &[rows], Int32);
+        let count = model.apply(Builtin::SLICE, &[shape, start, one], Int32);
+        let wanted = model.apply(Builtin::CONCATENATION, &[count, rest], Int32);
+        vec![model.apply(Builtin::RESHAPE, &[rows, wanted], Float32)]
+    });
+    assert_eq!(session.outputs()[0].shape, [20_000, 4]);
+    for count in [3, 0] {
+        session.set_input(1, &[count]).unwrap();
+        session.invoke().unwrap();
+        assert_eq!(session.outputs()[0].shape, [count as usize, 4]);
+    }
+}
+
+#[test]
+fn nothing_past_the_real_size_wins_against_nan() {
+    let mut session = of_first_rows(&[3], |model, rows| {
+        let [axis, two] = [0, 2].map(|value| model.constant(Int32, &[], &[value]));
+        let best = [Float32, Int32].map(|element| model.tensor(element, &[]));
+        model.operator(Builtin::TOPK_V2, &[rows, two], &best);
+        let extremes = [Builtin::ARG_MAX, Builtin::ARG_MIN].map(|builtin| model.apply(builtin, &[rows, axis], Int32));
+        vec![best[1], extremes[0], extremes[1]]
+    });
+    session.set_input(0, &[-f32::NAN, -f32::NAN, 1.0]).and(session.set_input(1, &[2])).unwrap();
+    session.invoke().unwrap();
+    assert_eq!([0, 1, 2].map(|index| session.output::<i32>(index).unwrap()), [&[0, 1][..], &[0], &[0]]);
+}
+
+#[test]
+fn suppression_may_keep_no_box_at_all() {
+    let mut model = ModelBuilder::default();
+    let [boxes, scores] = [&[2, 4][..], &[2]].map(|shape| model.tensor(Float32, shape));
+    let most = model.constant(Int32, &[], &[0]);
+    let threshold = model.constant(Float32, &[], &[-1f32]);
+    let outputs = [(); 2].map(|()| model.tensor(Int32, &[]));
+    model.operator(Builtin::NON_MAX_SUPPRESSION_V4, &[boxes, scores, most, threshold, threshold], &outputs);
+    let mut session = load(model.finish(&[boxes, scores], &outputs)).unwrap();
+    session.invoke().unwrap();
+    assert_eq!([0, 1].map(|index| session.output::<i32>(index).unwrap()), [&[][..], &[0]]);
+}
+
+#[test]
+fn a_bad_constant_index_fails_only_when_its_branch_is_taken() {
+    let mut model = ModelBuilder::default();
+    let condition = model.tensor(Bool, &[1]);
+    let output = branch(&mut model, &[condition], [1, 2]);
+    model.end_subgraph(&[condition], &[output]);
+    for index in [5, 1] {
+        let indices = model.constant(Int32, &[1, 1], &[index]);
+        let updates = model.constant(Float32, &[1], &[7f32]);
+        let shape = model.ints(&[2]);
+        let result = model.apply(Builtin::SCATTER_ND, &[indices, updates, shape], Float32);
+        model.end_subgraph(&[], &[result]);
+    }
+    let mut session = load(model.finish(&[], &[])).unwrap();
+    session.invoke().unwrap();
+    assert_eq!(session.output::<f32>(0).unwrap(), [0.0, 7.0]);
+    session.set_input_bytes(0, &[1]).unwrap();
+    assert!(session.invoke().unwrap_err().to_string().contains("index 5"));
+}
+
 #[test]
 fn a_tensor_without_elements_goes_through_arithmetic_and_out() {
     let mut model = ModelBuilder::default();

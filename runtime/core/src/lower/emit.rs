@@ -70,11 +70,22 @@ impl<'a> Lowering<'_, '_, 'a> {
         self.add(&mut Node::new(self.origin, code, operation))
     }
 
+    /// Whether the operator is in a subgraph that may never run, and is lowered for the first time.
+    fn is_conditional(&self) -> bool {
+        self.walk.nesting > 1 && !self.walk.is_repeating
+    }
+
+    /// For an operator that checks indices when it runs. In a branch, a bad one is an error only if the branch is taken.
+    pub(crate) fn never_fold_in_branch(&mut self) {
+        if self.walk.nesting > 1 {
+            self.never_fold();
+        }
+    }
+
     #[inline(never)]
     fn add(&mut self, node: &mut Node) -> Result<()> {
         self.check_apart(node)?;
-        let is_conditional = self.walk.nesting > 1 && !self.walk.is_repeating;
-        if self.is_folded() && is_conditional && !fold::is_safe(self.walk.graph, node) {
+        if self.is_folded() && self.is_conditional() && !fold::is_safe(self.walk.graph, node) {
             self.unfold();
             node.origin = self.origin;
         }

@@ -124,7 +124,9 @@ pub(super) enum Filler {
     Zero,
     /// One step above that.
     One,
+    /// What never wins a search for the largest. Among floats, that is the NaN which TOPK_V2 sorts last.
     Lowest,
+    /// What never wins a search for the smallest.
     Highest,
 }
 
@@ -132,9 +134,9 @@ impl Filler {
     fn bytes(self, like: &Value) -> Result<[u8; 16]> {
         let index = self as usize;
         let zero = i128::from(like.zero_point()?);
-        let signed_highest = (1i128 << (8 * like.width() - 1)) - 1;
+        let signed_highest = i128::MAX >> (128 - 8 * like.width().clamp(1, 16));
         Ok(match like.element {
-            TensorType::Float32 => [0.0, 1.0, f32::NEG_INFINITY, f32::INFINITY][index].to_bits().into(),
+            TensorType::Float32 => [0, 1f32.to_bits(), u32::MAX, u32::MAX >> 1][index].into(),
             TensorType::Bool => [0, 1, 0, 1][index],
             TensorType::Uint8 => [zero, zero + 1, 0, 255][index],
             _ => [zero, zero + 1, !signed_highest, signed_highest][index],

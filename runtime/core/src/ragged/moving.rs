@@ -198,6 +198,21 @@ fn product_of(op: &mut Lowering, sizes: &[Size]) -> Result<Size> {
     sizes.iter().try_fold(Size::fixed(1), |product, &size| product.with(op, Calculation::Product, size))
 }
 
+/// What a -1 among the `wanted` sizes stands for. Sizes on both sides cancel first, so that `[n, 2, 2]` as `[n, -1]` gives
+/// exactly 4, and not a quotient of two unknowns, which would need room for `4 * n`.
+fn remaining_size(op: &mut Lowering, sizes: &[Size], wanted: &[Option<Size>]) -> Result<Size> {
+    let mut factors = sizes.to_vec();
+    let mut divisors = Vec::new();
+    for &given in wanted.iter().flatten() {
+        match factors.iter().position(|factor| factor.quantity == given.quantity) {
+            Some(position) => _ = factors.remove(position),
+            None => divisors.push(given),
+        }
+    }
+    let divisor = product_of(op, &divisors)?;
+    product_of(op, &factors)?.with(op, Calculation::Quotient, divisor)
+}
+
 pub(super) fn lower_reshape(op: &mut Lowering) -> Result<()> {
     let input = Tensor::input(op, 0)?;
     let mut wanted = Vec::new();
@@ -213,8 +228,7 @@ pub(super) fn lower_reshape(op: &mut Lowering) -> Result<()> {
         );
     }
     let count = product_of(op, &input.sizes)?;
-    let given = product_of(op, &Vec::from_iter(wanted.iter().flatten().copied()))?;
-    let rest = count.with(op, Calculation::Quotient, given)?;
+    let rest = if wanted.iter().any(Option::is_none) { remaining_size(op, &input.sizes, &wanted)? } else { count };
     let sizes = Vec::from_iter(wanted.iter().map(|size| size.unwrap_or(rest)));
     product_of(op, &sizes)?.with(op, Calculation::Equal, count)?;
 

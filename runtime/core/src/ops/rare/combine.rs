@@ -13,10 +13,13 @@ pub(super) enum Function {
     Multiply,
     Minimum,
     Maximum,
+    And,
+    Or,
 }
 
 impl Function {
-    const ALL: [Self; 5] = [Self::Replace, Self::Add, Self::Multiply, Self::Minimum, Self::Maximum];
+    const ALL: [Self; 7] =
+        [Self::Replace, Self::Add, Self::Multiply, Self::Minimum, Self::Maximum, Self::And, Self::Or];
 
     /// What subgraph `number` computes, which must be one operator on its two inputs, or none.
     pub(super) fn of_subgraph(op: &Lowering, number: u32) -> Result<Self> {
@@ -32,8 +35,10 @@ impl Function {
         match operator.code {
             OpCode::Builtin(B::STABLEHLO_ADD | B::ADD) => Ok(Self::Add),
             OpCode::Builtin(B::STABLEHLO_MULTIPLY | B::MUL) => Ok(Self::Multiply),
-            OpCode::Builtin(B::STABLEHLO_MINIMUM | B::MINIMUM | B::STABLEHLO_AND | B::LOGICAL_AND) => Ok(Self::Minimum),
-            OpCode::Builtin(B::STABLEHLO_MAXIMUM | B::MAXIMUM | B::STABLEHLO_OR | B::LOGICAL_OR) => Ok(Self::Maximum),
+            OpCode::Builtin(B::STABLEHLO_MINIMUM | B::MINIMUM) => Ok(Self::Minimum),
+            OpCode::Builtin(B::STABLEHLO_MAXIMUM | B::MAXIMUM) => Ok(Self::Maximum),
+            OpCode::Builtin(B::STABLEHLO_AND | B::LOGICAL_AND) => Ok(Self::And),
+            OpCode::Builtin(B::STABLEHLO_OR | B::LOGICAL_OR) => Ok(Self::Or),
             _ => Err(OTHER),
         }
     }
@@ -54,6 +59,8 @@ impl Combine {
         use TensorType::{Bool, Float32, Int8, Int16, Int32, Int64, Uint8};
         let is_number = matches!(like.element, Float32 | Int8 | Uint8 | Int16 | Int32 | Int64 | Bool);
         ensure(is_number || function == Function::Replace, like.wrong_type("float32, bool or a common integer type"))?;
+        // On integers, LiteRT takes these for logical functions and StableHLO for bitwise ones.
+        ensure(like.element == Bool || !matches!(function, Function::And | Function::Or), like.wrong_type("bool"))?;
         Ok(Self { function: function as u32, element: like.element as u32, width: like.width() })
     }
 
@@ -62,7 +69,7 @@ impl Combine {
         let function = Function::ALL[self.function as usize];
         match (function, TensorType::from_code(self.element as u8)) {
             (Function::Replace, _) => totals.copy_from_slice(values),
-            (Function::Add | Function::Maximum, TensorType::Bool) => each::<Or, Flag>(totals, values),
+            (Function::Add | Function::Maximum | Function::Or, TensorType::Bool) => each::<Or, Flag>(totals, values),
             (_, TensorType::Bool) => each::<And, Flag>(totals, values),
             (_, TensorType::Float32) => numbers::<f32>(function, totals, values),
             (_, TensorType::Int8) => numbers::<i8>(function, totals, values),

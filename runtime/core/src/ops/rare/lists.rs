@@ -78,6 +78,7 @@ pub(super) const STACK: Implementation = listing::<false>(|op| {
 });
 
 pub(super) const GET_ITEM: Implementation = listing::<false>(|op| {
+    op.never_fold_in_branch();
     let (list, shape) = list_to_read(op)?;
     let index = index_of(op)?;
     let item = op.output(0, shape.without(|axis| axis == 0)?)?;
@@ -85,6 +86,7 @@ pub(super) const GET_ITEM: Implementation = listing::<false>(|op| {
 });
 
 pub(super) const SET_ITEM: Implementation = listing::<true>(|op| {
+    op.never_fold_in_branch();
     let index = index_of(op)?;
     let item = op.input(2)?;
     let output = match op.new_list_length(0) {

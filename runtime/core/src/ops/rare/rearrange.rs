@@ -99,6 +99,7 @@ operation! {
 }
 
 fn lower_reverse(op: &mut Lowering) -> Result<()> {
+    op.never_fold_in_branch();
     let options: options::ReverseSequence = op.options()?;
     let input = op.input(0)?;
     let lengths = op.input(1)?.indices()?;

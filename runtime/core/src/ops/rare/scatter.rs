@@ -73,6 +73,7 @@ fn emit_fill(op: &mut Lowering, output: &Value, element: u64) -> Result<()> {
 }
 
 pub(super) const SCATTER_ND: Implementation = scattering(|op| {
+    op.never_fold_in_branch();
     let indices = op.input(0)?;
     let updates = op.input(1)?;
     let shape = Shape::from_signed(op.ints(2)?.iter().copied())?;
@@ -86,6 +87,7 @@ pub(super) const SCATTER_ND: Implementation = scattering(|op| {
 });
 
 pub(super) const SPARSE_TO_DENSE: Implementation = scattering(|op| {
+    op.never_fold_in_branch();
     let indices = op.input(0)?;
     let shape = Shape::from_signed(op.ints(1)?.iter().copied())?;
     let values = op.input(2)?;
@@ -118,6 +120,7 @@ fn lower_unsorted(op: &mut Lowering, function: Function) -> Result<()> {
 
 /// Reduces float32 or int32 rows into `count` segments.
 fn emit_segments(op: &mut Lowering, function: Function, count: i64) -> Result<()> {
+    op.never_fold_in_branch();
     let data = op.input(0)?;
     let segments = op.input(1)?;
     let row = data.shape.strip_prefix(&*segments.shape).ok_or(segments.wrong_shape("the first axes of the data"))?;

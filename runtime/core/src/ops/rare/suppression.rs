@@ -33,7 +33,9 @@ fn lower(op: &mut Lowering, is_soft: bool) -> Result<()> {
     let scores = float_input(op, 1)?;
     let [box_count] = scores.dimensions()?;
     ensure(*boxes.shape == [box_count, 4], boxes.wrong_shape("4 values for each score"))?;
-    let rows = positive("number of boxes to keep", op.int(2)?)?;
+    let wanted = op.int(2)?;
+    ensure(wanted != 0, crate::lower::NO_ELEMENTS)?;
+    let rows = positive("number of boxes to keep", wanted)?;
     op.add_work(u64::from(box_count) * u64::from(rows.min(box_count) + box_count.ilog2()));
     let suppress = Suppress {
         boxes: boxes.operand,

@@ -165,8 +165,10 @@ pub(super) const REDUCE_WINDOW: Implementation = spreading(|op| {
     let function = match op.options::<options::ReduceWindow>()?.function {
         1 => Function::Add,
         2 => Function::Multiply,
-        3 | 5 => Function::Minimum,
-        4 | 6 => Function::Maximum,
+        3 => Function::Minimum,
+        4 => Function::Maximum,
+        5 => Function::And,
+        6 => Function::Or,
         other => return Err(Problem::Option { name: "reduce function", value: other.into() }),
     };
     let input = op.input(0)?;
