@@ -28,7 +28,6 @@ pub(crate) use emit::PendingJump;
 pub(crate) use lowering::{End, Lowering};
 #[cfg(full_host)]
 pub(crate) use strings::Strings;
-#[cfg(full_host)]
 pub(crate) use tensors::NO_ELEMENTS;
 use tensors::Scope;
 pub(crate) use value::{Ints, Value};
