@@ -16,7 +16,7 @@ pub enum Isa {
     Avx2,
     /// x86-64 with AVX2 and AVX-VNNI: Intel from Alder Lake on.
     AvxVnni,
-    /// x86-64 with AVX-512 BW, DQ, VL, VBMI and VNNI: Ice Lake to Rocket Lake, later Xeons, and AMD from Zen 4 on.
+    /// x86-64 with AVX-512 BW, DQ, VL and VNNI: Ice Lake to Rocket Lake, Xeons from Cascade Lake on, and AMD from Zen 4 on.
     Avx512,
     /// 32-bit Arm with NEON: a Raspberry Pi 2 or later, on a 32-bit system.
     Neon32,
@@ -111,6 +111,13 @@ macro_rules! has_aarch64 {
     ($($feature:tt),*) => { cfg!(all(target_arch = "aarch64", $(target_feature = $feature),*)) };
 }
 
+/// Whether AVX-512 can permute single bytes, which on Cascade Lake it cannot.
+#[cfg(all(feature = "fast", target_arch = "x86_64"))]
+#[inline(always)]
+pub(crate) fn has_vbmi() -> bool {
+    has_x86!("avx512vbmi")
+}
+
 /// Stable Rust has no test for this, so it asks Linux.
 fn has_neon32() -> bool {
     #[cfg(all(feature = "std", target_arch = "arm", target_os = "linux"))]
@@ -141,7 +148,7 @@ impl Cpu {
             Isa::Avx2 => has_x86!("avx2", "fma"),
             Isa::AvxVnni => has_x86!("avx2", "fma", "avxvnni"),
             Isa::Avx512 => {
-                has_x86!("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vbmi", "avx512vnni")
+                has_x86!("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni")
             }
             Isa::Neon32 => has_neon32(),
             Isa::Neon => has_aarch64!("neon"),

@@ -54,13 +54,6 @@ impl<'a> Pool<'a> {
         false
     }
 
-    fn has_fast_maximum(&self) -> bool {
-        #[cfg(feature = "fast")]
-        return self.shape.channels as usize >= fast::pool::MIN_CHANNELS;
-        #[cfg(not(feature = "fast"))]
-        false
-    }
-
     fn with<C>(&self, clamp: C) -> Pooling<C> {
         Pooling { input: self.input.operand, output: self.output.operand, shape: self.shape, clamp }
     }
@@ -97,8 +90,12 @@ fn byte_work<T>(step: crate::plan::Described, work: fn(PoolShape, OutputRange) -
 }
 
 pub(super) const AVERAGE_FLOAT: Implementation = Implementation::new(
-    |op| lower_float(op, |_| false),
-    &[pooling("average pool", |call| run(call, pool::average_float_until))],
+    |op| lower_float(op, |_| true),
+    &[
+        pooling("average pool", |call| run(call, pool::average_float_until)),
+        #[cfg(feature = "fast")]
+        Kernel::new("simd pool", run_fast_float_average),
+    ],
 );
 
 pub(super) const L2_FLOAT: Implementation = Implementation::new(
@@ -107,7 +104,7 @@ pub(super) const L2_FLOAT: Implementation = Implementation::new(
 );
 
 pub(super) const MAXIMUM_FLOAT: Implementation = Implementation::new(
-    |op| lower_float(op, |pool| pool.has_fast_maximum()),
+    |op| lower_float(op, |_| true),
     &[
         pooling("max pool", |call| run(call, pool::maximum_float_until)),
         #[cfg(feature = "fast")]
@@ -140,7 +137,7 @@ pub(super) const fn maximum<T: Quantized>() -> Implementation {
             }),
         ]
     };
-    Implementation::new(|op| lower_quantized::<T>(op, |pool| pool.has_fast_maximum()), kernels)
+    Implementation::new(|op| lower_quantized::<T>(op, |_| true), kernels)
 }
 
 #[cfg(feature = "fast")]
@@ -149,6 +146,15 @@ fn run_fast_average<T: Quantized>(call: Call) -> Outcome {
     let workers = call.workers();
     let (reads, [output]) = call.open([output]);
     fast::pool::average(workers, &shape, ByteType::of::<T>(), clamp, reads.bytes(input), output);
+    DONE
+}
+
+#[cfg(feature = "fast")]
+fn run_fast_float_average(call: Call) -> Outcome {
+    let Pooling { input, output, shape, clamp } = call.operation();
+    let workers = call.workers();
+    let (reads, [output]) = call.open([output]);
+    fast::pool::average_float(workers, &shape, clamp, reads.get(input), typed(output));
     DONE
 }
 

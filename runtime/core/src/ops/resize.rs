@@ -63,8 +63,14 @@ fn bilinear_work(step: crate::plan::Described) -> Option<Work> {
     Some(Work::Bilinear(step.operation::<Resize>().shape))
 }
 
-pub(super) const BILINEAR_FLOAT: Implementation =
-    Implementation::new(lower_bilinear::<false>, &[Kernel::new("bilinear", |call| run(call, resize::bilinear_float))]);
+pub(super) const BILINEAR_FLOAT: Implementation = Implementation::new(
+    lower_bilinear::<true>,
+    &[
+        Kernel::new("bilinear", |call| run(call, resize::bilinear_float)),
+        #[cfg(feature = "fast")]
+        Kernel::new("simd bilinear", |call| run_fast(call, fast::resize::bilinear_float)),
+    ],
+);
 
 pub(super) const BILINEAR_INT16: Implementation = Implementation::new(
     lower_bilinear::<false>,

@@ -233,6 +233,11 @@ impl<'a> Choice<'_, 'a> {
         self.graph.values.is_constant(operand)
     }
 
+    /// Whether the plan may take more memory than the release's did, to be quicker. Users have sized all others' arenas.
+    pub(crate) fn has_ample_room(&self) -> bool {
+        self.graph.is_in_session()
+    }
+
     /// The bytes of `operand`, if they are known before the plan is written.
     pub(crate) fn known_bytes(&self, operand: Operand) -> Option<&[u8]> {
         fold::known_bytes(self.graph, operand)

@@ -65,8 +65,8 @@ unsafe fn read(from: *const u8, length: usize) -> int8x16_t {
     }
 }
 
-/// The GEMM without dot products. Two products are added in 16 bits, which holds as long as no weight is -128: then
-/// their sum is at most `2 * 128 * 127`, which is below 2^15.
+/// The GEMM without dot products. Two products are added in 16 bits, which holds unless both weights are -128: then
+/// their sum is at most `128 * 128 + 128 * 127`, which is below 2^15.
 ///
 /// Left to itself, the compiler starts more products than it has registers for. Assembly that is not pure keeps this
 /// order, in which each load has the previous row's additions to hide behind.

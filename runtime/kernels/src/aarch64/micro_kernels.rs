@@ -5,7 +5,7 @@ use core::arch::aarch64::*;
 use bytemuck::cast;
 
 use super::gemm_i8::sdot;
-use super::neon::{Ints, Neon, NeonDot, PlainNeon, multiply_add};
+use super::neon::{Floats, Ints, Neon, NeonDot, PlainNeon, multiply_add};
 use crate::fast::micro_kernel::{
     Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI8, DepthwiseI16, GemmF32, GemmI16, TileInputs,
 };
@@ -118,5 +118,56 @@ impl DepthwiseI16 for PlainNeon {
     }
 }
 
-impl GemmF32 for PlainNeon {}
+impl PlainNeon {
+    /// Adds the products of each row's float number `K` with `NR` weights. The instruction takes `K` as a constant.
+    ///
+    /// # Safety
+    /// `weights` must be readable for `K + 1` rows of `NR`.
+    #[inline(always)]
+    unsafe fn multiply_float_lane<const K: i32, const MR: usize, const V: usize, const NR: usize>(
+        self,
+        accumulators: &mut Accumulators<Floats, MR, V>,
+        values: &[float32x4_t; MR],
+        weights: *const u8,
+    ) {
+        unroll4!(NR / 4, |quarter| {
+            // SAFETY: the condition is the caller's.
+            let weights = unsafe { weights.cast::<float32x4_t>().add(NR / 4 * K as usize + quarter).read_unaligned() };
+            unroll8!(MR, |row| {
+                let accumulator = &mut accumulators[row][0][quarter];
+                // SAFETY: `self` proves NEON.
+                *accumulator = unsafe { vfmaq_laneq_f32::<K>(*accumulator, weights, values[row]) };
+            });
+        });
+    }
+}
+
+/// One load has a row's values for all steps of a turn, and `fmla` takes each by its lane.
+impl GemmF32 for PlainNeon {
+    #[inline(always)]
+    unsafe fn gemm_f32<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(
+        self,
+        accumulators: &mut Accumulators<Floats, MR, V>,
+        inputs: TileInputs<MR>,
+    ) {
+        let turn = inlined!(|values: [*const u8; MR], weights: *const u8| {
+            // SAFETY: `self` proves NEON, and the caller vouches for a value of each row and a row of weights in each
+            // step.
+            unsafe {
+                let values = each!(|row| match UNROLL {
+                    1 => vdupq_n_f32(values[row].cast::<f32>().read_unaligned()),
+                    _ => values[row].cast::<float32x4_t>().read_unaligned(),
+                });
+                self.multiply_float_lane::<0, MR, V, NR>(accumulators, &values, weights);
+                if const { UNROLL == 4 } {
+                    self.multiply_float_lane::<1, MR, V, NR>(accumulators, &values, weights);
+                    self.multiply_float_lane::<2, MR, V, NR>(accumulators, &values, weights);
+                    self.multiply_float_lane::<3, MR, V, NR>(accumulators, &values, weights);
+                }
+            }
+        });
+        inputs.for_each(4 * NR * UNROLL, turn);
+    }
+}
+
 impl DepthwiseF32 for PlainNeon {}

@@ -41,7 +41,7 @@ impl<const DOT: usize> Neon<DOT> {
 }
 
 pub(super) type Ints = [int32x4_t; 4];
-type Floats = [float32x4_t; 4];
+pub(super) type Floats = [float32x4_t; 4];
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rescale {

@@ -153,3 +153,39 @@ pub fn float(workers: Workers, arithmetic: &Float, row: Input<f32>, weights: Inp
         })
     });
 }
+
+/// Adds the product of `row` with each row of `weights` to `sums`.
+///
+/// A last, partial block multiplies the next row's first weights by zero. So an infinite weight can spoil the sum before
+/// its own, which in a recurrent layer it would do a step later anyway.
+pub(super) fn add_products(cpu: Cpu, row: Input<f32>, weights: Input<f32>, sums: &mut [f32]) {
+    let depth = row.len();
+    let (blocks, rest) = row.as_chunks::<LANES>();
+    dispatch!(cpu, |simd| {
+        let read = inlined!(|from: Input<f32>| simd.floats(cast(load::<{ 4 * LANES }>(cast_slice(from)))));
+        let last = if rest.is_empty() { None } else { Some(read(rest)) };
+        for (number, results) in sums.chunks_mut(CHANNELS).enumerate() {
+            let rows = rows_from(weights, depth, number * CHANNELS);
+            let mut sums = [simd.floats([0.0; LANES]); CHANNELS];
+            let mut add = inlined!(|values, start: usize| {
+                unroll4!(CHANNELS, |row| sums[row] = simd.mul_add_floats(values, read(&rows[row][start..]), sums[row]));
+            });
+            for (index, values) in blocks.iter().enumerate() {
+                add(simd.floats(cast(*values)), index * LANES);
+            }
+            if let Some(last) = last {
+                add(last, blocks.len() * LANES);
+            }
+            let totals: [f32; CHANNELS] = each!(|row| sum_lanes(simd.float_lanes(sums[row])));
+            results.iter_mut().zip(totals).for_each(|(result, total)| *result += total);
+        }
+    })
+}
+
+/// Adds halves, which takes one shuffle a step.
+#[inline(always)]
+fn sum_lanes(lanes: [f32; LANES]) -> f32 {
+    let eight = each!(8, |lane| lanes[lane] + lanes[lane + 8]);
+    let [a, b, c, d] = each!(4, |lane| eight[lane] + eight[lane + 4]);
+    (a + c) + (b + d)
+}

@@ -46,6 +46,8 @@ pub(crate) struct Layout {
     /// The rows and the columns of the full GEMM tile.
     pub(crate) mr: usize,
     pub(crate) nr: usize,
+    /// The rows of the tile for a product of a row or two, or 0 if there is none. It has the full tile's columns.
+    pub(crate) short_mr: usize,
     /// The rows of the narrower tiles, which take a layer's last channels.
     pub(crate) narrow_mr: usize,
     /// What the columns of those are a multiple of.
@@ -90,6 +92,7 @@ impl Layout {
             gemm_i16: GemmStep { operand_bytes: 2, depth: 2, kr: 1, unroll: 1 },
             mr: 5,
             nr: LANES,
+            short_mr: 1,
             narrow_mr: 8,
             nr_step: LANES / 2,
             register_bytes: 16,
@@ -100,8 +103,8 @@ impl Layout {
         let neon = Self { gemm_i16: GemmStep { depth: 4, unroll: 2, ..plain.gemm_i16 }, signed_bytes: true, ..plain };
         let dot = GemmStep { operand_bytes: 1, depth: 4, kr: 4, unroll: 4 };
         match isa {
-            Isa::Portable => Self { mr: 4, narrow_mr: 4, ..plain },
-            Isa::Sse41 => Self { nr: LANES / 2, ..x86 },
+            Isa::Portable => Self { mr: 4, short_mr: 0, narrow_mr: 4, ..plain },
+            Isa::Sse41 => Self { nr: LANES / 2, short_mr: 0, ..x86 },
             Isa::Avx2 => Self { register_bytes: 32, ..x86 },
             Isa::AvxVnni => Self { gemm_i8: Some(dot), has_dot_products: true, register_bytes: 32, ..x86 },
             Isa::Avx512 => Self {
@@ -113,15 +116,21 @@ impl Layout {
                 depthwise_nr: 2 * LANES,
                 ..x86
             },
-            Isa::Neon32 => {
-                Self { gemm_i16: GemmStep { unroll: 1, ..neon.gemm_i16 }, mr: 4, nr: LANES / 2, narrow_mr: 4, ..neon }
-            }
+            Isa::Neon32 => Self {
+                gemm_i16: GemmStep { unroll: 1, ..neon.gemm_i16 },
+                mr: 4,
+                nr: LANES / 2,
+                short_mr: 0,
+                narrow_mr: 4,
+                ..neon
+            },
             Isa::Neon => Self { gemm_i8: Some(GemmStep { kr: 2, ..dot }), ..neon },
             Isa::NeonDot => Self { gemm_i8: Some(dot), has_dot_products: true, ..neon },
             Isa::NeonI8mm => Self {
                 gemm_i8: Some(GemmStep { operand_bytes: 1, depth: 8, kr: 8, unroll: 2 }),
                 has_dot_products: true,
                 mr: 4,
+                short_mr: 2,
                 ..neon
             },
         }
@@ -138,7 +147,10 @@ impl Layout {
 
     /// Whether there is a GEMM tile of this shape.
     pub(crate) const fn has_tile(self, mr: usize, nr: usize) -> bool {
-        nr <= self.nr && nr.is_multiple_of(self.nr_step) && mr == if nr == self.nr { self.mr } else { self.narrow_mr }
+        if nr == self.nr {
+            return mr == self.mr || mr == self.short_mr;
+        }
+        nr < self.nr && nr.is_multiple_of(self.nr_step) && mr == self.narrow_mr
     }
 
     /// The lane of a 16-bit depthwise tile's accumulators that `channel` is in.

@@ -11,6 +11,7 @@ mod check;
 #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(unused))]
 pub mod conv;
 pub mod dense;
+pub mod dynamic;
 pub mod elementwise;
 pub mod fft;
 pub(crate) mod layout;
@@ -21,6 +22,7 @@ mod parallel;
 pub mod pool;
 pub(crate) mod portable;
 pub mod real;
+pub mod recurrent;
 pub mod reduce;
 pub(crate) mod requantize;
 pub mod resize;

@@ -1,8 +1,10 @@
 //! Strided copies of short rows, and transpositions.
 
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
 use super::shuffle;
 use crate::reference::movement;
-use crate::{Cpu, MAX_RANK, Walk};
+use crate::{Cpu, MAX_RANK, Unaligned, Walk};
 
 /// Copies what `walk` picks, as [`movement::copy`] does. An element has `width` bytes.
 pub fn copy(cpu: Cpu, walk: &Walk, width: usize, input: &[u8], output: &mut [u8]) {
@@ -18,6 +20,14 @@ pub fn copy(cpu: Cpu, walk: &Walk, width: usize, input: &[u8], output: &mut [u8]
             32..=512 => vectorized!(cpu, short_rows::<32>(walk, width, input, output)),
             _ => movement::copy(walk, width, input, output),
         };
+    }
+    // Models from PyTorch turn an image's three planes into pixels.
+    let is_interleaving =
+        walk.sizes[0] == 3 && walk.strides[0][0] > 0 && walk.strides[0][1] == 1 && walk.strides[1] == [1, 3];
+    match width {
+        1 if is_interleaving => return vectorized!(cpu, interleave::<u8>(walk, input, output)),
+        4 if is_interleaving => return vectorized!(cpu, interleave::<Unaligned<u32>>(walk, input, output)),
+        _ => {}
     }
     // A transposition writes along the innermost axis and reads along another. Both need room for a square.
     let side = (16 / width) as u32;
@@ -66,6 +76,22 @@ fn short_rows<const BLOCK: usize>(walk: &Walk, width: usize, input: &[u8], outpu
             to[length - BLOCK..].copy_from_slice(&from[length - BLOCK..]);
             source = source.wrapping_add_signed(source_step);
             place = place.wrapping_add_signed(place_step);
+        }
+    }
+}
+
+/// Makes pixels of three planes. The walk's innermost axis is the plane, and its second the pixel.
+#[inline(always)]
+fn interleave<T: Pod>(walk: &Walk, input: &[u8], output: &mut [u8]) {
+    let input: &[T] = cast_slice(input);
+    let output: &mut [T] = cast_slice_mut(output);
+    let count = walk.sizes[1] as usize;
+    let pitch = walk.strides[0][0] as usize;
+    for [from, to] in around(walk, 1).rows() {
+        let [red, green, blue] = each!(|plane| &input[from + plane * pitch..][..count]);
+        let pixels = &mut output[to..].as_chunks_mut::<3>().0[..count];
+        for index in 0..count {
+            pixels[index] = [red[index], green[index], blue[index]];
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The pools, and unpooling.
 
-use bytemuck::{Pod, cast};
+use bytemuck::{Pod, Zeroable, cast};
 
 use super::bytes::load;
 use super::simd::{LANES, Simd};
@@ -8,7 +8,7 @@ use super::{ByteType, Workers};
 use crate::reference::arithmetic::Bounds;
 use crate::reference::pool::PoolShape;
 use crate::reference::unpool;
-use crate::{Input, OutputRange, Stop};
+use crate::{Input, OutputRange, Stop, Unaligned, Window};
 
 /// The most taps that [`average`] takes: up to here, a float32 division truncates to the exact quotient.
 ///
@@ -16,7 +16,7 @@ use crate::{Input, OutputRange, Stop};
 /// below 256 a float32 is rounded by at most 2^-17.
 pub const MAX_AVERAGED: usize = 1 << 15;
 /// The fewest channels that [`maximum`] takes.
-pub const MIN_CHANNELS: usize = LANES;
+pub const MIN_CHANNELS: usize = 1;
 
 /// The bytes read that make another thread [worthwhile](Workers::split).
 const BYTES_PER_THREAD: usize = 48 << 10;
@@ -86,45 +86,114 @@ pub fn maximum<T: Pod + PartialOrd + Send + Sync>(
 ) {
     /// The bytes of the widest register.
     const WIDEST: usize = 64;
+    let [min, max] = bounds;
+    let fold = Fold {
+        start: min,
+        step: inlined!(|largest: T, value: T| if value > largest { value } else { largest }),
+        finish: inlined!(|largest: T, _| if largest > max { max } else { largest }),
+    };
     in_rows(workers, shape, output, &|first_row, output, stop| {
         vectorized!(workers.cpu, {
-            if size_of::<T>() == 1 && shape.channels as usize >= WIDEST {
-                maximum_in_blocks::<WIDEST, T>(shape, first_row, bounds, input, output, stop)
+            if size_of::<T>() == 1 && shape.channels as usize > 2 * LANES {
+                fold.in_blocks::<WIDEST>(shape, first_row, input, output, stop)
             } else {
-                maximum_in_blocks::<MIN_CHANNELS, T>(shape, first_row, bounds, input, output, stop)
+                fold.in_blocks::<LANES>(shape, first_row, input, output, stop)
             }
         })
     });
 }
 
-/// Takes `N` channels at a time. The last block steps back to be whole.
-#[inline(always)]
-fn maximum_in_blocks<const N: usize, T: Pod + PartialOrd>(
-    shape: &PoolShape,
-    first_row: usize,
-    [min, max]: [T; 2],
-    input: Input<T>,
-    output: &mut [T],
-    mut stop: Stop,
-) {
-    let channels = shape.channels as usize;
-    let patch_work = shape.window.size().saturating_mul(channels);
-    for (patch, results) in shape.window.patches_from(first_row).zip(output.chunks_exact_mut(channels)) {
-        for start in (0..channels).step_by(N).map(|start| start.min(channels - N)) {
-            let take_tap = inlined!(|mut largest: [T; N], _, pixel: usize| {
-                for (largest, value) in largest.iter_mut().zip(&input[pixel * channels + start..][..N]) {
-                    *largest = if value.get() > *largest { value.get() } else { *largest };
+/// AVERAGE_POOL_2D on floats. It adds in the reference's order, and so gives its bits.
+pub fn average_float(workers: Workers, shape: &PoolShape, bounds: Bounds, input: Input<f32>, output: &mut [f32]) {
+    let fold = Fold {
+        start: 0.0,
+        step: inlined!(|sum: f32, value: f32| sum + value),
+        finish: inlined!(|sum: f32, taps: usize| bounds.clamp(sum / taps as f32)),
+    };
+    in_rows(workers, shape, output, &|first_row, output, stop| {
+        vectorized!(workers.cpu, fold.in_blocks::<LANES>(shape, first_row, input, output, stop))
+    });
+}
+
+/// What a pool does with the values of one channel in a window. `finish` also gets their number.
+struct Fold<T, Step, Finish> {
+    start: T,
+    step: Step,
+    finish: Finish,
+}
+
+impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finish> {
+    /// Takes `N` channels at a time. A pixel's last block runs on into the next pixel, which then overwrites the excess.
+    #[inline(always)]
+    fn in_blocks<const N: usize>(
+        &self,
+        shape: &PoolShape,
+        first_row: usize,
+        input: Input<T>,
+        output: &mut [T],
+        mut stop: Stop,
+    ) {
+        let Window { rows, columns, .. } = shape.window;
+        let channels = shape.channels as usize;
+        let input_line = columns.input as usize * channels;
+        let patch_work = shape.window.size().saturating_mul(channels);
+        let output_line = columns.output as usize * channels;
+        for (line, results) in (first_row..).zip(output.chunks_exact_mut(output_line)) {
+            let image = &input[line / rows.output as usize * rows.input as usize * input_line..];
+            let row_taps = rows.taps(line % rows.output as usize);
+            for column in 0..columns.output as usize {
+                let column_taps = columns.taps(column);
+                let taps = row_taps.len() * column_taps.len();
+                let mut first = 0;
+                while first < channels {
+                    let mut block = [self.start; N];
+                    for (_, row) in row_taps.clone() {
+                        for (_, column) in column_taps.clone() {
+                            let values = first_values::<N, T>(&image[row * input_line + column * channels + first..]);
+                            block = each!(|lane| (self.step)(block[lane], values[lane]));
+                        }
+                    }
+                    let block: [T; N] = each!(|lane| (self.finish)(block[lane], taps));
+                    store_values(block, &mut results[column * channels + first..]);
+                    first += N;
                 }
-                largest
-            });
-            let largest = patch.fold([min; N], take_tap);
-            for (result, largest) in results[start..][..N].iter_mut().zip(largest) {
-                *result = if largest > max { max } else { largest };
+                if stop.is_due_after(patch_work) {
+                    return;
+                }
             }
         }
-        if stop.is_due_after(patch_work) {
-            return;
+    }
+}
+
+/// The first `N` of `values`, with zeros for what is missing.
+#[inline(always)]
+fn first_values<const N: usize, T: Pod>(values: Input<T>) -> [T; N] {
+    #[cold]
+    fn padded<const N: usize, T: Pod>(values: Input<T>) -> [Unaligned<T>; N] {
+        core::array::from_fn(|at| values.get(at).copied().unwrap_or(Unaligned::zeroed()))
+    }
+    let spare;
+    let block = match values.first_chunk::<N>() {
+        Some(block) => block,
+        None => {
+            spare = padded(values);
+            &spare
         }
+    };
+    each!(|lane| block[lane].get())
+}
+
+/// Writes as much of `block` as `output` has room for.
+#[inline(always)]
+fn store_values<const N: usize, T: Pod>(block: [T; N], output: &mut [T]) {
+    #[cold]
+    #[inline(never)]
+    fn partly<const N: usize, T: Pod>(block: [T; N], output: &mut [T]) {
+        output.copy_from_slice(&block[..output.len()]);
+    }
+    match output.first_chunk_mut() {
+        Some(whole) => *whole = block,
+        None => partly(block, output),
     }
 }
 

@@ -232,21 +232,39 @@ impl Arithmetic for Dynamic<'_> {
     }
 }
 
+/// How a row of a dynamic-range product is quantized.
+#[derive(Clone, Copy)]
+pub(crate) struct DynamicMapping {
+    pub(crate) affine: Affine,
+    /// What a value is multiplied by.
+    pub(crate) inverse: f32,
+    /// The least value that is stored.
+    pub(crate) lowest: i32,
+}
+
+impl DynamicMapping {
+    /// For values from `low` to `high`, between which zero lies.
+    #[inline(always)]
+    pub(crate) fn over(low: f32, high: f32, asymmetric: bool) -> Self {
+        if low == high {
+            Self { affine: Affine { scale: 1.0, zero_point: 0 }, inverse: 0.0, lowest: 0 }
+        } else if asymmetric {
+            let scale = (f64::from(high) - f64::from(low)) / 255.0;
+            let zero_point = round_f64(-128.0 - f64::from(low) / scale).clamp(-128, 127);
+            Self { affine: Affine { scale: scale as f32, zero_point }, inverse: 1.0 / scale as f32, lowest: -128 }
+        } else {
+            let range = high.max(-low);
+            Self { affine: Affine { scale: range / 127.0, zero_point: 0 }, inverse: 127.0 / range, lowest: -127 }
+        }
+    }
+}
+
 /// Quantizes `values` over their own range, and returns the mapping that it chose.
 pub fn quantize_dynamically(values: impl Iterator<Item = f32> + Clone, asymmetric: bool, output: &mut [i8]) -> Affine {
     let (low, high) = values.clone().fold((0f32, 0f32), |(low, high), value| (low.min(value), high.max(value)));
-    let (mapping, inverse, lowest) = if low == high {
-        (Affine { scale: 1.0, zero_point: 0 }, 0.0, 0)
-    } else if asymmetric {
-        let scale = (f64::from(high) - f64::from(low)) / 255.0;
-        let zero_point = round_f64(-128.0 - f64::from(low) / scale).clamp(-128, 127);
-        (Affine { scale: scale as f32, zero_point }, 1.0 / scale as f32, -128)
-    } else {
-        let range = high.max(-low);
-        (Affine { scale: range / 127.0, zero_point: 0 }, 127.0 / range, -127)
-    };
+    let DynamicMapping { affine, inverse, lowest } = DynamicMapping::over(low, high, asymmetric);
     for (stored, value) in output.iter_mut().zip(values) {
-        *stored = round_f32(value * inverse).saturating_add(mapping.zero_point).clamp(lowest, 127) as i8;
+        *stored = round_f32(value * inverse).saturating_add(affine.zero_point).clamp(lowest, 127) as i8;
     }
-    mapping
+    affine
 }

@@ -1,6 +1,6 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use edgerun_kernels::fast::ByteType;
-use edgerun_kernels::fast::conv::{Constants, Conv, Filter, Numbers, Scaling};
+use edgerun_kernels::fast::conv::{Constants, Conv, Filter, Numbers, Packed, Scaling};
+use edgerun_kernels::fast::{ByteType, Workers};
 use edgerun_kernels::reference::arithmetic::{
     Accumulator, Arithmetic, Bounds, Dynamic, Factor, Float, Integer, ZeroPoints,
 };
@@ -9,17 +9,21 @@ use edgerun_kernels::{Affine, Axis, ConvShape, Isa, Multiplier, OutputRange, Qua
 
 use crate::draw::{CHANNELS, Draw, assert_same, input_pixels};
 
+const UNMAPPED: &[Affine] = &[Affine { scale: 0.0, zero_point: 0 }];
+
 #[derive(Clone, Copy, Debug)]
 struct Layer {
     shape: ConvShape,
     is_depthwise: bool,
     threads: u32,
+    /// Whether it is laid out by [`Conv::quickest`].
+    has_room: bool,
 }
 
 /// What the fast kernel gets in place of an [`Arithmetic`].
 struct Operands<'a> {
     numbers: Numbers,
-    values: (&'a [u8], f32),
+    values: (&'a [u8], &'a [Affine]),
     bias: &'a [u8],
     factors: &'a [f64],
 }
@@ -32,7 +36,12 @@ impl Layer {
             4 => (3 * inputs, 3 * outputs.min(17), 3, false),
             _ => (outputs, outputs * draw.one_of(&[1, 1, 1, 1, 2, 3, 8]), outputs, true),
         };
-        Self { shape: ConvShape { window, input_channels, output_channels, groups }, is_depthwise, threads }
+        Self {
+            shape: ConvShape { window, input_channels, output_channels, groups },
+            is_depthwise,
+            threads,
+            has_room: draw.0.bool(),
+        }
     }
 
     /// The number of values, of output channels, and of weights for each.
@@ -49,27 +58,48 @@ impl Layer {
         filter: &[A::Weight],
         fast: Operands,
     ) {
-        let ([_, channels, depth], taps) = (self.sizes(), self.shape.window.size());
-        let is_depthwise = self.is_depthwise;
-        let locate = |channel, tap| {
-            Some(if is_depthwise { tap * channels + channel } else { channel * depth + tap * depth / taps })
-        };
-        let reference = if is_depthwise { matrix::depthwise } else { matrix::conv };
+        self.check_any(arithmetic, values, filter, &[fast]);
+    }
+
+    /// Each instruction set runs the first of `choices` that it has a layout for.
+    fn check_any<A: Arithmetic<Output: Pod>>(
+        &self,
+        arithmetic: &A,
+        values: &[A::Value],
+        filter: &[A::Weight],
+        choices: &[Operands],
+    ) {
+        let reference = if self.is_depthwise { matrix::depthwise } else { matrix::conv };
         assert_same(
-            (self, fast.numbers),
-            self.shape.window.output_pixels() * channels,
+            (self, choices[0].numbers),
+            self.shape.window.output_pixels() * self.shape.output_channels as usize,
             |output| reference(&self.shape, arithmetic, input(values), input(filter), output),
-            |workers, output| {
-                let numbers = fast.numbers.for_weights(workers.cpu.isa(), cast_slice(filter));
-                let conv = Conv::new(&self.shape, numbers, workers.cpu.isa(), self.threads).unwrap();
-                let filter = Filter { bytes: cast_slice(filter), locate: &locate, step: 1 };
-                let mut packed = vec![0u32; conv.packed_length() as usize / 4];
-                let constants = Constants { filter, bias: fast.bias, factor: &|channel| fast.factors[channel] };
-                conv.pack(&constants, cast_slice_mut(&mut packed));
-                let mut scratch = vec![u32::MAX; conv.scratch_length() as usize / 4];
-                conv.run(workers, cast_slice(&packed), fast.values, output, cast_slice_mut(&mut scratch));
-            },
+            |workers, output| assert!(choices.iter().any(|fast| self.run(workers, cast_slice(filter), fast, output))),
         );
+    }
+
+    /// Runs the fast kernel, if it has a layout.
+    fn run(&self, workers: Workers, filter: &[u8], fast: &Operands, output: &mut [u8]) -> bool {
+        let [_, channels, depth] = self.sizes();
+        let taps = self.shape.window.size();
+        let locate = |channel, tap| {
+            Some(if self.is_depthwise { tap * channels + channel } else { channel * depth + tap * depth / taps })
+        };
+        let isa = workers.cpu.isa();
+        let numbers = match self.has_room && !self.is_depthwise {
+            true => fast.numbers.for_rows(isa, filter, depth),
+            false => fast.numbers.for_weights(isa, filter),
+        };
+        let lay_out = if self.has_room { Conv::quickest } else { Conv::new };
+        let Some(conv) = lay_out(&self.shape, numbers, isa, self.threads) else { return false };
+        let filter = Filter { bytes: filter, locate: &locate, step: 1 };
+        let mut packed = vec![0u32; conv.packed_length() as usize / 4];
+        let constants = Constants { filter, bias: fast.bias, factor: &|channel| fast.factors[channel] };
+        conv.pack(&constants, cast_slice_mut(&mut packed));
+        let (weights, geometry) = cast_slice(&packed).split_at(conv.weights_length() as usize);
+        let mut scratch = vec![u32::MAX; conv.scratch_length() as usize / 4];
+        conv.run_mapped(workers, Packed { weights, geometry }, fast.values, output, cast_slice_mut(&mut scratch));
+        true
     }
 }
 
@@ -79,6 +109,10 @@ fn integers<T: Quantized, W: Quantized, S: Accumulator, F: Factor>(draw: &mut Dr
     // Converters leave out the lowest weight, and one tile counts on that.
     let least = W::LOWEST + draw.0.i32(0..=1);
     filter.iter_mut().for_each(|weight| *weight = W::saturate(least.max((*weight).into())));
+    // That tile can take one in each channel.
+    if draw.0.bool() {
+        filter.chunks_mut(depth).for_each(|row| row[draw.0.usize(..depth)] = W::saturate(W::LOWEST));
+    }
     let gain = if size_of::<S>() == 8 { draw.one_of(&[1, 300, 1 << 14]) } else { 1 };
     let bias = Vec::from_iter(draw.bias(channels, wild).into_iter().map(|bias| S::wrapped(i64::from(bias) * gain)));
     let mut factors = draw.factors(channels, depth, wild);
@@ -94,7 +128,8 @@ fn integers<T: Quantized, W: Quantized, S: Accumulator, F: Factor>(draw: &mut Dr
         (zero_points, Numbers::shorts(zero_points, scaling, size_of::<S>() == 8, 8000.0).unwrap())
     };
     let exact = Vec::from_iter(factors.iter().map(|&real| F::from_real(real).unwrap()));
-    let fast = Operands { numbers, values: (cast_slice(&values), 0.0), bias: cast_slice(&bias), factors: &factors };
+    let fast =
+        Operands { numbers, values: (cast_slice(&values), UNMAPPED), bias: cast_slice(&bias), factors: &factors };
     layer.check(&Integer::<T, W, S, F>::new(zero_points, input(&bias), input(&exact)), &values, &filter, fast);
 }
 
@@ -124,7 +159,7 @@ fn floats(draw: &mut Draw, layer: Layer) {
     // No sum of quarters cancels an eighth.
     bias.iter_mut().for_each(|bias| *bias += 0.125);
     let (numbers, factors) = (Numbers::floats(BOUNDS), &vec![1.0; channels]);
-    let fast = Operands { numbers, values: (cast_slice(&values), 0.0), bias: cast_slice(&bias), factors };
+    let fast = Operands { numbers, values: (cast_slice(&values), UNMAPPED), bias: cast_slice(&bias), factors };
     layer.check(&Float { bias: input(&bias), bounds: BOUNDS }, &values, &filter, fast);
 }
 
@@ -133,14 +168,15 @@ fn dynamic(draw: &mut Draw, layer: Layer) {
     let (values, filter, bias) = (draw.values::<i8>(count), draw.values::<i8>(depth * channels), draw.floats(channels));
     let scales = Vec::from_iter((0..channels).map(|_| draw.factor(0.1) as f32));
     let centred = Vec::from_iter(values.iter().map(|&value| i16::from(value) - mapping.zero_point as i16));
-    let fast = Operands {
-        numbers: Numbers::dynamic(BOUNDS),
-        values: (cast_slice(&centred), mapping.scale),
-        bias: cast_slice(&bias),
-        factors: &Vec::from_iter(scales.iter().map(|&scale| f64::from(scale))),
-    };
+    let factors = &Vec::from_iter(scales.iter().map(|&scale| f64::from(scale)));
+    let mappings = &[mapping][..];
+    let choices =
+        [(Numbers::dynamic_bytes(BOUNDS), cast_slice(&values)), (Numbers::dynamic(BOUNDS), cast_slice(&centred))].map(
+            |(numbers, values)| Operands { numbers, values: (values, mappings), bias: cast_slice(&bias), factors },
+        );
     let float = Float { bias: input(&bias), bounds: BOUNDS };
-    layer.check(&Dynamic { input: mapping, weight_scales: input(&scales), float }, &values, &filter, fast);
+    let arithmetic = Dynamic { input: mapping, weight_scales: input(&scales), float };
+    layer.check_any(&arithmetic, &values, &filter, &choices[draw.0.usize(..2)..]);
 }
 
 fn on_small_images(rounds: u64, case: fn(&mut Draw, Layer)) {
@@ -169,7 +205,43 @@ fn floats_match() {
 
 #[test]
 fn dynamic_range_matches() {
-    on_small_images(200, dynamic);
+    on_small_images(500, dynamic);
+}
+
+#[test]
+fn each_row_of_dynamic_range_may_have_its_own_mapping() {
+    let draw = &mut Draw(fastrand::Rng::with_seed(0));
+    for _ in 0..60 {
+        let rows = Axis::pointwise(draw.one_of(&[1, 2, 7, 121, 600]));
+        let window = Window { batches: 1, rows, columns: Axis::pointwise(1) };
+        let [input_channels, output_channels] = [(); 2].map(|()| draw.one_of(&CHANNELS));
+        let shape = ConvShape { window, input_channels, output_channels, groups: 1 };
+        let layer = Layer { shape, is_depthwise: false, threads: draw.one_of(&[1, 7]), has_room: true };
+        let [count, channels, depth] = layer.sizes();
+        let values = draw.values::<i8>(count);
+        let filter = draw.values::<i8>(depth * channels);
+        let mappings = &Vec::from_iter((0..rows.output).map(|_| draw.affine::<i8>()))[..];
+        let distance = |(at, &value): (usize, &i8)| i16::from(value) - mappings[at / depth].zero_point as i16;
+        let centred = Vec::from_iter(values.iter().enumerate().map(distance));
+        let factors = &vec![0.25; channels];
+        let choices =
+            [(Numbers::dynamic_bytes(BOUNDS), cast_slice(&values)), (Numbers::dynamic(BOUNDS), cast_slice(&centred))]
+                .map(|(numbers, values)| Operands { numbers, values: (values, mappings), bias: &[], factors });
+        assert_same(
+            layer,
+            mappings.len() * channels,
+            |output| {
+                for ((&mapping, row), results) in
+                    mappings.iter().zip(values.chunks(depth)).zip(output.chunks_mut(channels))
+                {
+                    let float = Float { bias: &[], bounds: BOUNDS };
+                    let arithmetic = Dynamic { input: mapping, weight_scales: input(&[0.25]), float };
+                    matrix::fully_connected(depth, &arithmetic, input(row), input(&filter), results);
+                }
+            },
+            |workers, output| assert!(choices.iter().any(|fast| layer.run(workers, cast_slice(&filter), fast, output))),
+        );
+    }
 }
 
 #[test]
@@ -200,8 +272,8 @@ fn missing_taps_do_not_overflow_where_the_zero_point_is_the_lowest_weight() {
     let (values, factors, multiplier) = ([0u8; 64], &[0.001; 4], [Multiplier::new(0.001).unwrap()]);
     let numbers = Numbers::bytes(ByteType::of::<u8>(), zero_points, Scaling::Fixed);
     let arithmetic = Integer::<u8, u8, i32, _>::new(zero_points, &[], input(&multiplier));
-    let fast = Operands { numbers, values: (&values, 0.0), bias: &[], factors };
-    Layer { shape, is_depthwise: false, threads: 1 }.check(&arithmetic, &values, &[9; 48], fast);
+    let fast = Operands { numbers, values: (&values, UNMAPPED), bias: &[], factors };
+    Layer { shape, is_depthwise: false, threads: 1, has_room: false }.check(&arithmetic, &values, &[9; 48], fast);
 }
 
 #[test]

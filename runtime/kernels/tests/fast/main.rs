@@ -6,6 +6,7 @@
 mod conv;
 mod dense;
 mod draw;
+mod dynamic;
 mod elementwise;
 mod forged;
 #[cfg(target_os = "linux")]

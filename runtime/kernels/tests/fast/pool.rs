@@ -1,5 +1,6 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use edgerun_kernels::fast::{ByteType, pool as fast};
+use edgerun_kernels::reference::arithmetic::Bounds;
 use edgerun_kernels::reference::pool::{self, PoolShape};
 use edgerun_kernels::{Axis, OutputRange, Quantized, Window, input};
 
@@ -13,13 +14,36 @@ fn check<T: Quantized>(shape: PoolShape, range: OutputRange, values: &[T]) {
         |output| pool::average(&shape, range, input(values), output),
         |workers, output| fast::average(workers, &shape, bytes, range, cast_slice(values), output),
     );
-    if shape.channels as usize >= fast::MIN_CHANNELS {
-        let bounds = [range.min, range.max].map(T::saturate);
+    let bounds = [range.min, range.max].map(T::saturate);
+    assert_same(
+        ("maximum", shape, range),
+        count,
+        |output| pool::maximum(&shape, range, input(values), output),
+        |workers, output| fast::maximum(workers, &shape, bounds, input(values), cast_slice_mut(output)),
+    );
+}
+
+#[test]
+fn float_pools_match() {
+    let draw = &mut Draw(fastrand::Rng::with_seed(0));
+    let bounds = Bounds { min: -20.5, max: 30.5 };
+    for _ in 0..300 {
+        let shape = PoolShape { window: draw.window(false), channels: draw.one_of(&CHANNELS) };
+        let values = draw.floats(input_pixels(&shape.window) * shape.channels as usize);
+        let count = shape.window.output_pixels() * shape.channels as usize;
         assert_same(
-            ("maximum", shape, range),
+            ("average", shape),
             count,
-            |output| pool::maximum(&shape, range, input(values), output),
-            |workers, output| fast::maximum(workers, &shape, bounds, input(values), cast_slice_mut(output)),
+            |output| pool::average_float(&shape, bounds, input(&values), output),
+            |workers, output| fast::average_float(workers, &shape, bounds, input(&values), cast_slice_mut(output)),
+        );
+        assert_same(
+            ("maximum", shape),
+            count,
+            |output| pool::maximum_float(&shape, bounds, input(&values), output),
+            |workers, output| {
+                fast::maximum(workers, &shape, [bounds.min, bounds.max], input(&values), cast_slice_mut(output))
+            },
         );
     }
 }

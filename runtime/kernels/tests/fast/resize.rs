@@ -28,5 +28,12 @@ fn bilinear_matches() {
             |output| resize::bilinear_fixed(&shape, input(&signed), output),
             |workers, output| fast::bilinear_int8(workers, &shape, cast_slice(&signed), output),
         );
+        let floats = draw.floats(inputs);
+        assert_same(
+            shape,
+            outputs,
+            |output| resize::bilinear_float(&shape, input(&floats), output),
+            |workers, output| fast::bilinear_float(workers, &shape, cast_slice(&floats), output),
+        );
     }
 }

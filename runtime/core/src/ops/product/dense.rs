@@ -5,7 +5,7 @@ use edgerun_kernels::reference::arithmetic::{Arithmetic, Bounds, ZeroPoints};
 use edgerun_kernels::reference::matrix;
 
 #[cfg(feature = "fast")]
-use super::fast::{System, WeightOrder, matrix_shape};
+use super::fast::System;
 use super::{Loop, Product, RowLoop, Rows, Scales, Tensors};
 use crate::ops::activation;
 use crate::ops::prelude::*;
@@ -70,9 +70,11 @@ impl Loop for FullyConnected {
         let depth = product.shape;
         let rows = product.input.length() / system.element_bytes() / depth;
         // A GEMM pays off from a few rows on, or where rows are too short for their accumulators to be worth adding across.
-        let is_gemm = (rows >= 4 || depth <= 64) && !matches!(system, System::Dynamic { .. });
-        let order = WeightOrder::Strided { channel: depth as usize, tap: 0, depth: 1 };
-        if is_gemm && system.emit_conv(choice, product, matrix_shape(rows, depth, product.channels), order)? {
+        let is_gemm = match choice.has_ample_room() {
+            true => rows >= 4 || depth <= 512,
+            false => (rows >= 4 || depth <= 64) && !matches!(system, System::Dynamic { .. }),
+        };
+        if is_gemm && system.emit_gemm(choice, product, rows, depth)? {
             return Ok(true);
         }
         system.emit_rows(choice, product, depth)

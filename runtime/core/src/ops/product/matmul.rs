@@ -51,6 +51,10 @@ impl Loop for BatchMatMul {
     #[cfg(feature = "fast")]
     fn emit_fast<'a>(choice: &mut Choice<'_, 'a>, product: &Product<MatMulShape>, system: System<'a>) -> Result<bool> {
         let options: options::BatchMatMul = choice.options()?;
+        #[cfg(full_host)]
+        if choice.has_ample_room() && system.emit_regrouped(choice, product, &options)? {
+            return Ok(true);
+        }
         if options.adjoint_x { Ok(false) } else { system.emit_matrices(choice, product, options.adjoint_y) }
     }
 

@@ -6,11 +6,11 @@ use super::Numbers;
 use super::header::{DynamicHeader, FixedHeader, Header, RealHeader, WideHeader};
 use super::numbers::Kind;
 use super::pack::Panel;
-use crate::OutputRange;
 use crate::fast::micro_kernel::Accumulators;
 use crate::fast::real::round_small;
 use crate::fast::requantize::{Encoding, GENERAL, RECTIFIED, SIGNED};
 use crate::fast::simd::{LANES, Simd};
+use crate::{Affine, OutputRange};
 
 /// Up to this pitch, the length of a tile of eight rows cannot overflow. A real layer is far below it, as its headers
 /// alone take four times its pitch.
@@ -42,11 +42,28 @@ impl<'a> Destination<'a> {
     }
 }
 
+/// How the input was quantized, in dynamic range: one mapping for all pixels, or one for each.
+#[derive(Clone, Copy)]
+pub(super) struct Mappings<'a>(pub(super) &'a [Affine]);
+
+impl Mappings<'_> {
+    /// Those from pixel `first` on.
+    #[inline(always)]
+    pub(super) fn from(self, first: usize) -> Self {
+        Self(&self.0[first.min(self.0.len() - 1)..])
+    }
+
+    #[inline(always)]
+    pub(super) fn first(self) -> Affine {
+        self.0[0]
+    }
+}
+
 /// What finishes and stores the tiles of one panel.
 pub(super) struct Epilogue<'a> {
     pub(super) numbers: &'a Numbers,
-    /// Used only in dynamic range.
-    pub(super) input_scale: f32,
+    /// From the block's first pixel on.
+    pub(super) mappings: Mappings<'a>,
     pub(super) panel: Panel<'a>,
     pub(super) destination: Destination<'a>,
 }
@@ -194,7 +211,7 @@ impl Epilogue<'_> {
     pub(super) fn reborrow(&mut self) -> Epilogue<'_> {
         let Destination { ref mut bytes, pitch, length } = self.destination;
         let destination = Destination { bytes, pitch, length };
-        Epilogue { numbers: self.numbers, input_scale: self.input_scale, panel: self.panel, destination }
+        Epilogue { numbers: self.numbers, mappings: self.mappings, panel: self.panel, destination }
     }
 
     /// Calls `write` with each vector of `sums`, its header, and its place in the results. A row has `vectors` of them,
@@ -214,18 +231,13 @@ impl Epilogue<'_> {
     /// Finishes and stores 32-bit sums in any number system. It is not inlined, so that all tiles share it.
     #[inline(never)]
     pub(super) fn write_i32<S: Simd>(&mut self, simd: S, sums: &[[i32; LANES]], vectors: usize, first: usize) {
+        if self.numbers.is_dynamic() {
+            return self.write_dynamic(simd, sums, vectors, first);
+        }
         let numbers = *self.numbers;
-        let input_scale = self.input_scale;
         let kind = numbers.kind();
         enabled!(simd, {
             let write = inlined!(|sums: &[i32; LANES], header: &Header, results: &mut [u8]| {
-                if kind == Kind::Dynamic {
-                    let DynamicHeader { bias, scales, .. } = cast(*header);
-                    let values = each!(|lane| {
-                        numbers.bounds.clamp(sums[lane] as f32 * (input_scale * scales[lane]) + bias[lane])
-                    });
-                    return simd.store_floats(simd.floats(values), results);
-                }
                 let values = if numbers.is_real() {
                     let factors: [f64; LANES] = cast(cast_ref::<_, RealHeader>(header).factors);
                     simd.ints(each!(|lane| round_small(f64::from(sums[lane]) * factors[lane])))
@@ -239,6 +251,30 @@ impl Epilogue<'_> {
                 }
             });
             self.each_vector(sums, vectors, first, write);
+        });
+    }
+
+    /// Scales sums to floats and stores them. Each product is rounded on its own, which gives the reference's bits.
+    fn write_dynamic<S: Simd>(&mut self, simd: S, sums: &[[i32; LANES]], vectors: usize, first: usize) {
+        let Self { numbers, mappings, panel, destination: Destination { ref mut bytes, pitch, length } } = *self;
+        enabled!(simd, {
+            let min = simd.floats([numbers.bounds.min; LANES]);
+            let max = simd.floats([numbers.bounds.max; LANES]);
+            let mut rest = sums;
+            let mut pixel = first;
+            while let Some(row) = rest.split_off(..vectors.max(1)) {
+                let Affine { scale, zero_point } = mappings.from(pixel).first();
+                let results = bytes[pixel * pitch..][..length].chunks_mut(4 * LANES);
+                for ((&sums, header), results) in row.iter().zip(panel.headers).zip(results) {
+                    let header = cast_ref::<_, DynamicHeader>(header);
+                    let correction = simd.mul(simd.ints(header.weight_sums), simd.splat(zero_point.wrapping_neg()));
+                    let sums = simd.to_floats(simd.add(simd.ints(sums), correction));
+                    let scales = simd.mul_floats(simd.floats([scale; LANES]), simd.floats(header.scales));
+                    let values = simd.add_floats(simd.mul_floats(sums, scales), simd.floats(header.bias));
+                    simd.store_floats(simd.clamp_floats(values, min, max), results);
+                }
+                pixel += 1;
+            }
         });
     }
 
@@ -290,7 +326,10 @@ impl Epilogue<'_> {
                         let lanes = simd.float_lanes(values);
                         values = simd.floats(each!(|lane| if lane < NR { lanes[lane] } else { 0.0 }));
                     }
-                    simd.store_floats(values, results.get_mut(4 * LANES * vector..).unwrap_or_default());
+                    // A masked store of nothing takes hundreds of cycles on x86 if its address is not mapped.
+                    if 4 * LANES * vector < length {
+                        simd.store_floats(values, &mut results[4 * LANES * vector..]);
+                    }
                 });
             }
         });

@@ -35,14 +35,15 @@ pub(super) struct RealHeader {
     unused: [i32; LANES],
 }
 
-/// For dynamic range. Its accumulators start from zero, as the bias is added after they are scaled.
+/// For dynamic range. The bias is added after the accumulators are scaled.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct DynamicHeader {
     start: [i32; LANES],
     pub(super) bias: [f32; LANES],
     pub(super) scales: [f32; LANES],
-    unused: [i32; LANES],
+    /// What a zero point of 1 adds to each accumulator. Zeros, if the values come without their zero point.
+    pub(super) weight_sums: [i32; LANES],
 }
 
 /// For 64-bit sums.

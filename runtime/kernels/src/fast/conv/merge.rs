@@ -1,19 +1,19 @@
 //! Merging of neighbouring output pixels.
 //!
-//! A first layer may have too few output channels to fill a register. Then a few pixels of a row count as one, which
+//! A first or a last layer may have too few output channels to fill a register. Then a few pixels of a row count as one, which
 //! has the channels of all of them, and a window that covers all of theirs. Each pixel's channels get weights of zero
 //! for the taps that only the others have.
 
 use super::numbers::Kind;
-use super::{Constants, Conv, Filter, Numbers};
+use super::{Constants, Conv, Filter, Numbers, Room};
 use crate::fast::layout::Layout;
 use crate::{Axis, ConvShape};
 
 /// Each further pixel widens the window, and with it the share of products with zero.
 const MAX_MERGED_PIXELS: u32 = 4;
 
-/// How many pixels to merge. It is 1 for all but first layers.
-pub(super) fn pixels_to_merge(shape: &ConvShape, numbers: &Numbers, layout: &Layout) -> u32 {
+/// How many pixels to merge. It is 1 for nearly all layers.
+pub(super) fn pixels_to_merge(shape: &ConvShape, numbers: &Numbers, layout: &Layout, room: Room) -> u32 {
     let Axis { size, stride, dilation, output, .. } = shape.window.columns;
     // A tile of one whole register waits for its broadcasts, which two pixels can share.
     let is_one_register = layout.register_bytes == 64 && shape.output_channels == 16;
@@ -21,8 +21,10 @@ pub(super) fn pixels_to_merge(shape: &ConvShape, numbers: &Numbers, layout: &Lay
     let pixels = if is_one_register { 2 } else { fitting.min(MAX_MERGED_PIXELS) };
     // A first layer reads an image's few channels, through small windows that leave no gaps.
     let is_first_layer = shape.groups == 1 && shape.input_channels <= 4 && (stride..16).contains(&size) && size > 1;
+    // A last layer writes an image's few channels. It gains only if its windows overlap.
+    let is_last_layer = shape.groups == 1 && fitting >= 2 && (stride + 1..16).contains(&size) && room == Room::Ample;
     // Among floats, zero times a neighbour's infinity would be NaN.
-    let can_merge = is_first_layer && numbers.kind() != Kind::Floats && dilation <= 1;
+    let can_merge = (is_first_layer || is_last_layer) && numbers.kind() != Kind::Floats && dilation <= 1;
     if can_merge && pixels >= 2 && output.is_multiple_of(pixels) { pixels } else { 1 }
 }
 

@@ -25,6 +25,8 @@ mod tiles;
 
 use band::{Band, BandBudget};
 use bytemuck::{Pod, Zeroable};
+use epilogue::Mappings;
+use numbers::Kind;
 pub use numbers::{Numbers, Scaling};
 pub use pack::{Constants, Filter, Packed, WeightLayout};
 pub use peak::{Precision, spin};
@@ -33,7 +35,7 @@ use tiles::BLOCK_PIXELS;
 
 use super::Workers;
 use super::layout::{Layout, Operands};
-use crate::{Axis, ConvShape, Isa, Window};
+use crate::{Affine, Axis, ConvShape, Isa, Window};
 
 /// The vector instructions that make another thread worthwhile. They are meant to take a few microseconds, which is
 /// more than handing over a job does.
@@ -52,6 +54,9 @@ const STRIP_BAND_BYTES: u64 = 96 << 10;
 const STRIP_BAND_ROWS: u32 = 32;
 /// The widest stride that strips take. Each step of it is a plane of the band.
 const MAX_PLANES: u32 = 8;
+
+/// Depthwise panels cover further pixels only up to this many channels, as each has weights of its own to keep in cache.
+const MAX_COVERED_CHANNELS: u32 = 512;
 
 /// From this depth multiplier on, an input channel's outputs fill the narrowest tile, and a grouped GEMM takes over.
 const GEMM_DEPTH_MULTIPLIER: u32 = 8;
@@ -72,6 +77,14 @@ enum Method {
     Depthwise,
     /// Depthwise on bytes, in [`strips`].
     Strips,
+}
+
+/// How much memory a layout may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Room {
+    /// No more than in the first release, by which users have sized their arenas.
+    Released,
+    Ample,
 }
 
 /// A convolution, laid out for one instruction set and thread count.
@@ -106,7 +119,7 @@ fn gcd(a: u32, b: u32) -> u32 {
 }
 
 /// The channels that the panels of one group cover; see [`Conv::covered`].
-fn covered_channels(shape: &ConvShape, method: Method, layout: &Layout) -> u32 {
+fn covered_channels(shape: &ConvShape, method: Method, layout: &Layout, room: Room) -> u32 {
     let channels = shape.output_channels;
     let columns = shape.window.columns;
     // The fewest pixels whose channels fill a whole number of panels.
@@ -115,17 +128,33 @@ fn covered_channels(shape: &ConvShape, method: Method, layout: &Layout) -> u32 {
         Method::Gemm => channels / shape.groups,
         Method::Strips => channels * period(layout.register_bytes).min(columns.output),
         // Tiles take several pixels as one only if those lie side by side, and divide the row.
-        Method::Depthwise if columns.stride == 1 => channels * gcd(period(layout.depthwise_nr), columns.output),
+        Method::Depthwise if columns.stride == 1 => {
+            let nr = layout.depthwise_nr as u32;
+            let most = if room == Room::Ample { (MAX_COVERED_CHANNELS / channels).min(nr) } else { 0 };
+            let divisors = (1..=most).filter(|&pixels| columns.output.is_multiple_of(pixels));
+            let panels_in_row = |&pixels: &u32| (channels * pixels).div_ceil(nr) * (columns.output / pixels);
+            let pixels = [gcd(period(layout.depthwise_nr), columns.output)].into_iter().chain(divisors);
+            channels * pixels.min_by_key(panels_in_row).unwrap_or(1)
+        }
         Method::Depthwise => channels,
     }
 }
 
 impl Conv {
     /// Lays out a convolution of non-empty tensors, unless its window or its dilation is absurdly large.
-    pub fn new(shape: &ConvShape, mut numbers: Numbers, isa: Isa, threads: u32) -> Option<Self> {
+    pub fn new(shape: &ConvShape, numbers: Numbers, isa: Isa, threads: u32) -> Option<Self> {
+        Self::lay_out(shape, numbers, isa, threads, Room::Released)
+    }
+
+    /// Does what [`Conv::new`] does, but takes more memory where that is quicker. Its sizes may grow in later releases.
+    pub fn quickest(shape: &ConvShape, numbers: Numbers, isa: Isa, threads: u32) -> Option<Self> {
+        Self::lay_out(shape, numbers, isa, threads, Room::Ample)
+    }
+
+    fn lay_out(shape: &ConvShape, mut numbers: Numbers, isa: Isa, threads: u32, room: Room) -> Option<Self> {
         let layout = &Layout::ALL[isa as usize];
         let macs = shape.macs();
-        let merged_pixels = merge::pixels_to_merge(shape, &numbers, layout);
+        let merged_pixels = merge::pixels_to_merge(shape, &numbers, layout, room);
         let mut shape = merge::merged(*shape, merged_pixels);
         if shape.window.size() > MAX_TAPS {
             return None;
@@ -145,6 +174,9 @@ impl Conv {
             && !numbers.is_real();
         numbers.needs_dot_products |= u8::from(is_depthwise);
         let operands = numbers.operands(layout);
+        if numbers.kind() == Kind::DynamicBytes && (is_depthwise || operands != Operands::I8) {
+            return None;
+        }
         let method = match operands {
             _ if !is_depthwise => Method::Gemm,
             Operands::I8 if columns.stride <= MAX_PLANES => Method::Strips,
@@ -180,7 +212,7 @@ impl Conv {
             method: method as u32,
             channels,
             groups: if is_depthwise { 1 } else { groups },
-            covered: covered_channels(&shape, method, layout),
+            covered: covered_channels(&shape, method, layout, room),
             segment_taps: if taps_lie_together { columns.size } else { 1 },
             merged_pixels,
             threads,
@@ -261,12 +293,39 @@ impl Conv {
         output: &mut [u8],
         scratch: &mut [u8],
     ) {
+        self.run_mapped(workers, packed, (input, &[Affine { scale, zero_point: 0 }]), output, scratch);
+    }
+
+    /// The bytes of an element of its input.
+    pub fn input_bytes(&self) -> usize {
+        self.numbers.input_bytes()
+    }
+
+    /// Does what [`Conv::run_packed`] does, on an input that comes with how it was quantized. That is one mapping, or if
+    /// the convolution is pointwise, it may be one for each pixel. Only dynamic range uses them.
+    pub fn run_mapped(
+        &self,
+        workers: Workers,
+        packed: Packed<'_>,
+        (input, mappings): (&[u8], &[Affine]),
+        output: &mut [u8],
+        scratch: &mut [u8],
+    ) {
+        let window = self.band.window;
+        let is_for_each_pixel = window.is_pointwise() && mappings.len() == window.output_pixels();
+        assert!(mappings.len() == 1 || is_for_each_pixel, "the mappings do not fit the input");
+        let mappings = Mappings(mappings);
         assert_eq!(self.isa, workers.cpu.isa() as u32, "the weights are packed for another instruction set");
         self.assert_plausible();
         let cpu = workers.cpu;
         let packed = self.unpack(packed);
-        let conversion = self.numbers.conversion(self.layout());
-        let Window { rows, columns, .. } = self.band.window;
+        let mut numbers = self.numbers;
+        if numbers.kind() == Kind::DynamicBytes {
+            // The band is padded with this.
+            numbers.zero_points.input = mappings.first().zero_point;
+        }
+        let conversion = numbers.conversion(self.layout());
+        let Window { rows, columns, .. } = window;
         let row_length = (columns.output * self.channels) as usize * self.numbers.output_bytes();
         let band_rows = self.band.rows as usize;
         let image_work = self.image_work();
@@ -281,16 +340,17 @@ impl Conv {
                     return;
                 }
                 let first_row = index * band_rows;
+                let mappings = mappings.from(first_row);
                 if self.sizes.reads_in_place == 1 {
                     let band = &image[first_row * self.band.line_length()..];
-                    return self.sweep(cpu, &packed, band, scale, results, band_stop);
+                    return self.sweep(cpu, &packed, band, mappings, results, band_stop);
                 }
                 let rows = first_row..first_row + results.len() / row_length;
                 let (band, rest) = buffer.split_at_mut(self.band.length());
                 dispatch!(cpu, |simd| self.band.fill(simd, conversion, image, rows, band));
                 match self.method() {
                     Method::Strips => self.sweep_strips(cpu, &packed, band, rest, results),
-                    _ => self.sweep(cpu, &packed, band, scale, results, band_stop),
+                    _ => self.sweep(cpu, &packed, band, mappings, results, band_stop),
                 }
             };
             workers.share((results, band_rows * row_length), (scratch, self.sizes.scratch as usize), &run_band);

@@ -28,6 +28,8 @@ pub(super) enum Kind {
     /// int16 values that a float input was quantized to, and a float output.
     Dynamic,
     Floats,
+    /// int8 values that a float input was quantized to, and a float output. Their zero point comes with each run.
+    DynamicBytes,
 }
 
 /// A number system.
@@ -77,6 +79,12 @@ impl Numbers {
         Self { kind: Kind::Dynamic as u16, ..Self::floats(bounds) }
     }
 
+    /// Dynamic range on the int8 values themselves, which is quicker. Only a GEMM can take it, and only on an instruction
+    /// set that multiplies bytes: [`Conv::new`](super::Conv::new) gives nothing otherwise.
+    pub fn dynamic_bytes(bounds: Bounds) -> Self {
+        Self { kind: Kind::DynamicBytes as u16, ..Self::floats(bounds) }
+    }
+
     /// float32 throughout.
     pub fn floats(bounds: Bounds) -> Self {
         Self { bounds, ..Self::new(Kind::Floats, Scaling::Fixed, ByteType::of::<i8>(), ZeroPoints::zeroed()) }
@@ -85,15 +93,33 @@ impl Numbers {
     /// This number system for these very `weights`. Without the lowest value among them, `isa` may have a quicker
     /// micro-kernel.
     pub fn for_weights(self, isa: Isa, weights: &[u8]) -> Self {
+        self.unless_overflowing(isa, |lowest| contains(weights, lowest))
+    }
+
+    /// Does what [`Numbers::for_weights`] does, where each output channel has `row_length` weights that lie together.
+    /// That micro-kernel overflows only on two lowest values of one channel, so each channel may have one.
+    pub fn for_rows(self, isa: Isa, weights: &[u8], row_length: usize) -> Self {
+        self.unless_overflowing(isa, |lowest| {
+            let has_two = |row: &[u8]| contains(row, lowest) && row.iter().filter(|&&byte| byte == lowest).count() > 1;
+            weights.chunks(row_length.max(1)).any(has_two)
+        })
+    }
+
+    fn unless_overflowing(self, isa: Isa, may_overflow: impl FnOnce(u8) -> bool) -> Self {
         let layout = &Layout::ALL[isa as usize];
-        let could_gain = self.kind() == Kind::Bytes && layout.gemm_i8.is_some() && !layout.has_dot_products;
+        let could_gain = self.input_bytes() == 1 && layout.gemm_i8.is_some() && !layout.has_dot_products;
         // A tap that is missing gets the zero point for its weight.
         let Decoding { flip: lowest, offset } = self.weights();
-        Self { needs_dot_products: u8::from(!could_gain || offset == 0 || contains(weights, lowest)), ..self }
+        Self { needs_dot_products: u8::from(!could_gain || offset == 0 || may_overflow(lowest)), ..self }
     }
 
     pub(super) fn kind(&self) -> Kind {
-        [Kind::Bytes, Kind::Shorts, Kind::WideShorts, Kind::Dynamic, Kind::Floats][usize::from(self.kind)]
+        use Kind::*;
+        [Bytes, Shorts, WideShorts, Dynamic, Floats, DynamicBytes][usize::from(self.kind)]
+    }
+
+    pub(super) fn is_dynamic(&self) -> bool {
+        matches!(self.kind(), Kind::Dynamic | Kind::DynamicBytes)
     }
 
     pub(super) fn is_real(&self) -> bool {
@@ -103,7 +129,7 @@ impl Numbers {
     /// The bytes of an element of the input.
     pub(super) fn input_bytes(&self) -> usize {
         match self.kind() {
-            Kind::Bytes => 1,
+            Kind::Bytes | Kind::DynamicBytes => 1,
             Kind::Shorts | Kind::WideShorts | Kind::Dynamic => 2,
             Kind::Floats => 4,
         }
@@ -114,14 +140,14 @@ impl Numbers {
         match self.kind() {
             Kind::Bytes => 1,
             Kind::Shorts | Kind::WideShorts => 2,
-            Kind::Dynamic | Kind::Floats => 4,
+            Kind::Dynamic | Kind::DynamicBytes | Kind::Floats => 4,
         }
     }
 
     pub(super) fn operands(&self, layout: &Layout) -> Operands {
         let takes_bytes = layout.has_dot_products || layout.gemm_i8.is_some() && self.needs_dot_products == 0;
         match self.kind() {
-            Kind::Bytes if takes_bytes => Operands::I8,
+            Kind::Bytes | Kind::DynamicBytes if takes_bytes => Operands::I8,
             Kind::Floats => Operands::F32,
             _ => Operands::I16,
         }
@@ -136,7 +162,7 @@ impl Numbers {
     pub(super) fn conversion(&self, layout: &Layout) -> Conversion {
         let decoding = self.bytes.around(self.zero_points.input);
         match (self.kind(), self.operands(layout)) {
-            (Kind::Bytes, Operands::I8) => {
+            (_, Operands::I8) => {
                 let sign = if layout.signed_bytes { 0x80 } else { 0 };
                 Conversion::Flip { flip: decoding.flip ^ sign, zero: decoding.offset ^ sign }
             }

@@ -2,7 +2,7 @@
 
 use core::hint::black_box;
 
-use super::tile_shape::{TileJob, with_tile_shape};
+use super::tile_shape::{TileJob, TileShape, with_tile_shape};
 use crate::Cpu;
 use crate::fast::layout::{Layout, Operands};
 use crate::fast::micro_kernel::{Accumulators, GemmF32, GemmI8, GemmI16, TileInputs};
@@ -43,7 +43,7 @@ pub fn spin(cpu: Cpu, precision: Precision, rounds: u32) -> u64 {
 /// Runs `job`, and returns the multiply-adds of one of its rounds.
 fn on_full_tile<S: Simd, J: TileJob<S>>(simd: S, job: J) -> usize {
     let step = S::LAYOUT.step(J::OPERANDS);
-    with_tile_shape(simd, S::LAYOUT.nr, step.unroll, job);
+    with_tile_shape(simd, TileShape { nr: S::LAYOUT.nr, unroll: step.unroll, pixels: S::LAYOUT.mr }, job);
     TURNS * step.unroll * step.depth * S::LAYOUT.mr * S::LAYOUT.nr
 }
 

@@ -1,7 +1,8 @@
 //! The order in which tiles cover a band: block after block of pixels, and within each, panel after panel.
 
-use super::epilogue::{Destination, Epilogue};
+use super::epilogue::{Destination, Epilogue, Mappings};
 use super::pack::Sections;
+use super::tile_shape::TileShape;
 use super::tiles::{BLOCK_PIXELS, Pass, PixelBlock};
 use super::{Conv, Method};
 use crate::fast::layout::Operands;
@@ -20,7 +21,7 @@ impl Conv {
         cpu: Cpu,
         packed: &Sections,
         band: &[u8],
-        input_scale: f32,
+        mut mappings: Mappings,
         results: &mut [u8],
         mut stop: Stop,
     ) {
@@ -61,11 +62,12 @@ impl Conv {
                         block: &block,
                         offsets: packed.offsets,
                         corrections: (shortfall != 0).then_some(&corrections),
-                        epilogue: Epilogue { numbers: &self.numbers, input_scale, panel, destination },
+                        epilogue: Epilogue { numbers: &self.numbers, mappings, panel, destination },
                     };
                     if is_gemm {
                         let nr = nr.min(self.sizes.padded_channels as usize - panel.first);
-                        pass.gemm(cpu, operands, nr, self.sizes.unroll as usize);
+                        let unroll = self.sizes.unroll as usize;
+                        pass.gemm(cpu, operands, TileShape { nr, unroll, pixels });
                     } else {
                         pass.depthwise(cpu, operands);
                     }
@@ -74,6 +76,7 @@ impl Conv {
                     }
                 }
             }
+            mappings = mappings.from(pixels);
         }
     }
 

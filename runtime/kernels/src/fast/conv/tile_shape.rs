@@ -12,20 +12,38 @@ pub(super) trait TileJob<S> {
     fn run<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S);
 }
 
-/// Runs `job` on the tile of `nr` channels. `unroll` is 1, or else stands for the layout's own.
+/// What a tile is chosen by.
+#[derive(Clone, Copy)]
+pub(super) struct TileShape {
+    /// The panel's channels.
+    pub(super) nr: usize,
+    /// The steps at each offset. It is 1, or else stands for the layout's own.
+    pub(super) unroll: usize,
+    /// The block's pixels.
+    pub(super) pixels: usize,
+}
+
+/// Up to this many pixels go in short tiles, as they would leave most rows of a full one idle.
+const FEW_PIXELS: usize = 2;
+
+/// Runs `job` on the tile that suits `shape`.
 #[inline(always)]
-pub(super) fn with_tile_shape<S: Simd, J: TileJob<S>>(simd: S, nr: usize, unroll: usize, job: J) {
+pub(super) fn with_tile_shape<S: Simd, J: TileJob<S>>(simd: S, shape: TileShape, job: J) {
+    let TileShape { nr, unroll, pixels } = shape;
     // The constant condition keeps shapes that `S` lacks from being compiled.
     macro_rules! tile {
         (mr = $mr:literal, nr = $nr:literal) => {
             if const { S::LAYOUT.has_tile($mr, $nr) } {
-                if nr == $nr {
+                if nr == $nr && ($mr > FEW_PIXELS || pixels <= FEW_PIXELS) {
                     return with_unroll::<S, J, $mr, { usize::div_ceil($nr, LANES) }, $nr>(simd, unroll, job);
                 }
             }
         };
     }
-    // Every shape of any layout.
+    // Every shape of any layout, the short ones first.
+    tile!(mr = 1, nr = 64);
+    tile!(mr = 1, nr = 16);
+    tile!(mr = 2, nr = 16);
     tile!(mr = 5, nr = 64);
     tile!(mr = 8, nr = 48);
     tile!(mr = 8, nr = 32);

@@ -8,7 +8,7 @@ use bytemuck::cast;
 use super::SAFE_PRODUCTS;
 use super::epilogue::{Epilogue, Requantizer, Rows, spill};
 use super::numbers::Kind;
-use super::tile_shape::{TileJob, with_tile_shape};
+use super::tile_shape::{TileJob, TileShape, with_tile_shape};
 use crate::Cpu;
 use crate::fast::layout::Operands;
 use crate::fast::micro_kernel::{
@@ -17,7 +17,7 @@ use crate::fast::micro_kernel::{
 use crate::fast::simd::{LANES, Simd};
 
 /// The pixels that all panels visit before any moves on, which BLIS calls MC. Their values and results are meant to
-/// stay in the first-level cache. It is a multiple of every MR: 4, 5 and 8.
+/// stay in the first-level cache. It is a multiple of every MR: 1, 2, 4, 5 and 8.
 pub(super) const BLOCK_PIXELS: usize = 120;
 
 /// The bytes from a window's origin to the values of each turn of a micro-kernel.
@@ -104,23 +104,23 @@ impl Reads {
 }
 
 impl<'a> Pass<'a> {
-    /// Runs a GEMM panel of `nr` channels, with `unroll` steps at each offset.
+    /// Runs a GEMM panel.
     #[inline(always)]
-    pub(super) fn gemm(&mut self, cpu: Cpu, operands: Operands, nr: usize, unroll: usize) {
+    pub(super) fn gemm(&mut self, cpu: Cpu, operands: Operands, shape: TileShape) {
         match operands {
-            Operands::I8 => choose!(GemmI8, cpu, |simd| with_tile_shape(simd, nr, unroll, Bytes(self))),
-            Operands::I16 => choose!(GemmI16, cpu, |simd| self.gemm_i16(simd, nr, unroll)),
-            Operands::F32 => choose!(GemmI16, cpu, |simd| with_tile_shape(simd, nr, unroll, Floats(self))),
+            Operands::I8 => choose!(GemmI8, cpu, |simd| with_tile_shape(simd, shape, Bytes(self))),
+            Operands::I16 => choose!(GemmI16, cpu, |simd| self.gemm_i16(simd, shape)),
+            Operands::F32 => choose!(GemmI16, cpu, |simd| with_tile_shape(simd, shape, Floats(self))),
         }
     }
 
     #[inline(always)]
-    fn gemm_i16<S: GemmI16>(&mut self, simd: S, nr: usize, unroll: usize) {
+    fn gemm_i16<S: GemmI16>(&mut self, simd: S, shape: TileShape) {
         // With dot products, bytes are never widened.
         if const { !S::LAYOUT.has_dot_products } && self.epilogue.numbers.kind() == Kind::Bytes {
-            with_tile_shape(simd, nr, unroll, WidenedBytes(self))
+            with_tile_shape(simd, shape, WidenedBytes(self))
         } else {
-            with_tile_shape(simd, nr, unroll, Shorts(self))
+            with_tile_shape(simd, shape, Shorts(self))
         }
     }
 

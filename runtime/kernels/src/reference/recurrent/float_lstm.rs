@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Activation, Sequences, Weights};
 use crate::reference::arithmetic::Bounds;
-use crate::reference::real::logistic;
+use crate::reference::real;
 use crate::{Input, Stop};
 
 /// The shape and the settings of a layer.
@@ -49,14 +49,53 @@ pub struct Constants<'a> {
     pub projection_bias: Input<'a, f32>,
 }
 
+/// The costly parts of a step, which the fast kernel does in its own way.
+pub(crate) trait Math {
+    /// Adds the product of each row of `weights` with `vector` to the next of `sums`.
+    fn accumulate(&self, weights: Weights, vector: Input<f32>, asymmetric: bool, scratch: &mut [i8], sums: &mut [f32]);
+    fn logistic(&self, values: &mut [f32]);
+    fn tanh(&self, values: &mut [f32]);
+
+    fn activate(&self, activation: Activation, values: &mut [f32]) {
+        match activation.is_tanh {
+            1 => self.tanh(values),
+            _ => values.iter_mut().for_each(|value| *value = activation.bounds.clamp(*value)),
+        }
+    }
+}
+
+/// The reference's [`Math`].
+pub(crate) struct Exact;
+
+impl Math for Exact {
+    fn accumulate(&self, weights: Weights, vector: Input<f32>, asymmetric: bool, scratch: &mut [i8], sums: &mut [f32]) {
+        weights.accumulate(vector, asymmetric, scratch, sums);
+    }
+
+    fn logistic(&self, values: &mut [f32]) {
+        values.iter_mut().for_each(|value| *value = real::logistic(*value));
+    }
+
+    fn tanh(&self, values: &mut [f32]) {
+        values.iter_mut().for_each(|value| *value = real::tanh(*value));
+    }
+}
+
 impl Gate<'_> {
     /// The gate's values before its activation.
-    fn sum(&self, [input, hidden, cell]: [Input<f32>; 3], asymmetric: bool, scratch: &mut [i8], sums: &mut [f32]) {
+    fn sum(
+        &self,
+        math: &impl Math,
+        [input, hidden, cell]: [Input<f32>; 3],
+        asymmetric: bool,
+        scratch: &mut [i8],
+        sums: &mut [f32],
+    ) {
         sums.iter_mut()
             .zip(self.bias)
             .for_each(|(sum, bias)| *sum = if self.norm.is_empty() { bias.get() } else { 0.0 });
-        self.input_weights.accumulate(input, asymmetric, scratch, &mut *sums);
-        self.hidden_weights.accumulate(hidden, asymmetric, scratch, &mut *sums);
+        math.accumulate(self.input_weights, input, asymmetric, scratch, sums);
+        math.accumulate(self.hidden_weights, hidden, asymmetric, scratch, sums);
         if !self.peephole.is_empty() {
             sums.iter_mut().enumerate().for_each(|(index, sum)| *sum += self.peephole.at(index) * cell[index].get());
         }
@@ -97,33 +136,50 @@ impl Lstm {
         input: Input<f32>,
         state: (&mut [f32], &mut [f32]),
         output: &mut [f32],
+        scratch: (&mut [f32], &mut [i8]),
+        stop: &mut Stop,
+    ) {
+        self.run_with((&Exact, constants), input, state, output, scratch, stop);
+    }
+
+    pub(crate) fn run_with(
+        &self,
+        (math, constants): (&impl Math, &Constants),
+        input: Input<f32>,
+        state: (&mut [f32], &mut [f32]),
+        output: &mut [f32],
         (sums, quantized): (&mut [f32], &mut [i8]),
         stop: &mut Stop,
     ) {
-        let (Constants { gates, projection, projection_bias }, asymmetric) = (constants, self.asymmetric == 1);
-        let (cells, is_coupled) = (self.shape.cells as usize, gates[0].input_weights.is_empty());
+        let Constants { gates, projection, projection_bias } = constants;
+        let asymmetric = self.asymmetric == 1;
+        let cells = self.shape.cells as usize;
+        let is_coupled = gates[0].input_weights.is_empty();
         self.shape.run(input, state, output, stop, |values, hidden, cell, results| {
             for (gate, sums) in gates.iter().zip(sums.chunks_exact_mut(cells)).skip(is_coupled.into()) {
-                gate.sum([values, crate::input(hidden), crate::input(cell)], asymmetric, quantized, sums);
+                gate.sum(math, [values, crate::input(hidden), crate::input(cell)], asymmetric, quantized, sums);
             }
+            math.logistic(&mut sums[usize::from(is_coupled) * cells..2 * cells]);
+            math.activate(self.activation, &mut sums[2 * cells..3 * cells]);
             for (index, cell) in cell.iter_mut().enumerate() {
-                let keep = logistic(sums[cells + index]);
-                let admit = if is_coupled { 1.0 - keep } else { logistic(sums[index]) };
-                *cell = self.cell_bounds.clamp(keep * *cell + admit * self.activation.apply(sums[2 * cells + index]));
+                let keep = sums[cells + index];
+                let admit = if is_coupled { 1.0 - keep } else { sums[index] };
+                *cell = self.cell_bounds.clamp(keep * *cell + admit * sums[2 * cells + index]);
             }
+
             // The output gate comes last, as its peephole sees the new state.
-            let revealed = &mut sums[..cells];
-            gates[3].sum([values, crate::input(hidden), crate::input(cell)], asymmetric, quantized, revealed);
-            revealed
-                .iter_mut()
-                .zip(&*cell)
-                .for_each(|(sum, &cell)| *sum = logistic(*sum) * self.activation.apply(cell));
+            let (revealed, activated) = sums[..2 * cells].split_at_mut(cells);
+            gates[3].sum(math, [values, crate::input(hidden), crate::input(cell)], asymmetric, quantized, revealed);
+            math.logistic(revealed);
+            activated.copy_from_slice(cell);
+            math.activate(self.activation, activated);
+            revealed.iter_mut().zip(&*activated).for_each(|(gate, state)| *gate *= state);
             if projection.is_empty() {
                 return results.copy_from_slice(revealed);
             }
             results.fill(0.0);
             results.iter_mut().zip(*projection_bias).for_each(|(result, bias)| *result = bias.get());
-            projection.accumulate(crate::input(revealed), asymmetric, quantized, &mut *results);
+            math.accumulate(*projection, crate::input(revealed), asymmetric, quantized, results);
             results.iter_mut().for_each(|result| *result = self.projection_bounds.clamp(*result));
         });
     }

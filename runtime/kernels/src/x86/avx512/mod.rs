@@ -1,5 +1,6 @@
 //! 512-bit registers, with dot products of bytes and masked stores.
 
+mod lookup;
 mod micro_kernels;
 
 use core::arch::x86_64::*;
@@ -92,7 +93,7 @@ impl Simd for Avx512 {
     #[inline(always)]
     fn enable<R>(self, body: impl FnOnce() -> R) -> R {
         #[inline(never)]
-        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vnni")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
         fn with_avx512<R>(body: impl FnOnce() -> R) -> R {
             align_stack::<__m512i>();
             body()
@@ -152,16 +153,14 @@ impl Simd for Avx512 {
         }
     }
 
-    /// A permutation reads 128 entries, and the byte's top bit chooses between two of them.
     #[inline(always)]
     fn lookup(self, table: &[u8; 256], bytes: [u8; LOOKUP]) -> [u8; LOOKUP] {
-        let [a, b, c, d] = cast(*table);
-        let bytes = cast(bytes);
-        // SAFETY: `self` proves the instructions.
-        unsafe {
-            let low = _mm512_permutex2var_epi8(a, bytes, b);
-            let high = _mm512_permutex2var_epi8(c, bytes, d);
-            cast(_mm512_mask_blend_epi8(_mm512_movepi8_mask(bytes), low, high))
+        if crate::cpu::has_vbmi() {
+            // SAFETY: `self` proves AVX-512, and the rest was just checked.
+            cast(unsafe { lookup::by_bytes(cast(*table), cast(bytes)) })
+        } else {
+            // SAFETY: `self` proves the instructions.
+            cast(unsafe { lookup::by_words(cast(*table), cast(bytes)) })
         }
     }
 

@@ -1,5 +1,7 @@
 //! Products on the fast kernels. Nearly all become a convolution with packed weights.
 
+#[cfg(full_host)]
+mod regroup;
 mod run;
 mod transposed;
 
@@ -11,6 +13,9 @@ pub(in crate::ops) use run::*;
 use super::{Product, Quantization, Scales};
 use crate::ops::prelude::*;
 use crate::passes::choose::Packing;
+
+/// Packing each right matrix as its turn comes costs as much as multiplying a few rows by it.
+const MIN_ROWS_TO_PACK: u32 = 3;
 
 /// A product's number system.
 #[derive(Clone, Copy)]
@@ -91,22 +96,64 @@ impl<'a> System<'a> {
         }
     }
 
-    fn lay_out<S>(&self, choice: &Choice, product: &Product<S>, shape: &ConvShape) -> Option<Conv> {
+    /// `order` is that of the weights, if it is known.
+    fn lay_out<S>(
+        &self,
+        choice: &Choice,
+        product: &Product<S>,
+        shape: &ConvShape,
+        order: Option<WeightOrder>,
+    ) -> Option<Conv> {
         let (isa, threads) = choice.fast()?;
-        let numbers = self.numbers(product)?;
-        let numbers = choice.known_bytes(product.weights).map_or(numbers, |weights| numbers.for_weights(isa, weights));
-        Conv::new(shape, numbers, isa, threads)
+        let has_room = choice.has_ample_room();
+        let with = |numbers: Numbers| {
+            let numbers = match (choice.known_bytes(product.weights), order) {
+                (Some(weights), Some(WeightOrder::Strided { channel, depth: 1, .. })) if has_room && channel > 1 => {
+                    numbers.for_rows(isa, weights, channel)
+                }
+                (Some(weights), _) => numbers.for_weights(isa, weights),
+                (None, _) => numbers,
+            };
+            if has_room {
+                Conv::quickest(shape, numbers, isa, threads)
+            } else {
+                Conv::new(shape, numbers, isa, threads)
+            }
+        };
+        let on_bytes =
+            (has_room && matches!(self, Self::Dynamic { .. })).then(|| Numbers::dynamic_bytes(product.bounds));
+        on_bytes.and_then(with).or_else(|| with(self.numbers(product)?))
     }
 
     /// The product as a convolution of `shape`, if its weights and its bias are constants that can be packed at load.
-    fn lay_out_packed<S>(&self, choice: &Choice, product: &Product<S>, mut shape: ConvShape) -> Option<PackedConv> {
+    fn lay_out_packed<S>(
+        &self,
+        choice: &Choice,
+        product: &Product<S>,
+        mut shape: ConvShape,
+        order: WeightOrder,
+    ) -> Option<PackedConv> {
         let mut images = 1;
         // Dynamic range quantizes each image on its own.
         if let Self::Dynamic { .. } = self {
             images = core::mem::replace(&mut shape.window.batches, 1);
         }
         (choice.is_constant(product.weights) && choice.is_constant(product.bias)).then_some(())?;
-        Some(PackedConv { conv: self.lay_out(choice, product, &shape)?, images })
+        Some(PackedConv { conv: self.lay_out(choice, product, &shape, Some(order))?, images, mappings: 1 })
+    }
+
+    /// Emits FULLY_CONNECTED as a GEMM of `rows` of `depth` values, and says whether it can be one.
+    pub(super) fn emit_gemm<S>(
+        self,
+        choice: &mut Choice<'_, 'a>,
+        product: &Product<S>,
+        rows: u32,
+        depth: u32,
+    ) -> Result<bool> {
+        let order = WeightOrder::Strided { channel: depth as usize, tap: 0, depth: 1 };
+        let shape = matrix_shape(rows, depth, product.channels);
+        let Some(conv) = self.lay_out_packed(choice, product, shape, order) else { return Ok(false) };
+        self.emit_packed(choice, product, PackedConv { mappings: rows, ..conv }, order).and(Ok(true))
     }
 
     /// Emits the product as a convolution of `shape`, and says whether it can be one.
@@ -117,7 +164,7 @@ impl<'a> System<'a> {
         shape: ConvShape,
         order: WeightOrder,
     ) -> Result<bool> {
-        let Some(conv) = self.lay_out_packed(choice, product, shape) else { return Ok(false) };
+        let Some(conv) = self.lay_out_packed(choice, product, shape, order) else { return Ok(false) };
         self.emit_packed(choice, product, conv, order).and(Ok(true))
     }
 
@@ -150,7 +197,7 @@ impl<'a> System<'a> {
         self,
         choice: &mut Choice,
         product: &Product<S>,
-        PackedConv { conv, images }: PackedConv,
+        PackedConv { conv, images, mappings }: PackedConv,
         packed: P,
     ) -> Result<()> {
         let Product { input, output, .. } = *product;
@@ -165,8 +212,8 @@ impl<'a> System<'a> {
             packed,
             output,
             scratch,
-            quantized: choice.scratch(image_length)?,
-            widened: choice.scratch(2 * image_length)?,
+            quantized: choice.scratch(image_length * conv.input_bytes() as u64)?,
+            mappings: choice.scratch(u64::from(mappings) * size_of::<Affine>() as u64)?,
             conv,
             asymmetric: asymmetric.into(),
         };
@@ -194,7 +241,6 @@ impl<'a> System<'a> {
                     weight_scales: scales.table(choice)?,
                     output,
                     widened: choice.scratch(row_bytes)?,
-                    quantized: choice.scratch(depth.into())?,
                     depth,
                     bounds,
                     asymmetric: asymmetric.into(),
@@ -232,8 +278,6 @@ impl<'a> System<'a> {
         product: &Product<MatMulShape>,
         is_right_transposed: bool,
     ) -> Result<bool> {
-        /// Packing each right matrix as its turn comes costs as much as multiplying a few rows by it.
-        const MIN_ROWS_TO_PACK: u32 = 3;
         let MatMulShape { batches, results, products, columns } = product.shape;
         let Product { input: left, weights: right, output, .. } = *product;
         let depth = products.count() as u32;
@@ -263,15 +307,21 @@ impl<'a> System<'a> {
                 choice.emit_shared(Shared::ShortMatrices, "simd columns", &step)?;
             }
             _ => {
-                let conv = self.lay_out(choice, product, &matrix_shape(rows, depth, columns));
+                let conv = self.lay_out(choice, product, &matrix_shape(rows, depth, columns), None);
                 let Some(conv) = conv.filter(|_| rows >= MIN_ROWS_TO_PACK) else { return Ok(false) };
-                let scratch = choice.scratch(conv.scratch_length())?;
-                let packed = choice.scratch(conv.packed_length())?;
-                let step = PackingMatrices { left, right, output, scratch, packed, shape, conv, width };
-                choice.emit_shared(Shared::Matrices, "simd matrix", &step)?;
+                self.emit_packing(choice, [left, right, output], shape, conv)?;
             }
         }
         Ok(true)
+    }
+
+    /// Emits the step that packs each right matrix as its turn comes.
+    fn emit_packing(self, choice: &mut Choice, operands: [Operand; 3], shape: Matrices, conv: Conv) -> Result<()> {
+        let [left, right, output] = operands;
+        let scratch = choice.scratch(conv.scratch_length())?;
+        let packed = choice.scratch(conv.packed_length())?;
+        let step = PackingMatrices { left, right, output, scratch, packed, shape, conv, width: self.element_bytes() };
+        choice.emit_shared(Shared::Matrices, "simd matrix", &step)
     }
 }
 
@@ -280,4 +330,6 @@ impl<'a> System<'a> {
 struct PackedConv {
     conv: Conv,
     images: u32,
+    /// In dynamic range, the parts of an image that are quantized on their own.
+    mappings: u32,
 }

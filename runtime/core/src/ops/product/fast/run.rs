@@ -2,11 +2,11 @@
 
 use bytemuck::cast_slice;
 use edgerun_kernels::fast::conv::{Constants, Conv, Filter, Packed};
-use edgerun_kernels::fast::{Workers, dense};
+use edgerun_kernels::fast::{Workers, dense, dynamic};
 use edgerun_kernels::reference::arithmetic::{
-    Accumulator, Arithmetic, Bounds, Dynamic, Factor, Float, Integer, ZeroPoints, quantize_dynamically,
+    Accumulator, Arithmetic, Bounds, Dynamic, Factor, Float, Integer, ZeroPoints,
 };
-use edgerun_kernels::{Input, Multiplier, Unaligned, Walk};
+use edgerun_kernels::{Multiplier, Unaligned, Walk};
 
 use crate::ops::prelude::*;
 use crate::plan::Reads;
@@ -69,33 +69,36 @@ fn until_stopped<I: Iterator>(workers: Workers, work: usize, items: I) -> impl I
     items.take_while(move |_| !stop.is_due_after(work))
 }
 
-/// Quantizes `values` through `stored`, and writes their distances from the zero point to `row`.
-fn quantize_row(workers: Workers, values: Input<f32>, asymmetric: bool, stored: &mut [u8], row: &mut [i16]) -> Affine {
-    let mapping = quantize_dynamically(values.iter().map(|value| value.get()), asymmetric, typed(stored));
-    dense::widen(workers.cpu, (ByteType::of::<i8>(), mapping.zero_point), stored, row);
-    mapping
-}
-
 operation! {
-    /// Quantizes one image at a time, widens it to 16 bits, and convolves it.
+    /// Quantizes one image at a time, in as many parts as there are `mappings`, and convolves it.
     pub(super) struct DynamicConvolve<P> {
         reads { input: Operand, packed: P }
-        writes { output: Operand, scratch: Operand, quantized: Operand, widened: Operand }
+        writes { output: Operand, scratch: Operand, quantized: Operand, mappings: Operand }
         parameters { conv: Conv, asymmetric: u32 }
     }
 }
 
 pub(in crate::ops) fn run_dynamic_conv<P: PackedConstants>(call: Call) -> Outcome {
-    let DynamicConvolve { input, packed, output, scratch, quantized, widened, conv, asymmetric } =
+    let DynamicConvolve { input, packed, output, scratch, quantized, mappings, conv, asymmetric } =
         call.operation::<DynamicConvolve<P>>();
     let workers = call.workers();
-    let (reads, [output, scratch, quantized, widened]) = call.open([output, scratch, quantized, widened]);
-    let images = reads.get(input).chunks_exact(quantized.len());
+    let (reads, [output, scratch, quantized, mappings]) = call.open([output, scratch, quantized, mappings]);
+    let mappings = typed::<Affine>(mappings);
+    let width = conv.input_bytes();
+    let image_length = quantized.len() / width;
+    let part_length = image_length / mappings.len();
+    let images = reads.get(input).chunks_exact(image_length);
     let results_length = output.len() / images.len();
-    let image_work = conv.image_work().saturating_add(quantized.len());
+    let image_work = conv.image_work().saturating_add(image_length);
     for (values, results) in until_stopped(workers, image_work, images.zip(output.chunks_exact_mut(results_length))) {
-        let scale = quantize_row(workers, values, asymmetric == 1, quantized, typed(widened)).scale;
-        conv.run_packed(workers, packed.open(&conv, &reads), (widened, scale), results, scratch);
+        let parts = values.chunks_exact(part_length).zip(quantized.chunks_exact_mut(part_length * width));
+        for (mapping, (values, stored)) in mappings.iter_mut().zip(parts) {
+            *mapping = match width {
+                1 => dynamic::to_bytes(workers, values, asymmetric == 1, typed(stored)),
+                _ => dynamic::to_distances(workers, values, asymmetric == 1, typed(stored)),
+            };
+        }
+        conv.run_mapped(workers, packed.open(&conv, &reads), (quantized, mappings), results, scratch);
     }
     DONE
 }
@@ -214,7 +217,7 @@ pub(in crate::ops) fn run_float_rows(call: Call) -> Outcome {
 operation! {
     pub(super) struct DynamicRows {
         reads { input: Operand, weights: Operand, bias: Operand, weight_scales: Operand }
-        writes { output: Operand, widened: Operand, quantized: Operand }
+        writes { output: Operand, widened: Operand }
         parameters { depth: u32, bounds: Bounds, asymmetric: u32 }
     }
 }
@@ -222,12 +225,12 @@ operation! {
 pub(in crate::ops) fn run_dynamic_rows(call: Call) -> Outcome {
     let step: DynamicRows = call.operation();
     let workers = call.workers();
-    let (reads, [output, row, quantized]) = call.open([step.output, step.widened, step.quantized]);
+    let (reads, [output, row]) = call.open([step.output, step.widened]);
     let row = padded_row(row, step.depth);
     let weights = (reads.bytes(step.weights), ByteType::of::<i8>(), 0);
     for (values, results) in rows(workers, reads.get(step.input), step.depth, output) {
         let arithmetic = Dynamic {
-            input: quantize_row(workers, values, step.asymmetric == 1, quantized, row),
+            input: dynamic::to_distances(workers, values, step.asymmetric == 1, row),
             weight_scales: reads.get(step.weight_scales),
             float: Float { bias: reads.get(step.bias), bounds: step.bounds },
         };

@@ -51,10 +51,11 @@ impl<'a> System<'a> {
             return Ok(false);
         }
         let shape = ConvShape { window, output_channels: channels * rows.stride * columns.stride, ..product.shape };
-        let Some(conv) = self.lay_out_packed(choice, product, shape) else { return Ok(false) };
+        let order = WeightOrder::Phases(product.shape);
+        let Some(conv) = self.lay_out_packed(choice, product, shape, order) else { return Ok(false) };
         let width = self.element_bytes();
         let phases = choice.scratch(u64::from(dealt.count() * width))?;
-        self.emit_packed(choice, &Product { output: phases, ..*product }, conv, WeightOrder::Phases(product.shape))?;
+        self.emit_packed(choice, &Product { output: phases, ..*product }, conv, order)?;
 
         let from = dealt.strides();
         let to = Shape::new([batches, rows.output, columns.output, channels])?.strides();

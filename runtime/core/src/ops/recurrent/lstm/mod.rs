@@ -141,10 +141,17 @@ impl<'a> Layer<'a> {
     }
 }
 
-pub(super) const FLOAT_KERNEL: Kernel = Kernel::new("lstm", run_float);
+pub(super) const FLOAT_KERNEL: Kernel = Kernel::new("lstm", run_float::<false>);
 
 /// Float values, with float or int8 weights.
-pub(in crate::ops) const FLOAT: Implementation = Implementation::new(lower_float, &[FLOAT_KERNEL]);
+pub(in crate::ops) const FLOAT: Implementation = Implementation::new(
+    lower_float,
+    &[
+        FLOAT_KERNEL,
+        #[cfg(feature = "fast")]
+        Kernel::new("simd lstm", run_float::<true>),
+    ],
+);
 
 operation! {
     pub(super) struct FloatLstm {
@@ -171,7 +178,7 @@ fn lower_float(op: &mut Lowering) -> Result<()> {
     let input = op.input(0)?;
     let layer = float_layer(op, &input, &Layout::of(op)?)?;
     let output = output_for(op, 0, &input, layer.outputs())?;
-    layer.emit(op, input.operand, output.operand)
+    op.emit(fast_if(true), &FloatLstm { output: output.operand, ..layer })
 }
 
 /// The layer, but for its output.
@@ -214,10 +221,12 @@ impl Direction for FloatLstm {
     }
 }
 
-fn run_float(call: Call) -> Outcome {
+fn run_float<const IS_FAST: bool>(call: Call) -> Outcome {
     let FloatLstm { inputs, hidden, cell, output, sums, quantized, settings, gate_scales, projection_scale } =
         call.operation();
     let mut stop = call.stop();
+    #[cfg(feature = "fast")]
+    let workers = call.workers();
     let (reads, [hidden, cell, output, sums, quantized]) = call.open([hidden, cell, output, sums, quantized]);
     let gates = core::array::from_fn(|number| {
         let gate = &GATES[number];
@@ -235,13 +244,14 @@ fn run_float(call: Call) -> Outcome {
         projection: weights(&reads, inputs[PROJECTION], projection_scale),
         projection_bias: reads.get(inputs[PROJECTION_BIAS]),
     };
-    settings.run_until(
-        &constants,
-        reads.get(inputs[0]),
-        (typed(hidden), typed(cell)),
-        typed(output),
-        (typed(sums), typed(quantized)),
-        &mut stop,
-    );
+    let input = reads.get(inputs[0]);
+    let state = (typed(hidden), typed(cell));
+    let scratch = (typed(sums), typed(quantized));
+    #[cfg(feature = "fast")]
+    if IS_FAST {
+        fast::recurrent::lstm(workers, (&settings, &constants), input, state, typed(output), scratch);
+        return DONE;
+    }
+    settings.run_until(&constants, input, state, typed(output), scratch, &mut stop);
     DONE
 }

@@ -36,12 +36,19 @@ pub(super) fn pack(
     } else {
         pack_other_factors(numbers, constants, lanes, headers);
     }
+    // The sum of `(value - zero) * weight` is that of `value * weight`, less `zero` times the sum of the weights.
+    let zero = numbers.band_zero(conv.layout());
+    if kind == Kind::DynamicBytes {
+        for (lane, &weight_sum) in weight_sums.iter().enumerate() {
+            let header = &mut headers[lane / LANES];
+            header.start[lane % LANES] = weight_sum.wrapping_mul(-zero);
+            cast_mut::<_, DynamicHeader>(header).weight_sums[lane % LANES] = weight_sum;
+        }
+    }
     if !matches!(kind, Kind::Bytes | Kind::Shorts) {
         return GENERAL;
     }
 
-    // The sum of `(value - zero) * weight` is that of `value * weight`, less `zero` times the sum of the weights.
-    let zero = numbers.band_zero(conv.layout());
     let mut largest_bias = 0;
     for ((&channel, &lane), &weight_sum) in lanes.channels.iter().zip(lanes.accumulators).zip(weight_sums) {
         let bias: i32 = bias(constants, channel);
@@ -77,7 +84,7 @@ fn pack_other_factors(numbers: &Numbers, constants: &Constants, lanes: Lanes, he
         let factor = || (constants.factor)(channel);
         match kind {
             Kind::Floats => header.start[lane] = bias(constants, channel),
-            Kind::Dynamic => {
+            Kind::Dynamic | Kind::DynamicBytes => {
                 let header = cast_mut::<_, DynamicHeader>(header);
                 header.bias[lane] = bias(constants, channel);
                 header.scales[lane] = factor() as f32;

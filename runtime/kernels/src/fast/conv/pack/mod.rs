@@ -61,7 +61,7 @@ pub struct Packed<'a> {
 /// bytes, and so can share them.
 ///
 /// It does not depend on the thread count, the batch or the image's height. It depends on the width only where a panel
-/// spans neighbouring pixels: in a first layer of few channels, and where depthwise channels do not fill their vectors.
+/// spans neighbouring pixels: in a layer of few output channels, and where depthwise channels do not fill their vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WeightLayout {
     numbers: [u32; size_of::<Numbers>() / 4],
