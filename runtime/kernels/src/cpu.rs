@@ -155,6 +155,8 @@ impl Cpu {
             Isa::NeonDot => has_aarch64!("neon", "dotprod"),
             Isa::NeonI8mm => has_aarch64!("neon", "dotprod", "i8mm"),
         };
+        #[cfg(feature = "fast")]
+        crate::fast::pipeline::Pipeline::detect();
         present.then_some(Self(isa))
     }
 

@@ -123,6 +123,11 @@ macro_rules! choose {
             "aarch64": aarch64::PlainNeon::new,
         ], $crate::fast::micro_kernel::missing())
     };
+    (SlidingI16, $cpu:expr, |$simd:ident| $body:expr $(,)?) => {
+        first_of!($cpu, |$simd| $body, [
+            "aarch64": aarch64::PlainNeon::new,
+        ], $crate::fast::micro_kernel::missing())
+    };
     (DepthwiseI8, $cpu:expr, |$simd:ident| $body:expr $(,)?) => {
         first_of!($cpu, |$simd| $body, [
             "x86_64": x86::Avx512::new,

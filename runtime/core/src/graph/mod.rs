@@ -130,6 +130,11 @@ impl<'a> Graph<'a> {
         cfg!(full_host) && self.is_on_host() && !self.settings.target.is_small
     }
 
+    /// Whether the plan may take more memory than the release's did, to be quicker. Users have sized all others' arenas.
+    pub(crate) fn has_ample_room(&self) -> bool {
+        self.is_on_host() && !self.settings.target.is_small
+    }
+
     /// Appends `node`. On a device, that sends the oldest node on into the plan.
     pub(crate) fn push(&mut self, node: &Node) -> Result<()> {
         if self.is_on_host() {

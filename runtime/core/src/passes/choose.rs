@@ -233,9 +233,9 @@ impl<'a> Choice<'_, 'a> {
         self.graph.values.is_constant(operand)
     }
 
-    /// Whether the plan may take more memory than the release's did, to be quicker. Users have sized all others' arenas.
+    /// See [`Graph::has_ample_room`].
     pub(crate) fn has_ample_room(&self) -> bool {
-        self.graph.is_in_session()
+        self.graph.has_ample_room()
     }
 
     /// The bytes of `operand`, if they are known before the plan is written.

@@ -23,7 +23,7 @@ type Fusion = fn(&mut Graph, NodeId, &Node) -> Fit;
 type Fit = Option<Result<()>>;
 
 /// The fusions that only a host makes. The first that fits a node wins, and these come before all others.
-const HOST_FUSIONS: &[Fusion] = &[clamp_into_arithmetic];
+const HOST_FUSIONS: &[Fusion] = &[clamp_into_arithmetic, clamp_into_convolution, swish];
 
 /// The fusions that a device makes too.
 const RELEASED_FUSIONS: &[Fusion] = &[
@@ -119,20 +119,46 @@ impl Graph<'_> {
     }
 }
 
-/// Every float function of two tensors clamps its results, so it can do the work of a RELU or RELU6 after it.
-fn clamp_into_arithmetic(graph: &mut Graph, id: NodeId, node: &Node) -> Fit {
-    let arithmetic = node.get::<Pairwise<Bounds>>()?;
-    let (reader_id, reader) = graph.sole_reader(id, arithmetic.output)?;
+/// The node after `id` that clamps the floats of `value`, with its result and its bounds, if `own` bounds are none.
+fn sole_clamp(graph: &Graph, id: NodeId, value: Operand, own: Bounds) -> Option<(NodeId, Operand, Bounds)> {
+    let (reader_id, reader) = graph.sole_reader(id, value)?;
     let clamp = reader.get::<Unary<f32>>()?;
     let max = match graph.builtin(&reader) {
         Builtin::RELU => f32::INFINITY,
         Builtin::RELU6 => 6.0,
         _ => return None,
     };
-    let is_unclamped = arithmetic.parameters.min == f32::NEG_INFINITY && arithmetic.parameters.max == f32::INFINITY;
-    is_unclamped.then_some(())?;
+    let is_unclamped = own.min == f32::NEG_INFINITY && own.max == f32::INFINITY;
+    is_unclamped.then_some((reader_id, clamp.output, Bounds { min: 0.0, max }))
+}
 
-    let fused = Pairwise { output: clamp.output, parameters: Bounds { min: 0.0, max }, ..arithmetic };
+/// Every float function of two tensors clamps its results, so it can do the work of a RELU or RELU6 after it.
+fn clamp_into_arithmetic(graph: &mut Graph, id: NodeId, node: &Node) -> Fit {
+    let arithmetic = node.get::<Pairwise<Bounds>>()?;
+    let (reader_id, output, parameters) = sole_clamp(graph, id, arithmetic.output, arithmetic.parameters)?;
+    graph.absorb_reader(id, reader_id, &Pairwise { output, parameters, ..arithmetic });
+    Some(Ok(()))
+}
+
+/// A convolution that gives floats clamps them, so it can do the work of a RELU or RELU6 after it.
+fn clamp_into_convolution(graph: &mut Graph, id: NodeId, node: &Node) -> Fit {
+    let conv = node.get::<Product<ConvShape>>().filter(|_| graph.has_ample_room())?;
+    let (reader_id, output, bounds) = sole_clamp(graph, id, conv.output, conv.bounds)?;
+    graph.absorb_reader(id, reader_id, &Product { output, bounds, ..conv });
+    Some(Ok(()))
+}
+
+/// A float LOGISTIC can multiply by its input too. Converters spell swish, or SiLU, as those two operators.
+fn swish(graph: &mut Graph, id: NodeId, node: &Node) -> Fit {
+    let logistic = node.get::<Unary<f32>>().filter(|_| graph.builtin(node) == Builtin::LOGISTIC)?;
+    let (reader_id, reader) = graph.sole_reader(id, logistic.output)?;
+    let mul = reader.get::<Pairwise<Bounds>>().filter(|_| graph.builtin(&reader) == Builtin::MUL)?;
+    let is_unclamped = mul.parameters.min == f32::NEG_INFINITY && mul.parameters.max == f32::INFINITY;
+    // With other shapes, two views of the same values would be broadcast.
+    let is_in_step = mul.output.length() == logistic.input.length();
+    (reader.fields().reads.contains(&logistic.input) && is_unclamped && is_in_step && graph.has_ample_room())
+        .then_some(())?;
+    let fused = Unary { output: mul.output, parameters: Logistic::TIMES_INPUT, ..logistic };
     graph.absorb_reader(id, reader_id, &fused);
     Some(Ok(()))
 }

@@ -6,9 +6,11 @@ use core::arch::asm;
 
 use bytemuck::{Pod, cast};
 
+use super::in_order;
 use super::neon::{Ints, Neon};
 use crate::fast::load;
 use crate::fast::micro_kernel::{Accumulators, GemmI8, TileInputs};
+use crate::fast::pipeline::Pipeline;
 
 impl<const DOT: usize> GemmI8 for Neon<DOT> {
     #[inline(always)]
@@ -20,6 +22,12 @@ impl<const DOT: usize> GemmI8 for Neon<DOT> {
         // SAFETY: `self` proves the instructions that go with its `DOT`, and the rest is the caller's condition.
         unsafe {
             match DOT {
+                0 if const { NR == 16 && MR > 1 } && inputs.pipeline == Pipeline::CortexA53 => {
+                    in_order::gemm_smlal::<MR, V, UNROLL>(accumulators, inputs)
+                }
+                4 if const { in_order::suits(MR, NR, UNROLL) } && inputs.pipeline == Pipeline::CortexA55 => {
+                    in_order::gemm::<_, false, MR, V, NR, UNROLL>(accumulators, inputs)
+                }
                 0 => gemm_smlal::<MR, V, NR, UNROLL>(accumulators, inputs),
                 4 => gemm_sdot::<MR, V, NR, UNROLL>(accumulators, inputs),
                 _ => gemm_smmla::<MR, V, NR, UNROLL>(accumulators, inputs),
@@ -29,20 +37,34 @@ impl<const DOT: usize> GemmI8 for Neon<DOT> {
 
     #[inline(always)]
     fn sum_bytes(self, values: &[u8], count: usize) -> i32 {
-        let (blocks, rest) = values[..count].as_chunks::<16>();
+        self.sum_segments(values, core::iter::once(0), count)
+    }
+
+    /// Adding across a register is slow, so it is done once for all segments.
+    #[inline(always)]
+    fn sum_segments(self, values: &[u8], starts: impl Iterator<Item = usize>, count: usize) -> i32 {
+        let whole = count - count % 16;
         // SAFETY: `self` proves NEON, and `sdot` where it is used.
         unsafe {
+            let ones = vdupq_n_s8(1);
+            let is_wanted = vcltq_u8(cast(each!(16, |at| at as u8)), vdupq_n_u8((count - whole) as u8));
+            let last_ones = vandq_s8(ones, cast(is_wanted));
             let mut sums = vdupq_n_s32(0);
-            if !rest.is_empty() {
-                let wanted = vcltq_u8(cast(each!(16, |at| at as u8)), vdupq_n_u8(rest.len() as u8));
-                let last_block = cast(load::<16>(&values[count - rest.len()..]));
-                sums = vpaddlq_s16(vpaddlq_s8(vandq_s8(last_block, cast(wanted))));
-            }
-            for &block in blocks {
-                sums = match DOT {
-                    0 => vpadalq_s16(sums, vpaddlq_s8(cast(block))),
-                    _ => sdot(sums, cast(block), vdupq_n_s8(1)),
-                };
+            for start in starts {
+                let (blocks, rest) = values[start..].split_at(whole);
+                if whole < count {
+                    let block = cast(load::<16>(rest));
+                    sums = match DOT {
+                        0 => vpadalq_s16(sums, vpaddlq_s8(vandq_s8(block, cast(is_wanted)))),
+                        _ => sdot(sums, block, last_ones),
+                    };
+                }
+                for &block in blocks.as_chunks::<16>().0 {
+                    sums = match DOT {
+                        0 => vpadalq_s16(sums, vpaddlq_s8(cast(block))),
+                        _ => sdot(sums, cast(block), ones),
+                    };
+                }
             }
             vaddvq_s32(sums)
         }
@@ -109,7 +131,7 @@ unsafe fn gemm_smlal<const MR: usize, const V: usize, const NR: usize, const UNR
 /// # Safety
 /// They must be readable.
 #[inline(always)]
-unsafe fn broadcast_pairs(from: &mut *const u8) -> [int8x16_t; 2] {
+pub(super) unsafe fn broadcast_pairs(from: &mut *const u8) -> [int8x16_t; 2] {
     let first;
     let second;
     // SAFETY: the condition is the caller's.
@@ -124,7 +146,7 @@ unsafe fn broadcast_pairs(from: &mut *const u8) -> [int8x16_t; 2] {
 
 /// `a[0] * b[0] + a[1] * b[1]` in 16 bits, for the low lanes and for the high ones.
 #[inline(always)]
-fn multiply_pairs(a: [int8x16_t; 2], b: [int8x16_t; 2]) -> [int16x8_t; 2] {
+pub(super) fn multiply_pairs(a: [int8x16_t; 2], b: [int8x16_t; 2]) -> [int16x8_t; 2] {
     let low;
     let high;
     // SAFETY: the functions that call this one have NEON, and it touches only its registers.
@@ -143,7 +165,7 @@ fn multiply_pairs(a: [int8x16_t; 2], b: [int8x16_t; 2]) -> [int16x8_t; 2] {
 
 /// Adds two neighbouring products to each sum.
 #[inline(always)]
-fn add_neighbours(sums: &mut int32x4_t, products: int16x8_t) {
+pub(super) fn add_neighbours(sums: &mut int32x4_t, products: int16x8_t) {
     // SAFETY: the functions that call this one have NEON, and it touches only its registers.
     unsafe {
         asm!(

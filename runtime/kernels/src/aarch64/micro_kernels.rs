@@ -5,11 +5,13 @@ use core::arch::aarch64::*;
 use bytemuck::cast;
 
 use super::gemm_i8::sdot;
+use super::in_order;
 use super::neon::{Floats, Ints, Neon, NeonDot, PlainNeon, multiply_add};
 use crate::fast::micro_kernel::{
-    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI8, DepthwiseI16, GemmF32, GemmI16, TileInputs,
+    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI8, DepthwiseI16, GemmF32, GemmI16, HALF, SlidingI16, TileInputs,
 };
-use crate::fast::requantize::Encoding;
+use crate::fast::pipeline::Pipeline;
+use crate::fast::requantize::{Decoding, Encoding};
 use crate::fast::shuffle::zip;
 use crate::fast::simd::{LANES, Simd};
 
@@ -73,9 +75,12 @@ impl<const DOT: usize> GemmI16 for Neon<DOT> {
 
 impl DepthwiseI8 for NeonDot {
     #[inline(always)]
-    fn interleave<const V: usize>(self, taps: [[[u8; LANES]; V]; 4]) -> [Ints; V] {
-        let ab = zip::<1>(taps[0][0], taps[1][0]);
-        let cd = zip::<1>(taps[2][0], taps[3][0]);
+    fn interleave<const V: usize>(self, taps: [[[u8; LANES]; V]; 4], flip: u8) -> [Ints; V] {
+        let [ab, cd] = each!(|pair| {
+            let zipped = zip::<1>(taps[2 * pair][0], taps[2 * pair + 1][0]);
+            // SAFETY: `self` proves NEON.
+            each!(2, |half| cast(unsafe { veorq_u8(cast(zipped[half]), vdupq_n_u8(flip)) }))
+        });
         [cast([zip::<2>(ab[0], cd[0]), zip::<2>(ab[1], cd[1])]); V]
     }
 
@@ -118,6 +123,26 @@ impl DepthwiseI16 for PlainNeon {
     }
 }
 
+impl SlidingI16 for PlainNeon {
+    type Shorts = int16x8_t;
+
+    register_methods! {
+        fn shorts(values: [i16; HALF]) -> int16x8_t = cast(values);
+    }
+
+    #[inline(always)]
+    fn widen_half(self, bytes: [u8; HALF], decoding: Decoding) -> int16x8_t {
+        // SAFETY: `self` proves NEON.
+        cast(unsafe { vsubl_u8(veor_u8(cast(bytes), vdup_n_u8(decoding.flip)), vdup_n_u8(decoding.offset)) })
+    }
+
+    #[inline(always)]
+    fn multiply_add_half(self, [low, high, unused @ ..]: Ints, a: int16x8_t, b: int16x8_t) -> Ints {
+        // SAFETY: `self` proves NEON.
+        unsafe { [vmlal_s16(low, vget_low_s16(a), vget_low_s16(b)), vmlal_high_s16(high, a, b), unused[0], unused[1]] }
+    }
+}
+
 impl PlainNeon {
     /// Adds the products of each row's float number `K` with `NR` weights. The instruction takes `K` as a constant.
     ///
@@ -150,6 +175,16 @@ impl GemmF32 for PlainNeon {
         accumulators: &mut Accumulators<Floats, MR, V>,
         inputs: TileInputs<MR>,
     ) {
+        if const { in_order::suits(MR, NR, UNROLL) } {
+            // SAFETY: `self` proves NEON, and the rest is the caller's condition.
+            unsafe {
+                match inputs.pipeline {
+                    Pipeline::CortexA53 => return in_order::gemm::<_, true, MR, V, NR, UNROLL>(accumulators, inputs),
+                    Pipeline::CortexA55 => return in_order::gemm::<_, false, MR, V, NR, UNROLL>(accumulators, inputs),
+                    Pipeline::Other => {}
+                }
+            }
+        }
         let turn = inlined!(|values: [*const u8; MR], weights: *const u8| {
             // SAFETY: `self` proves NEON, and the caller vouches for a value of each row and a row of weights in each
             // step.

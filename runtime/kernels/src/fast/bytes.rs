@@ -3,7 +3,6 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::requantize::Decoding;
-use super::simd::LANES;
 use crate::Quantized;
 
 /// Whether a tensor's bytes are int8 or uint8.
@@ -53,35 +52,46 @@ pub(crate) fn load<const N: usize>(bytes: &[u8]) -> [u8; N] {
 
 /// Writes as much of `block` as `output` has room for.
 #[inline(always)]
-pub(super) fn store_part(block: [u8; LANES], mut output: &mut [u8]) {
-    if let Some(whole) = output.first_chunk_mut() {
-        *whole = block;
-        return;
-    }
-    let mut rest = u128::from_le_bytes(block);
-    for size in [8, 4, 2, 1] {
-        if output.len() >= size {
-            let (piece, later) = output.split_at_mut(size);
-            piece.copy_from_slice(&rest.to_le_bytes()[..size]);
-            output = later;
-            rest >>= 8 * size;
-        }
+pub(super) fn store_part<const N: usize>(block: [u8; N], output: &mut [u8]) {
+    match output.first_chunk_mut() {
+        Some(whole) => *whole = block,
+        None => copy_short(&{ block }, output),
     }
 }
 
-/// Writes as many of `floats` as `output` has room for.
-#[inline(always)]
-pub(super) fn store_floats(floats: [f32; LANES], mut output: &mut [u8]) {
-    let mut rest = bytemuck::bytes_of(&floats);
-    if let Some(whole) = output.get_mut(..rest.len()) {
-        return whole.copy_from_slice(rest);
+/// Fills `to` from the start of `from`. Up to 64 bytes, two overlapping blocks are quicker than a call of `memcpy`.
+#[inline(never)]
+pub(super) fn copy_short(from: &[u8], to: &mut [u8]) {
+    #[inline(always)]
+    fn both_ends<const N: usize>(from: &[u8], to: &mut [u8]) {
+        let last = to.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..].copy_from_slice(&from[last..][..N]);
     }
-    for size in [32, 16, 8, 4] {
-        if output.len() >= size {
-            let (piece, later) = output.split_at_mut(size);
-            piece.copy_from_slice(&rest[..size]);
-            output = later;
-            rest = &rest[size..];
-        }
+    let from = &from[..to.len()];
+    match to.len() {
+        1 => to[0] = from[0],
+        2..4 => both_ends::<2>(from, to),
+        4..8 => both_ends::<4>(from, to),
+        8..16 => both_ends::<8>(from, to),
+        16..32 => both_ends::<16>(from, to),
+        32..=64 => both_ends::<32>(from, to),
+        _ => to.copy_from_slice(from),
+    }
+}
+
+/// Asks for the cache line at `address`, which may be anywhere, to be brought into the second-level cache.
+#[inline(always)]
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(unused_variables))]
+pub(super) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has the instruction, and it never faults.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: every AArch64 CPU has the instruction, and it never faults.
+    unsafe {
+        core::arch::asm!("prfm pldl2keep, [{0}]", in(reg) address, options(readonly, nostack, preserves_flags));
     }
 }

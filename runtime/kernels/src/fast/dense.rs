@@ -5,12 +5,12 @@ use bytemuck::{cast, cast_slice};
 
 use super::bytes::load;
 use super::simd::{LANES, Simd, WIDE};
-use super::{ByteType, Workers, reduce};
+use super::{ByteType, Workers};
 use crate::reference::arithmetic::{Arithmetic, Float};
 use crate::{Cpu, Input};
 
 /// The output channels that share each load of the input.
-const CHANNELS: usize = 4;
+pub(super) const CHANNELS: usize = 4;
 /// The most blocks whose products are sure to fit a lane. A block adds two products of an int16 value with a weight
 /// within 255 of zero, which together are below 2^24.
 const SAFE_BLOCKS: usize = 127;
@@ -63,16 +63,16 @@ pub fn integers<O: Send>(
 }
 
 /// Rows of 8-bit weights.
-struct ByteRows<'a> {
-    weights: &'a [u8],
+pub(super) struct ByteRows<'a> {
+    pub(super) weights: &'a [u8],
     /// The weights in each row.
-    depth: usize,
-    bytes: ByteType,
-    zero_point: i32,
+    pub(super) depth: usize,
+    pub(super) bytes: ByteType,
+    pub(super) zero_point: i32,
 }
 
 /// Adds the dot product of `row` with each row of `weights` to `totals`.
-fn sum_rows(cpu: Cpu, row: &[i16], weights: &ByteRows, totals: &mut [i64]) {
+pub(super) fn sum_rows(cpu: Cpu, row: &[i16], weights: &ByteRows, totals: &mut [i64]) {
     let ByteRows { weights, depth, bytes, zero_point } = *weights;
     let decoding = bytes.around(zero_point);
     dispatch!(cpu, |simd| {
@@ -142,7 +142,7 @@ pub fn float(workers: Workers, arithmetic: &Float, row: Input<f32>, weights: Inp
                         sums[row] = simd.mul_add_floats(values, simd.floats(cast(row_blocks[row][index])), sums[row])
                     });
                 }
-                let sums: [f32; CHANNELS] = each!(|row| reduce::sum_row(crate::input(&simd.float_lanes(sums[row]))));
+                let sums: [f32; CHANNELS] = each!(|row| simd.sum_floats(sums[row]));
                 for (offset, (result, mut sum)) in results.iter_mut().zip(sums).enumerate() {
                     for (value, weight) in rest.iter().zip(&rows[offset][depth - rest.len()..]) {
                         sum += value.get() * weight.get();
@@ -156,36 +156,37 @@ pub fn float(workers: Workers, arithmetic: &Float, row: Input<f32>, weights: Inp
 
 /// Adds the product of `row` with each row of `weights` to `sums`.
 ///
-/// A last, partial block multiplies the next row's first weights by zero. So an infinite weight can spoil the sum before
-/// its own, which in a recurrent layer it would do a step later anyway.
+/// A last, partial block multiplies a few other weights by zero. So an infinite weight can spoil a neighbouring sum,
+/// which in a recurrent layer it would do a step later anyway.
 pub(super) fn add_products(cpu: Cpu, row: Input<f32>, weights: Input<f32>, sums: &mut [f32]) {
     let depth = row.len();
     let (blocks, rest) = row.as_chunks::<LANES>();
+    // The last block steps back to be whole, where it can.
+    let last_start = depth.saturating_sub(LANES);
+    let first_new = (depth - rest.len() - last_start) as u32;
     dispatch!(cpu, |simd| {
-        let read = inlined!(|from: Input<f32>| simd.floats(cast(load::<{ 4 * LANES }>(cast_slice(from)))));
-        let last = if rest.is_empty() { None } else { Some(read(rest)) };
+        let read = inlined!(|from: Input<f32>| cast::<_, [f32; LANES]>(load::<{ 4 * LANES }>(cast_slice(from))));
+        let last = read(&row[last_start..]);
+        let last = simd.floats(each!(|lane| if lane as u32 >= first_new { last[lane] } else { 0.0 }));
         for (number, results) in sums.chunks_mut(CHANNELS).enumerate() {
             let rows = rows_from(weights, depth, number * CHANNELS);
-            let mut sums = [simd.floats([0.0; LANES]); CHANNELS];
+            let mut sums = [simd.splat_float(0.0); CHANNELS];
             let mut add = inlined!(|values, start: usize| {
-                unroll4!(CHANNELS, |row| sums[row] = simd.mul_add_floats(values, read(&rows[row][start..]), sums[row]));
+                unroll4!(CHANNELS, |row| {
+                    sums[row] = simd.mul_add_floats(values, simd.floats(read(&rows[row][start..])), sums[row])
+                });
             });
             for (index, values) in blocks.iter().enumerate() {
                 add(simd.floats(cast(*values)), index * LANES);
             }
-            if let Some(last) = last {
-                add(last, blocks.len() * LANES);
+            if !rest.is_empty() {
+                add(last, last_start);
             }
-            let totals: [f32; CHANNELS] = each!(|row| sum_lanes(simd.float_lanes(sums[row])));
-            results.iter_mut().zip(totals).for_each(|(result, total)| *result += total);
+            unroll4!(CHANNELS, |row| {
+                if let Some(result) = results.get_mut(row) {
+                    *result += simd.sum_floats(sums[row]);
+                }
+            });
         }
     })
-}
-
-/// Adds halves, which takes one shuffle a step.
-#[inline(always)]
-fn sum_lanes(lanes: [f32; LANES]) -> f32 {
-    let eight = each!(8, |lane| lanes[lane] + lanes[lane + 8]);
-    let [a, b, c, d] = each!(4, |lane| eight[lane] + eight[lane + 4]);
-    (a + c) + (b + d)
 }

@@ -58,6 +58,12 @@ pub(crate) struct Layout {
     pub(crate) depthwise_nr: usize,
     /// Whether a depthwise tile interleaves two 16-bit taps, as x86 does within each 128 bits.
     pub(crate) interleaves_taps: bool,
+    /// The bytes of a strip that a 3 x 3 window slides down, for 8-bit values and for floats, or 0 if none does. The
+    /// weights and two lines must fit the registers.
+    pub(crate) sliding_bytes: usize,
+    pub(crate) sliding_float_bytes: usize,
+    /// Whether a store of part of a register costs no more than that of a whole one.
+    pub(crate) has_masked_stores: bool,
 }
 
 impl Layout {
@@ -98,15 +104,20 @@ impl Layout {
             register_bytes: 16,
             depthwise_nr: LANES,
             interleaves_taps: false,
+            sliding_bytes: 0,
+            sliding_float_bytes: 0,
+            has_masked_stores: false,
         };
         let x86 = Self { gemm_i16: GemmStep { kr: 2, unroll: 4, ..plain.gemm_i16 }, interleaves_taps: true, ..plain };
         let neon = Self { gemm_i16: GemmStep { depth: 4, unroll: 2, ..plain.gemm_i16 }, signed_bytes: true, ..plain };
+        let aarch64 = Self { sliding_bytes: LANES / 2, sliding_float_bytes: 16, ..neon };
+        let avx2 = Self { register_bytes: 32, sliding_float_bytes: 32, ..x86 };
         let dot = GemmStep { operand_bytes: 1, depth: 4, kr: 4, unroll: 4 };
         match isa {
             Isa::Portable => Self { mr: 4, short_mr: 0, narrow_mr: 4, ..plain },
-            Isa::Sse41 => Self { nr: LANES / 2, short_mr: 0, ..x86 },
-            Isa::Avx2 => Self { register_bytes: 32, ..x86 },
-            Isa::AvxVnni => Self { gemm_i8: Some(dot), has_dot_products: true, register_bytes: 32, ..x86 },
+            Isa::Sse41 => Self { nr: LANES / 2, short_mr: 0, sliding_float_bytes: 16, ..x86 },
+            Isa::Avx2 => avx2,
+            Isa::AvxVnni => Self { gemm_i8: Some(dot), has_dot_products: true, sliding_bytes: 32, ..avx2 },
             Isa::Avx512 => Self {
                 gemm_i8: Some(dot),
                 has_dot_products: true,
@@ -114,6 +125,9 @@ impl Layout {
                 nr_step: LANES,
                 register_bytes: 64,
                 depthwise_nr: 2 * LANES,
+                sliding_bytes: 64,
+                sliding_float_bytes: 64,
+                has_masked_stores: true,
                 ..x86
             },
             Isa::Neon32 => Self {
@@ -124,14 +138,14 @@ impl Layout {
                 narrow_mr: 4,
                 ..neon
             },
-            Isa::Neon => Self { gemm_i8: Some(GemmStep { kr: 2, ..dot }), ..neon },
-            Isa::NeonDot => Self { gemm_i8: Some(dot), has_dot_products: true, ..neon },
+            Isa::Neon => Self { gemm_i8: Some(GemmStep { kr: 2, ..dot }), ..aarch64 },
+            Isa::NeonDot => Self { gemm_i8: Some(dot), has_dot_products: true, ..aarch64 },
             Isa::NeonI8mm => Self {
                 gemm_i8: Some(GemmStep { operand_bytes: 1, depth: 8, kr: 8, unroll: 2 }),
                 has_dot_products: true,
                 mr: 4,
                 short_mr: 2,
-                ..neon
+                ..aarch64
             },
         }
     }

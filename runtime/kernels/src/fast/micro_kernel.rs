@@ -12,11 +12,14 @@
 //! The GEMM is indirect: no im2col matrix is built. Its element at `(row, k)` is found by adding an offset, which
 //! depends only on `k`, to the address of that row's window.
 
-use super::requantize::Encoding;
+use super::pipeline::Pipeline;
+use super::requantize::{Decoding, Encoding};
 use super::simd::{LANES, Simd};
 
 /// The rows of a depthwise tile. With 16 channels, their accumulators take half the registers of AVX2 and of NEON.
 pub(crate) const DEPTHWISE_MR: usize = 4;
+/// The lanes of half a vector.
+pub(crate) const HALF: usize = LANES / 2;
 /// The bytes that a micro-kernel may prefetch at each offset: two cache lines.
 pub(crate) const PREFETCH_BYTES: usize = 128;
 
@@ -35,6 +38,9 @@ pub(crate) struct TileInputs<'a, const MR: usize> {
     /// Weights of a later panel, to prefetch meanwhile. It may point anywhere, and is never read.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub(crate) prefetch: *const u8,
+    /// The kind of core, for micro-kernels that have an order of instructions for it.
+    #[cfg_attr(not(target_arch = "aarch64"), allow(dead_code))]
+    pub(crate) pipeline: Pipeline,
 }
 
 impl<const MR: usize> TileInputs<'_, MR> {
@@ -80,6 +86,16 @@ pub(crate) trait GemmI8: Simd {
 
     /// The sum of the first `count` of `values`, signed or not as the GEMM takes them.
     fn sum_bytes(self, values: &[u8], count: usize) -> i32;
+
+    /// The total of [`GemmI8::sum_bytes`] from each of `starts` on.
+    #[inline(always)]
+    fn sum_segments(self, values: &[u8], starts: impl Iterator<Item = usize>, count: usize) -> i32 {
+        let mut total = 0i32;
+        for start in starts {
+            total = total.wrapping_add(self.sum_bytes(&values[start..], count));
+        }
+        total
+    }
 }
 
 /// A GEMM of 16-bit integers, in the steps of [`Layout::gemm_i16`](super::layout::Layout::gemm_i16).
@@ -132,12 +148,12 @@ pub(crate) trait GemmF32: Simd {
     }
 }
 
-/// A depthwise convolution of bytes, by dot products over four taps. Its loop is in `conv::strips`. Here `V` vectors
-/// have a lane for each byte of one register.
+/// A depthwise convolution of bytes, by dot products over four taps. Its loops are in `conv::strips` and
+/// `conv::sliding`. Here `V` vectors have a lane for each byte of one register.
 pub(crate) trait DepthwiseI8: Simd {
     /// Gives each lane the bytes at one position of four registers, in the order of
-    /// [`Layout::strip_lane`](super::layout::Layout::strip_lane).
-    fn interleave<const V: usize>(self, taps: [[[u8; LANES]; V]; 4]) -> [Self::Ints; V];
+    /// [`Layout::strip_lane`](super::layout::Layout::strip_lane), and with the bits of `flip` inverted.
+    fn interleave<const V: usize>(self, taps: [[[u8; LANES]; V]; 4], flip: u8) -> [Self::Ints; V];
 
     /// Adds to each accumulator the products of its lane's four values and four weights.
     fn dot_bytes(self, accumulators: Self::Ints, values: Self::Ints, weights: Self::Ints) -> Self::Ints;
@@ -166,6 +182,19 @@ pub(crate) trait DepthwiseI16: Simd {
     fn order_depthwise<const V: usize>(self, row: [Self::Ints; V]) -> [Self::Ints; V] {
         row
     }
+}
+
+/// The arithmetic of a sliding window on bytes, where there are no dot products. It works on half a vector, so that all
+/// nine weights stay in registers.
+#[cfg_attr(not(target_arch = "aarch64"), allow(dead_code))]
+pub(crate) trait SlidingI16: Simd {
+    /// [`HALF`] a vector's lanes of `i16`.
+    type Shorts: Copy;
+
+    fn shorts(self, values: [i16; HALF]) -> Self::Shorts;
+    fn widen_half(self, bytes: [u8; HALF], decoding: Decoding) -> Self::Shorts;
+    /// Adds `a * b` to the first half of `sums`.
+    fn multiply_add_half(self, sums: Self::Ints, a: Self::Shorts, b: Self::Shorts) -> Self::Ints;
 }
 
 /// A depthwise convolution of floats, over `V` whole vectors of channels.

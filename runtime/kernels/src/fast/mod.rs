@@ -10,6 +10,7 @@ mod check;
 // Other architectures have no micro-kernels for bytes, and so no use for the loops around them.
 #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(unused))]
 pub mod conv;
+pub mod curve;
 pub mod dense;
 pub mod dynamic;
 pub mod elementwise;
@@ -19,6 +20,7 @@ pub(crate) mod layout;
 pub(crate) mod micro_kernel;
 pub mod movement;
 mod parallel;
+pub(crate) mod pipeline;
 pub mod pool;
 pub(crate) mod portable;
 pub mod real;

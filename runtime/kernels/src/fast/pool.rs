@@ -1,6 +1,6 @@
 //! The pools, and unpooling.
 
-use bytemuck::{Pod, Zeroable, cast};
+use bytemuck::{Pod, cast};
 
 use super::bytes::load;
 use super::simd::{LANES, Simd};
@@ -8,7 +8,7 @@ use super::{ByteType, Workers};
 use crate::reference::arithmetic::Bounds;
 use crate::reference::pool::PoolShape;
 use crate::reference::unpool;
-use crate::{Input, OutputRange, Stop, Unaligned, Window};
+use crate::{Input, OutputRange, Stop, Window};
 
 /// The most taps that [`average`] takes: up to here, a float32 division truncates to the exact quotient.
 ///
@@ -84,8 +84,6 @@ pub fn maximum<T: Pod + PartialOrd + Send + Sync>(
     input: Input<T>,
     output: &mut [T],
 ) {
-    /// The bytes of the widest register.
-    const WIDEST: usize = 64;
     let [min, max] = bounds;
     let fold = Fold {
         start: min,
@@ -94,8 +92,8 @@ pub fn maximum<T: Pod + PartialOrd + Send + Sync>(
     };
     in_rows(workers, shape, output, &|first_row, output, stop| {
         vectorized!(workers.cpu, {
-            if size_of::<T>() == 1 && shape.channels as usize > 2 * LANES {
-                fold.in_blocks::<WIDEST>(shape, first_row, input, output, stop)
+            if const { size_of::<T>() == 1 } {
+                fold.in_blocks::<{ 2 * LANES }>(shape, first_row, input, output, stop)
             } else {
                 fold.in_blocks::<LANES>(shape, first_row, input, output, stop)
             }
@@ -103,7 +101,7 @@ pub fn maximum<T: Pod + PartialOrd + Send + Sync>(
     });
 }
 
-/// AVERAGE_POOL_2D on floats. It adds in the reference's order, and so gives its bits.
+/// AVERAGE_POOL_2D on floats.
 pub fn average_float(workers: Workers, shape: &PoolShape, bounds: Bounds, input: Input<f32>, output: &mut [f32]) {
     let fold = Fold {
         start: 0.0,
@@ -115,7 +113,12 @@ pub fn average_float(workers: Workers, shape: &PoolShape, bounds: Bounds, input:
     });
 }
 
-/// What a pool does with the values of one channel in a window. `finish` also gets their number.
+/// The elements of a stretch of input that a pool keeps on the stack, and the room for a block to run past them.
+const STRETCH: usize = 4096;
+const OVERRUN: usize = 4 * LANES;
+
+/// What a pool does with the values of one channel in a window, in any order. `start` also stands for padding, and
+/// `finish` also gets the number of values.
 struct Fold<T, Step, Finish> {
     start: T,
     step: Step,
@@ -123,7 +126,8 @@ struct Fold<T, Step, Finish> {
 }
 
 impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finish> {
-    /// Takes `N` channels at a time. A pixel's last block runs on into the next pixel, which then overwrites the excess.
+    /// Folds a stretch of each window's rows into one line, and then that line's columns. Both go along whole rows, so
+    /// that few channels fill vectors too. `N` values are a block.
     #[inline(always)]
     fn in_blocks<const N: usize>(
         &self,
@@ -135,52 +139,91 @@ impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finis
     ) {
         let Window { rows, columns, .. } = shape.window;
         let channels = shape.channels as usize;
+        let stride = columns.stride as usize;
         let input_line = columns.input as usize * channels;
-        let patch_work = shape.window.size().saturating_mul(channels);
         let output_line = columns.output as usize * channels;
-        for (line, results) in (first_row..).zip(output.chunks_exact_mut(output_line)) {
-            let image = &input[line / rows.output as usize * rows.input as usize * input_line..];
-            let row_taps = rows.taps(line % rows.output as usize);
-            for column in 0..columns.output as usize {
-                let column_taps = columns.taps(column);
-                let taps = row_taps.len() * column_taps.len();
-                let mut first = 0;
-                while first < channels {
-                    let mut block = [self.start; N];
-                    for (_, row) in row_taps.clone() {
-                        for (_, column) in column_taps.clone() {
-                            let values = first_values::<N, T>(&image[row * input_line + column * channels + first..]);
-                            block = each!(|lane| (self.step)(block[lane], values[lane]));
+        let spare_columns = ((STRETCH / channels) as u64).checked_sub(columns.span(1));
+        let pixels_at_once = spare_columns.map_or(1, |spare| spare as usize / stride + 1);
+        let mut line = [self.start; STRETCH + OVERRUN];
+        let mut folded = [self.start; STRETCH + OVERRUN];
+
+        for (row, results) in (first_row..).zip(output.chunks_exact_mut(output_line)) {
+            let image = &input[row / rows.output as usize * rows.input as usize * input_line..];
+            let sources =
+                rows.taps(row % rows.output as usize).map(|(_, row)| &image[row * input_line..][..input_line]);
+            for first in (0..columns.output as usize).step_by(pixels_at_once) {
+                let pixels = pixels_at_once.min(columns.output as usize - first);
+                let taps_of = |pixel: usize| sources.len() * columns.taps(first + pixel).len();
+                let results = &mut results[first * channels..];
+                if spare_columns.is_none() {
+                    // The window is too wide for the stack, so it has many channels or many taps.
+                    let results = &mut results[..channels];
+                    results.fill(self.start);
+                    for source in sources.clone() {
+                        for (_, column) in columns.taps(first) {
+                            self.fold_into(results, &source[column * channels..]);
                         }
                     }
-                    let block: [T; N] = each!(|lane| (self.finish)(block[lane], taps));
-                    store_values(block, &mut results[column * channels + first..]);
-                    first += N;
+                    let taps = taps_of(0);
+                    results.iter_mut().for_each(|result| *result = (self.finish)(*result, taps));
+                } else {
+                    let length = columns.span(pixels as u32) as usize * channels;
+                    let left = ((columns.padding as usize).saturating_sub(first * stride) * channels).min(length);
+                    let skipped =
+                        ((first * stride).saturating_sub(columns.padding as usize) * channels).min(input_line);
+                    line[..length].fill(self.start);
+                    for source in sources.clone() {
+                        self.fold_into(&mut line[left..length], &source[skipped..]);
+                    }
+                    let pitch = self.fold_columns::<N>(shape, pixels, &line, &mut folded);
+                    // A pixel's last block runs on into the next pixel, which then overwrites the excess.
+                    for pixel in 0..pixels {
+                        let taps = taps_of(pixel);
+                        let mut done = 0;
+                        while done < channels {
+                            let block = &folded[pixel * pitch + done..][..N];
+                            let block: [T; N] = each!(|lane| (self.finish)(block[lane], taps));
+                            store_values(block, &mut results[pixel * channels + done..]);
+                            done += N;
+                        }
+                    }
                 }
-                if stop.is_due_after(patch_work) {
+                if stop.is_due_after(shape.window.size().saturating_mul(pixels * channels)) {
                     return;
                 }
             }
         }
     }
-}
 
-/// The first `N` of `values`, with zeros for what is missing.
-#[inline(always)]
-fn first_values<const N: usize, T: Pod>(values: Input<T>) -> [T; N] {
-    #[cold]
-    fn padded<const N: usize, T: Pod>(values: Input<T>) -> [Unaligned<T>; N] {
-        core::array::from_fn(|at| values.get(at).copied().unwrap_or(Unaligned::zeroed()))
-    }
-    let spare;
-    let block = match values.first_chunk::<N>() {
-        Some(block) => block,
-        None => {
-            spare = padded(values);
-            &spare
+    #[inline(always)]
+    fn fold_into(&self, states: &mut [T], values: Input<T>) {
+        for (state, value) in states.iter_mut().zip(values) {
+            *state = (self.step)(*state, value.get());
         }
-    };
-    each!(|lane| block[lane].get())
+    }
+
+    /// Folds the windows of `pixels` along `line`, and returns the distance from one pixel to the next in `folded`.
+    #[inline(always)]
+    fn fold_columns<const N: usize>(&self, shape: &PoolShape, pixels: usize, line: &[T], folded: &mut [T]) -> usize {
+        let columns = shape.window.columns;
+        let channels = shape.channels as usize;
+        let step = (columns.stride as usize).saturating_mul(channels);
+        // Where windows start close together, it is quicker to fold one at every column, in a single run.
+        let is_one_run = columns.stride == 1 || step <= 2 * N;
+        let (runs, length) = if is_one_run { (1, (pixels - 1) * step + channels) } else { (pixels, channels) };
+        let blocks = length.div_ceil(N);
+        let folded = &mut folded.as_chunks_mut::<N>().0[..runs * blocks];
+        for tap in 0..columns.size as usize {
+            let line = &line[tap * columns.dilation as usize * channels..];
+            for run in 0..runs {
+                let values = line[run * step..].as_chunks::<N>().0;
+                for (states, values) in folded[run * blocks..][..blocks].iter_mut().zip(values) {
+                    *states = if tap == 0 { *values } else { each!(|lane| (self.step)(states[lane], values[lane])) };
+                }
+            }
+        }
+        if is_one_run { step } else { blocks * N }
+    }
 }
 
 /// Writes as much of `block` as `output` has room for.

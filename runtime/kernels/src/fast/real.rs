@@ -28,6 +28,12 @@ pub fn quantize<T: Quantized>(affine: Affine, value: f32) -> T {
     T::saturate(round_small_f32(value / affine.scale).wrapping_add(affine.zero_point))
 }
 
+/// Adding this leaves the nearest integer in the last bits.
+pub(super) const ROUNDER: f32 = (3 << 22) as f32;
+/// `ln(2)` in two parts, after Cody and Waite. The first has only nine bits, so its product with an exponent is exact.
+pub(super) const LOG_OF_TWO_HIGH: f32 = 0.693_359_4;
+pub(super) const LOG_OF_TWO_LOW: f32 = -2.121_944_4e-4;
+
 /// `exp(value)` as `2 * half_power * (1 + rest)`. Half of the power is kept, since the whole may overflow.
 struct SplitExp {
     half_power: f32,
@@ -38,11 +44,6 @@ struct SplitExp {
 /// is the Taylor series of `exp(x) - 1`, whose first missing term, `x^8 / 8!`, is below 2^-27.
 #[inline(always)]
 fn split_exp(value: f32) -> SplitExp {
-    /// Adding this leaves the nearest integer in the last bits.
-    const ROUNDER: f32 = (3 << 22) as f32;
-    /// `ln(2)` in two parts, after Cody and Waite. The first has only nine bits, so its product with `n` is exact.
-    const LOG_OF_TWO_HIGH: f32 = 0.693_359_4;
-    const LOG_OF_TWO_LOW: f32 = -2.121_944_4e-4;
     let shifted = value * core::f32::consts::LOG2_E + ROUNDER;
     let n = shifted - ROUNDER;
     let x = value - n * LOG_OF_TWO_HIGH - n * LOG_OF_TWO_LOW;

@@ -12,7 +12,7 @@ const VALUES_PER_THREAD: usize = 24 << 10;
 
 /// Combines `values` in any order, a vector at a time. `start` must leave a value as it is.
 #[inline(always)]
-pub(super) fn fold_row<T: Copy>(values: Input<T>, start: T, combine: impl Fn(T, T) -> T) -> T {
+fn fold_row<T: Copy>(values: Input<T>, start: T, combine: impl Fn(T, T) -> T) -> T {
     let (blocks, rest) = values.as_chunks::<LANES>();
     let mut lanes = [start; LANES];
     for block in blocks {
@@ -39,7 +39,7 @@ pub(super) fn fold_row<T: Copy>(values: Input<T>, start: T, combine: impl Fn(T, 
 
 /// The sum of `values`, added in any order.
 #[inline(always)]
-pub(super) fn sum_row(values: Input<f32>) -> f32 {
+fn sum_row(values: Input<f32>) -> f32 {
     fold_row(values, 0.0, inlined!(|a, b| a + b))
 }
 

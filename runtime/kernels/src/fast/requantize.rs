@@ -106,6 +106,14 @@ pub(crate) struct Encoding {
     pub(crate) zero_point: u8,
 }
 
+impl Encoding {
+    /// This encoding with its limits as constants, where the mode fixes them. The compiler then leaves out the clamps.
+    #[inline(always)]
+    pub(crate) fn in_mode<const MODE: u8>(self) -> Self {
+        if MODE == RECTIFIED { Self { min: 0, max: 255, ..self } } else { self }
+    }
+}
+
 /// The steps that suit saturating instructions: add `zero_point_above_min`, saturate to an unsigned byte, which is the
 /// lower clamp, clamp to `span`, and add `lowest_byte`.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

@@ -1,7 +1,9 @@
 //! Operations on the lanes of a vector. Every fast kernel is written once, against these; only the innermost loops of
 //! products have traits of their own, in [`micro_kernel`](super::micro_kernel).
 
-use super::bytes::{store_floats, store_part};
+use bytemuck::cast;
+
+use super::bytes::store_part;
 use super::layout::Layout;
 use super::requantize::{Decoding, Encoding, Multipliers};
 
@@ -65,6 +67,30 @@ pub(crate) trait Simd: Copy + Sync {
     /// Rounds towards zero. The values must fit.
     fn truncate(self, values: Self::Floats) -> Self::Ints;
 
+    /// Combines all lanes, in any order.
+    #[inline(always)]
+    fn fold_floats(
+        self,
+        mut values: Self::Floats,
+        combine: impl Fn(Self::Floats, Self::Floats) -> Self::Floats,
+    ) -> f32 {
+        unroll4!(4, |round| {
+            let lanes = self.float_lanes(values);
+            values = combine(values, self.floats(each!(|lane| lanes[lane ^ ((LANES / 2) >> round)])));
+        });
+        self.float_lanes(values)[0]
+    }
+
+    #[inline(always)]
+    fn sum_floats(self, values: Self::Floats) -> f32 {
+        self.fold_floats(values, inlined!(|a, b| self.add_floats(a, b)))
+    }
+
+    #[inline(always)]
+    fn splat_float(self, value: f32) -> Self::Floats {
+        self.floats([value; LANES])
+    }
+
     fn decode(self, bytes: [u8; LANES], decoding: Decoding) -> Self::Ints;
     /// Decodes to 16 bits.
     fn widen(self, bytes: [u8; WIDE], decoding: Decoding) -> [i16; WIDE];
@@ -80,14 +106,20 @@ pub(crate) trait Simd: Copy + Sync {
     #[inline(always)]
     fn store<const VECTORS: usize>(self, values: [Self::Ints; VECTORS], encoding: Encoding, output: &mut [u8]) {
         for (index, values) in values.into_iter().enumerate() {
-            store_part(self.encode(values, encoding), output.get_mut(index * LANES..).unwrap_or_default());
+            let bytes = self.encode(values, encoding);
+            let output = output.get_mut(index * LANES..).unwrap_or_default();
+            // A narrow tile stores half a vector.
+            match <&mut [u8; LANES / 2]>::try_from(&mut *output) {
+                Ok(half) => *half = cast::<_, [[u8; LANES / 2]; 2]>(bytes)[0],
+                Err(_) => store_part(bytes, output),
+            }
         }
     }
 
     /// Writes as many of the floats as `output` has room for.
     #[inline(always)]
     fn store_floats(self, values: Self::Floats, output: &mut [u8]) {
-        store_floats(self.float_lanes(values), output);
+        store_part::<{ 4 * LANES }>(cast(self.float_lanes(values)), output);
     }
 }
 

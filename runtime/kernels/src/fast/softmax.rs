@@ -1,11 +1,11 @@
 //! SOFTMAX.
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{cast, cast_slice, cast_slice_mut};
 
-use super::real::exp;
+use super::curve::{Curve, in_place};
 use super::requantize::{Encoding, GENERAL, Multipliers};
 use super::simd::{LANES, Simd};
-use super::{ByteType, Workers, reduce};
+use super::{ByteType, Workers};
 use crate::reference::softmax::{self, Normalizer};
 use crate::{Input, OutputRange, Quantized, Unaligned};
 
@@ -15,34 +15,68 @@ const BYTES_PER_THREAD: usize = 2 << 10;
 
 /// SOFTMAX on float32.
 pub fn float(workers: Workers, depth: usize, beta: f32, input: Input<f32>, output: &mut [f32]) {
+    /// Short rows go through each stage together, as many as have about this many values. Their exponentials then fill
+    /// whole vectors, and no row waits for the one before.
+    const VALUES_AT_ONCE: usize = 1024;
+    let at_once = (VALUES_AT_ONCE / depth).max(1) * depth;
     workers.split(output, depth, FLOATS_PER_THREAD, &|start, output| {
-        vectorized!(workers.cpu, {
-            for (values, results) in input[start..].chunks_exact(depth).zip(output.chunks_exact_mut(depth)) {
-                float_row(beta, values, results);
-            }
-        })
+        for (values, results) in input[start..].chunks(at_once).zip(output.chunks_mut(at_once)) {
+            dispatch!(workers.cpu, |simd| {
+                for (values, results) in values.chunks_exact(depth).zip(results.chunks_exact_mut(depth)) {
+                    write_exponents(simd, beta, values, results);
+                }
+            });
+            in_place(workers.cpu, Curve::Exp, results);
+            dispatch!(workers.cpu, |simd| {
+                for results in results.chunks_exact_mut(depth) {
+                    divide_by_sum(simd, results);
+                }
+            });
+        }
     });
 }
 
+/// Writes `beta` times each value's distance below the largest. A row with NaN ends as all NaN, whichever that is.
 #[inline(always)]
-fn float_row(beta: f32, values: Input<f32>, results: &mut [f32]) {
-    let largest = reduce::fold_row(values, f32::MIN, inlined!(|a: f32, b: f32| if b > a { b } else { a }));
-    let power = inlined!(|value: Unaligned<f32>| exp((value.get() - largest) * beta));
-    if let Some((last_values, last_results)) = values.last_chunk::<LANES>().zip(results.last_chunk_mut::<LANES>()) {
-        // The last block steps back to be whole.
-        *last_results = each!(|lane| power(last_values[lane]));
-        for (results, values) in results.as_chunks_mut::<LANES>().0.iter_mut().zip(values.as_chunks::<LANES>().0) {
-            *results = each!(|lane| power(values[lane]));
-        }
-    } else {
-        for (result, &value) in results.iter_mut().zip(values) {
-            *result = power(value);
-        }
+fn write_exponents<S: Simd>(simd: S, beta: f32, values: Input<f32>, results: &mut [f32]) {
+    let Some((&last, last_results)) = values.last_chunk::<LANES>().zip(results.last_chunk_mut::<LANES>()) else {
+        let largest =
+            values.iter().fold(f32::MIN, |largest, value| if value.get() > largest { value.get() } else { largest });
+        return results.iter_mut().zip(values).for_each(|(result, value)| *result = (value.get() - largest) * beta);
+    };
+    // The last block steps back to be whole.
+    let blocks = values[..values.len() - 1].as_chunks::<LANES>().0;
+    let larger = inlined!(|a, b| simd.clamp_floats(a, b, simd.splat_float(f32::INFINITY)));
+    let mut largest = simd.floats(cast(last));
+    for &block in blocks {
+        largest = larger(largest, simd.floats(cast(block)));
     }
-    let share = 1.0 / reduce::sum_row(crate::input(results));
-    for result in results {
-        *result *= share;
+    let offset = simd.splat_float(-simd.fold_floats(largest, larger));
+    let exponents = inlined!(|block: [Unaligned<f32>; LANES]| {
+        simd.float_lanes(simd.mul_floats(simd.add_floats(simd.floats(cast(block)), offset), simd.splat_float(beta)))
+    });
+    *last_results = exponents(last);
+    for (results, &block) in results.as_chunks_mut().0.iter_mut().zip(blocks) {
+        *results = exponents(block);
     }
+}
+
+#[inline(always)]
+fn divide_by_sum<S: Simd>(simd: S, row: &mut [f32]) {
+    let (blocks, rest) = row.as_chunks_mut::<LANES>();
+    let mut total: f32 = rest.iter().sum();
+    if let Some((&first, later)) = blocks.split_first() {
+        let mut sums = simd.floats(first);
+        for &block in later {
+            sums = simd.add_floats(sums, simd.floats(block));
+        }
+        total += simd.sum_floats(sums);
+    }
+    let share = 1.0 / total;
+    for block in blocks {
+        *block = simd.float_lanes(simd.mul_floats(simd.floats(*block), simd.splat_float(share)));
+    }
+    rest.iter_mut().for_each(|value| *value *= share);
 }
 
 /// SOFTMAX on 8-bit values. `table` has the exponential of each distance below the largest value.

@@ -17,6 +17,6 @@ pub mod reduce;
 pub mod resize;
 pub mod softmax;
 pub mod table;
-mod transcendental;
+pub(crate) mod transcendental;
 #[doc(hidden)]
 pub mod unpool;

@@ -55,8 +55,22 @@ pub fn top<T: Ranked>(count: usize, input: Input<T>, values: &mut [T], indices: 
     let results = values.chunks_exact_mut(count).zip(indices.chunks_exact_mut(count));
     for (row, (values, indices)) in input.chunks_exact(scratch.len()).zip(results) {
         let place = |&index: &i32| (Reverse(row[index as usize].get().rank()), index);
-        scratch.iter_mut().zip(0..).for_each(|(slot, index)| *slot = index);
-        scratch.select_nth_unstable_by_key(count - 1, place);
+        // Candidates are thinned out whenever this many have gathered. A value must then beat the last that is left.
+        let room = scratch.len().min(count.saturating_mul(3).saturating_add(16));
+        let mut kept = 0;
+        let mut bar = None;
+        for (value, index) in row.iter().zip(0..) {
+            if Some(value.get().rank()) > bar {
+                if kept == room {
+                    let (_, &mut last, _) = scratch[..kept].select_nth_unstable_by_key(count - 1, place);
+                    bar = Some(row[last as usize].get().rank());
+                    kept = count;
+                }
+                scratch[kept] = index;
+                kept += 1;
+            }
+        }
+        scratch[..kept].select_nth_unstable_by_key(count - 1, place);
         indices.copy_from_slice(&scratch[..count]);
         indices.sort_unstable_by_key(place);
         values.iter_mut().zip(&*indices).for_each(|(value, &index)| *value = row[index as usize].get());

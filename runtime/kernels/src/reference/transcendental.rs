@@ -3,6 +3,13 @@
 use crate::Multiplier;
 use crate::fixed_point::{high_product, round_shift};
 
+/// `exp(-1/4)`, `exp(-1/2)`, `exp(-1)` and so on, with 31 fraction bits.
+pub(crate) const EXP_POWERS: [i32; 7] = [1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242];
+pub(crate) const EXP_MINUS_EIGHTH: i32 = 1895147668;
+pub(crate) const THIRD: i32 = 715827883;
+/// The first estimate of `1 / x` is `48/17 - 32/17 * x`. These have 29 fraction bits.
+pub(crate) const NEWTON_START: [i32; 2] = [1515870810, -1010580540];
+
 /// Numbers that are `BITS` wide without the sign: 31 for SOFTMAX and 15 for LSTM.
 pub(crate) struct Fixed<const BITS: u32>;
 
@@ -20,17 +27,12 @@ impl<const BITS: u32> Fixed<BITS> {
     }
 
     #[inline(always)]
-    fn constant(with_31_bits: i32) -> i32 {
+    pub(crate) fn constant(with_31_bits: i32) -> i32 {
         round_shift(with_31_bits, 31 - BITS)
     }
 
     /// `exp(value)` for `value <= 0` with `integer_bits`; the result has none.
     pub(crate) fn exp_of_negative(value: i32, integer_bits: u32) -> i32 {
-        /// `exp(-1/4)`, `exp(-1/2)`, `exp(-1)` and so on.
-        const POWERS: [i32; 7] = [1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242];
-        const EXP_MINUS_EIGHTH: i32 = 1895147668;
-        const THIRD: i32 = 715827883;
-
         let quarter_bit = BITS - integer_bits - 2;
         if value == 0 {
             return Self::ONE;
@@ -47,7 +49,7 @@ impl<const BITS: u32> Fixed<BITS> {
         let centre = Self::constant(EXP_MINUS_EIGHTH);
         let mut result = Self::saturate(i64::from(centre) + i64::from(Self::product(centre, series)));
         let quarters = last_quarter.wrapping_sub(value) >> quarter_bit;
-        for (bit, &power) in POWERS.iter().enumerate().take(integer_bits as usize + 2) {
+        for (bit, &power) in EXP_POWERS.iter().enumerate().take(integer_bits as usize + 2) {
             if quarters >> bit & 1 == 1 {
                 result = Self::product(result, Self::constant(power));
             }
@@ -58,8 +60,7 @@ impl<const BITS: u32> Fixed<BITS> {
     /// `2 / (1 + value)` for `value` in 0..1, with two integer bits, by three Newton steps.
     pub(crate) fn two_over_one_plus(value: i32) -> i32 {
         let half = ((i64::from(value) + (1 << BITS)) >> 1) as i32;
-        // 48/17 - 32/17 * half
-        let mut estimate = Self::constant(1515870810) + Self::product(half, Self::constant(-1010580540));
+        let mut estimate = Self::constant(NEWTON_START[0]) + Self::product(half, Self::constant(NEWTON_START[1]));
         for _ in 0..3 {
             let error = (1 << (BITS - 2)) - Self::product(half, estimate);
             estimate += Self::saturate(i64::from(Self::product(estimate, error)) << 2);

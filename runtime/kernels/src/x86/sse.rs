@@ -240,7 +240,7 @@ impl DepthwiseI16 for Sse {
         accumulators: &mut Accumulators<Ints, DEPTHWISE_MR, V>,
         inputs: TileInputs<DEPTHWISE_MR>,
     ) {
-        let TileInputs { windows, offsets, weights, prefetch } = inputs;
+        let TileInputs { windows, offsets, weights, prefetch, pipeline } = inputs;
         // A row at a time, as the accumulators of all would take every register.
         unroll4!(DEPTHWISE_MR, |row| {
             let sums = &mut accumulators[row][0];
@@ -255,7 +255,7 @@ impl DepthwiseI16 for Sse {
                     }
                 });
             });
-            TileInputs { windows: [windows[row]], offsets, weights, prefetch }.for_each_pair(64, turn);
+            TileInputs { windows: [windows[row]], offsets, weights, prefetch, pipeline }.for_each_pair(64, turn);
         });
     }
 }

@@ -262,6 +262,26 @@ fn images_of_many_bands_match_on_any_number_of_threads() {
     }
 }
 
+#[test]
+fn sliding_windows_match_with_any_padding_and_over_many_bands() {
+    for seed in 0..400 {
+        let draw = &mut Draw(fastrand::Rng::with_seed(seed));
+        let mut window = draw.window_of((3, 3), true);
+        for axis in [&mut window.rows, &mut window.columns] {
+            // A PAD that was fused in can make whole windows of padding.
+            if draw.0.u8(..4) == 0 {
+                axis.input = draw.0.u32(1..50);
+                axis.padding = draw.0.u32(..5);
+                axis.output = (axis.input + axis.padding + draw.0.u32(..4)).div_ceil(axis.stride);
+            }
+        }
+        let channels = draw.one_of(&CHANNELS);
+        let shape = ConvShape { window, input_channels: channels, output_channels: channels, groups: channels };
+        let layer = Layer { shape, is_depthwise: true, threads: draw.one_of(&[1, 2, 7]), has_room: true };
+        [bytes, bytes, floats][seed as usize % 3](draw, layer);
+    }
+}
+
 /// Joined pixels have taps without a weight, which get the zero point.
 #[test]
 fn missing_taps_do_not_overflow_where_the_zero_point_is_the_lowest_weight() {

@@ -115,7 +115,11 @@ impl Draw {
     }
 
     pub fn window(&mut self, dilates: bool) -> Window {
-        let (height, width) = self.one_of(&[(1, 1), (1, 1), (3, 3), (3, 3), (5, 5), (2, 2), (1, 4), (7, 1)]);
+        let sizes = self.one_of(&[(1, 1), (1, 1), (3, 3), (3, 3), (5, 5), (2, 2), (1, 4), (7, 1)]);
+        self.window_of(sizes, dilates)
+    }
+
+    pub fn window_of(&mut self, (height, width): (u32, u32), dilates: bool) -> Window {
         let same = self.0.bool();
         Window {
             batches: self.one_of(&[1, 1, 2]),

@@ -78,7 +78,8 @@ fn draw_shape(draw: &mut Draw, is_depthwise: bool) -> ConvShape {
     let output_channels = draw.one_of(&[4, 8, 16, 24, 65]);
     let input_channels = if is_depthwise { output_channels } else { draw.one_of(&[4, 7, 16, 33]) };
     let groups = if is_depthwise { output_channels } else { 1 };
-    ConvShape { window: draw.window(true), input_channels, output_channels, groups }
+    let window = if is_depthwise && draw.0.bool() { draw.window_of((3, 3), true) } else { draw.window(true) };
+    ConvShape { window, input_channels, output_channels, groups }
 }
 
 /// A number system, and the bytes of an input and of an output element.
@@ -103,7 +104,8 @@ fn a_forged_convolution_stays_within_its_buffers() {
         let shape = draw_shape(draw, seed % 2 == 0);
         let (numbers, input_bytes, output_bytes) = draw_numbers(draw);
         let cpu = draw.one_of(&Vec::from_iter(Cpu::available()));
-        let conv = Conv::new(&shape, numbers.for_weights(cpu.isa(), filter.bytes), cpu.isa(), 1).unwrap();
+        let lay_out = if seed % 4 < 2 { Conv::new } else { Conv::quickest };
+        let conv = lay_out(&shape, numbers.for_weights(cpu.isa(), filter.bytes), cpu.isa(), 1).unwrap();
 
         let values = vec![0; input_pixels(&shape.window) * shape.input_channels as usize * input_bytes];
         let mut output = vec![0; shape.window.output_pixels() * shape.output_channels as usize * output_bytes];

@@ -14,6 +14,7 @@ mod guard;
 mod movement;
 mod packing;
 mod pool;
+mod recurrent;
 mod reduce;
 mod resize;
 mod rows;

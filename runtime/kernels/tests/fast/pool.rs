@@ -58,6 +58,18 @@ fn pools_match() {
     for_both_types!(300, case);
 }
 
+#[test]
+fn rows_and_windows_that_outgrow_the_stack_match() {
+    let draw = &mut Draw(fastrand::Rng::with_seed(0));
+    for (input, size, stride, channels) in [(1500, 3, 1, 7), (700, 3, 2, 33), (5, 3, 2, 1400), (9000, 2, 70, 1)] {
+        let columns = Axis { input, size, stride, output: input.div_ceil(stride), padding: 1, dilation: 1 };
+        let rows = Axis { size: 2, padding: 1, ..Axis::pointwise(2) };
+        let shape = PoolShape { window: Window { batches: 1, rows, columns }, channels };
+        let values = Vec::from_iter((0..2 * input * channels).map(|_| draw.0.i8(..)));
+        check(shape, OutputRange::full::<i8>(0), &values);
+    }
+}
+
 /// Each channel's mean is one step of the sum further across the tie below the largest value.
 #[test]
 fn the_largest_windows_round_rightly_beside_a_tie() {

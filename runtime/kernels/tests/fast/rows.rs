@@ -3,6 +3,7 @@
 use bytemuck::cast_slice_mut;
 use edgerun_kernels::fast::{self, Workers};
 use edgerun_kernels::reference::fft::{self, FftShape};
+use edgerun_kernels::reference::order;
 use edgerun_kernels::reference::softmax::{self, Exponential};
 use edgerun_kernels::{Cpu, OneThread, Quantized, input};
 
@@ -36,6 +37,34 @@ fn softmax_of_floats_is_within_a_few_last_bits() {
         fast::softmax::float(Workers { cpu, threads: &OneThread }, depth, 0.7, input(&values), &mut found);
         let is_close = |(found, expected): (&f32, &f32)| (found - expected).abs() <= 16.0 * f32::EPSILON * expected;
         assert!(found.iter().zip(&expected).all(is_close), "{}: {found:?}, not {expected:?}", cpu.isa());
+    }
+}
+
+#[test]
+fn the_top_values_are_those_of_a_stable_sort() {
+    let draw = &mut Draw(fastrand::Rng::with_seed(0));
+    for (length, count) in [(1, 1), (40, 1), (40, 40), (900, 7), (900, 100)] {
+        let rising = Vec::from_iter((0..length).map(|at| (at / 4) as u8));
+        for row in [rising, draw.values(length), draw.values(length)] {
+            let mut expected = Vec::from_iter(0..length as i32);
+            expected.sort_by_key(|&index| std::cmp::Reverse(row[index as usize]));
+            let mut indices = vec![0; count];
+            order::top(count, input(&row), &mut vec![0; count], &mut indices, &mut vec![0; length]);
+            assert_eq!(indices, expected[..count]);
+        }
+    }
+}
+
+#[test]
+fn swish_has_the_bits_of_logistic_and_then_mul() {
+    let values = Vec::from_iter((-700..700).map(|step| step as f32 / 7.0));
+    for cpu in Cpu::available() {
+        let workers = Workers { cpu, threads: &OneThread };
+        let [mut gates, mut found] = [(); 2].map(|()| vec![f32::NAN; values.len()]);
+        fast::curve::logistic(workers, input(&values), &mut gates);
+        fast::curve::swish(workers, input(&values), &mut found);
+        assert_eq!(found, Vec::from_iter(values.iter().zip(&gates).map(|(value, gate)| value * gate)));
+        assert!((gates[707] - 0.731_058_6).abs() < 1e-6);
     }
 }
 

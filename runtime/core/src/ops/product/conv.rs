@@ -80,12 +80,12 @@ impl<const DEPTHWISE: bool> Loop for Convolution<DEPTHWISE> {
 
     #[cfg(feature = "fast")]
     fn emit_fast<'a>(choice: &mut Choice<'_, 'a>, product: &Product<ConvShape>, system: System<'a>) -> Result<bool> {
-        /// From this depth on, a lone pixel goes as dot products, as it would leave most of a GEMM tile idle.
+        /// From this depth on, a lone pixel goes as dot products, where there is no room to pack its weights.
         const LONG_ROW: u32 = 512;
         let ConvShape { window, input_channels, output_channels, groups } = product.shape;
         // One long pixel uses each weight once, as a classifier's last layer does.
         let is_one_row = !DEPTHWISE && groups == 1 && window.is_pointwise() && window.output_pixels() == 1;
-        if is_one_row && input_channels >= LONG_ROW && system.element_bytes() == 1 {
+        if is_one_row && input_channels >= LONG_ROW && system.element_bytes() == 1 && !choice.has_ample_room() {
             return system.emit_rows(choice, product, input_channels);
         }
         let depth = (input_channels / groups) as usize;

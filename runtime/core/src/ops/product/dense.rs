@@ -69,9 +69,10 @@ impl Loop for FullyConnected {
     fn emit_fast<'a>(choice: &mut Choice<'_, 'a>, product: &Product<u32>, system: System<'a>) -> Result<bool> {
         let depth = product.shape;
         let rows = product.input.length() / system.element_bytes() / depth;
-        // A GEMM pays off from a few rows on, or where rows are too short for their accumulators to be worth adding across.
         let is_gemm = match choice.has_ample_room() {
-            true => rows >= 4 || depth <= 512,
+            // One row of floats waits for memory either way, and packing would only double its weights.
+            true => rows > 1 || depth <= 512 || !matches!(system, System::Floats),
+            // A GEMM pays most from a few rows on, or where rows are too short to be worth adding across.
             false => (rows >= 4 || depth <= 64) && !matches!(system, System::Dynamic { .. }),
         };
         if is_gemm && system.emit_gemm(choice, product, rows, depth)? {

@@ -22,6 +22,15 @@ pub(in crate::ops) trait Function: 'static {
     fn apply_quickly(value: f32, setting: f32) -> f32 {
         Self::apply(value, setting)
     }
+
+    #[cfg(feature = "fast")]
+    fn run_fast(call: Call) -> Outcome {
+        super::fast_map(
+            call,
+            #[inline(always)]
+            |&setting, value| Self::apply_quickly(value, setting),
+        )
+    }
 }
 
 macro_rules! functions {
@@ -61,7 +70,6 @@ functions! {
     HardSwish "hard swish" |x, _| x * (x + 3.0).clamp(0.0, 6.0) / 6.0;
     LeakyRelu "leaky relu" with alpha |x, alpha| if x > 0.0 { x } else { x * alpha };
     Log "log" |x, _| real::log(x), or log;
-    Logistic "logistic" |x, _| real::logistic(x), or logistic;
     Neg "neg" |x, _| -x;
     Round "round" |x, _| libm::roundevenf(x);
     Rsqrt "rsqrt" |x, _| 1.0 / libm::sqrtf(x);
@@ -70,6 +78,32 @@ functions! {
     Sqrt "sqrt" |x, _| libm::sqrtf(x);
     Square "square" |x, _| x * x;
     Tanh "tanh" |x, _| real::tanh(x), or tanh;
+}
+
+/// LOGISTIC. With [`Logistic::TIMES_INPUT`] as its setting it also does the MUL that makes it a swish.
+pub(crate) struct Logistic;
+
+impl Logistic {
+    pub(crate) const TIMES_INPUT: f32 = 1.0;
+}
+
+impl Function for Logistic {
+    const NAME: &str = "logistic";
+
+    #[inline(always)]
+    fn apply(value: f32, setting: f32) -> f32 {
+        real::logistic(value) * if setting == Self::TIMES_INPUT { value } else { 1.0 }
+    }
+
+    #[cfg(feature = "fast")]
+    fn run_fast(call: Call) -> Outcome {
+        let super::Unary::<f32> { input, output, parameters: setting } = call.operation();
+        let workers = call.workers();
+        let (reads, [output]) = call.open([output]);
+        let curve = if setting == Self::TIMES_INPUT { fast::curve::swish } else { fast::curve::logistic };
+        curve(workers, reads.get(input), typed(output));
+        DONE
+    }
 }
 
 /// RELU and its like.
@@ -109,7 +143,7 @@ pub(in crate::ops) const fn float<F: Function>() -> Implementation {
         &[
             elementwise(F::NAME, |call| map_with(call, |&setting, value| F::apply(value, setting))),
             #[cfg(feature = "fast")]
-            Kernel::new("simd function", run_fast::<F>),
+            Kernel::new("simd function", F::run_fast),
         ]
     };
     Implementation::new(lower_float::<F>, kernels)
@@ -118,15 +152,6 @@ pub(in crate::ops) const fn float<F: Function>() -> Implementation {
 fn lower_float<F: Function>(op: &mut Lowering) -> Result<()> {
     let ends = Ends::lower(op, TensorType::Float32)?;
     op.emit(fast_if(true), &ends.with(F::setting(op)?))
-}
-
-#[cfg(feature = "fast")]
-fn run_fast<F: Function>(call: Call) -> Outcome {
-    super::fast_map(
-        call,
-        #[inline(always)]
-        |&setting, value| F::apply_quickly(value, setting),
-    )
 }
 
 pub(in crate::ops) const ABS_INT32: Implementation =

@@ -92,6 +92,11 @@ pub(super) struct BandBudget {
     pub(super) threads: u32,
 }
 
+/// The rows of each band, when `rows` go into bands of at most `most`, and all `threads` get as many bands.
+pub(super) fn even_share(rows: u32, most: u32, threads: u32) -> u32 {
+    rows.div_ceil(rows.div_ceil(most.max(1)).next_multiple_of(threads))
+}
+
 /// The layout of one convolution's bands. A *line* is a row of the padded input. Lengths and offsets are in bytes.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -138,8 +143,7 @@ impl Band {
         let shared = rows.span(1).saturating_sub(rows.stride.into()) as u32;
         let wanted = budget.rows.max(shared.saturating_mul(4));
         let allowed = (fitting as u32).max((shared / rows.stride).saturating_mul(2));
-        let bands = rows.output.div_ceil(wanted.min(allowed).max(1)).next_multiple_of(budget.threads);
-        let even_share = rows.output.div_ceil(bands);
+        let even_share = even_share(rows.output, wanted.min(allowed), budget.threads);
         if columns.output != 1 {
             return even_share;
         }
@@ -253,17 +257,37 @@ impl Band {
                 17..=32 => pixels.copy::<32>(flip, from, to),
                 _ => pixels.copy::<SLACK>(flip, from, to),
             },
-            _ => {
-                let element = self.element_bytes as usize;
-                let size = element * conversion.growth();
-                for (column, to) in to.chunks_exact_mut(pixels.length).take(count).enumerate() {
-                    let values = from[column * pixels.step..][..input_pixel].chunks_exact(element);
-                    for (copies, value) in to.chunks_exact_mut(size * self.depth_multiplier as usize).zip(values) {
-                        let mut converted = [0; 4];
-                        conversion.apply(simd, value, &mut converted);
-                        copies.iter_mut().zip(converted[..size].iter().cycle()).for_each(|(to, &byte)| *to = byte);
-                    }
+            Conversion::Flip { flip, .. } => match self.element_bytes {
+                1 => self.repeat_channels(pixels, from, to, |[byte]| [byte ^ flip]),
+                2 => self.repeat_channels(pixels, from, to, |short: [u8; 2]| short),
+                _ => self.repeat_channels(pixels, from, to, |float: [u8; 4]| float),
+            },
+            Conversion::Widen(decoding) => {
+                self.repeat_channels(pixels, from, to, |[byte]| decoding.apply(byte).to_le_bytes())
+            }
+        }
+    }
+
+    /// Converts each value of `pixels`, and writes it as often as the depth multiplier says.
+    #[inline(never)]
+    fn repeat_channels<const FROM: usize, const TO: usize>(
+        &self,
+        pixels: StridedPixels,
+        from: &[u8],
+        to: &mut [u8],
+        convert: impl Fn([u8; FROM]) -> [u8; TO],
+    ) {
+        /// More than any depth multiplier. A whole block is quicker to write, and the next value overwrites the excess.
+        const BLOCK: usize = super::GEMM_DEPTH_MULTIPLIER as usize;
+        let copies = self.depth_multiplier as usize;
+        let mut rest = to[..pixels.count * pixels.length].as_chunks_mut::<TO>().0;
+        for column in 0..pixels.count {
+            for &value in from[column * pixels.step..][..self.input_pixel_bytes as usize].as_chunks().0 {
+                match rest.first_chunk_mut::<BLOCK>() {
+                    Some(block) => *block = [convert(value); BLOCK],
+                    None => rest.fill(convert(value)),
                 }
+                rest = &mut rest[copies..];
             }
         }
     }

@@ -6,6 +6,7 @@ use super::Numbers;
 use super::header::{DynamicHeader, FixedHeader, Header, RealHeader, WideHeader};
 use super::numbers::Kind;
 use super::pack::Panel;
+use crate::fast::bytes::copy_short;
 use crate::fast::micro_kernel::Accumulators;
 use crate::fast::real::round_small;
 use crate::fast::requantize::{Encoding, GENERAL, RECTIFIED, SIGNED};
@@ -15,6 +16,9 @@ use crate::{Affine, OutputRange};
 /// Up to this pitch, the length of a tile of eight rows cannot overflow. A real layer is far below it, as its headers
 /// alone take four times its pitch.
 const MAX_PITCH: usize = usize::MAX / 8;
+
+/// The results of the largest tile that has no masked stores: 5 x 16 floats.
+pub(super) const SPARE_BYTES: usize = 5 * LANES * size_of::<f32>();
 
 /// The pixels of a block that a tile has.
 #[derive(Clone, Copy)]
@@ -32,13 +36,43 @@ pub(super) struct Destination<'a> {
     pitch: usize,
     /// The bytes of the panel's channels in each pixel.
     length: usize,
+    /// Takes a partial tile whole, where there are no masked stores. Its part is then copied out.
+    spare: &'a mut [u8; SPARE_BYTES],
 }
 
 impl<'a> Destination<'a> {
     #[inline(always)]
-    pub(super) fn new(bytes: &'a mut [u8], pitch: usize, length: usize) -> Self {
+    pub(super) fn new(bytes: &'a mut [u8], pitch: usize, length: usize, spare: &'a mut [u8; SPARE_BYTES]) -> Self {
         assert!(pitch <= MAX_PITCH, "a pixel is absurdly long");
-        Self { bytes, pitch, length }
+        Self { bytes, pitch, length, spare }
+    }
+
+    /// Has `store` write each of the `MR` rows of a tile, of `row_bytes` each. Whole and partial tiles share its code.
+    #[inline(always)]
+    fn write_rows<const MR: usize>(&mut self, rows: Rows, row_bytes: usize, mut store: impl FnMut(usize, &mut [u8])) {
+        const { assert!(MR <= 8) };
+        let is_whole = rows.count == MR && self.length >= row_bytes;
+        let (results, pitch) = match is_whole {
+            true => (&mut self.bytes[rows.first * self.pitch..], self.pitch),
+            false => (&mut self.spare[..], row_bytes),
+        };
+        let results = &mut results[..(MR - 1) * pitch + row_bytes];
+        unroll8!(MR, |row| {
+            // SAFETY: `results` was just cut at the end of the last row. That did not overflow, as there are at most
+            // eight rows, and a destination's pitch is at most `MAX_PITCH`.
+            store(row, unsafe { results.get_unchecked_mut(row * pitch..row * pitch + row_bytes) });
+        });
+        if !is_whole {
+            self.copy_spare(rows, row_bytes);
+        }
+    }
+
+    #[inline(never)]
+    fn copy_spare(&mut self, rows: Rows, row_bytes: usize) {
+        let length = self.length.min(row_bytes);
+        for row in 0..rows.count {
+            copy_short(&self.spare[row * row_bytes..], &mut self.bytes[(rows.first + row) * self.pitch..][..length]);
+        }
     }
 }
 
@@ -95,10 +129,9 @@ impl<S: Simd, const V: usize> Requantizer<S, V> {
         row
     }
 
-    /// The encoding, with its limits as constants where the mode fixes them. The compiler then leaves out the clamps.
     #[inline(always)]
     pub(super) fn encoding<const MODE: u8>(&self) -> Encoding {
-        if MODE == RECTIFIED { Encoding { min: 0, max: 255, ..self.encoding } } else { self.encoding }
+        self.encoding.in_mode::<MODE>()
     }
 
     /// Finishes and stores a tile.
@@ -131,32 +164,32 @@ impl<S: Simd, const V: usize> Requantizer<S, V> {
         let encoding = self.encoding::<MODE>();
         let pitch = destination.pitch;
         let length = destination.length.min(NR);
-        let results = &mut destination.bytes[rows.first * pitch..];
         let is_whole = rows.count == MR && length == NR;
 
         // Where few channels leave no gaps, several pixels fill one store.
         if const { S::LAYOUT.register_bytes == 4 * LANES && V <= 2 && MR.is_multiple_of(4) } && pitch == NR && is_whole
         {
-            let stores = results[..MR * NR].as_chunks_mut::<{ 4 * LANES }>().0;
+            let stores = destination.bytes[rows.first * pitch..][..MR * NR].as_chunks_mut::<{ 4 * LANES }>().0;
             unroll4!(MR * V / 4, |store| {
                 let vectors = accumulators.as_flattened();
                 let values = each!(|at| simd.rescale::<MODE>(vectors[4 * store + at], &self.rescales[at % V]));
                 simd.store::<4>(values, encoding, &mut stores[store]);
             });
-        } else if is_whole {
-            let results = &mut results[..(MR - 1) * pitch + NR];
-            unroll8!(MR, |row| {
-                // SAFETY: `results` was just cut at the end of the last row. That did not overflow, as there are at
-                // most eight rows, and a destination's pitch is at most `MAX_PITCH`.
-                let results = unsafe { results.get_unchecked_mut(row * pitch..row * pitch + NR) };
+        } else if is_whole || const { !S::LAYOUT.has_masked_stores } {
+            let store = inlined!(|row: usize, results: &mut [u8]| {
                 let values = clear_unused::<S, V, NR>(simd, self.rescale::<MODE>(accumulators[row]));
                 simd.store(values, encoding, results);
             });
+            destination.write_rows::<MR>(rows, NR, store);
         } else {
+            let results = &mut destination.bytes[rows.first * pitch..];
             unroll8!(MR, |row| {
                 if row < rows.count {
-                    let values = clear_unused::<S, V, NR>(simd, self.rescale::<MODE>(accumulators[row]));
-                    simd.store(values, encoding, &mut results[row * pitch..][..length]);
+                    simd.store(
+                        self.rescale::<MODE>(accumulators[row]),
+                        encoding,
+                        &mut results[row * pitch..][..length],
+                    );
                 }
             });
         }
@@ -209,8 +242,8 @@ fn rescale_wide(sum: i64, factor: i64) -> i32 {
 impl Epilogue<'_> {
     #[inline(always)]
     pub(super) fn reborrow(&mut self) -> Epilogue<'_> {
-        let Destination { ref mut bytes, pitch, length } = self.destination;
-        let destination = Destination { bytes, pitch, length };
+        let Destination { ref mut bytes, pitch, length, ref mut spare } = self.destination;
+        let destination = Destination { bytes, pitch, length, spare };
         Epilogue { numbers: self.numbers, mappings: self.mappings, panel: self.panel, destination }
     }
 
@@ -218,7 +251,7 @@ impl Epilogue<'_> {
     /// and the first row is pixel `first`.
     #[inline(always)]
     fn each_vector<T>(&mut self, sums: &[T], vectors: usize, first: usize, write: impl Fn(&T, &Header, &mut [u8])) {
-        let Destination { ref mut bytes, pitch, length } = self.destination;
+        let Destination { ref mut bytes, pitch, length, .. } = self.destination;
         let vector_bytes = LANES * self.numbers.output_bytes();
         for (row, sums) in sums.chunks_exact(vectors).enumerate() {
             let results = bytes[(first + row) * pitch..][..length].chunks_mut(vector_bytes);
@@ -256,7 +289,7 @@ impl Epilogue<'_> {
 
     /// Scales sums to floats and stores them. Each product is rounded on its own, which gives the reference's bits.
     fn write_dynamic<S: Simd>(&mut self, simd: S, sums: &[[i32; LANES]], vectors: usize, first: usize) {
-        let Self { numbers, mappings, panel, destination: Destination { ref mut bytes, pitch, length } } = *self;
+        let Self { numbers, mappings, panel, destination: Destination { ref mut bytes, pitch, length, .. } } = *self;
         enabled!(simd, {
             let min = simd.floats([numbers.bounds.min; LANES]);
             let max = simd.floats([numbers.bounds.max; LANES]);
@@ -316,18 +349,24 @@ impl Epilogue<'_> {
         let max = simd.floats([self.numbers.bounds.max; LANES]);
         let pitch = self.destination.pitch;
         let length = self.destination.length.min(4 * NR);
+        if rows.count == MR && length == 4 * NR || const { !S::LAYOUT.has_masked_stores } {
+            let store = inlined!(|row: usize, results: &mut [u8]| {
+                unroll4!(V, |vector| {
+                    // Of a narrow tile, the compiler leaves out all work on the lanes that are not stored.
+                    let lanes = simd.float_lanes(simd.clamp_floats(accumulators[row][vector], min, max));
+                    let bytes = bytemuck::cast_slice(&lanes[..NR.min(LANES)]);
+                    results[4 * LANES * vector..][..bytes.len()].copy_from_slice(bytes);
+                });
+            });
+            return self.destination.write_rows::<MR>(rows, 4 * NR, store);
+        }
         unroll8!(MR, |row| {
             if row < rows.count {
                 let results = &mut self.destination.bytes[(rows.first + row) * pitch..][..length];
                 unroll4!(V, |vector| {
-                    let mut values = simd.clamp_floats(accumulators[row][vector], min, max);
-                    if const { NR < LANES } {
-                        // As in `clear_unused`, this lets the compiler leave out all work on the other lanes.
-                        let lanes = simd.float_lanes(values);
-                        values = simd.floats(each!(|lane| if lane < NR { lanes[lane] } else { 0.0 }));
-                    }
                     // A masked store of nothing takes hundreds of cycles on x86 if its address is not mapped.
                     if 4 * LANES * vector < length {
+                        let values = simd.clamp_floats(accumulators[row][vector], min, max);
                         simd.store_floats(values, &mut results[4 * LANES * vector..]);
                     }
                 });
@@ -343,6 +382,6 @@ mod tests {
     #[test]
     #[should_panic(expected = "a pixel is absurdly long")]
     fn a_pitch_whose_multiple_wraps_is_refused() {
-        Destination::new(&mut [0; 80], usize::MAX / 3 + 1, LANES);
+        Destination::new(&mut [0; 80], usize::MAX / 3 + 1, LANES, &mut [0; _]);
     }
 }

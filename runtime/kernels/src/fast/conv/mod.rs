@@ -8,7 +8,8 @@
 //!    the micro-kernel reads them (`pack`).
 //! 3. *Tiles* of MR pixels (`tiles`), each one call of a micro-kernel and then an `epilogue`.
 //!
-//! A depthwise convolution has the same loops around another micro-kernel, or else goes in `strips`.
+//! A depthwise convolution has the same loops around another micro-kernel, or else goes in `strips`. With a
+//! 3 x 3 window it needs no band, and goes by `sliding`.
 
 mod band;
 mod epilogue;
@@ -18,6 +19,7 @@ mod numbers;
 mod pack;
 mod peak;
 mod sizes;
+mod sliding;
 mod strips;
 mod sweep;
 mod tile_shape;
@@ -77,6 +79,21 @@ enum Method {
     Depthwise,
     /// Depthwise on bytes, in [`strips`].
     Strips,
+    /// Depthwise with a 3 x 3 window, by [`sliding`].
+    Sliding,
+}
+
+impl Method {
+    /// The channels of a full panel.
+    fn nr(self, numbers: &Numbers, layout: &Layout) -> usize {
+        match self {
+            Self::Gemm => layout.nr,
+            Self::Depthwise => layout.depthwise_nr,
+            Self::Strips => layout.register_bytes,
+            Self::Sliding if numbers.kind() == Kind::Floats => layout.sliding_float_bytes / size_of::<f32>(),
+            Self::Sliding => layout.sliding_bytes,
+        }
+    }
 }
 
 /// How much memory a layout may take.
@@ -119,14 +136,14 @@ fn gcd(a: u32, b: u32) -> u32 {
 }
 
 /// The channels that the panels of one group cover; see [`Conv::covered`].
-fn covered_channels(shape: &ConvShape, method: Method, layout: &Layout, room: Room) -> u32 {
+fn covered_channels(shape: &ConvShape, method: Method, numbers: &Numbers, layout: &Layout, room: Room) -> u32 {
     let channels = shape.output_channels;
     let columns = shape.window.columns;
     // The fewest pixels whose channels fill a whole number of panels.
     let period = |nr: usize| nr as u32 / gcd(channels, nr as u32);
     match method {
         Method::Gemm => channels / shape.groups,
-        Method::Strips => channels * period(layout.register_bytes).min(columns.output),
+        Method::Strips | Method::Sliding => channels * period(method.nr(numbers, layout)).min(columns.output),
         // Tiles take several pixels as one only if those lie side by side, and divide the row.
         Method::Depthwise if columns.stride == 1 => {
             let nr = layout.depthwise_nr as u32;
@@ -177,8 +194,10 @@ impl Conv {
         if numbers.kind() == Kind::DynamicBytes && (is_depthwise || operands != Operands::I8) {
             return None;
         }
+        let can_slide = room == Room::Ample && channels == groups && sliding::suits(&window, &numbers, layout);
         let method = match operands {
             _ if !is_depthwise => Method::Gemm,
+            _ if can_slide => Method::Sliding,
             Operands::I8 if columns.stride <= MAX_PLANES => Method::Strips,
             Operands::I8 => return None,
             _ => Method::Depthwise,
@@ -207,12 +226,15 @@ impl Conv {
         };
         let taps_lie_together = method == Method::Gemm && groups == 1 && columns.dilation == 1;
         let mut conv = Self {
-            band: band.sized(budget)?,
+            band: match method {
+                Method::Sliding => Band { rows: sliding::band_rows(&window, threads), ..band },
+                _ => band.sized(budget)?,
+            },
             numbers,
             method: method as u32,
             channels,
             groups: if is_depthwise { 1 } else { groups },
-            covered: covered_channels(&shape, method, layout, room),
+            covered: covered_channels(&shape, method, &numbers, layout, room),
             segment_taps: if taps_lie_together { columns.size } else { 1 },
             merged_pixels,
             threads,
@@ -234,7 +256,12 @@ impl Conv {
     }
 
     fn method(&self) -> Method {
-        [Method::Gemm, Method::Depthwise, Method::Strips][self.method as usize]
+        [Method::Gemm, Method::Depthwise, Method::Strips, Method::Sliding][self.method as usize]
+    }
+
+    /// Whether its weights are packed four taps to a lane, for dot products.
+    fn has_tap_groups(&self) -> bool {
+        self.is_depthwise() && self.operands() == Operands::I8
     }
 
     fn layout(&self) -> &'static Layout {
@@ -340,6 +367,9 @@ impl Conv {
                     return;
                 }
                 let first_row = index * band_rows;
+                if self.method() == Method::Sliding {
+                    return self.slide(cpu, &packed, (image, first_row), results, buffer);
+                }
                 let mappings = mappings.from(first_row);
                 if self.sizes.reads_in_place == 1 {
                     let band = &image[first_row * self.band.line_length()..];

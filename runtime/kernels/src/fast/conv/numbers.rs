@@ -158,15 +158,29 @@ impl Numbers {
         self.bytes.around(self.zero_points.weights)
     }
 
+    /// How 8-bit values become numbers.
+    pub(super) fn values(&self) -> Decoding {
+        self.bytes.around(self.zero_points.input)
+    }
+
+    /// The byte that an input of zeros is made of.
+    pub(super) fn input_zero(&self) -> u8 {
+        self.zero_points.input as u8
+    }
+
+    /// The bits that turn an 8-bit value into the kind of byte that the layout multiplies.
+    pub(super) fn flip(&self, layout: &Layout) -> u8 {
+        self.values().flip ^ if layout.signed_bytes { 0x80 } else { 0 }
+    }
+
     /// How the input gets into a band.
     pub(super) fn conversion(&self, layout: &Layout) -> Conversion {
-        let decoding = self.bytes.around(self.zero_points.input);
         match (self.kind(), self.operands(layout)) {
             (_, Operands::I8) => {
-                let sign = if layout.signed_bytes { 0x80 } else { 0 };
-                Conversion::Flip { flip: decoding.flip ^ sign, zero: decoding.offset ^ sign }
+                let flip = self.flip(layout);
+                Conversion::Flip { flip, zero: self.input_zero() ^ flip }
             }
-            (Kind::Bytes, _) => Conversion::Widen(decoding),
+            (Kind::Bytes, _) => Conversion::Widen(self.values()),
             _ => Conversion::Flip { flip: 0, zero: 0 },
         }
     }
@@ -174,9 +188,7 @@ impl Numbers {
     /// What stands for zero in a band of bytes. Its products are taken off the bias.
     pub(super) fn band_zero(&self, layout: &Layout) -> i32 {
         match self.operands(layout) {
-            Operands::I8 => {
-                i32::from(self.bytes.around(self.zero_points.input).offset) - if layout.signed_bytes { 128 } else { 0 }
-            }
+            Operands::I8 => i32::from(self.values().offset) - if layout.signed_bytes { 128 } else { 0 },
             _ => 0,
         }
     }

@@ -6,6 +6,7 @@ use super::tile_shape::{TileJob, TileShape, with_tile_shape};
 use crate::Cpu;
 use crate::fast::layout::{Layout, Operands};
 use crate::fast::micro_kernel::{Accumulators, GemmF32, GemmI8, GemmI16, TileInputs};
+use crate::fast::pipeline::Pipeline;
 use crate::fast::simd::{LANES, Simd};
 
 /// The turns of one call of a micro-kernel. Their weights fit the first-level cache.
@@ -62,7 +63,9 @@ fn repeat<S: Simd, T: Copy, const MR: usize, const V: usize>(
 ) {
     let zeros = Zeros([0; _]);
     let start = zeros.0.as_ptr();
-    let inputs = black_box(TileInputs { windows: [start; MR], offsets: &[0; TURNS], weights: start, prefetch: start });
+    let pipeline = Pipeline::current();
+    let inputs =
+        black_box(TileInputs { windows: [start; MR], offsets: &[0; TURNS], weights: start, prefetch: start, pipeline });
     enabled!(simd, {
         let mut accumulators = [[zero(); V]; MR];
         for _ in 0..rounds {

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::band::Conversion;
-use super::{Conv, Method};
+use super::{Conv, Method, sliding};
 use crate::fast::layout::{GemmStep, Operands};
 use crate::fast::simd::LANES;
 
@@ -60,21 +60,17 @@ impl Sizes {
         let padded_segment = segment.next_multiple_of(unroll * step.depth as u32);
         let offset_depth = match method {
             Method::Gemm => unroll * step.depth as u32,
-            Method::Depthwise => 1,
-            Method::Strips => 4,
+            _ if conv.has_tap_groups() => 4,
+            _ => 1,
         };
         let offsets = match method {
             Method::Gemm => (taps / conv.segment_taps).checked_mul(padded_segment / offset_depth)?,
-            Method::Depthwise if operands == Operands::F32 => taps,
-            Method::Depthwise => taps.next_multiple_of(2),
-            Method::Strips => conv.weight_parts() as u32 * band.window.rows.size * conv.tap_groups() as u32,
+            _ if conv.has_tap_groups() => conv.weight_parts() as u32 * band.window.rows.size * conv.tap_groups() as u32,
+            _ if operands == Operands::F32 => taps,
+            _ => taps.next_multiple_of(2),
         };
 
-        let nr = match method {
-            Method::Gemm => layout.nr,
-            Method::Depthwise => layout.depthwise_nr,
-            Method::Strips => layout.register_bytes,
-        } as u32;
+        let nr = method.nr(&conv.numbers, layout) as u32;
         // Only a GEMM has narrower tiles for its last channels.
         let nr_step = if method == Method::Gemm { layout.nr_step as u32 } else { nr };
         let padded_channels = conv.covered.checked_next_multiple_of(nr_step)?;
@@ -85,11 +81,12 @@ impl Sizes {
             method == Method::Gemm && band.window.is_pointwise() && is_unchanged && segment == padded_segment;
         let scratch = match method {
             Method::Strips => band.length() as u64 + conv.strip_length(),
+            Method::Sliding => sliding::scratch_length((nr * band.element_bytes) as usize) as u64,
             _ if reads_in_place => TOKEN_SCRATCH,
             _ => band.length() as u64,
         };
         let origins = match method {
-            Method::Strips => 0,
+            Method::Strips | Method::Sliding => 0,
             _ => band.rows * (band.window.columns.output / conv.covered_pixels()),
         };
         Some(Self {

@@ -4,10 +4,10 @@
 //! band. For each line of a strip, four neighbouring taps are interleaved once, into a *tap group*. Every output row
 //! that the line reaches then takes those four taps with one instruction.
 
-use super::Conv;
 use super::epilogue::Requantizer;
 use super::pack::{Panel, Sections};
 use super::tiles::Offsets;
+use super::{Conv, Method};
 use crate::Cpu;
 use crate::fast::micro_kernel::DepthwiseI8;
 use crate::fast::requantize::{GENERAL, RECTIFIED, SIGNED};
@@ -44,7 +44,10 @@ impl Conv {
     /// How many signed bytes it takes to add up to any weight less its zero point. That lies from `-offset` to
     /// `255 - offset`, and two bytes reach from -256 to 254.
     pub(super) fn weight_parts(&self) -> usize {
+        let layout = self.layout();
         match self.numbers.weights().offset {
+            // A sliding window flips signed values only in its loop for two parts.
+            128 if self.method() == Method::Sliding && layout.signed_bytes && self.numbers.flip(layout) != 0 => 2,
             128 => 1,
             0 => 3,
             _ => 2,
@@ -218,7 +221,7 @@ fn interleave<S: DepthwiseI8, const V: usize, const TAPS: usize>(
         });
         let mut values = [read(TAPS - 1); 4];
         unroll4!(TAPS - 1, |tap| values[tap] = read(tap));
-        let group = simd.interleave(values);
+        let group = simd.interleave(values, 0);
         // SAFETY: the second assertion covers the last line's tap group.
         unsafe { to.as_mut_ptr().cast::<[S::Ints; V]>().add(line * lines.tap_groups).write_unaligned(group) };
     }

@@ -1,12 +1,13 @@
 //! The order in which tiles cover a band: block after block of pixels, and within each, panel after panel.
 
-use super::epilogue::{Destination, Epilogue, Mappings};
+use super::epilogue::{Destination, Epilogue, Mappings, SPARE_BYTES};
 use super::pack::Sections;
 use super::tile_shape::TileShape;
 use super::tiles::{BLOCK_PIXELS, Pass, PixelBlock};
 use super::{Conv, Method};
 use crate::fast::layout::Operands;
 use crate::fast::micro_kernel::GemmI8;
+use crate::fast::pipeline::Pipeline;
 use crate::{Cpu, Stop};
 
 /// A depthwise tile uses each value only a few times. Where a pixel has more bytes than this, blocks have only
@@ -40,6 +41,8 @@ impl Conv {
         let shortfall = if operands == Operands::I8 { 128 - i32::from(self.numbers.weights().offset) } else { 0 };
         let mut corrections = [0; BLOCK_PIXELS];
         let mut block = PixelBlock::EMPTY;
+        let mut spare = [0; SPARE_BYTES];
+        let pipeline = Pipeline::current();
 
         for (results, origins) in results.chunks_mut(block_pixels * pitch).zip(packed.origins.chunks(block_pixels)) {
             // Only an image's last band can be short, so the others need no division.
@@ -56,13 +59,15 @@ impl Conv {
                 for index in 0..self.sizes.panels as usize {
                     let panel = self.panel(packed, group, index);
                     let results = &mut results[(group * covered + panel.first) * result_bytes..];
-                    let destination = Destination::new(results, pitch, nr.min(covered - panel.first) * result_bytes);
+                    let length = nr.min(covered - panel.first) * result_bytes;
+                    let destination = Destination::new(results, pitch, length, &mut spare);
                     let mut pass = Pass {
                         band: if is_gemm { band } else { &band[panel.first * operand_bytes..] },
                         block: &block,
                         offsets: packed.offsets,
                         corrections: (shortfall != 0).then_some(&corrections),
                         epilogue: Epilogue { numbers: &self.numbers, mappings, panel, destination },
+                        pipeline,
                     };
                     if is_gemm {
                         let nr = nr.min(self.sizes.padded_channels as usize - panel.first);
@@ -92,14 +97,18 @@ impl Conv {
     ) {
         let segment = self.sizes.segment as usize;
         let offsets_in_segment = (self.sizes.padded_segment / self.sizes.offset_depth) as usize;
-        let sums = &mut sums[..origins.len()];
-        sums.fill(0);
+        let offsets = packed.offsets.all();
         enabled!(simd, {
-            for &offset in packed.offsets.all().iter().step_by(offsets_in_segment) {
-                let band = &band[offset as usize..];
-                for (sum, &origin) in sums.iter_mut().zip(origins) {
-                    *sum = sum.wrapping_add(simd.sum_bytes(&band[origin as usize..], segment).wrapping_mul(factor));
-                }
+            for (sum, &origin) in sums.iter_mut().zip(origins) {
+                let window = &band[origin as usize..];
+                // A pointwise layer has one segment, and needs no loop over them.
+                let total = if offsets.len() <= offsets_in_segment {
+                    simd.sum_bytes(window, segment)
+                } else {
+                    let starts = offsets.iter().step_by(offsets_in_segment).map(|&offset| offset as usize);
+                    simd.sum_segments(window, starts, segment)
+                };
+                *sum = total.wrapping_mul(factor);
             }
         });
     }

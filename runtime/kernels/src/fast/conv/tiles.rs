@@ -14,6 +14,7 @@ use crate::fast::layout::Operands;
 use crate::fast::micro_kernel::{
     Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI16, GemmF32, GemmI8, GemmI16, PREFETCH_BYTES, TileInputs,
 };
+use crate::fast::pipeline::Pipeline;
 use crate::fast::simd::{LANES, Simd};
 
 /// The pixels that all panels visit before any moves on, which BLIS calls MC. Their values and results are meant to
@@ -81,6 +82,7 @@ pub(super) struct Pass<'a> {
     /// What is added to all accumulators of each pixel, in a GEMM of bytes whose weights have a zero point.
     pub(super) corrections: Option<&'a [i32; BLOCK_PIXELS]>,
     pub(super) epilogue: Epilogue<'a>,
+    pub(super) pipeline: Pipeline,
 }
 
 /// The bytes that a micro-kernel reads at each offset.
@@ -208,6 +210,7 @@ impl<'a> Pass<'a> {
         assert!(weights.len() / reads.weights >= offsets.len() && !offsets.is_empty(), "a panel is short of weights");
 
         let band = self.band.as_ptr();
+        let pipeline = self.pipeline;
         // A copy of its own cannot change under the stores, so it stays in registers.
         let mut epilogue = self.epilogue.reborrow();
         for (origins, number) in self.block.origins.as_chunks::<MR>().0.iter().zip(0..pixels.div_ceil(MR)) {
@@ -216,7 +219,7 @@ impl<'a> Pass<'a> {
             // The next panel follows this one, and each tile prefetches its own part of it.
             let prefetch = weights.as_ptr_range().end.wrapping_add(number * offsets.len() * PREFETCH_BYTES);
             let rows = Rows { first: number * MR, count: MR.min(pixels - number * MR) };
-            tile(TileInputs { windows, offsets, weights: weights.as_ptr(), prefetch }, rows, &mut epilogue);
+            tile(TileInputs { windows, offsets, weights: weights.as_ptr(), prefetch, pipeline }, rows, &mut epilogue);
         }
     }
 }

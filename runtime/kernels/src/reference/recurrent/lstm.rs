@@ -43,7 +43,7 @@ pub struct Gate<'a> {
     pub bias: Input<'a, i32>,
 }
 
-fn sigmoid(value: i32) -> i32 {
+pub(crate) fn sigmoid(value: i32) -> i32 {
     let positive = Short::one_over_one_plus(Short::exp_of_negative(-value.abs(), 3));
     match value {
         0 => 1 << 14,
@@ -52,7 +52,7 @@ fn sigmoid(value: i32) -> i32 {
     }
 }
 
-fn tanh(value: i32, integer_bits: u32) -> i32 {
+pub(crate) fn tanh(value: i32, integer_bits: u32) -> i32 {
     let twice = Short::two_over_one_plus(Short::exp_of_negative(-value.abs(), integer_bits + 1));
     value.signum() * Short::saturate(4 * i64::from(twice - (1 << 13)))
 }
@@ -115,8 +115,14 @@ impl Lstm {
     pub(super) fn next_cell(&self, cell: i16, input_sum: Option<i32>, forget_sum: i32, cell_sum: i32) -> i16 {
         let keep = sigmoid(forget_sum);
         let admit = input_sum.map_or(Short::ONE - keep, sigmoid);
+        self.mix_cell(cell, keep, admit, tanh(cell_sum, 3))
+    }
+
+    /// The next state of a cell, from its gates after their activations.
+    #[inline(always)]
+    pub(crate) fn mix_cell(&self, cell: i16, keep: i32, admit: i32, candidate: i32) -> i16 {
         let kept = round_shift(keep * i32::from(cell), 15);
-        let admitted = round_shift(admit * tanh(cell_sum, 3), 15 + self.cell_bits);
+        let admitted = round_shift(admit * candidate, 15 + self.cell_bits);
         i16::saturate((kept + admitted).max(-self.cell_limit).min(self.cell_limit))
     }
 

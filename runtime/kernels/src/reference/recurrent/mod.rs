@@ -36,7 +36,7 @@ impl Sequences {
     /// Calls `step` on each sequence in order, with its input, its hidden and cell states, and its output, which then
     /// becomes the hidden state.
     #[inline(always)]
-    fn run<I, H: Copy, C>(
+    pub(crate) fn run<I, H: Copy, C>(
         &self,
         input: &[I],
         (hidden, cell): (&mut [H], &mut [C]),

@@ -69,10 +69,10 @@ impl<const VNNI: bool> GemmI16 for Ymm<VNNI> {
 
 impl DepthwiseI8 for AvxVnni {
     #[inline(always)]
-    fn interleave<const V: usize>(self, taps: [[[u8; LANES]; V]; 4]) -> [Ints; V] {
-        let [a, b, c, d] = each!(|tap| cast(taps[tap]));
+    fn interleave<const V: usize>(self, taps: [[[u8; LANES]; V]; 4], flip: u8) -> [Ints; V] {
         // SAFETY: `self` proves the instructions.
         unsafe {
+            let [a, b, c, d] = each!(|tap| _mm256_xor_si256(cast(taps[tap]), _mm256_set1_epi8(flip as i8)));
             let ab = [_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)];
             let cd = [_mm256_unpacklo_epi8(c, d), _mm256_unpackhi_epi8(c, d)];
             each!(|half| [_mm256_unpacklo_epi16(ab[half], cd[half]), _mm256_unpackhi_epi16(ab[half], cd[half])])

@@ -124,10 +124,10 @@ impl GemmI16 for Avx512 {
 
 impl DepthwiseI8 for Avx512 {
     #[inline(always)]
-    fn interleave<const V: usize>(self, taps: [[[u8; LANES]; V]; 4]) -> [Ints; V] {
-        let [a, b, c, d] = each!(|tap| cast(taps[tap]));
+    fn interleave<const V: usize>(self, taps: [[[u8; LANES]; V]; 4], flip: u8) -> [Ints; V] {
         // SAFETY: `self` proves the instructions.
         unsafe {
+            let [a, b, c, d] = each!(|tap| _mm512_xor_si512(cast(taps[tap]), _mm512_set1_epi8(flip as i8)));
             let ab = [_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)];
             let cd = [_mm512_unpacklo_epi8(c, d), _mm512_unpackhi_epi8(c, d)];
             each!(|quarter| match quarter % 2 {

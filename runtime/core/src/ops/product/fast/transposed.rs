@@ -11,7 +11,9 @@ use crate::ops::movement::StridedCopy;
 use crate::ops::prelude::*;
 
 /// Each phase takes a step, and there are as many as the two strides multiply to.
-const MAX_STRIDE: u32 = 8;
+const MAX_PHASES: u32 = 64;
+/// The first release left longer strides to the reference kernel, which needs no scratch.
+const MAX_RELEASED_STRIDE: u32 = 8;
 /// The most elements that are held in scratch before they are dealt out.
 const MAX_PHASE_ELEMENTS: u32 = 1 << 26;
 
@@ -47,7 +49,11 @@ impl<'a> System<'a> {
         let window = Window { batches, rows: phase_axis(rows), columns: phase_axis(columns) };
         let dealt =
             Shape::new([batches, window.rows.output, window.columns.output, rows.stride, columns.stride, channels])?;
-        if rows.stride.max(columns.stride) > MAX_STRIDE || dealt.count() >= MAX_PHASE_ELEMENTS {
+        let has_few_phases = match choice.has_ample_room() {
+            true => rows.stride.saturating_mul(columns.stride) <= MAX_PHASES,
+            false => rows.stride.max(columns.stride) <= MAX_RELEASED_STRIDE,
+        };
+        if !has_few_phases || dealt.count() >= MAX_PHASE_ELEMENTS {
             return Ok(false);
         }
         let shape = ConvShape { window, output_channels: channels * rows.stride * columns.stride, ..product.shape };

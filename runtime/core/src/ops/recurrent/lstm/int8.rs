@@ -6,16 +6,26 @@ use edgerun_kernels::reference::recurrent::lstm;
 use edgerun_model::TensorType::{Int8, Int16, Int32};
 
 use super::{GATES, Layer, Layout, PROJECTION, PROJECTION_BIAS, Types, input_at};
+use crate::graph::Kernels;
 use crate::ops::power_of_two;
 use crate::ops::prelude::*;
 use crate::ops::recurrent::{TANH, output_for, weight_scale};
 use crate::plan::Reads;
 
-pub(in crate::ops) const INT8: Implementation =
-    Implementation::new(lower, &[Kernel::new("lstm", run_plain), Kernel::new("lstm", run_full)]);
+pub(in crate::ops) const INT8: Implementation = Implementation::new(
+    lower,
+    &[
+        Kernel::new("lstm", run_plain),
+        Kernel::new("lstm", run_full),
+        #[cfg(feature = "fast")]
+        Kernel::new("simd lstm", run_fast),
+    ],
+);
 
 /// The position of the kernel for a layer with a projection or with layer normalization.
 const FULL: u8 = 1;
+/// The kernels of any other layer.
+const PLAIN: Kernels = Kernels { reference: REFERENCE, fast: Some(2) };
 
 /// The scale of a gate's sum, unless it is normalized.
 const GATE_SCALE: f32 = 1.0 / 4096.0;
@@ -98,7 +108,7 @@ fn lower(op: &mut Lowering) -> Result<()> {
     let is_normalized = GATES.iter().any(|gate| reads[gate.norm] != Operand::EMPTY);
     if reads[PROJECTION] == Operand::EMPTY && !is_normalized {
         let inputs = core::array::from_fn(|position| reads[position]);
-        return op.emit(REFERENCE, &Plain { inputs, hidden, cell, output: output.operand, layer: plain });
+        return op.emit(PLAIN, &Plain { inputs, hidden, cell, output: output.operand, layer: plain });
     }
 
     // LiteRT clips the stored values, so the limit is around 0 and not around the zero point.
@@ -133,6 +143,16 @@ fn run_plain(call: Call) -> Outcome {
     let (reads, [hidden, cell, output]) = call.open([hidden, cell, output]);
     let state = (typed(hidden), typed(cell));
     lstm::lstm_until(&layer, &gates(&reads, &inputs), reads.get(inputs[0]), state, typed(output), &mut stop);
+    DONE
+}
+
+#[cfg(feature = "fast")]
+fn run_fast(call: Call) -> Outcome {
+    let Plain { inputs, hidden, cell, output, layer } = call.operation();
+    let workers = call.workers();
+    let (reads, [hidden, cell, output]) = call.open([hidden, cell, output]);
+    let state = (typed(hidden), typed(cell));
+    fast::recurrent::int8_lstm(workers, (&layer, &gates(&reads, &inputs)), reads.get(inputs[0]), state, typed(output));
     DONE
 }
 

@@ -207,7 +207,7 @@ impl Conv {
         let channel_length = self.channel_length() as usize;
         let accumulator_lanes = self.accumulator_lanes();
         // Depthwise tiles put their accumulators into channel order before they rescale them, and strips only after.
-        let result_lanes = if method == Method::Strips { accumulator_lanes } else { each!(|channel| channel as u8) };
+        let result_lanes = if self.has_tap_groups() { accumulator_lanes } else { each!(|channel| channel as u8) };
         let mut gemm = GemmPacker::new(self, constants.filter);
         let mut channels = [0; MAX_NR];
         let mut weight_sums = [0; MAX_NR];
@@ -227,11 +227,9 @@ impl Conv {
             let sums = &mut weight_sums[..channels.len()];
             match (method, self.operands()) {
                 (Method::Gemm, _) => gemm.pack(channels, nr, panel, sums),
-                (Method::Depthwise, Operands::F32) => depthwise::floats(self, constants.filter, channels, panel),
-                (Method::Depthwise, _) => {
-                    depthwise::widened(self, constants.filter, channels, &accumulator_lanes, panel)
-                }
-                (Method::Strips, _) => {
+                (_, Operands::F32) => depthwise::floats(self, constants.filter, channels, panel),
+                (_, Operands::I16) => depthwise::widened(self, constants.filter, channels, &accumulator_lanes, panel),
+                (_, Operands::I8) => {
                     depthwise::strips(self, constants.filter, channels, &accumulator_lanes, panel, sums)
                 }
             }
@@ -246,9 +244,9 @@ impl Conv {
         let mut lanes = each!(|channel| channel as u8);
         if self.is_depthwise() && self.operands() != Operands::F32 {
             for (channel, lane) in lanes.iter_mut().enumerate().take(self.sizes.nr as usize) {
-                *lane = match self.method() {
-                    Method::Strips => self.layout().strip_lane(channel),
-                    _ => self.layout().depthwise_lane(channel),
+                *lane = match self.has_tap_groups() {
+                    true => self.layout().strip_lane(channel),
+                    false => self.layout().depthwise_lane(channel),
                 } as u8;
             }
         }
@@ -280,6 +278,7 @@ impl Conv {
                 // An odd last tap is paired with the first again, whose weights there are zeros.
                 Method::Depthwise => of_tap(turn % window.size()),
                 Method::Strips => self.strip_offset(turn),
+                Method::Sliding => 0,
             } as u32;
         }
     }

@@ -1,13 +1,14 @@
-//! LSTM on floats: the reference's loop, around vectorized products and activations.
+//! LSTM: the reference's loop, around vectorized products and activations.
 
-use bytemuck::{cast, cast_slice, cast_slice_mut};
+mod int8;
 
-use super::bytes::load;
-use super::simd::{LANES, Simd};
-use super::{Workers, dense, dynamic, real};
+pub use int8::int8_lstm;
+
+use super::curve::{Curve, in_place};
+use super::{Workers, dense, dynamic};
+use crate::Input;
 use crate::reference::recurrent::Weights;
 use crate::reference::recurrent::float_lstm::{Constants, Exact, Lstm, Math};
-use crate::{Cpu, Input};
 
 /// Does what [`Lstm::run`] does. It gives up once the threads' [`Stop`](crate::Stop) is due.
 pub fn lstm(
@@ -52,20 +53,10 @@ impl Math for Vectorized<'_> {
     }
 
     fn logistic(&self, values: &mut [f32]) {
-        if self.is_dynamic { Exact.logistic(values) } else { apply(self.workers.cpu, values, real::logistic) }
+        if self.is_dynamic { Exact.logistic(values) } else { in_place(self.workers.cpu, Curve::Logistic, values) }
     }
 
     fn tanh(&self, values: &mut [f32]) {
-        if self.is_dynamic { Exact.tanh(values) } else { apply(self.workers.cpu, values, real::tanh) }
+        if self.is_dynamic { Exact.tanh(values) } else { in_place(self.workers.cpu, Curve::Tanh, values) }
     }
-}
-
-/// Layers are often so small that a scalar loop over the last values would take longer than all the rest.
-fn apply(cpu: Cpu, values: &mut [f32], function: impl Fn(f32) -> f32) {
-    dispatch!(cpu, |simd| {
-        for block in values.chunks_mut(LANES) {
-            let lanes: [f32; LANES] = cast(load::<{ 4 * LANES }>(cast_slice(block)));
-            simd.store_floats(simd.floats(each!(|lane| function(lanes[lane]))), cast_slice_mut(block));
-        }
-    })
 }
