@@ -9,15 +9,15 @@ use super::unary::Lookup;
 use crate::graph::Node;
 
 macro_rules! kernels {
-    ($($name:ident => $run:expr,)*) => {
+    ($($(#[$condition:meta])? $name:ident => $run:expr,)*) => {
         #[derive(Clone, Copy, PartialEq, Eq)]
         #[cfg_attr(not(host), allow(dead_code, reason = "only a host's plans borrow weights"))]
         pub(crate) enum Shared {
-            $($name,)*
+            $($(#[$condition])? $name,)*
         }
 
         /// In the order of [`Shared`].
-        pub(crate) const SHARED: &[fn(Call) -> Outcome] = &[$($run,)*];
+        pub(crate) const SHARED: &[fn(Call) -> Outcome] = &[$($(#[$condition])? $run,)*];
     };
 }
 
@@ -38,6 +38,10 @@ kernels! {
     FixedUint8Rows => product::run_byte_rows::<u8, Multiplier>,
     NarrowShortRows => product::run_short_rows::<i32>,
     WideShortRows => product::run_short_rows::<i64>,
+    #[cfg(full_host)]
+    ConvWithSequels => product::run_conv::<product::sequel::WithSequels>,
+    #[cfg(full_host)]
+    DynamicConvWithSequels => product::run_dynamic_conv::<product::sequel::WithSequels>,
 }
 
 impl Shared {

@@ -70,6 +70,11 @@ fn add_step(graph: &mut Graph, step: &Node) -> Result<()> {
     if let Some(kernel) = own.filter(|_| step.origin.site == Site::Load) {
         return fold::step(graph, step, kernel.run);
     }
+    #[cfg(full_host)]
+    if super::sequel::join(graph, step)? {
+        graph.progress.kernel = Some((step.origin.step, "fused"));
+        return Ok(());
+    }
     let name = match step.code {
         #[cfg(feature = "fast")]
         Code::Shared(_, name) => name,

@@ -13,7 +13,7 @@ mod table;
 use edgerun_model::Builtin;
 
 use crate::error::Result;
-use crate::graph::{Code, Graph, Node, NodeId, Site, Storage};
+use crate::graph::{Code, Graph, Node, NodeId, Origin, Site, Storage};
 use crate::ops::operations::*;
 use crate::plan::{Operand, Operation};
 
@@ -113,6 +113,13 @@ impl Graph<'_> {
         self.nodes.set(reader_id, &reader);
     }
 
+    /// Whether the subgraph of `origin` returns `value`, perhaps under another shape.
+    pub(super) fn is_subgraph_output(&self, origin: &Origin, value: Operand) -> bool {
+        let base = self.values.base(origin.step.subgraph);
+        let is_value = |tensor| Some(self.values.owner(base + tensor)) == value.number();
+        self.model.subgraph(origin.step.subgraph).map_or(true, |subgraph| subgraph.outputs.iter().any(is_value))
+    }
+
     /// Whether `value` keeps its contents for the rest of an invocation. State does not.
     fn is_settled(&self, value: Operand) -> bool {
         self.values.storage(value).is_some_and(|storage| storage.is_activation() || storage.is_constant())
@@ -160,6 +167,14 @@ fn swish(graph: &mut Graph, id: NodeId, node: &Node) -> Fit {
         .then_some(())?;
     let fused = Unary { output: mul.output, parameters: Logistic::TIMES_INPUT, ..logistic };
     graph.absorb_reader(id, reader_id, &fused);
+    // If the MUL was the last to read the input, then this node now is, and it can be a convolution's sequel.
+    let is_next = reader.origin.moment == node.origin.moment + 1;
+    let is_inner =
+        !graph.is_subgraph_output(&node.origin, logistic.input) && graph.tensor(&node.origin, logistic.input).is_some();
+    let record = &mut graph.values[logistic.input.number()?];
+    if record.last == reader.origin.moment && is_next && is_inner {
+        record.last = node.origin.moment;
+    }
     Some(Ok(()))
 }
 

@@ -7,6 +7,7 @@
 //! | [`fuse`] | Lets one node do the work of several | For the fast kernels |
 //! | `blocks` | Runs chains of nodes row by row, for microcontrollers | No |
 //! | [`choose`] | Chooses kernels, and packs their weights | Yes |
+//! | `sequel` | Has a convolution's step do the work of the next, as each is chosen | No |
 //! | [`memory`] | Gives activations and scratch their offsets | Scratch goes on top |
 //! | [`serialize`] | Writes the plan | Yes |
 
@@ -18,4 +19,6 @@ pub(crate) mod fuse;
 pub(crate) mod memory;
 #[cfg(all(host, feature = "steps"))]
 pub(crate) mod place;
+#[cfg(full_host)]
+mod sequel;
 pub(crate) mod serialize;

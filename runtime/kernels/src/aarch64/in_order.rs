@@ -137,7 +137,7 @@ pub(super) unsafe fn gemm<
 /// last row's additions, where each `ins` shares its cycle with a load.
 ///
 /// # Safety
-/// A tile must have two rows or more. The rest is as for
+/// A tile must have four rows or more. The rest is as for
 /// [`GemmI8::gemm_i8`](crate::fast::micro_kernel::GemmI8::gemm_i8), with steps of four bytes.
 #[inline(always)]
 pub(super) unsafe fn gemm_smlal<const MR: usize, const V: usize, const UNROLL: usize>(
@@ -153,7 +153,7 @@ pub(super) unsafe fn gemm_smlal<const MR: usize, const V: usize, const UNROLL: u
         // The first pair of weights of the two halves of the channels, and then the second pair.
         let mut vectors: [_; 4] = each!(|at| vld1q_s8(weights.add(16 * at).cast()));
         let mut values = windows;
-        values[0] = windows[0].add(turns.offset);
+        unroll4!(2, |row| values[row % MR] = windows[row % MR].add(turns.offset));
         let mut pairs = broadcast_pairs(&mut values[0]);
         let mut upper_halves = [0; 4];
         loop {
@@ -165,26 +165,24 @@ pub(super) unsafe fn gemm_smlal<const MR: usize, const V: usize, const UNROLL: u
                     add_neighbours(&mut accumulators[row][0][quarter], products[quarter / 2][quarter % 2])
                 });
                 if row + 1 < MR {
-                    if step == 0 {
-                        values[(row + 1) % MR] = windows[(row + 1) % MR].add(offset);
-                    }
                     pairs = broadcast_pairs(&mut values[(row + 1) % MR]);
                     unroll4!(4, |quarter| {
                         add(quarter);
                         if row + 2 == MR {
-                            if quarter == 0 {
-                                let is_end = is_last && step + 1 == UNROLL;
-                                weights = select_unpredictable(is_end, first_weights, weights.wrapping_add(64));
-                            }
                             upper_halves[quarter] = load_nth_upper_half(weights, quarter);
                         } else if row == 0 && quarter == 0 {
+                            let is_end = is_last && step + 1 == UNROLL;
+                            weights = select_unpredictable(is_end, first_weights, add_in_order(weights, 64));
+                        } else if row == 0 && quarter == 2 {
                             prefetch_weights(weights);
+                        } else if quarter == 3 && step == 0 {
+                            values[(row + 2) % MR] = add_in_order(windows[(row + 2) % MR], offset);
+                        } else if quarter == 1 && step + 1 == UNROLL && row + 3 == MR {
+                            values[0] = add_in_order(windows[0], turns.offset);
+                            values[1 % MR] = add_in_order(windows[1 % MR], turns.offset);
                         }
                     });
                 } else {
-                    if step + 1 == UNROLL {
-                        values[0] = windows[0].add(turns.offset);
-                    }
                     vectors[0] = load_nth_lower_half::<0>(weights);
                     add(0);
                     vectors[1] = load_nth_lower_half::<1>(weights);
@@ -259,6 +257,17 @@ fn fmla<const LANE: usize>(mut sums: float32x4_t, weights: int8x16_t, values: in
         )
     };
     sums
+}
+
+/// `base + offset`, computed at this place in the order, where it shares a cycle.
+#[inline(always)]
+fn add_in_order(base: *const u8, offset: usize) -> *const u8 {
+    let address: usize;
+    // SAFETY: it touches only its registers.
+    unsafe {
+        asm!("add {0}, {1}, {2}", lateout(reg) address, in(reg) base.addr(), in(reg) offset, options(nomem, nostack, preserves_flags))
+    };
+    base.with_addr(address)
 }
 
 /// Loads the values of one stage: four bytes if a turn has one step, and otherwise eight.

@@ -1,6 +1,7 @@
 //! NEON's micro-kernels, but for the [GEMM of bytes](super::gemm_i8). Dot products add nothing to 16 bits or to floats.
 
 use core::arch::aarch64::*;
+use core::arch::asm;
 
 use bytemuck::cast;
 
@@ -137,9 +138,18 @@ impl SlidingI16 for PlainNeon {
     }
 
     #[inline(always)]
-    fn multiply_add_half(self, [low, high, unused @ ..]: Ints, a: int16x8_t, b: int16x8_t) -> Ints {
-        // SAFETY: `self` proves NEON.
-        unsafe { [vmlal_s16(low, vget_low_s16(a), vget_low_s16(b)), vmlal_high_s16(high, a, b), unused[0], unused[1]] }
+    fn multiply_add_half(self, [mut low, mut high, unused @ ..]: Ints, a: int16x8_t, b: int16x8_t) -> Ints {
+        // With intrinsics, the compiler keeps the upper half of each operand in a register of its own, and runs out.
+        // SAFETY: `self` proves NEON, and it touches only its registers.
+        unsafe {
+            asm!(
+                "smlal {0:v}.4s, {2:v}.4h, {3:v}.4h",
+                "smlal2 {1:v}.4s, {2:v}.8h, {3:v}.8h",
+                inout(vreg) low, inout(vreg) high, in(vreg) a, in(vreg) b,
+                options(pure, nomem, nostack, preserves_flags),
+            )
+        };
+        [low, high, unused[0], unused[1]]
     }
 }
 

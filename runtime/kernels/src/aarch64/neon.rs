@@ -58,6 +58,11 @@ macro_rules! quarters {
     };
 }
 
+#[inline(always)]
+fn shorts(values: Ints) -> [int16x8_t; 4] {
+    cast(values)
+}
+
 /// Adds `a * b` to `sums`, lane by lane.
 #[inline]
 #[target_feature(enable = "neon")]
@@ -119,6 +124,9 @@ impl<const DOT: usize> Simd for Neon<DOT> {
         fn ints(values: [i32; LANES]) -> Ints = cast(values);
         fn lanes(values: Ints) -> [i32; LANES] = cast(values);
         fn add(a: Ints, b: Ints) -> Ints = quarters!(vaddq_s32(a, b));
+        fn sub(a: Ints, b: Ints) -> Ints = quarters!(vsubq_s32(a, b));
+        fn add_shorts(a: Ints, b: Ints) -> Ints = cast(quarters!(vaddq_s16(shorts(a), shorts(b))));
+        fn sub_shorts(a: Ints, b: Ints) -> Ints = cast(quarters!(vsubq_s16(shorts(a), shorts(b))));
         fn mul(a: Ints, b: Ints) -> Ints = quarters!(vmulq_s32(a, b));
         fn min(a: Ints, b: Ints) -> Ints = quarters!(vminq_s32(a, b));
         fn max(a: Ints, b: Ints) -> Ints = quarters!(vmaxq_s32(a, b));
@@ -128,6 +136,7 @@ impl<const DOT: usize> Simd for Neon<DOT> {
         fn floats(values: [f32; LANES]) -> Floats = cast(values);
         fn float_lanes(values: Floats) -> [f32; LANES] = cast(values);
         fn add_floats(a: Floats, b: Floats) -> Floats = quarters!(vaddq_f32(a, b));
+        fn sub_floats(a: Floats, b: Floats) -> Floats = quarters!(vsubq_f32(a, b));
         fn mul_floats(a: Floats, b: Floats) -> Floats = quarters!(vmulq_f32(a, b));
         fn div_floats(a: Floats, b: Floats) -> Floats = quarters!(vdivq_f32(a, b));
         fn mul_add_floats(a: Floats, b: Floats, c: Floats) -> Floats = quarters!(vfmaq_f32(c, a, b));

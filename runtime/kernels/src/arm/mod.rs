@@ -1,21 +1,51 @@
 //! NEON on 32-bit Arm. Stable Rust has neither intrinsics nor register operands for it, so these are whole loops in
 //! assembly, over memory. They use only registers that a C function may overwrite.
 
-use core::arch::asm;
-
 use crate::fast::micro_kernel::{Accumulators, DEPTHWISE_MR, DepthwiseI16, GemmI16, TileInputs};
 use crate::fast::portable::Portable;
 use crate::fast::requantize::{Decoding, Encoding, Multipliers};
 use crate::fast::simd::{LANES, WIDE};
 
-/// Proof of NEON. Its lanes are the portable ones, but for [`rescale()`], [`encode`] and [`widen`].
+/// Proof of NEON. Its vectors are the portable arrays, on which this module's functions work.
 pub(crate) type Neon32 = Portable<true>;
 
 macro_rules! neon {
     ([$($line:expr),* $(,)?], $($operand:tt)*) => {
-        asm!(".fpu neon", $($line,)* clobber_abi("C"), options(nostack), $($operand)*)
+        core::arch::asm!(".fpu neon", $($line,)* clobber_abi("C"), options(nostack), $($operand)*)
     };
 }
+
+/// The loop of a GEMM on a tile of 4 x 8, around the lines of one `$turn`. That finds the offset in lr, the windows in r4,
+/// r5, r8 and r10, and the weights at r3, which it moves on. It may overwrite r12. The accumulators are in q8 to q15, two
+/// registers for each row, and come from and go to the first half of each of the four vectors.
+macro_rules! gemm_loop {
+    ($accumulators:ident, $inputs:ident, [$($turn:expr),* $(,)?]) => {
+        neon!(
+            [
+                "mov r12, r0",
+                "vldmia r12, {{d16-d19}}", "add r12, #64",
+                "vldmia r12, {{d20-d23}}", "add r12, #64",
+                "vldmia r12, {{d24-d27}}", "add r12, #64",
+                "vldmia r12, {{d28-d31}}",
+                "2:",
+                "ldr lr, [r1], #4",
+                $($turn,)*
+                "subs r2, #1", "bne 2b",
+                "vstmia r0, {{d16-d19}}", "add r0, #64",
+                "vstmia r0, {{d20-d23}}", "add r0, #64",
+                "vstmia r0, {{d24-d27}}", "add r0, #64",
+                "vstmia r0, {{d28-d31}}",
+            ],
+            in("r0") $accumulators.as_mut_ptr(), in("r1") $inputs.offsets.as_ptr(), in("r2") $inputs.offsets.len(),
+            in("r3") $inputs.weights, in("r4") $inputs.windows[0], in("r5") $inputs.windows[1],
+            in("r8") $inputs.windows[2], in("r10") $inputs.windows[3]
+        )
+    };
+}
+
+// They come after the macros that they use.
+mod floats;
+pub(crate) mod lanes;
 
 /// Adds value number `$lane` of each of four rows, in d0 to d3, times eight weights in `$low` and `$high`.
 #[rustfmt::skip]
@@ -37,38 +67,20 @@ impl GemmI16 for Neon32 {
         accumulators: &mut Accumulators<[i32; LANES], MR, V>,
         inputs: TileInputs<MR>,
     ) {
-        let TileInputs { windows, offsets, weights, .. } = inputs;
-        assert!(MR == 4 && V == 1 && NR == 8 && UNROLL == 1 && !offsets.is_empty());
+        assert!(MR == 4 && V == 1 && NR == 8 && UNROLL == 1 && !inputs.offsets.is_empty());
         // SAFETY: `self` proves NEON. At each offset it reads four values of each row and 32 weights, which the caller
-        // vouches for. It writes the first half of each of the four vectors of accumulators.
+        // vouches for.
+        #[rustfmt::skip]
         unsafe {
-            neon!(
-                [
-                    // The accumulators go to q8 to q15, two registers for each row.
-                    "mov r12, r0",
-                    "vldmia r12, {{d16-d19}}", "add r12, #64",
-                    "vldmia r12, {{d20-d23}}", "add r12, #64",
-                    "vldmia r12, {{d24-d27}}", "add r12, #64",
-                    "vldmia r12, {{d28-d31}}",
-                    // One turn for each offset, which is in lr.
-                    "2:",
-                    "ldr lr, [r1], #4",
-                    "add r12, r4, lr", "vld1.16 {{d0}}, [r12]",
-                    "add r12, r5, lr", "vld1.16 {{d1}}, [r12]",
-                    "add r12, r8, lr", "vld1.16 {{d2}}, [r12]",
-                    "add r12, r10, lr", "vld1.16 {{d3}}, [r12]",
-                    "vld1.16 {{d4-d7}}, [r3]!", products!("d4", "d5", 0), products!("d6", "d7", 1),
-                    "vld1.16 {{d4-d7}}, [r3]!", products!("d4", "d5", 2), products!("d6", "d7", 3),
-                    "subs r2, #1", "bne 2b",
-                    "vstmia r0, {{d16-d19}}", "add r0, #64",
-                    "vstmia r0, {{d20-d23}}", "add r0, #64",
-                    "vstmia r0, {{d24-d27}}", "add r0, #64",
-                    "vstmia r0, {{d28-d31}}",
-                ],
-                in("r0") accumulators.as_mut_ptr(), in("r1") offsets.as_ptr(), in("r2") offsets.len(), in("r3") weights,
-                in("r4") windows[0], in("r5") windows[1], in("r8") windows[2], in("r10") windows[3]
-            );
-        }
+            gemm_loop!(accumulators, inputs, [
+                "add r12, r4, lr", "vld1.16 {{d0}}, [r12]",
+                "add r12, r5, lr", "vld1.16 {{d1}}, [r12]",
+                "add r12, r8, lr", "vld1.16 {{d2}}, [r12]",
+                "add r12, r10, lr", "vld1.16 {{d3}}, [r12]",
+                "vld1.16 {{d4-d7}}, [r3]!", products!("d4", "d5", 0), products!("d6", "d7", 1),
+                "vld1.16 {{d4-d7}}, [r3]!", products!("d4", "d5", 2), products!("d6", "d7", 3),
+            ]);
+        };
     }
 }
 

@@ -101,6 +101,24 @@ fn gather<const SIZE: usize>(walk: &Walk, side: usize, input: &[u8], wanted: Ran
     // Only the first row can start in its middle.
     let mut skipped = wanted.start % row_length;
     let mut filled = 0;
+    // A mask or a scale for each pixel has one value for each row, and those lie side by side.
+    if is_single && walk.strides[1][side] == 1 && walk.count() == walk.row_length() * walk.sizes[1] as usize {
+        let values = &input.as_chunks::<SIZE>().0[walk.start[side] as usize + wanted.start / row_length..];
+        for &value in values {
+            let count = (row_length - skipped).min(wanted.len() - filled);
+            for block in to[filled..][..count.next_multiple_of(BLOCK)].as_chunks_mut::<BLOCK>().0 {
+                block.as_chunks_mut::<SIZE>().0.fill(value);
+                // This keeps so short a loop from being unrolled.
+                core::hint::black_box(());
+            }
+            skipped = 0;
+            filled += count;
+            if filled == wanted.len() {
+                break;
+            }
+        }
+        return;
+    }
     for at in walk.rows_from(wanted.start / row_length) {
         let from = &input[at[side] * SIZE..];
         let count = (row_length - skipped).min(wanted.len() - filled);

@@ -35,7 +35,7 @@ impl ByteType {
 #[inline(always)]
 pub(crate) fn load<const N: usize>(bytes: &[u8]) -> [u8; N] {
     #[cold]
-    fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    fn completed<const N: usize>(bytes: &[u8]) -> [u8; N] {
         let mut block = [0; N];
         block[..bytes.len()].copy_from_slice(bytes);
         block
@@ -44,10 +44,18 @@ pub(crate) fn load<const N: usize>(bytes: &[u8]) -> [u8; N] {
     *match bytes.first_chunk() {
         Some(block) => block,
         None => {
-            spare = padded(bytes);
+            spare = completed(bytes);
             &spare
         }
     }
+}
+
+/// `bytes`, whose length is a constant, and then zeros. The compiler leaves out all work on registers that are never stored.
+#[inline(always)]
+pub(super) fn padded<T: Pod>(bytes: &[u8]) -> T {
+    let mut value = T::zeroed();
+    bytemuck::bytes_of_mut(&mut value)[..bytes.len()].copy_from_slice(bytes);
+    value
 }
 
 /// Writes as much of `block` as `output` has room for.

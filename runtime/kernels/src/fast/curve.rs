@@ -29,20 +29,27 @@ pub fn swish(workers: Workers, input: Input<f32>, output: &mut [f32]) {
 }
 
 /// What [`in_place`] applies.
-#[derive(Clone, Copy)]
-pub(super) enum Curve {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Curve {
+    /// The exponential. Results below 2^-125 are zero.
     Exp,
+    /// What [`logistic`] gives.
     Logistic,
+    /// What [`swish`] gives.
+    Swish,
+    /// The hyperbolic tangent.
     Tanh,
 }
 
 /// Replaces each of `values`.
 #[inline(never)]
-pub(super) fn in_place(cpu: Cpu, curve: Curve, values: &mut [f32]) {
+pub fn in_place(cpu: Cpu, curve: Curve, values: &mut [f32]) {
     dispatch!(cpu, |simd| {
         let apply = inlined!(|lanes: [f32; LANES]| match curve {
             Curve::Exp => exp_of(simd, simd.floats(lanes)),
             Curve::Logistic => logistic_of(simd, simd.floats(lanes)),
+            Curve::Swish => simd.mul_floats(simd.floats(lanes), logistic_of(simd, simd.floats(lanes))),
             Curve::Tanh => simd.floats(each!(|lane| super::real::tanh(lanes[lane]))),
         });
         // A last, partial vector steps back to be whole, so it is read before any is written.

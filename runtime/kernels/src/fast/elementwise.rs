@@ -9,7 +9,7 @@ use super::simd::{LANES, LOOKUP, Simd};
 use super::{ByteType, Workers};
 use crate::reference::elementwise::{self, Add, Mul};
 use crate::reference::table::{self, ByteTable};
-use crate::{Input, Multiplier, Walk};
+use crate::{Cpu, Input, Multiplier, Walk};
 
 // The elements that make another thread worthwhile; see `Workers::split`.
 const LOOKUPS_PER_THREAD: usize = 48 << 10;
@@ -66,6 +66,37 @@ pub fn zip<const SIZE: usize, T: Pod>(
                 *result = own(left.get(), right.get());
             }
         });
+    });
+}
+
+/// [`lookup`] on one thread, with the input as its own output.
+pub fn lookup_in_place(cpu: Cpu, table: &ByteTable, bytes: &mut [u8]) {
+    let (blocks, rest) = bytes.as_chunks_mut();
+    dispatch!(cpu, |simd| {
+        let table = *table;
+        for block in blocks {
+            *block = simd.lookup(&table, *block);
+        }
+    });
+    rest.iter_mut().for_each(|byte| *byte = table[usize::from(*byte)]);
+}
+
+/// [`map`] on one thread, with the input as its own output.
+pub fn map_in_place<T: Copy>(cpu: Cpu, values: &mut [T], function: impl Fn(T) -> T + Copy) {
+    vectorized!(cpu, {
+        let own = function;
+        for value in values {
+            *value = own(*value);
+        }
+    });
+}
+
+/// Replaces each of `values` by `function` of it and the next of `others`, as [`zip`] would on one thread.
+pub fn zip_in_place<T: Copy>(cpu: Cpu, values: &mut [T], others: Input<T>, function: impl Fn(T, T) -> T) {
+    vectorized!(cpu, {
+        for (value, other) in values.iter_mut().zip(others) {
+            *value = function(*value, other.get());
+        }
     });
 }
 

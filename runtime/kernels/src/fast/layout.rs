@@ -64,6 +64,8 @@ pub(crate) struct Layout {
     pub(crate) sliding_float_bytes: usize,
     /// Whether a store of part of a register costs no more than that of a whole one.
     pub(crate) has_masked_stores: bool,
+    /// Whether each operation loads and stores whole vectors, so that using only one register of them saves nothing.
+    pub(crate) has_vectors_in_memory: bool,
 }
 
 impl Layout {
@@ -107,6 +109,7 @@ impl Layout {
             sliding_bytes: 0,
             sliding_float_bytes: 0,
             has_masked_stores: false,
+            has_vectors_in_memory: false,
         };
         let x86 = Self { gemm_i16: GemmStep { kr: 2, unroll: 4, ..plain.gemm_i16 }, interleaves_taps: true, ..plain };
         let neon = Self { gemm_i16: GemmStep { depth: 4, unroll: 2, ..plain.gemm_i16 }, signed_bytes: true, ..plain };
@@ -136,6 +139,7 @@ impl Layout {
                 nr: LANES / 2,
                 short_mr: 0,
                 narrow_mr: 4,
+                has_vectors_in_memory: true,
                 ..neon
             },
             Isa::Neon => Self { gemm_i8: Some(GemmStep { kr: 2, ..dot }), ..aarch64 },

@@ -21,10 +21,16 @@ pub fn copy(cpu: Cpu, walk: &Walk, width: usize, input: &[u8], output: &mut [u8]
             _ => movement::copy(walk, width, input, output),
         };
     }
-    // Models from PyTorch turn an image's three planes into pixels.
+    // Models from PyTorch turn an image's three planes into pixels, and back.
     let is_interleaving =
         walk.sizes[0] == 3 && walk.strides[0][0] > 0 && walk.strides[0][1] == 1 && walk.strides[1] == [1, 3];
+    let is_separating = walk.sizes[1] == 3
+        && walk.strides[0] == [3, 1]
+        && walk.strides[1][0] == 1
+        && walk.strides[1][1] as u32 == walk.sizes[0];
     match width {
+        1 if is_separating => return vectorized!(cpu, separate::<u8>(walk, input, output)),
+        4 if is_separating => return vectorized!(cpu, separate::<Unaligned<u32>>(walk, input, output)),
         1 if is_interleaving => return vectorized!(cpu, interleave::<u8>(walk, input, output)),
         4 if is_interleaving => return vectorized!(cpu, interleave::<Unaligned<u32>>(walk, input, output)),
         _ => {}
@@ -92,6 +98,23 @@ fn interleave<T: Pod>(walk: &Walk, input: &[u8], output: &mut [u8]) {
         let pixels = &mut output[to..].as_chunks_mut::<3>().0[..count];
         for index in 0..count {
             pixels[index] = [red[index], green[index], blue[index]];
+        }
+    }
+}
+
+/// Makes three planes of pixels. The walk's innermost axis is the pixel, and its second the plane.
+#[inline(always)]
+fn separate<T: Pod>(walk: &Walk, input: &[u8], output: &mut [u8]) {
+    let input: &[T] = cast_slice(input);
+    let output: &mut [T] = cast_slice_mut(output);
+    let count = walk.sizes[0] as usize;
+    for [from, to] in around(walk, 1).rows() {
+        let pixels = &input[from..].as_chunks::<3>().0[..count];
+        let (red, rest) = output[to..].split_at_mut(count);
+        let (green, rest) = rest.split_at_mut(count);
+        let blue = &mut rest[..count];
+        for index in 0..count {
+            [red[index], green[index], blue[index]] = pixels[index];
         }
     }
 }

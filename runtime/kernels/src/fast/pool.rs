@@ -8,7 +8,7 @@ use super::{ByteType, Workers};
 use crate::reference::arithmetic::Bounds;
 use crate::reference::pool::PoolShape;
 use crate::reference::unpool;
-use crate::{Input, OutputRange, Stop, Window};
+use crate::{Input, OutputRange, Stop, Unaligned, Window};
 
 /// The most taps that [`average`] takes: up to here, a float32 division truncates to the exact quotient.
 ///
@@ -161,7 +161,7 @@ impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finis
                     results.fill(self.start);
                     for source in sources.clone() {
                         for (_, column) in columns.taps(first) {
-                            self.fold_into(results, &source[column * channels..]);
+                            self.fold_into::<N>(results, &source[column * channels..]);
                         }
                     }
                     let taps = taps_of(0);
@@ -173,7 +173,7 @@ impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finis
                         ((first * stride).saturating_sub(columns.padding as usize) * channels).min(input_line);
                     line[..length].fill(self.start);
                     for source in sources.clone() {
-                        self.fold_into(&mut line[left..length], &source[skipped..]);
+                        self.fold_into::<N>(&mut line[left..length], &source[skipped..]);
                     }
                     let pitch = self.fold_columns::<N>(shape, pixels, &line, &mut folded);
                     // A pixel's last block runs on into the next pixel, which then overwrites the excess.
@@ -196,10 +196,23 @@ impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finis
     }
 
     #[inline(always)]
-    fn fold_into(&self, states: &mut [T], values: Input<T>) {
-        for (state, value) in states.iter_mut().zip(values) {
+    fn fold_into<const N: usize>(&self, states: &mut [T], values: Input<T>) {
+        let length = states.len().min(values.len());
+        let (blocks, rest) = values[..length].as_chunks::<N>();
+        let (state_blocks, state_rest) = states[..length].as_chunks_mut::<N>();
+        for (states, values) in state_blocks.iter_mut().zip(blocks) {
+            self.fold_block(states, values);
+        }
+        for (state, value) in state_rest.iter_mut().zip(rest) {
             *state = (self.step)(*state, value.get());
         }
+    }
+
+    #[inline(always)]
+    fn fold_block<const N: usize>(&self, states: &mut [T; N], values: &[Unaligned<T>; N]) {
+        *states = each!(|lane| (self.step)(states[lane], values[lane].get()));
+        // This keeps the compiler from vectorizing the loop over blocks, which it would do with gathers.
+        core::hint::black_box(());
     }
 
     /// Folds the windows of `pixels` along `line`, and returns the distance from one pixel to the next in `folded`.
@@ -213,12 +226,13 @@ impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finis
         let (runs, length) = if is_one_run { (1, (pixels - 1) * step + channels) } else { (pixels, channels) };
         let blocks = length.div_ceil(N);
         let folded = &mut folded.as_chunks_mut::<N>().0[..runs * blocks];
+        folded.as_flattened_mut().fill(self.start);
         for tap in 0..columns.size as usize {
             let line = &line[tap * columns.dilation as usize * channels..];
             for run in 0..runs {
-                let values = line[run * step..].as_chunks::<N>().0;
+                let values = crate::input(&line[run * step..]).as_chunks::<N>().0;
                 for (states, values) in folded[run * blocks..][..blocks].iter_mut().zip(values) {
-                    *states = if tap == 0 { *values } else { each!(|lane| (self.step)(states[lane], values[lane])) };
+                    self.fold_block(states, values);
                 }
             }
         }

@@ -10,7 +10,7 @@ use crate::Isa;
 use crate::fixed_point::{high_product, round_shift, shift_left_clamped};
 use crate::reference::arithmetic::Bounds;
 
-/// With `NEON`, the hottest operations are 32-bit Arm's assembly, and a value proves that the CPU has it.
+/// With `NEON`, nearly all operations are 32-bit Arm's assembly, and a value proves that the CPU has it.
 #[derive(Clone, Copy)]
 pub(crate) struct Portable<const NEON: bool>(());
 
@@ -27,11 +27,11 @@ impl Portable<true> {
 
 /// Returns what that assembly gives, if it may be used.
 macro_rules! prefer_neon {
-    ($function:ident $arguments:tt) => {
+    ($($function:ident)::+ ($($argument:expr),*)) => {
         #[cfg(target_arch = "arm")]
         if NEON {
             // SAFETY: `self` proves NEON, which is the only condition.
-            return unsafe { crate::arm::$function $arguments };
+            return unsafe { crate::arm::$($function)::+($($argument),*) };
         }
     };
 }
@@ -41,6 +41,7 @@ macro_rules! lane_by_lane {
     ($($name:ident: $type:ident = $function:expr;)*) => {$(
         #[inline(always)]
         fn $name(self, a: Self::$type, b: Self::$type) -> Self::$type {
+            prefer_neon!(lanes::$name(&a, &b));
             from_fn(|lane| $function(a[lane], b[lane]))
         }
     )*};
@@ -56,13 +57,22 @@ impl<const NEON: bool> Simd for Portable<NEON> {
 
     lane_by_lane! {
         add: Ints = i32::wrapping_add;
+        sub: Ints = i32::wrapping_sub;
+        add_shorts: Ints = |a, b| in_halves(a, b, i16::wrapping_add);
+        sub_shorts: Ints = |a, b| in_halves(a, b, i16::wrapping_sub);
         mul: Ints = i32::wrapping_mul;
         min: Ints = i32::min;
         max: Ints = i32::max;
         and: Ints = core::ops::BitAnd::bitand;
         add_floats: Floats = core::ops::Add::add;
+        sub_floats: Floats = core::ops::Sub::sub;
         mul_floats: Floats = core::ops::Mul::mul;
-        div_floats: Floats = core::ops::Div::div;
+    }
+
+    /// 32-bit NEON has no division.
+    #[inline(always)]
+    fn div_floats(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
+        from_fn(|lane| a[lane] / b[lane])
     }
 
     fn ints(self, values: [i32; LANES]) -> Self::Ints {
@@ -74,6 +84,7 @@ impl<const NEON: bool> Simd for Portable<NEON> {
     }
 
     fn shift_right(self, values: Self::Ints, bits: u32) -> Self::Ints {
+        prefer_neon!(lanes::shift_left(&values, &[-(bits as i32); LANES]));
         values.map(|value| value >> bits)
     }
 
@@ -88,11 +99,13 @@ impl<const NEON: bool> Simd for Portable<NEON> {
 
     #[inline(always)]
     fn mul_add_floats(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats {
+        prefer_neon!(lanes::mul_add_floats(&a, &b, &c));
         from_fn(|lane| a[lane] * b[lane] + c[lane])
     }
 
     #[inline(always)]
     fn clamp_floats(self, values: Self::Floats, min: Self::Floats, max: Self::Floats) -> Self::Floats {
+        prefer_neon!(lanes::clamp_floats(&values, &min, &max));
         each!(|lane| Bounds { min: min[lane], max: max[lane] }.clamp(values[lane]))
     }
 
@@ -105,14 +118,17 @@ impl<const NEON: bool> Simd for Portable<NEON> {
     }
 
     fn to_floats(self, values: Self::Ints) -> Self::Floats {
+        prefer_neon!(lanes::to_floats(&values));
         values.map(|value| value as f32)
     }
 
     fn truncate(self, values: Self::Floats) -> Self::Ints {
+        prefer_neon!(lanes::truncate(&values));
         values.map(|value| value as i32)
     }
 
     fn decode(self, bytes: [u8; LANES], decoding: Decoding) -> Self::Ints {
+        prefer_neon!(lanes::decode(&bytes, decoding));
         bytes.map(|byte| decoding.apply(byte).into())
     }
 
@@ -144,6 +160,7 @@ impl<const NEON: bool> Simd for Portable<NEON> {
 
     #[inline(always)]
     fn dot_step(self, mut sums: Self::Ints, a: [i16; WIDE], b: [i16; WIDE]) -> Self::Ints {
+        prefer_neon!(lanes::dot_step(&sums, &a, &b));
         for (a, b) in a.chunks_exact(LANES).zip(b.chunks_exact(LANES)) {
             multiply_add(&mut sums, a, b);
         }
@@ -193,8 +210,14 @@ impl DepthwiseI16 for Portable<false> {
     }
 }
 
-impl<const NEON: bool> GemmF32 for Portable<NEON> {}
-impl<const NEON: bool> DepthwiseF32 for Portable<NEON> {}
+impl GemmF32 for Portable<false> {}
+impl DepthwiseF32 for Portable<false> {}
+
+#[inline(always)]
+fn in_halves(a: i32, b: i32, combine: impl Fn(i16, i16) -> i16) -> i32 {
+    let [a, b]: [[i16; 2]; 2] = bytemuck::cast([a, b]);
+    bytemuck::cast([combine(a[0], b[0]), combine(a[1], b[1])])
+}
 
 #[inline(always)]
 fn multiply_add(sums: &mut [i32], a: &[i16], b: &[i16]) {

@@ -9,6 +9,8 @@ use crate::{Cpu, Input};
 
 /// The input elements that make another thread [worthwhile](Workers::split).
 const VALUES_PER_THREAD: usize = 24 << 10;
+/// The longest row that [`add_rows`] treats as short.
+const MAX_SHORT_ROW: usize = LANES;
 
 /// Combines `values` in any order, a vector at a time. `start` must leave a value as it is.
 #[inline(always)]
@@ -43,6 +45,37 @@ fn sum_row(values: Input<f32>) -> f32 {
     fold_row(values, 0.0, inlined!(|a, b| a + b))
 }
 
+/// Adds each row of `values` to `sums`. Short rows are first added up many at a time, which fills whole vectors.
+#[inline(always)]
+fn add_rows<T: Copy, U: Copy + Default>(
+    mut values: Input<T>,
+    sums: &mut [U],
+    add: impl Fn(U, T) -> U,
+    join: impl Fn(U, U) -> U,
+) {
+    let add_row = inlined!(|sums: &mut [U], row: Input<T>| {
+        for (sum, value) in sums.iter_mut().zip(row) {
+            *sum = add(*sum, value.get());
+        }
+    });
+    // A multiple of both the row and four vectors.
+    let long_row = sums.len() * ((4 * LANES) >> sums.len().trailing_zeros().min(6));
+    if sums.len() <= MAX_SHORT_ROW && values.len() >= 4 * long_row {
+        let mut totals = [U::default(); 4 * LANES * MAX_SHORT_ROW];
+        let rows = values.chunks_exact(long_row);
+        values = rows.remainder();
+        for row in rows {
+            add_row(&mut totals[..long_row], row);
+        }
+        for totals in totals[..long_row].chunks_exact(sums.len()) {
+            sums.iter_mut().zip(totals).for_each(|(sum, &total)| *sum = join(*sum, total));
+        }
+    }
+    for row in values.chunks_exact(sums.len()) {
+        add_row(sums, row);
+    }
+}
+
 /// The float32 sums over the middle axis of `[outer, length, inner]`, each divided by `divisor`.
 pub fn float_sum(workers: Workers, [length, inner]: [usize; 2], divisor: f32, input: Input<f32>, output: &mut [f32]) {
     workers.split(output, inner, VALUES_PER_THREAD / length, &|start, output| {
@@ -54,11 +87,7 @@ pub fn float_sum(workers: Workers, [length, inner]: [usize; 2], divisor: f32, in
                     continue;
                 }
                 results.fill(0.0);
-                for row in values.chunks_exact(inner) {
-                    for (result, value) in results.iter_mut().zip(row) {
-                        *result += value.get();
-                    }
-                }
+                add_rows(values, results, inlined!(|sum: f32, value: f32| sum + value), inlined!(|a, b| a + b));
                 for result in results {
                     *result /= divisor;
                 }
@@ -80,6 +109,18 @@ pub fn scaled_sum(
         let decoding = bytes.around(scales.zero_point);
         let rescale = simd.prepare::<GENERAL>(&Multipliers::splat(scales.multiplier, 0));
         for (outer, results) in output.chunks_exact_mut(inner).enumerate() {
+            if inner < LANES / 2 {
+                let mut sums = [0; LANES];
+                let add = inlined!(|sum: i32, byte| sum.wrapping_add(decoding.apply(byte).into()));
+                add_rows(
+                    crate::input(&input[outer * length * inner..][..length * inner]),
+                    &mut sums[..inner],
+                    add,
+                    i32::wrapping_add,
+                );
+                simd.store([simd.rescale::<GENERAL>(simd.ints(sums), &rescale)], scales.output.into(), results);
+                continue;
+            }
             for (vector, results) in results.chunks_mut(LANES).enumerate() {
                 let mut sums = simd.splat(0);
                 for row in outer * length..(outer + 1) * length {

@@ -39,6 +39,10 @@ pub(crate) trait Simd: Copy + Sync {
     fn ints(self, values: [i32; LANES]) -> Self::Ints;
     fn lanes(self, values: Self::Ints) -> [i32; LANES];
     fn add(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn sub(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Takes each lane as two of 16 bits.
+    fn add_shorts(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn sub_shorts(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn mul(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn min(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn max(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
@@ -57,6 +61,7 @@ pub(crate) trait Simd: Copy + Sync {
     fn floats(self, values: [f32; LANES]) -> Self::Floats;
     fn float_lanes(self, values: Self::Floats) -> [f32; LANES];
     fn add_floats(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn sub_floats(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn mul_floats(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn div_floats(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     /// `a * b + c`, rounded once or twice.

@@ -156,11 +156,17 @@ pub fn bilinear_fixed<T: Quantized>(shape: &ResizeShape, input: Input<T>, output
 /// Nearest neighbour, on elements of `width` bytes.
 pub fn nearest(shape: &ResizeShape, width: usize, input: &[u8], output: &mut [u8]) {
     let pixel = shape.channels as usize * width;
+    let mut previous: Option<(usize, &[u8])> = None;
     for (first_row, row, results) in shape.lines(pixel, 0, output) {
         let line = (first_row + shape.rows.nearest(row)) * shape.columns.input as usize;
+        if let Some((_, same)) = previous.filter(|&(source, _)| source == line) {
+            results.copy_from_slice(same);
+            continue;
+        }
         for (column, result) in results.chunks_exact_mut(pixel).enumerate() {
             result.copy_from_slice(&input[(line + shape.columns.nearest(column)) * pixel..][..pixel]);
         }
+        previous = Some((line, results));
     }
 }
 

@@ -112,6 +112,9 @@ impl Simd for Sse {
         fn ints(values: [i32; LANES]) -> Ints = cast(values);
         fn lanes(values: Ints) -> [i32; LANES] = cast(values);
         fn add(a: Ints, b: Ints) -> Ints = quarters!(_mm_add_epi32(a, b));
+        fn sub(a: Ints, b: Ints) -> Ints = quarters!(_mm_sub_epi32(a, b));
+        fn add_shorts(a: Ints, b: Ints) -> Ints = quarters!(_mm_add_epi16(a, b));
+        fn sub_shorts(a: Ints, b: Ints) -> Ints = quarters!(_mm_sub_epi16(a, b));
         fn mul(a: Ints, b: Ints) -> Ints = quarters!(_mm_mullo_epi32(a, b));
         fn min(a: Ints, b: Ints) -> Ints = quarters!(_mm_min_epi32(a, b));
         fn max(a: Ints, b: Ints) -> Ints = quarters!(_mm_max_epi32(a, b));
@@ -121,6 +124,7 @@ impl Simd for Sse {
         fn floats(values: [f32; LANES]) -> Floats = cast(values);
         fn float_lanes(values: Floats) -> [f32; LANES] = cast(values);
         fn add_floats(a: Floats, b: Floats) -> Floats = quarters!(_mm_add_ps(a, b));
+        fn sub_floats(a: Floats, b: Floats) -> Floats = quarters!(_mm_sub_ps(a, b));
         fn mul_floats(a: Floats, b: Floats) -> Floats = quarters!(_mm_mul_ps(a, b));
         fn div_floats(a: Floats, b: Floats) -> Floats = quarters!(_mm_div_ps(a, b));
         fn to_floats(values: Ints) -> Floats = quarters!(_mm_cvtepi32_ps(values));

@@ -98,7 +98,14 @@ impl Layer {
         conv.pack(&constants, cast_slice_mut(&mut packed));
         let (weights, geometry) = cast_slice(&packed).split_at(conv.weights_length() as usize);
         let mut scratch = vec![u32::MAX; conv.scratch_length() as usize / 4];
-        conv.run_mapped(workers, Packed { weights, geometry }, fast.values, output, cast_slice_mut(&mut scratch));
+        conv.run_mapped(
+            workers,
+            Packed { weights, geometry },
+            fast.values,
+            output,
+            cast_slice_mut(&mut scratch),
+            &|_, _| {},
+        );
         true
     }
 }
@@ -280,6 +287,43 @@ fn sliding_windows_match_with_any_padding_and_over_many_bands() {
         let layer = Layer { shape, is_depthwise: true, threads: draw.one_of(&[1, 2, 7]), has_room: true };
         [bytes, bytes, floats][seed as usize % 3](draw, layer);
     }
+}
+
+#[test]
+fn winograd_matches_on_even_and_odd_sides() {
+    for seed in 0..60 {
+        let draw = &mut Draw(fastrand::Rng::with_seed(seed));
+        let [rows, columns] = [[9, 10, 31], [11, 12, 14]].map(|sides| {
+            let output = draw.one_of(&sides);
+            let padding = draw.0.u32(..3);
+            Axis { input: output + draw.0.u32(..3) - padding, output, size: 3, padding, ..Axis::pointwise(1) }
+        });
+        let [input_channels, output_channels] = [[32, 33, 47], [32, 41, 73]].map(|counts| draw.one_of(&counts));
+        let shape =
+            ConvShape { window: Window { batches: 1, rows, columns }, input_channels, output_channels, groups: 1 };
+        let layer = Layer { shape, is_depthwise: false, threads: draw.one_of(&[1, 7]), has_room: true };
+        [bytes, bytes, floats, dynamic][seed as usize % 4](draw, layer);
+    }
+}
+
+/// With the extremes of uint8, four times a sum of 512 channels is over half of what 32 bits hold.
+#[test]
+fn winograd_holds_the_largest_sums() {
+    let axis = Axis { input: 12, size: 3, ..Axis::pointwise(10) };
+    let window = Window { batches: 1, rows: axis, columns: axis };
+    let shape = ConvShape { window, input_channels: 512, output_channels: 17, groups: 1 };
+    let zero_points = ZeroPoints { input: 255, weights: 0, output: OutputRange::full::<u8>(255) };
+    let multiplier = [Multiplier::new(5e-7).unwrap()];
+    let arithmetic = Integer::<u8, u8, i32, _>::new(zero_points, &[], input(&multiplier));
+    let values = &vec![0u8; 144 * 512];
+    let numbers = Numbers::bytes(ByteType::of::<u8>(), zero_points, Scaling::Fixed);
+    let fast = Operands { numbers, values: (values, UNMAPPED), bias: &[], factors: &[5e-7; 17] };
+    Layer { shape, is_depthwise: false, threads: 1, has_room: true }.check(
+        &arithmetic,
+        values,
+        &vec![255; 17 * 9 * 512],
+        fast,
+    );
 }
 
 /// Joined pixels have taps without a weight, which get the zero point.

@@ -12,7 +12,9 @@ use edgerun_kernels::fast::conv::{Constants, Conv, Filter, Numbers, Packed, Scal
 use edgerun_kernels::fast::{ByteType, Workers};
 use edgerun_kernels::reference::arithmetic::{Bounds, Float, ZeroPoints};
 use edgerun_kernels::reference::matrix::MatMulShape;
-use edgerun_kernels::{ConvShape, Cpu, MAX_RANK, OneThread, OutputRange, Walk, fast, input, reference, small};
+use edgerun_kernels::{
+    Axis, ConvShape, Cpu, MAX_RANK, OneThread, OutputRange, Walk, Window, fast, input, reference, small,
+};
 
 use crate::draw::{Draw, input_pixels};
 
@@ -101,7 +103,13 @@ fn a_forged_convolution_stays_within_its_buffers() {
     let mut outcomes = Outcomes::default();
     for seed in 0..300 {
         let draw = &mut Draw(fastrand::Rng::with_seed(seed));
-        let shape = draw_shape(draw, seed % 2 == 0);
+        let mut shape = draw_shape(draw, seed % 2 == 0);
+        // This one is large enough for Winograd's method.
+        if seed % 20 == 3 {
+            let axis = Axis { size: 3, padding: 1, ..Axis::pointwise(11) };
+            let window = Window { batches: 1, rows: axis, columns: axis };
+            shape = ConvShape { window, input_channels: 33, output_channels: 32, groups: 1 };
+        }
         let (numbers, input_bytes, output_bytes) = draw_numbers(draw);
         let cpu = draw.one_of(&Vec::from_iter(Cpu::available()));
         let lay_out = if seed % 4 < 2 { Conv::new } else { Conv::quickest };

@@ -16,6 +16,10 @@ pub(in crate::ops) trait Function {
     /// What drivers know it as, on int32.
     const FOR_DRIVERS: Option<work::Function> = None;
 
+    /// Its own fast kernel on floats. The others leave it to the compiler to vectorize [`On::apply`].
+    #[cfg(feature = "fast")]
+    const ON_LANES: Option<fn(Bounds) -> fast::arithmetic::Arithmetic> = None;
+
     /// The schema's number for the fused activation.
     fn activation(_: &Lowering) -> Result<u8> {
         Ok(0)
@@ -71,7 +75,11 @@ macro_rules! on {
 
 pub(in crate::ops) use {function, on};
 
-function!(Add, "add", Add { const FOR_DRIVERS: Option<work::Function> = Some(work::Function::Add); });
+function!(Add, "add", Add {
+    const FOR_DRIVERS: Option<work::Function> = Some(work::Function::Add);
+    #[cfg(feature = "fast")]
+    const ON_LANES: Option<fn(Bounds) -> fast::arithmetic::Arithmetic> = Some(fast::arithmetic::Arithmetic::Add);
+});
 on!(Add, [f32], |a, b| a + b);
 on!(Add, [i8, u8, i16, i32, i64], |a, b| a.wrapping_add(b));
 
@@ -79,7 +87,11 @@ function!(Sub, "sub", Sub { const FOR_DRIVERS: Option<work::Function> = Some(wor
 on!(Sub, [f32], |a, b| a - b);
 on!(Sub, [i32, i64], |a, b| a.wrapping_sub(b));
 
-function!(Mul, "mul", Mul { const FOR_DRIVERS: Option<work::Function> = Some(work::Function::Mul); });
+function!(Mul, "mul", Mul {
+    const FOR_DRIVERS: Option<work::Function> = Some(work::Function::Mul);
+    #[cfg(feature = "fast")]
+    const ON_LANES: Option<fn(Bounds) -> fast::arithmetic::Arithmetic> = Some(fast::arithmetic::Arithmetic::Mul);
+});
 on!(Mul, [f32], |a, b| a * b);
 on!(Mul, [i8, u8, i16, i32, u32, i64], |a, b| a.wrapping_mul(b));
 
@@ -189,6 +201,13 @@ fn integer_work<F: Function, T: Element>(step: Described) -> Option<Work> {
 
 #[cfg(feature = "fast")]
 fn run_fast<F: On<f32>>(call: Call) -> Outcome {
+    if let Some(arithmetic) = const { F::ON_LANES } {
+        let Pairwise { left, right, output, walk, parameters: bounds } = call.operation();
+        let workers = call.workers();
+        let (reads, [output]) = call.open([output]);
+        arithmetic(bounds).zip(workers, &walk, [reads.bytes(left), reads.bytes(right)], output);
+        return DONE;
+    }
     super::fast_zip::<4, _, _>(
         call,
         #[inline(always)]

@@ -178,8 +178,9 @@ fn lower_sum<T: Quantized>(op: &mut Lowering, is_mean: bool) -> Result<()> {
     } else {
         scales.multiplier = scales.multiplier.over(count);
     }
-    // The fast kernel needs enough channels behind the axes to fill vectors.
-    let applies = size_of::<T>() == 1 && middle_axis(&reduction).is_some_and(|[_, inner]| inner >= 4);
+    // The fast kernel needs enough channels or enough rows to fill vectors.
+    let applies =
+        size_of::<T>() == 1 && middle_axis(&reduction).is_some_and(|[length, inner]| inner >= 4 || length >= 256);
     op.emit(fast_if(applies), &Reduce::new(&ends, reduction, scales))
 }
 

@@ -1,6 +1,6 @@
 //! The epilogue of a tile: from accumulators to the output's elements.
 
-use bytemuck::{cast, cast_ref};
+use bytemuck::{Pod, cast, cast_ref};
 
 use super::Numbers;
 use super::header::{DynamicHeader, FixedHeader, Header, RealHeader, WideHeader};
@@ -65,6 +65,24 @@ impl<'a> Destination<'a> {
         if !is_whole {
             self.copy_spare(rows, row_bytes);
         }
+    }
+
+    /// Stores a tile of 32-bit results, which `lanes` gives for each row and vector. Of a narrow tile, the compiler leaves
+    /// out all work on the lanes that are not stored.
+    #[inline(always)]
+    pub(super) fn write_words<T: Pod, const MR: usize, const V: usize, const NR: usize>(
+        &mut self,
+        rows: Rows,
+        lanes: impl Fn(usize, usize) -> [T; LANES],
+    ) {
+        let store = inlined!(|row: usize, results: &mut [u8]| {
+            unroll4!(V, |vector| {
+                let lanes = lanes(row, vector);
+                let bytes = bytemuck::cast_slice(&lanes[..NR.min(LANES)]);
+                results[4 * LANES * vector..][..bytes.len()].copy_from_slice(bytes);
+            });
+        });
+        self.write_rows::<MR>(rows, 4 * NR, store);
     }
 
     #[inline(never)]
@@ -350,15 +368,10 @@ impl Epilogue<'_> {
         let pitch = self.destination.pitch;
         let length = self.destination.length.min(4 * NR);
         if rows.count == MR && length == 4 * NR || const { !S::LAYOUT.has_masked_stores } {
-            let store = inlined!(|row: usize, results: &mut [u8]| {
-                unroll4!(V, |vector| {
-                    // Of a narrow tile, the compiler leaves out all work on the lanes that are not stored.
-                    let lanes = simd.float_lanes(simd.clamp_floats(accumulators[row][vector], min, max));
-                    let bytes = bytemuck::cast_slice(&lanes[..NR.min(LANES)]);
-                    results[4 * LANES * vector..][..bytes.len()].copy_from_slice(bytes);
-                });
+            let lanes = inlined!(|row: usize, vector: usize| {
+                simd.float_lanes(simd.clamp_floats(accumulators[row][vector], min, max))
             });
-            return self.destination.write_rows::<MR>(rows, 4 * NR, store);
+            return self.destination.write_words::<_, MR, V, NR>(rows, lanes);
         }
         unroll8!(MR, |row| {
             if row < rows.count {

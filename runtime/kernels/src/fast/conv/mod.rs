@@ -9,7 +9,7 @@
 //! 3. *Tiles* of MR pixels (`tiles`), each one call of a micro-kernel and then an `epilogue`.
 //!
 //! A depthwise convolution has the same loops around another micro-kernel, or else goes in `strips`. With a
-//! 3 x 3 window it needs no band, and goes by `sliding`.
+//! 3 x 3 window it needs no band, and goes by `sliding`. Other 3 x 3 convolutions may save products by `winograd`.
 
 mod band;
 mod epilogue;
@@ -24,6 +24,7 @@ mod strips;
 mod sweep;
 mod tile_shape;
 mod tiles;
+mod winograd;
 
 use band::{Band, BandBudget};
 use bytemuck::{Pod, Zeroable};
@@ -81,13 +82,15 @@ enum Method {
     Strips,
     /// Depthwise with a 3 x 3 window, by [`sliding`].
     Sliding,
+    /// A GEMM for each position of a transformed window; see [`winograd`].
+    Winograd,
 }
 
 impl Method {
     /// The channels of a full panel.
     fn nr(self, numbers: &Numbers, layout: &Layout) -> usize {
         match self {
-            Self::Gemm => layout.nr,
+            Self::Gemm | Self::Winograd => layout.nr,
             Self::Depthwise => layout.depthwise_nr,
             Self::Strips => layout.register_bytes,
             Self::Sliding if numbers.kind() == Kind::Floats => layout.sliding_float_bytes / size_of::<f32>(),
@@ -142,7 +145,7 @@ fn covered_channels(shape: &ConvShape, method: Method, numbers: &Numbers, layout
     // The fewest pixels whose channels fill a whole number of panels.
     let period = |nr: usize| nr as u32 / gcd(channels, nr as u32);
     match method {
-        Method::Gemm => channels / shape.groups,
+        Method::Gemm | Method::Winograd => channels / shape.groups,
         Method::Strips | Method::Sliding => channels * period(method.nr(numbers, layout)).min(columns.output),
         // Tiles take several pixels as one only if those lie side by side, and divide the row.
         Method::Depthwise if columns.stride == 1 => {
@@ -189,13 +192,15 @@ impl Conv {
             && channels / groups < GEMM_DEPTH_MULTIPLIER
             && window.size() <= SAFE_PRODUCTS
             && !numbers.is_real();
-        numbers.needs_dot_products |= u8::from(is_depthwise);
+        let is_winograd = room == Room::Ample && winograd::suits(&shape, &numbers, layout);
+        numbers.needs_dot_products |= u8::from(is_depthwise || is_winograd);
         let operands = numbers.operands(layout);
         if numbers.kind() == Kind::DynamicBytes && (is_depthwise || operands != Operands::I8) {
             return None;
         }
         let can_slide = room == Room::Ample && channels == groups && sliding::suits(&window, &numbers, layout);
         let method = match operands {
+            _ if is_winograd => Method::Winograd,
             _ if !is_depthwise => Method::Gemm,
             _ if can_slide => Method::Sliding,
             Operands::I8 if columns.stride <= MAX_PLANES => Method::Strips,
@@ -228,6 +233,7 @@ impl Conv {
         let mut conv = Self {
             band: match method {
                 Method::Sliding => Band { rows: sliding::band_rows(&window, threads), ..band },
+                Method::Winograd => winograd::size_band(band, threads)?,
                 _ => band.sized(budget)?,
             },
             numbers,
@@ -252,11 +258,16 @@ impl Conv {
 
     /// Whether it treats each channel apart.
     pub fn is_depthwise(&self) -> bool {
-        self.method() != Method::Gemm
+        !matches!(self.method(), Method::Gemm | Method::Winograd)
+    }
+
+    /// The elements of the output that every band starts at a multiple of: its channels, or some multiple of them.
+    pub fn band_unit(&self) -> u32 {
+        self.channels
     }
 
     fn method(&self) -> Method {
-        [Method::Gemm, Method::Depthwise, Method::Strips, Method::Sliding][self.method as usize]
+        [Method::Gemm, Method::Depthwise, Method::Strips, Method::Sliding, Method::Winograd][self.method as usize]
     }
 
     /// Whether its weights are packed four taps to a lane, for dot products.
@@ -320,7 +331,7 @@ impl Conv {
         output: &mut [u8],
         scratch: &mut [u8],
     ) {
-        self.run_mapped(workers, packed, (input, &[Affine { scale, zero_point: 0 }]), output, scratch);
+        self.run_mapped(workers, packed, (input, &[Affine { scale, zero_point: 0 }]), output, scratch, &|_, _| {});
     }
 
     /// The bytes of an element of its input.
@@ -330,6 +341,8 @@ impl Conv {
 
     /// Does what [`Conv::run_packed`] does, on an input that comes with how it was quantized. That is one mapping, or if
     /// the convolution is pointwise, it may be one for each pixel. Only dynamic range uses them.
+    ///
+    /// `finish` gets the results of each band as soon as they are made, on that thread, with their offset in `output`.
     pub fn run_mapped(
         &self,
         workers: Workers,
@@ -337,6 +350,7 @@ impl Conv {
         (input, mappings): (&[u8], &[Affine]),
         output: &mut [u8],
         scratch: &mut [u8],
+        finish: &(dyn Fn(usize, &mut [u8]) + Sync),
     ) {
         let window = self.band.window;
         let is_for_each_pixel = window.is_pointwise() && mappings.len() == window.output_pixels();
@@ -360,27 +374,36 @@ impl Conv {
         // No count of work passes from one band to the next, so each starts with a poll.
         let band_stop = stop.for_job(image_work);
 
+        let method = self.method();
+        let filled = if method == Method::Winograd { winograd::in_whole_squares(self.band) } else { self.band };
+        let compute_band = |image: &[u8], first_row: usize, results: &mut [u8], buffer: &mut [u8]| {
+            if method == Method::Sliding {
+                return self.slide(cpu, &packed, (image, first_row), results, buffer);
+            }
+            let mappings = mappings.from(first_row);
+            if self.sizes.reads_in_place == 1 {
+                let band = &image[first_row * self.band.line_length()..];
+                return self.sweep(cpu, &packed, band, mappings, results, band_stop);
+            }
+            let count = results.len() / row_length;
+            let rows =
+                first_row..first_row + if method == Method::Winograd { count.next_multiple_of(2) } else { count };
+            let (band, rest) = buffer.split_at_mut(self.band.length());
+            dispatch!(cpu, |simd| filled.fill(simd, conversion, image, rows, band));
+            match method {
+                Method::Strips => self.sweep_strips(cpu, &packed, band, rest, results),
+                Method::Winograd => self.sweep_squares(cpu, &packed, (band, mappings), rest, results, band_stop),
+                _ => self.sweep(cpu, &packed, band, mappings, results, band_stop),
+            }
+        };
+
         let images = input.chunks_exact(self.band.image_length());
-        for (image, results) in images.zip(output.chunks_exact_mut(rows.output as usize * row_length)) {
+        let results_length = rows.output as usize * row_length;
+        for (number, (image, results)) in images.zip(output.chunks_exact_mut(results_length)).enumerate() {
             let run_band = |index: usize, results: &mut [u8], buffer: &mut [u8]| {
-                if band_stop.is_due() {
-                    return;
-                }
-                let first_row = index * band_rows;
-                if self.method() == Method::Sliding {
-                    return self.slide(cpu, &packed, (image, first_row), results, buffer);
-                }
-                let mappings = mappings.from(first_row);
-                if self.sizes.reads_in_place == 1 {
-                    let band = &image[first_row * self.band.line_length()..];
-                    return self.sweep(cpu, &packed, band, mappings, results, band_stop);
-                }
-                let rows = first_row..first_row + results.len() / row_length;
-                let (band, rest) = buffer.split_at_mut(self.band.length());
-                dispatch!(cpu, |simd| self.band.fill(simd, conversion, image, rows, band));
-                match self.method() {
-                    Method::Strips => self.sweep_strips(cpu, &packed, band, rest, results),
-                    _ => self.sweep(cpu, &packed, band, mappings, results, band_stop),
+                if !band_stop.is_due() {
+                    compute_band(image, index * band_rows, results, buffer);
+                    finish(number * results_length + index * band_rows * row_length, results);
                 }
             };
             workers.share((results, band_rows * row_length), (scratch, self.sizes.scratch as usize), &run_band);

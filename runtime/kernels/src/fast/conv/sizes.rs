@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::band::Conversion;
-use super::{Conv, Method, sliding};
+use super::{Conv, Method, sliding, winograd};
 use crate::fast::layout::{GemmStep, Operands};
 use crate::fast::simd::LANES;
 
@@ -52,19 +52,19 @@ impl Sizes {
         let layout = conv.layout();
         let operands = conv.operands();
         let step = layout.step(operands);
-        let taps = band.window.size() as u32;
+        let taps = if method == Method::Winograd { winograd::POSITIONS } else { band.window.size() } as u32;
 
         let tap_depth = if conv.is_depthwise() { 1 } else { band.input_pixel_bytes / band.element_bytes / conv.groups };
         let segment = conv.segment_taps.checked_mul(tap_depth)?;
         let unroll = unroll_for(segment, step, operands)?;
         let padded_segment = segment.next_multiple_of(unroll * step.depth as u32);
         let offset_depth = match method {
-            Method::Gemm => unroll * step.depth as u32,
+            Method::Gemm | Method::Winograd => unroll * step.depth as u32,
             _ if conv.has_tap_groups() => 4,
             _ => 1,
         };
         let offsets = match method {
-            Method::Gemm => (taps / conv.segment_taps).checked_mul(padded_segment / offset_depth)?,
+            Method::Gemm | Method::Winograd => (taps / conv.segment_taps).checked_mul(padded_segment / offset_depth)?,
             _ if conv.has_tap_groups() => conv.weight_parts() as u32 * band.window.rows.size * conv.tap_groups() as u32,
             _ if operands == Operands::F32 => taps,
             _ => taps.next_multiple_of(2),
@@ -72,7 +72,7 @@ impl Sizes {
 
         let nr = method.nr(&conv.numbers, layout) as u32;
         // Only a GEMM has narrower tiles for its last channels.
-        let nr_step = if method == Method::Gemm { layout.nr_step as u32 } else { nr };
+        let nr_step = if conv.is_depthwise() { nr } else { layout.nr_step as u32 };
         let padded_channels = conv.covered.checked_next_multiple_of(nr_step)?;
 
         // A padded segment would reach past the end of the input.
@@ -82,11 +82,14 @@ impl Sizes {
         let scratch = match method {
             Method::Strips => band.length() as u64 + conv.strip_length(),
             Method::Sliding => sliding::scratch_length((nr * band.element_bytes) as usize) as u64,
+            Method::Winograd => {
+                (band.length() + winograd::scratch_length(band.pixel_bytes as usize, nr as usize)) as u64
+            }
             _ if reads_in_place => TOKEN_SCRATCH,
             _ => band.length() as u64,
         };
         let origins = match method {
-            Method::Strips | Method::Sliding => 0,
+            Method::Strips | Method::Sliding | Method::Winograd => 0,
             _ => band.rows * (band.window.columns.output / conv.covered_pixels()),
         };
         Some(Self {

@@ -116,6 +116,21 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// Runs a GEMM panel whose headers are zeros, and stores its 32-bit sums or its floats as they are.
+    pub(super) fn plain_sums(&mut self, cpu: Cpu, operands: Operands, shape: TileShape) {
+        match operands {
+            Operands::F32 => choose!(GemmI16, cpu, |simd| with_tile_shape(simd, shape, Floats(self))),
+            _ => choose!(GemmI16, cpu, |simd| self.plain_i16(simd, shape)),
+        }
+    }
+
+    #[inline(always)]
+    fn plain_i16<S: GemmI16>(&mut self, simd: S, shape: TileShape) {
+        if const { !S::LAYOUT.has_dot_products } {
+            with_tile_shape(simd, shape, Sums(self));
+        }
+    }
+
     #[inline(always)]
     fn gemm_i16<S: GemmI16>(&mut self, simd: S, shape: TileShape) {
         // With dot products, bytes are never widened.
@@ -275,6 +290,28 @@ impl<S: GemmI16> TileJob<S> for WidenedBytes<'_, '_> {
                 // SAFETY: `each_tile` has checked these reads.
                 unsafe { simd.gemm_i16::<MR, V, NR, UNROLL>(&mut accumulators, inputs) };
                 requantizer.write::<MR, NR>(accumulators, rows, epilogue);
+            });
+            pass.each_tile(const { Reads::of_gemm::<S>(Operands::I16, NR, UNROLL) }, tile);
+        });
+    }
+}
+
+/// A GEMM of 16-bit integers without an epilogue.
+struct Sums<'p, 'a>(&'p mut Pass<'a>);
+
+impl<S: GemmI16> TileJob<S> for Sums<'_, '_> {
+    const OPERANDS: Operands = Operands::I16;
+
+    #[inline(never)]
+    fn run<const MR: usize, const V: usize, const NR: usize, const UNROLL: usize>(self, simd: S) {
+        let Self(pass) = self;
+        enabled!(simd, {
+            let tile = inlined!(|inputs, rows, epilogue: &mut Epilogue| {
+                let mut accumulators = [[simd.splat(0); V]; MR];
+                // SAFETY: `each_tile` has checked these reads.
+                unsafe { simd.gemm_i16::<MR, V, NR, UNROLL>(&mut accumulators, inputs) };
+                let lanes = inlined!(|row: usize, vector: usize| simd.lanes(accumulators[row][vector]));
+                epilogue.destination.write_words::<_, MR, V, NR>(rows, lanes);
             });
             pass.each_tile(const { Reads::of_gemm::<S>(Operands::I16, NR, UNROLL) }, tile);
         });

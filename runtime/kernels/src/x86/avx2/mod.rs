@@ -176,6 +176,9 @@ impl<const VNNI: bool> Simd for Ymm<VNNI> {
         fn ints(values: [i32; LANES]) -> Ints = cast(values);
         fn lanes(values: Ints) -> [i32; LANES] = cast(values);
         fn add(a: Ints, b: Ints) -> Ints = halves!(_mm256_add_epi32(a, b));
+        fn sub(a: Ints, b: Ints) -> Ints = halves!(_mm256_sub_epi32(a, b));
+        fn add_shorts(a: Ints, b: Ints) -> Ints = halves!(_mm256_add_epi16(a, b));
+        fn sub_shorts(a: Ints, b: Ints) -> Ints = halves!(_mm256_sub_epi16(a, b));
         fn mul(a: Ints, b: Ints) -> Ints = halves!(_mm256_mullo_epi32(a, b));
         fn min(a: Ints, b: Ints) -> Ints = halves!(_mm256_min_epi32(a, b));
         fn max(a: Ints, b: Ints) -> Ints = halves!(_mm256_max_epi32(a, b));
@@ -185,6 +188,7 @@ impl<const VNNI: bool> Simd for Ymm<VNNI> {
         fn floats(values: [f32; LANES]) -> Floats = cast(values);
         fn float_lanes(values: Floats) -> [f32; LANES] = cast(values);
         fn add_floats(a: Floats, b: Floats) -> Floats = halves!(_mm256_add_ps(a, b));
+        fn sub_floats(a: Floats, b: Floats) -> Floats = halves!(_mm256_sub_ps(a, b));
         fn mul_floats(a: Floats, b: Floats) -> Floats = halves!(_mm256_mul_ps(a, b));
         fn div_floats(a: Floats, b: Floats) -> Floats = halves!(_mm256_div_ps(a, b));
         fn mul_add_floats(a: Floats, b: Floats, c: Floats) -> Floats = halves!(_mm256_fmadd_ps(a, b, c));

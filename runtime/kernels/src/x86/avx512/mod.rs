@@ -106,6 +106,9 @@ impl Simd for Avx512 {
         fn ints(values: [i32; LANES]) -> Ints = cast(values);
         fn lanes(values: Ints) -> [i32; LANES] = cast(values);
         fn add(a: Ints, b: Ints) -> Ints = _mm512_add_epi32(a, b);
+        fn sub(a: Ints, b: Ints) -> Ints = _mm512_sub_epi32(a, b);
+        fn add_shorts(a: Ints, b: Ints) -> Ints = _mm512_add_epi16(a, b);
+        fn sub_shorts(a: Ints, b: Ints) -> Ints = _mm512_sub_epi16(a, b);
         fn mul(a: Ints, b: Ints) -> Ints = _mm512_mullo_epi32(a, b);
         fn min(a: Ints, b: Ints) -> Ints = _mm512_min_epi32(a, b);
         fn max(a: Ints, b: Ints) -> Ints = _mm512_max_epi32(a, b);
@@ -117,6 +120,7 @@ impl Simd for Avx512 {
         fn floats(values: [f32; LANES]) -> Floats = cast(values);
         fn float_lanes(values: Floats) -> [f32; LANES] = cast(values);
         fn add_floats(a: Floats, b: Floats) -> Floats = _mm512_add_ps(a, b);
+        fn sub_floats(a: Floats, b: Floats) -> Floats = _mm512_sub_ps(a, b);
         fn mul_floats(a: Floats, b: Floats) -> Floats = _mm512_mul_ps(a, b);
         fn div_floats(a: Floats, b: Floats) -> Floats = _mm512_div_ps(a, b);
         fn mul_add_floats(a: Floats, b: Floats, c: Floats) -> Floats = _mm512_fmadd_ps(a, b, c);

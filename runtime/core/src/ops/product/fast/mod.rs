@@ -3,6 +3,8 @@
 #[cfg(full_host)]
 mod regroup;
 mod run;
+#[cfg(full_host)]
+pub(crate) mod sequel;
 mod transposed;
 
 use edgerun_kernels::fast::conv::{Constants, Conv, Filter, Numbers, Scaling};
@@ -16,6 +18,12 @@ use crate::passes::choose::Packing;
 
 /// Packing each right matrix as its turn comes costs as much as multiplying a few rows by it.
 const MIN_ROWS_TO_PACK: u32 = 3;
+/// From this many weights on, packing is still quicker than the reference kernel is for one row.
+const MIN_WEIGHTS_TO_PACK: u32 = 1024;
+
+fn is_worth_packing(choice: &Choice, rows: u32, weights: u32) -> bool {
+    rows >= MIN_ROWS_TO_PACK || weights >= MIN_WEIGHTS_TO_PACK && choice.has_ample_room()
+}
 
 /// A product's number system.
 #[derive(Clone, Copy)]
@@ -308,7 +316,9 @@ impl<'a> System<'a> {
             }
             _ => {
                 let conv = self.lay_out(choice, product, &matrix_shape(rows, depth, columns), None);
-                let Some(conv) = conv.filter(|_| rows >= MIN_ROWS_TO_PACK) else { return Ok(false) };
+                let Some(conv) = conv.filter(|_| is_worth_packing(choice, rows, depth * columns)) else {
+                    return Ok(false);
+                };
                 self.emit_packing(choice, [left, right, output], shape, conv)?;
             }
         }

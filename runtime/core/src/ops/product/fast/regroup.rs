@@ -10,7 +10,7 @@ use alloc::vec::Vec;
 use edgerun_kernels::Walk;
 use edgerun_kernels::reference::matrix::MatMulShape;
 
-use super::{MIN_ROWS_TO_PACK, Matrices, Product, System, matrix_shape};
+use super::{Matrices, Product, System, is_worth_packing, matrix_shape};
 use crate::ops::movement::StridedCopy;
 use crate::ops::prelude::*;
 
@@ -112,14 +112,14 @@ impl<'a> System<'a> {
 
         let has_one_right_matrix = batches == 1 && contraction.columns.len() == 1;
         let is_packed_at_load = has_one_right_matrix && choice.is_constant(product.weights);
-        // Packing reads a column that does not lie together one element at a time.
-        let packs_slowly = !options.adjoint_y && depth.min(columns) >= NARROW;
+        // Packing reads a column of integers that does not lie together one element at a time.
+        let packs_slowly = !options.adjoint_y && depth.min(columns) >= NARROW && !matches!(self, Self::Floats);
         let gains = options.adjoint_x || !is_packed_at_load && (packs_slowly || contraction.widens());
         let is_possible = match self {
             Self::Integers(integers) => integers.scales.count() <= 1 && integers.element != TensorType::Int16,
             _ => true,
         };
-        if !gains || !is_possible || rows < MIN_ROWS_TO_PACK {
+        if !gains || !is_possible || !is_worth_packing(choice, rows, depth * columns) {
             return Ok(false);
         }
         let Some(conv) = self.lay_out(choice, product, &matrix_shape(rows, depth, columns), None) else {

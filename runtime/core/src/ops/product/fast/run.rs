@@ -6,17 +6,20 @@ use edgerun_kernels::fast::{Workers, dense, dynamic};
 use edgerun_kernels::reference::arithmetic::{
     Accumulator, Arithmetic, Bounds, Dynamic, Factor, Float, Integer, ZeroPoints,
 };
-use edgerun_kernels::{Multiplier, Unaligned, Walk};
+use edgerun_kernels::{Cpu, Multiplier, Unaligned, Walk};
 
 use crate::ops::prelude::*;
 use crate::plan::Reads;
 
 /// The operands in which a convolution's step finds its weights and its geometry.
-pub(in crate::ops) trait PackedConstants: Pod {
+pub(in crate::ops) trait PackedConstants: Pod + Sync {
     const KERNEL: Shared;
     const DYNAMIC_KERNEL: Shared;
 
     fn open<'a, const N: usize>(self, conv: &Conv, reads: &Reads<'a, N>) -> Packed<'a>;
+
+    /// Does any further work on a band's results, given their start in the output and its length, in bytes.
+    fn finish<const N: usize>(&self, _: Cpu, _: &Reads<'_, N>, _: [usize; 2], _results: &mut [u8]) {}
 }
 
 /// One constant with both.
@@ -59,7 +62,17 @@ pub(in crate::ops) fn run_conv<P: PackedConstants>(call: Call) -> Outcome {
     let Convolve { input, packed, output, scratch, conv } = call.operation::<Convolve<P>>();
     let workers = call.workers();
     let (reads, [output, scratch]) = call.open([output, scratch]);
-    conv.run_packed(workers, packed.open(&conv, &reads), (reads.bytes(input), 0.0), output, scratch);
+    let cpu = workers.cpu;
+    let length = output.len();
+    let finish = |start, results: &mut [u8]| packed.finish(cpu, &reads, [start, length], results);
+    conv.run_mapped(
+        workers,
+        packed.open(&conv, &reads),
+        (reads.bytes(input), &[Affine::zeroed()]),
+        output,
+        scratch,
+        &finish,
+    );
     DONE
 }
 
@@ -90,7 +103,10 @@ pub(in crate::ops) fn run_dynamic_conv<P: PackedConstants>(call: Call) -> Outcom
     let images = reads.get(input).chunks_exact(image_length);
     let results_length = output.len() / images.len();
     let image_work = conv.image_work().saturating_add(image_length);
-    for (values, results) in until_stopped(workers, image_work, images.zip(output.chunks_exact_mut(results_length))) {
+    let cpu = workers.cpu;
+    let length = output.len();
+    let images = images.zip(output.chunks_exact_mut(results_length)).enumerate();
+    for (number, (values, results)) in until_stopped(workers, image_work, images) {
         let parts = values.chunks_exact(part_length).zip(quantized.chunks_exact_mut(part_length * width));
         for (mapping, (values, stored)) in mappings.iter_mut().zip(parts) {
             *mapping = match width {
@@ -98,7 +114,9 @@ pub(in crate::ops) fn run_dynamic_conv<P: PackedConstants>(call: Call) -> Outcom
                 _ => dynamic::to_distances(workers, values, asymmetric == 1, typed(stored)),
             };
         }
-        conv.run_mapped(workers, packed.open(&conv, &reads), (quantized, mappings), results, scratch);
+        let first = number * results_length;
+        let finish = |start, results: &mut [u8]| packed.finish(cpu, &reads, [first + start, length], results);
+        conv.run_mapped(workers, packed.open(&conv, &reads), (quantized, mappings), results, scratch, &finish);
     }
     DONE
 }

@@ -7,6 +7,7 @@
 use bytemuck::bytes_of;
 
 use super::Filter;
+use crate::fast::bytes::copy_short;
 use crate::fast::conv::Conv;
 use crate::fast::layout::Operands;
 use crate::fast::requantize::Decoding;
@@ -75,6 +76,9 @@ impl<'a> GemmPacker<'a> {
     /// Packs `channels` into a panel of `nr` lanes. If operands are bytes, `sums` gets each channel's sum of weights
     /// less their zero point.
     pub(super) fn pack(&mut self, channels: &[usize], nr: usize, panel: &mut [u8], sums: &mut [i32]) {
+        if self.copy_rows(channels, nr, panel).is_some() {
+            return;
+        }
         let lane_bytes = self.unit_bytes * if self.operands == Operands::I16 { 2 } else { 1 };
         // A packed byte is its weight less 128, counted from the type's lowest value.
         let depth = self.conv.band.window.size() * self.conv.sizes.tap_depth as usize;
@@ -83,6 +87,18 @@ impl<'a> GemmPacker<'a> {
             let start = block * ROWS * lane_bytes;
             self.pack_block(channels, &mut Columns { rest: panel, pitch: nr * lane_bytes, start, sums });
         }
+    }
+
+    /// Packs a matrix of floats whose channels lie side by side, as they do in a panel. Anything else gives `None`.
+    fn copy_rows(&self, channels: &[usize], nr: usize, panel: &mut [u8]) -> Option<()> {
+        let Filter { bytes, locate, step } = self.filter;
+        (self.operands == Operands::F32 && self.conv.band.window.size() == 1 && step > 1).then_some(())?;
+        let first = locate(*channels.first()?, 0)?;
+        channels.iter().zip(first..).all(|(&channel, position)| locate(channel, 0) == Some(position)).then_some(())?;
+        for (k, row) in panel.chunks_exact_mut(4 * nr).take(self.conv.sizes.tap_depth as usize).enumerate() {
+            copy_short(&bytes[4 * (first + k * step)..], &mut row[..4 * channels.len()]);
+        }
+        Some(())
     }
 
     fn pack_block(&mut self, channels: &[usize], columns: &mut Columns) {

@@ -11,6 +11,7 @@
 mod depthwise;
 mod gemm;
 mod headers;
+mod winograd;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use gemm::GemmPacker;
@@ -62,6 +63,7 @@ pub struct Packed<'a> {
 ///
 /// It does not depend on the thread count, the batch or the image's height. It depends on the width only where a panel
 /// spans neighbouring pixels: in a layer of few output channels, and where depthwise channels do not fill their vectors.
+/// With [`Conv::quickest`], a 3 x 3 convolution also has one layout for small images and one for large.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WeightLayout {
     numbers: [u32; size_of::<Numbers>() / 4],
@@ -227,6 +229,7 @@ impl Conv {
             let sums = &mut weight_sums[..channels.len()];
             match (method, self.operands()) {
                 (Method::Gemm, _) => gemm.pack(channels, nr, panel, sums),
+                (Method::Winograd, _) => winograd::pack(self, constants.filter, channels, nr, panel),
                 (_, Operands::F32) => depthwise::floats(self, constants.filter, channels, panel),
                 (_, Operands::I16) => depthwise::widened(self, constants.filter, channels, &accumulator_lanes, panel),
                 (_, Operands::I8) => {
@@ -279,6 +282,7 @@ impl Conv {
                 Method::Depthwise => of_tap(turn % window.size()),
                 Method::Strips => self.strip_offset(turn),
                 Method::Sliding => 0,
+                Method::Winograd => turn % turns_in_segment * turn_bytes,
             } as u32;
         }
     }

@@ -10,7 +10,7 @@ use super::band::even_share;
 use super::numbers::Kind;
 use super::pack::Sections;
 use super::{Conv, Numbers};
-use crate::fast::bytes::load;
+use crate::fast::bytes::{copy_short, load, prefetch};
 use crate::fast::layout::Layout;
 use crate::{Cpu, Window};
 
@@ -22,6 +22,9 @@ const MAX_LINES: usize = 22;
 const STRIPS_AT_ONCE: usize = 14;
 /// The bytes of the widest strip.
 const WIDEST: usize = 64;
+/// Strips of this many bytes prefetch a cache line for each that they read. Narrower ones would ask for each too often.
+const PREFETCHING_STRIP: usize = 32;
+const CACHE_LINE: usize = 64;
 
 /// Whether a depthwise convolution can slide.
 pub(super) fn suits(window: &Window, numbers: &Numbers, layout: &Layout) -> bool {
@@ -67,6 +70,20 @@ struct Strip {
     results: Column<*mut u8>,
 }
 
+impl Strip {
+    const NOWHERE: Self = Self {
+        taps: [Column { first: core::ptr::null(), step: 0 }; SIDE],
+        results: Column { first: core::ptr::null_mut(), step: 0 },
+    };
+}
+
+/// Strips that follow each other at a period's distance.
+#[derive(Clone, Copy)]
+struct Run {
+    first: Strip,
+    count: usize,
+}
+
 /// What all strips of a phase share.
 #[derive(Clone, Copy)]
 struct Lines<'a> {
@@ -78,8 +95,9 @@ struct Lines<'a> {
     rows: usize,
     stride: usize,
     padding: &'a [u8; WIDEST],
-    /// The bytes from a tap to what is prefetched for a later strip.
-    ahead: usize,
+    /// The bytes from a strip to the next with the same channels, in the input and in the output.
+    tap_period: usize,
+    result_period: usize,
 }
 
 /// One phase of a band. Lengths are in bytes.
@@ -95,6 +113,14 @@ struct Phase<'a> {
     row_step: usize,
     row_length: usize,
     strip_bytes: usize,
+}
+
+/// Where the taps of a strip are.
+struct Located {
+    taps: [Column<*const u8>; SIDE],
+    is_gathered: bool,
+    /// The bytes that all of them can move along their lines. It is 0 unless all are in the input.
+    slack: usize,
 }
 
 /// Where a strip starts in an output row.
@@ -123,8 +149,8 @@ impl Conv {
         let dilation = axis.dilation as usize;
         let band_rows = results.len() / row_length;
         let padding = &[self.numbers.input_zero(); WIDEST];
-        let ahead =
-            (STRIPS_AT_ONCE * self.covered_pixels() as usize * pixel_bytes).wrapping_mul(columns.stride as usize);
+        let result_period = (self.covered_pixels() as usize).saturating_mul(pixel_bytes);
+        let tap_period = result_period.saturating_mul(columns.stride as usize);
 
         for phase in 0..dilation.min(band_rows) {
             let rows = (band_rows - phase).div_ceil(dilation);
@@ -136,7 +162,7 @@ impl Conv {
             let first_line = (top + above * dilation).saturating_sub(axis.padding as usize);
             let mut phase = Phase {
                 conv: self,
-                lines: Lines { above, present, rows, stride, padding, ahead },
+                lines: Lines { above, present, rows, stride, padding, tap_period, result_period },
                 source: if present > 0 { &image[first_line * line_length..] } else { &[] },
                 line_step: dilation.wrapping_mul(line_length),
                 line_length,
@@ -161,27 +187,30 @@ impl Phase<'_> {
         assert!(fits(lines.present, line_step, self.line_length, self.source.len()), "a line lies outside its image");
         assert!(fits(lines.rows, row_step, row_length, self.results.len()), "a row lies outside its band");
         assert!(lines.present.max(lines.rows) <= MAX_LINES && scratch.len() >= scratch_length(strip_bytes));
+        assert!(lines.tap_period > 0, "a strip has no period");
         let (gathered, spare_results) = scratch.split_at_mut(2 * SIDE * MAX_LINES * strip_bytes);
 
         let pixel_bytes = conv.band.input_pixel_bytes as usize;
         let width = conv.band.window.columns.output as usize;
         // A panel's channels come round again after this many pixels.
         let period = conv.covered_pixels() as usize;
-        let unused = Column { first: lines.padding.as_ptr(), step: 0 };
-        let mut strips =
-            [Strip { taps: [unused; SIDE], results: Column { first: core::ptr::null_mut(), step: 0 } }; STRIPS_AT_ONCE];
+        let mut runs = [Run { first: Strip::NOWHERE, count: 0 }; STRIPS_AT_ONCE];
 
         for first_pixel in (0..width).step_by(period.saturating_mul(STRIPS_AT_ONCE)) {
+            let mut first_place = Place { pixel: first_pixel, within: 0 };
             for index in 0..conv.sizes.panels as usize {
                 let panel = conv.panel(packed, 0, index);
                 // SAFETY: each tap of a strip is within a line, which the first assertion covers, or in the padding, or
                 // in `gathered`. Its results are within a row, which the second covers, or in `spare_results`.
-                let slide = |strips: &[Strip]| unsafe { taps::slide(cpu, conv, panel, strip_bytes, strips, lines) };
-                let start = index * strip_bytes;
-                let mut place = Place { pixel: first_pixel + start / pixel_bytes, within: start % pixel_bytes };
+                let slide = |runs: &[Run]| unsafe { taps::slide(cpu, conv, panel, strip_bytes, runs, lines) };
+                if strip_bytes < PREFETCHING_STRIP && first_pixel + period * STRIPS_AT_ONCE < width {
+                    self.prefetch_share(first_pixel + period * STRIPS_AT_ONCE, index);
+                }
                 let output = self.results.as_mut_ptr();
+                let mut place = first_place;
                 let mut waiting = 0;
-                for _ in 0..STRIPS_AT_ONCE {
+                let mut remaining = STRIPS_AT_ONCE;
+                while remaining > 0 {
                     let start = place.pixel.wrapping_mul(pixel_bytes).wrapping_add(place.within);
                     let Some(room) = row_length.checked_sub(start).filter(|&room| room > 0) else { break };
                     let is_short = room < strip_bytes;
@@ -189,31 +218,53 @@ impl Phase<'_> {
                         true => Column { first: spare_results.as_mut_ptr(), step: strip_bytes },
                         false => Column { first: output.wrapping_add(start), step: row_step },
                     };
-                    let (taps, uses_scratch) = self.locate(place, room.min(strip_bytes), gathered);
-                    strips[waiting] = Strip { taps, results };
+                    let Located { taps, is_gathered, slack } = self.locate(place, room.min(strip_bytes), gathered);
+                    let followers = match room.checked_sub(strip_bytes) {
+                        Some(spare) if slack >= lines.tap_period => {
+                            (slack / lines.tap_period).min(spare / lines.result_period).min(remaining - 1)
+                        }
+                        _ => 0,
+                    };
+                    runs[waiting] = Run { first: Strip { taps, results }, count: 1 + followers };
                     waiting += 1;
                     // The next strip may need the scratch, and a short one is the last.
-                    if uses_scratch || is_short {
-                        slide(&strips[..core::mem::take(&mut waiting)]);
+                    if is_gathered || is_short {
+                        slide(&runs[..core::mem::take(&mut waiting)]);
                     }
                     if is_short {
                         for (row, spare) in spare_results.chunks_exact(strip_bytes).take(lines.rows).enumerate() {
-                            self.results[row * row_step + start..][..room].copy_from_slice(&spare[..room]);
+                            copy_short(spare, &mut self.results[row * row_step + start..][..room]);
                         }
                         break;
                     }
-                    place.pixel += period;
+                    remaining -= 1 + followers;
+                    place.pixel += period * (1 + followers);
                 }
                 if waiting > 0 {
-                    slide(&strips[..waiting]);
+                    slide(&runs[..waiting]);
+                }
+                first_place.within += strip_bytes;
+                while first_place.within >= pixel_bytes {
+                    first_place = Place { pixel: first_place.pixel + 1, within: first_place.within - pixel_bytes };
                 }
             }
         }
     }
 
-    /// The taps of the strip at `place`, which has `length` bytes, and whether any had to be gathered into `buffer`.
+    /// Prefetches the part that falls to panel `index` of the input for the strips from `pixel` on.
+    fn prefetch_share(&self, pixel: usize, index: usize) {
+        let stride = self.conv.band.window.columns.stride as usize;
+        let share = (STRIPS_AT_ONCE * self.strip_bytes * stride.min(SIDE)).next_multiple_of(CACHE_LINE);
+        let start = pixel.wrapping_mul(stride).wrapping_mul(self.conv.band.input_pixel_bytes as usize);
+        for offset in (index * share..(index + 1) * share).step_by(CACHE_LINE) {
+            let first = self.source.as_ptr().wrapping_add(start).wrapping_add(offset);
+            (0..self.lines.present).for_each(|line| prefetch(first.wrapping_add(line * self.line_step)));
+        }
+    }
+
+    /// The taps of the strip at `place`, which has `length` bytes. Those that do not lie together go into `buffer`.
     #[inline(always)]
-    fn locate(&self, place: Place, length: usize, buffer: &mut [u8]) -> ([Column<*const u8>; SIDE], bool) {
+    fn locate(&self, place: Place, length: usize, buffer: &mut [u8]) -> Located {
         let columns = self.conv.band.window.columns;
         let pixel_bytes = self.conv.band.input_pixel_bytes as usize;
         let is_in_one_pixel = place.within + length <= pixel_bytes;
@@ -223,24 +274,27 @@ impl Phase<'_> {
         // A column of the left padding wraps around, to beyond the line.
         let first_column = place.pixel.wrapping_mul(columns.stride as usize).wrapping_sub(columns.padding as usize);
         let mut is_gathered = false;
+        let mut slack = usize::MAX;
         let buffer = buffer[..SIDE * tap_room].as_mut_ptr();
         let taps = each!(|tap| {
             let column = first_column.wrapping_add(tap.wrapping_mul(columns.dilation as usize));
             let is_inside = column < columns.input as usize;
             let start = column.wrapping_mul(pixel_bytes).wrapping_add(place.within);
             if is_inside && lies_together && start < starts {
-                Column { first: self.source.as_ptr().wrapping_add(start), step: self.line_step }
-            } else if !is_inside && is_in_one_pixel {
-                Column { first: self.lines.padding.as_ptr(), step: 0 }
-            } else {
-                is_gathered = true;
-                // SAFETY: the buffer was cut to this much for each tap, and each takes its own part.
-                let part = unsafe { core::slice::from_raw_parts_mut(buffer.add(tap * tap_room), tap_room) };
-                self.gather(Place { pixel: column, ..place }, length, part);
-                Column { first: part.as_ptr(), step: 2 * self.strip_bytes }
+                slack = slack.min(starts - 1 - start);
+                return Column { first: self.source.as_ptr().wrapping_add(start), step: self.line_step };
             }
+            slack = 0;
+            if !is_inside && is_in_one_pixel {
+                return Column { first: self.lines.padding.as_ptr(), step: 0 };
+            }
+            is_gathered = true;
+            // SAFETY: the buffer was cut to this much for each tap, and each takes its own part.
+            let part = unsafe { core::slice::from_raw_parts_mut(buffer.add(tap * tap_room), tap_room) };
+            self.gather(Place { pixel: column, ..place }, length, part);
+            Column { first: part.as_ptr(), step: 2 * self.strip_bytes }
         });
-        (taps, is_gathered)
+        Located { taps, is_gathered, slack }
     }
 
     /// Collects `length` bytes of each line from `place` in the input on, where they straddle an edge or a stride.

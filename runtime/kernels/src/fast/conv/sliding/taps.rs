@@ -2,11 +2,11 @@
 
 use core::hint::select_unpredictable;
 
-use bytemuck::{Pod, bytes_of_mut, cast, cast_ref, cast_slice};
+use bytemuck::{cast, cast_ref, cast_slice};
 
-use super::{Lines, SIDE, Strip};
+use super::{Lines, PREFETCHING_STRIP, Run, SIDE, STRIPS_AT_ONCE, Strip};
 use crate::Cpu;
-use crate::fast::bytes::prefetch;
+use crate::fast::bytes::{padded, prefetch};
 use crate::fast::conv::Conv;
 use crate::fast::conv::header::FixedHeader;
 use crate::fast::conv::pack::Panel;
@@ -15,12 +15,12 @@ use crate::fast::micro_kernel::{DepthwiseI8, HALF, SlidingI16};
 use crate::fast::requantize::{Decoding, Encoding, GENERAL, Multipliers, RECTIFIED, SIGNED};
 use crate::fast::simd::{LANES, Simd};
 
-/// Computes `strips`, which are `strip_bytes` wide and all have the channels of `panel`.
+/// Computes `runs` of strips, which are `strip_bytes` wide and all have the channels of `panel`.
 ///
 /// # Safety
 /// Each strip must be as [`Strip`] says, for that width and these `lines`.
-pub(super) unsafe fn slide(cpu: Cpu, conv: &Conv, panel: Panel, strip_bytes: usize, strips: &[Strip], lines: Lines) {
-    let job = Job { conv, panel, strip_bytes, strips, lines };
+pub(super) unsafe fn slide(cpu: Cpu, conv: &Conv, panel: Panel, strip_bytes: usize, runs: &[Run], lines: Lines) {
+    let job = Job { conv, panel, strip_bytes, runs, lines };
     match conv.operands() {
         Operands::F32 => choose!(Simd, cpu, |simd| job.floats(simd)),
         Operands::I8 => choose!(DepthwiseI8, cpu, |simd| job.choose_dot_products(simd)),
@@ -38,7 +38,7 @@ struct Job<'a> {
     conv: &'a Conv,
     panel: Panel<'a>,
     strip_bytes: usize,
-    strips: &'a [Strip],
+    runs: &'a [Run],
     lines: Lines<'a>,
 }
 
@@ -46,6 +46,9 @@ struct Job<'a> {
 trait Taps {
     /// The width of a strip.
     const BYTES: usize;
+    /// Whether a pair of rows is finished beside the products of the next. That keeps an in-order core from waiting for
+    /// either, and takes registers that x86 cannot spare.
+    const FINISHES_LATE: bool = cfg!(target_arch = "aarch64");
     /// The three taps of one line.
     type Line: Copy;
     type Sums: Copy;
@@ -67,15 +70,18 @@ impl Job<'_> {
     #[inline(always)]
     fn run<T: Taps>(&self, taps: &T) {
         assert!(self.strip_bytes == T::BYTES && self.lines.rows > 0);
-        if self.lines.stride == 1 {
-            for strip in self.strips {
+        if self.lines.stride == 1 { self.run_at::<T, 1>(taps) } else { self.run_at::<T, 2>(taps) }
+    }
+
+    #[inline(always)]
+    fn run_at<T: Taps, const STRIDE: usize>(&self, taps: &T) {
+        let lines = self.lines;
+        for &Run { first: mut strip, count } in self.runs {
+            for _ in 0..count {
                 // SAFETY: the strip has the width of `T`, and the rest is the condition of `slide`.
-                unsafe { slide_down::<T, 1>(taps, strip, self.lines) };
-            }
-        } else {
-            for strip in self.strips {
-                // SAFETY: as above.
-                unsafe { slide_down::<T, 2>(taps, strip, self.lines) };
+                unsafe { slide_down::<T, STRIDE>(taps, strip, lines) };
+                unroll4!(SIDE, |tap| strip.taps[tap].first = strip.taps[tap].first.wrapping_add(lines.tap_period));
+                strip.results.first = strip.results.first.wrapping_add(lines.result_period);
             }
         }
     }
@@ -90,10 +96,10 @@ impl Job<'_> {
     #[inline(never)]
     fn run_floats<S: Simd>(&self, simd: S) {
         let bounds = self.conv.numbers.bounds;
-        let bytes = const { S::LAYOUT.sliding_float_bytes };
-        let weights = &self.panel.weights[..SIDE * SIDE * bytes];
-        let weights_of = inlined!(|tap: usize| simd.floats(padded(&weights[tap * bytes..][..bytes])));
         enabled!(simd, {
+            let bytes = const { S::LAYOUT.sliding_float_bytes };
+            let weights = &self.panel.weights[..SIDE * SIDE * bytes];
+            let weights_of = inlined!(|tap: usize| simd.floats(padded(&weights[tap * bytes..][..bytes])));
             self.run(&Floats {
                 simd,
                 weights: each!(|row| each!(|column| weights_of(SIDE * row + column))),
@@ -129,12 +135,13 @@ impl Job<'_> {
 
     #[inline(never)]
     fn dot_products<S: DepthwiseI8, const V: usize, const MODE: u8, const PARTS: usize>(&self, simd: S) {
-        let vector_bytes = const { 4 * S::LAYOUT.sliding_bytes / V };
-        let weights = &self.panel.weights[..PARTS * SIDE * V * vector_bytes];
-        let vector_at = inlined!(|at: usize| simd.ints(padded(&weights[at * vector_bytes..][..vector_bytes])));
-        // Where a flip would cost as much as a product, it is compiled only into the loop for two parts.
-        let flip = if const { S::LAYOUT.signed_bytes && PARTS == 1 } { 0 } else { self.conv.numbers.flip(&S::LAYOUT) };
         enabled!(simd, {
+            let vector_bytes = const { 4 * S::LAYOUT.sliding_bytes / V };
+            let weights = &self.panel.weights[..PARTS * SIDE * V * vector_bytes];
+            let vector_at = inlined!(|at: usize| simd.ints(padded(&weights[at * vector_bytes..][..vector_bytes])));
+            // Where a flip would cost as much as a product, it is compiled only into the loop for two parts.
+            let flip =
+                if const { S::LAYOUT.signed_bytes && PARTS == 1 } { 0 } else { self.conv.numbers.flip(&S::LAYOUT) };
             self.run(&DotProducts::<S, V, MODE, PARTS> {
                 weights: each!(|part| each!(|row| each!(|vector| vector_at((part * SIDE + row) * V + vector)))),
                 flip,
@@ -157,19 +164,20 @@ impl Job<'_> {
     }
 }
 
-/// Two rows at a time share two of their lines, and keep an in-order core busy while either waits for a result.
+/// Takes two rows at a time, which share two of their lines.
 ///
 /// # Safety
 /// The strip must be as [`Strip`] says, for the width of `T`, and there must be a row.
 #[inline(always)]
-unsafe fn slide_down<T: Taps, const STRIDE: usize>(taps: &T, strip: &Strip, lines: Lines) {
-    let Strip { taps: columns, results } = *strip;
+unsafe fn slide_down<T: Taps, const STRIDE: usize>(taps: &T, Strip { taps: columns, results }: Strip, lines: Lines) {
     // The lines above the image wrap around, to beyond it.
     let mut line = lines.above.wrapping_neg();
     let mut places: [_; SIDE] = each!(|tap| columns[tap].first.wrapping_add(line.wrapping_mul(columns[tap].step)));
     let mut next_line = inlined!(|| {
         let from = each!(|tap| select_unpredictable(line < lines.present, places[tap], lines.padding.as_ptr()));
-        prefetch(places[1].wrapping_add(lines.ahead));
+        if const { T::BYTES >= PREFETCHING_STRIP } {
+            prefetch(places[1].wrapping_add(lines.tap_period.wrapping_mul(STRIPS_AT_ONCE)));
+        }
         places = each!(|tap| places[tap].wrapping_add(columns[tap].step));
         line = line.wrapping_add(1);
         // SAFETY: the caller vouches for the lines that are present, and the padding is as wide as any strip.
@@ -178,46 +186,38 @@ unsafe fn slide_down<T: Taps, const STRIDE: usize>(taps: &T, strip: &Strip, line
 
     let mut upper = next_line();
     let mut lower = if STRIDE == 1 { next_line() } else { upper };
-    let mut place = results.first;
-    let mut remaining = lines.rows;
-    loop {
-        let mut first = taps.add(taps.bias(), upper, 0);
-        let mut second;
+    let mut next_rows = inlined!(|| {
+        let first = taps.add(taps.bias(), upper, 0);
         if STRIDE == 1 {
-            first = taps.add(first, lower, 1);
-            second = taps.add(taps.bias(), lower, 0);
+            let first = taps.add(first, lower, 1);
+            let second = taps.add(taps.bias(), lower, 0);
             upper = next_line();
             lower = next_line();
-            first = taps.add(first, upper, 2);
-            second = taps.add(second, upper, 1);
-            second = taps.add(second, lower, 2);
+            [taps.add(first, upper, 2), taps.add(taps.add(second, upper, 1), lower, 2)]
         } else {
-            first = taps.add(first, next_line(), 1);
+            let first = taps.add(first, next_line(), 1);
             let shared = next_line();
-            first = taps.add(first, shared, 2);
-            second = taps.add(taps.bias(), shared, 0);
-            second = taps.add(second, next_line(), 1);
+            let first = taps.add(first, shared, 2);
+            let second = taps.add(taps.add(taps.bias(), shared, 0), next_line(), 1);
             upper = next_line();
-            second = taps.add(second, upper, 2);
+            [first, taps.add(second, upper, 2)]
         }
-        // A last row without a partner overwrites that partner.
-        let second_place = select_unpredictable(remaining > 1, place.wrapping_add(results.step), place);
-        // SAFETY: both places are rows of the strip.
-        unsafe { taps.write([first, second], [place, second_place]) };
-        if remaining <= 2 {
-            return;
-        }
-        remaining -= 2;
-        place = second_place.wrapping_add(results.step);
-    }
-}
+    });
 
-/// `bytes` and then zeros. The compiler leaves out all work on the registers that are never stored.
-#[inline(always)]
-fn padded<T: Pod>(bytes: &[u8]) -> T {
-    let mut value = T::zeroed();
-    bytes_of_mut(&mut value)[..bytes.len()].copy_from_slice(bytes);
-    value
+    let mut place = results.first;
+    let mut sums = next_rows();
+    for _ in 1..lines.rows.div_ceil(2) {
+        let rows = [place, place.wrapping_add(results.step)];
+        let early = if T::FINISHES_LATE { Some(next_rows()) } else { None };
+        // SAFETY: another pair follows, so both are rows of the strip.
+        unsafe { taps.write(sums, rows) };
+        sums = if let Some(next) = early { next } else { next_rows() };
+        place = rows[1].wrapping_add(results.step);
+    }
+    // A last row without a partner overwrites that partner.
+    let partner = if lines.rows.is_multiple_of(2) { place.wrapping_add(results.step) } else { place };
+    // SAFETY: both are rows of the strip.
+    unsafe { taps.write(sums, [place, partner]) };
 }
 
 struct Floats<S: Simd> {
