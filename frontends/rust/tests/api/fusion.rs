@@ -205,7 +205,10 @@ fn any_mixture_matches() {
                 2 | 3 if a.height + b.height + c.height < 200 => {
                     images.push(network.stack(&[a, b, c][..random.usize(1..=3)]))
                 }
-                4 if a.height == b.height => images.push(network.apply(Builtin::SUB, &[a.tensor, b.tensor], a.height)),
+                4 if a.height == b.height => {
+                    let builtin = if random.bool() { Builtin::ADD } else { Builtin::SUB };
+                    images.push(network.apply(builtin, &[a.tensor, b.tensor], a.height))
+                }
                 _ => {
                     let shape = network.model.ints(&[1, a.height, SIDE, CHANNELS]);
                     images.push(network.apply(Builtin::RESHAPE, &[a.tensor, shape], a.height));

@@ -12,6 +12,7 @@ mod rare;
 mod refusals;
 mod released_names;
 mod resize;
+mod sequel;
 mod session;
 mod shapes;
 mod stopping;

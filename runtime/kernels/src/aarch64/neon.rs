@@ -43,9 +43,13 @@ impl<const DOT: usize> Neon<DOT> {
 pub(super) type Ints = [int32x4_t; 4];
 pub(super) type Floats = [float32x4_t; 4];
 
+/// The fraction bits that fit in 16 beside any result that a byte can tell apart.
+const SPARE_BITS: i32 = 7;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Rescale {
     mantissas: Ints,
+    /// The quick modes have none before their product. They keep those of [`Simd::requantize`] here.
     left_shifts: Ints,
     /// Negated, which is how a shift to the right is asked for.
     right_shifts: Ints,
@@ -197,16 +201,17 @@ impl<const DOT: usize> Simd for Neon<DOT> {
         }
     }
 
-    /// Each instruction reads 64 entries, and leaves the lanes of other entries as they are.
+    /// Each instruction reads 64 entries, and gives 0 for the others. `tbl` and `orr` are no slower than `tbx` on any core.
     #[inline(always)]
     fn lookup(self, table: &[u8; 256], bytes: [u8; LOOKUP]) -> [u8; LOOKUP] {
         let mut indices: [uint8x16_t; 4] = cast(bytes);
-        let mut found = indices;
+        let mut found: [uint8x16_t; 4] = cast([0u8; LOOKUP]);
         for entries in table.as_chunks::<64>().0 {
             let [a, b, c, d] = cast::<_, [uint8x16_t; 4]>(*entries);
             // SAFETY: `self` proves NEON.
             unsafe {
-                found = quarters!(vqtbx4q_u8(found, [uint8x16x4_t(a, b, c, d); 4], indices));
+                let entries = quarters!(vqtbl4q_u8([uint8x16x4_t(a, b, c, d); 4], indices));
+                found = quarters!(vorrq_u8(found, entries));
                 indices = quarters!(vsubq_u8(indices, [vdupq_n_u8(64); 4]));
             }
         }
@@ -218,7 +223,30 @@ impl<const DOT: usize> Simd for Neon<DOT> {
         let [mantissas, left_shifts, shifts] = cast::<_, [Ints; 3]>(*multipliers);
         // SAFETY: `self` proves NEON.
         let right_shifts = unsafe { quarters!(vnegq_s32(shifts)) };
+        let left_shifts = if MODE == GENERAL { left_shifts } else { self.sub(self.splat(16 + SPARE_BITS), shifts) };
         Rescale { mantissas, left_shifts, right_shifts }
+    }
+
+    /// The quick modes shift each result into the upper half of its lane, with [`SPARE_BITS`] below it, and round only when
+    /// they narrow it to a byte. That takes 2 instructions less than narrowing twice, and 4 less of the one pipe that shifts.
+    #[inline(always)]
+    fn requantize<const MODE: u8>(self, values: Ints, by: &Rescale, encoding: Encoding) -> [u8; LANES] {
+        if MODE == GENERAL {
+            return self.encode(self.rescale::<MODE>(values, by), encoding);
+        }
+        // SAFETY: `self` proves NEON.
+        unsafe {
+            let mut high = quarters!(vqrdmulhq_s32(values, by.mantissas));
+            if MODE == SIGNED {
+                high = quarters!(vsraq_n_s32::<31>(high, high));
+            }
+            let shifted = shorts(quarters!(vqshlq_s32(high, by.left_shifts)));
+            let zero_point = vdupq_n_s16(encoding.zero_point_above_min() << SPARE_BITS);
+            let [low, high] =
+                each!(|half| vqaddq_s16(vuzp2q_s16(shifted[2 * half], shifted[2 * half + 1]), zero_point));
+            let bytes = vqrshrun_high_n_s16::<SPARE_BITS>(vqrshrun_n_s16::<SPARE_BITS>(low), high);
+            cast(vaddq_u8(vminq_u8(bytes, vdupq_n_u8(encoding.span())), vdupq_n_u8(encoding.lowest_byte())))
+        }
     }
 
     /// NEON has an instruction for each of the two roundings. The second sends ties up, so a negative value that will

@@ -45,21 +45,24 @@ pub enum Curve {
 /// Replaces each of `values`.
 #[inline(never)]
 pub fn in_place(cpu: Cpu, curve: Curve, values: &mut [f32]) {
-    dispatch!(cpu, |simd| {
-        let apply = inlined!(|lanes: [f32; LANES]| match curve {
-            Curve::Exp => exp_of(simd, simd.floats(lanes)),
-            Curve::Logistic => logistic_of(simd, simd.floats(lanes)),
-            Curve::Swish => simd.mul_floats(simd.floats(lanes), logistic_of(simd, simd.floats(lanes))),
-            Curve::Tanh => simd.floats(each!(|lane| super::real::tanh(lanes[lane]))),
-        });
-        // A last, partial vector steps back to be whole, so it is read before any is written.
-        let last_start = values.len().saturating_sub(LANES);
-        let last: [f32; LANES] = cast(load::<{ 4 * LANES }>(cast_slice(&values[last_start..])));
-        for start in (0..values.len()).step_by(LANES) {
-            let (start, lanes) = values[start..].first_chunk().map_or((last_start, last), |&lanes| (start, lanes));
-            simd.store_floats(apply(lanes), cast_slice_mut(&mut values[start..]));
-        }
+    dispatch!(cpu, |simd| match curve {
+        Curve::Exp => replace(simd, values, inlined!(|x| exp_of(simd, x))),
+        Curve::Logistic => replace(simd, values, inlined!(|x| logistic_of(simd, x))),
+        Curve::Swish => replace(simd, values, inlined!(|x| simd.mul_floats(x, logistic_of(simd, x)))),
+        Curve::Tanh => replace(simd, values, inlined!(|x| tanh_of(simd, x))),
     })
+}
+
+#[inline(always)]
+fn replace<S: Simd>(simd: S, values: &mut [f32], function: impl Fn(S::Floats) -> S::Floats) {
+    // A last, partial vector steps back to be whole, so it is read before any is written.
+    let last_start = values.len().saturating_sub(LANES);
+    let last = function(simd.floats(cast(load::<{ 4 * LANES }>(cast_slice(&values[last_start..])))));
+    let before_last = values.len().saturating_sub(1);
+    for block in values[..before_last].as_chunks_mut().0 {
+        *block = simd.float_lanes(function(simd.floats(*block)));
+    }
+    simd.store_floats(last, cast_slice_mut(&mut values[last_start..]));
 }
 
 #[inline(always)]
@@ -77,29 +80,53 @@ fn logistic_of<S: Simd>(simd: S, values: S::Floats) -> S::Floats {
     simd.div_floats(one, simd.add_floats(power, one))
 }
 
-/// Splits each value into `n * ln(2) + x` with `|x| <= ln(2) / 2`, and multiplies `2^(n-1)` by twice the Taylor series of
-/// `exp(x)`. Only half of the power is made, since the whole may overflow.
 #[inline(always)]
 fn exp_of<S: Simd>(simd: S, values: S::Floats) -> S::Floats {
     /// Here `n` is -126, so that the half power has an exponent field of 0, and is zero. No result is subnormal.
     const LOWEST: f32 = -87.3;
     /// The result is infinite from here on.
     const HIGHEST: f32 = 88.9;
+    let values = simd.clamp_floats(values, simd.splat_float(LOWEST), simd.splat_float(HIGHEST));
+    // The first missing term, `x^7 / 7!`, is about one last bit.
+    let SplitExp { half_power, x, series } = split_exp::<S, 6>(simd, values);
+    simd.mul_floats(half_power, simd.mul_add_floats(series, x, simd.splat_float(2.0)))
+}
+
+#[inline(always)]
+fn tanh_of<S: Simd>(simd: S, values: S::Floats) -> S::Floats {
+    let doubled = simd.clamp_floats(simd.add_floats(values, values), simd.splat_float(-20.0), simd.splat_float(20.0));
+    let SplitExp { half_power, x, series } = split_exp::<S, 7>(simd, doubled);
+    // `exp(doubled) - 1`, without the cancellation near zero.
+    let power_less_one = simd.mul_add_floats(half_power, simd.splat_float(2.0), simd.splat_float(-1.0));
+    let less_one = simd.mul_add_floats(simd.mul_floats(series, x), half_power, power_less_one);
+    simd.div_floats(less_one, simd.add_floats(less_one, simd.splat_float(2.0)))
+}
+
+/// An exponential as `half_power * (2 + series * x)`. Only half of the power is made, since the whole may overflow.
+struct SplitExp<S: Simd> {
+    half_power: S::Floats,
+    x: S::Floats,
+    series: S::Floats,
+}
+
+/// Splits each value into `n * ln(2) + x` with `|x| <= ln(2) / 2`. The power is `2^n`, and the series is Taylor's, up to
+/// the given `DEGREE`.
+#[inline(always)]
+fn split_exp<S: Simd, const DEGREE: usize>(simd: S, values: S::Floats) -> SplitExp<S> {
     /// The exponent's bias is 127, and one less halves the power.
     const BIASED_ROUNDER: f32 = ROUNDER + 126.0;
-    /// The first missing term, `x^7 / 7!`, is about one last bit.
-    const SERIES: [f32; 6] = [2.0 / 120.0, 2.0 / 24.0, 2.0 / 6.0, 1.0, 2.0, 2.0];
-
-    let values = simd.clamp_floats(values, simd.splat_float(LOWEST), simd.splat_float(HIGHEST));
+    const FACTORIALS: [f32; 8] = [1.0, 1.0, 2.0, 6.0, 24.0, 120.0, 720.0, 5040.0];
     let rounder = simd.splat_float(BIASED_ROUNDER);
     let shifted = simd.mul_add_floats(values, simd.splat_float(core::f32::consts::LOG2_E), rounder);
-    let n = simd.add_floats(shifted, simd.splat_float(-BIASED_ROUNDER));
+    let n = simd.sub_floats(shifted, rounder);
     let x = simd.mul_add_floats(n, simd.splat_float(-LOG_OF_TWO_HIGH), values);
     let x = simd.mul_add_floats(n, simd.splat_float(-LOG_OF_TWO_LOW), x);
-    let mut series = simd.splat_float(2.0 / 720.0);
-    unroll8!(SERIES.len(), |term| series = simd.mul_add_floats(series, x, simd.splat_float(SERIES[term])));
+    let mut series = simd.splat_float(2.0 / FACTORIALS[DEGREE]);
+    unroll8!(DEGREE - 1, |term| {
+        series = simd.mul_add_floats(series, x, simd.splat_float(2.0 / FACTORIALS[DEGREE - 1 - term]));
+    });
     let half_power = simd.mul(simd.ints(cast(simd.float_lanes(shifted))), simd.splat(1 << 23));
-    simd.mul_floats(simd.floats(cast(simd.lanes(half_power))), series)
+    SplitExp { half_power: simd.floats(cast(simd.lanes(half_power))), x, series }
 }
 
 #[cfg(test)]

@@ -160,33 +160,22 @@ pub fn float(workers: Workers, arithmetic: &Float, row: Input<f32>, weights: Inp
 /// which in a recurrent layer it would do a step later anyway.
 pub(super) fn add_products(cpu: Cpu, row: Input<f32>, weights: Input<f32>, sums: &mut [f32]) {
     let depth = row.len();
-    let (blocks, rest) = row.as_chunks::<LANES>();
+    let blocks = row[..depth - 1].as_chunks::<LANES>().0;
     // The last block steps back to be whole, where it can.
     let last_start = depth.saturating_sub(LANES);
-    let first_new = (depth - rest.len() - last_start) as u32;
+    let first_new = (blocks.len() * LANES - last_start) as u32;
     dispatch!(cpu, |simd| {
         let read = inlined!(|from: Input<f32>| cast::<_, [f32; LANES]>(load::<{ 4 * LANES }>(cast_slice(from))));
         let last = read(&row[last_start..]);
         let last = simd.floats(each!(|lane| if lane as u32 >= first_new { last[lane] } else { 0.0 }));
-        for (number, results) in sums.chunks_mut(CHANNELS).enumerate() {
-            let rows = rows_from(weights, depth, number * CHANNELS);
-            let mut sums = [simd.splat_float(0.0); CHANNELS];
-            let mut add = inlined!(|values, start: usize| {
-                unroll4!(CHANNELS, |row| {
-                    sums[row] = simd.mul_add_floats(values, simd.floats(read(&rows[row][start..])), sums[row])
-                });
-            });
-            for (index, values) in blocks.iter().enumerate() {
-                add(simd.floats(cast(*values)), index * LANES);
+        let mut rest = weights;
+        for sum in sums {
+            let mut products = simd.mul_floats(last, simd.floats(read(&rest[last_start..])));
+            for (&values, &weights) in blocks.iter().zip(rest.as_chunks::<LANES>().0) {
+                products = simd.mul_add_floats(simd.floats(cast(values)), simd.floats(cast(weights)), products);
             }
-            if !rest.is_empty() {
-                add(last, last_start);
-            }
-            unroll4!(CHANNELS, |row| {
-                if let Some(result) = results.get_mut(row) {
-                    *result += simd.sum_floats(sums[row]);
-                }
-            });
+            *sum += simd.sum_floats(products);
+            rest = &rest[depth..];
         }
     })
 }

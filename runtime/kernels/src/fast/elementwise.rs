@@ -1,9 +1,9 @@
 //! Operators on one element, or one pair, at a time. Tables cover requantization and every other function of one byte.
 
-use bytemuck::{Pod, cast_ref, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast, cast_mut, cast_ref, cast_slice, cast_slice_mut};
 
 use super::broadcast::in_stretches;
-use super::bytes::load;
+use super::bytes::{copy_short, load};
 use super::requantize::{Decoding, Encoding, GENERAL, MAX_SIGNED_SHIFT, Multipliers, SIGNED};
 use super::simd::{LANES, LOOKUP, Simd};
 use super::{ByteType, Workers};
@@ -142,11 +142,28 @@ impl Estimate {
 pub fn add(workers: Workers, walk: &Walk, bytes: ByteType, add: &Add, inputs: [&[u8]; 2], output: &mut [u8]) {
     let estimate = Estimate::new(add, bytes);
     in_stretches::<1>(workers, walk, inputs, output, REQUANTIZED_PER_THREAD, &|inputs, output| {
-        choose!(Simd, workers.cpu, |simd| match estimate {
-            Some(estimate) => add_by_estimate(simd, bytes, add, estimate, inputs, output),
-            None => add_exactly(simd, bytes, add, inputs, output),
-        })
+        add_stretch(workers.cpu, bytes, add, estimate, inputs, output)
     });
+}
+
+/// [`add`] on one thread and without broadcasting, with the first operand as its own output.
+pub fn add_in_place(cpu: Cpu, bytes: ByteType, add: &Add, values: &mut [u8], others: &[u8]) {
+    add_stretch(cpu, bytes, add, Estimate::new(add, bytes), [&[], others], values);
+}
+
+/// Here and below, an empty first operand stands for what the output holds.
+fn add_stretch(
+    cpu: Cpu,
+    bytes: ByteType,
+    add: &Add,
+    estimate: Option<Estimate>,
+    inputs: [&[u8]; 2],
+    output: &mut [u8],
+) {
+    choose!(Simd, cpu, |simd| match estimate {
+        Some(estimate) => add_by_estimate(simd, bytes, add, estimate, inputs, output),
+        None => add_exactly(simd, bytes, add, inputs, output),
+    })
 }
 
 /// Adds by the estimate, and then exactly any block in which a sum is in doubt.
@@ -168,17 +185,22 @@ fn add_by_estimate<S: Simd>(
         let least_sure = simd.splat(2 * doubt + 1);
         let unsigned = bytes.unsigned();
         let encoding = Encoding::from(add.output);
-        let add_block = inlined!(|left: &Block, right: &Block, results: &mut [u8]| {
+        let add_block = inlined!(|left: Option<&Block>, right: &Block, results: &mut Block| {
             let sums: [_; 4] = each!(|at| {
-                let left = simd.mul(simd.decode(left[at], unsigned), left_weight);
+                let left = simd.mul(simd.decode(left.unwrap_or(results)[at], unsigned), left_weight);
                 let right = simd.mul(simd.decode(right[at], unsigned), right_weight);
                 simd.add(simd.add(left, right), offset)
             });
             let [a, b, c, d] = each!(|at| simd.and(sums[at], fraction_mask));
             if simd.any_below(simd.min(simd.min(a, b), simd.min(c, d)), least_sure) {
-                return add_exactly(simd, bytes, add, [left.as_flattened(), right.as_flattened()], results);
+                let left = left.map_or(&[][..], |left| left.as_flattened());
+                return add_exactly(simd, bytes, add, [left, right.as_flattened()], results.as_flattened_mut());
             }
-            simd.store::<4>(each!(|at| simd.shift_right(sums[at], fraction_bits)), encoding, results);
+            simd.store::<4>(
+                each!(|at| simd.shift_right(sums[at], fraction_bits)),
+                encoding,
+                results.as_flattened_mut(),
+            );
         });
         in_blocks(inputs, output, add_block);
     });
@@ -220,18 +242,19 @@ fn mul_in_mode<S: Simd, const MODE: u8>(simd: S, bytes: ByteType, mul: &Mul, inp
     });
 }
 
-/// Calls `block` on each block of both operands. The last one is padded, and has a shorter output.
+/// Calls `block` on each block of both operands, with no first one if that is empty. The last block is padded.
 #[inline(always)]
-fn in_blocks([left, right]: [&[u8]; 2], output: &mut [u8], block: impl Fn(&Block, &Block, &mut [u8])) {
+fn in_blocks([left, right]: [&[u8]; 2], output: &mut [u8], block: impl Fn(Option<&Block>, &Block, &mut Block)) {
     let (blocks, rest) = output.as_chunks_mut::<BLOCK>();
     let done = blocks.len() * BLOCK;
-    for (results, (a, b)) in blocks.iter_mut().zip(cast_slice(&left[..done]).iter().zip(cast_slice(&right[..done]))) {
-        block(a, b, results);
+    let left_blocks = left.as_chunks::<BLOCK>().0;
+    for (index, (results, right)) in blocks.iter_mut().zip(cast_slice(&right[..done])).enumerate() {
+        block(left_blocks.get(index).map(cast_ref), right, cast_mut(results));
     }
     if !rest.is_empty() {
-        let a = load::<BLOCK>(&left[done..]);
-        let b = load::<BLOCK>(&right[done..]);
-        block(cast_ref(&a), cast_ref(&b), rest);
+        let mut last: Block = cast(load::<BLOCK>(if left.is_empty() { rest } else { &left[done..] }));
+        block(None, cast_ref(&load::<BLOCK>(&right[done..])), &mut last);
+        copy_short(last.as_flattened(), rest);
     }
 }
 
@@ -245,9 +268,10 @@ fn combine<S: Simd>(
     output: &mut [u8],
     function: impl Fn(S::Ints, S::Ints) -> S::Ints,
 ) {
-    let combine_block = inlined!(|left: &Block, right: &Block, results: &mut [u8]| {
+    let combine_block = inlined!(|left: Option<&Block>, right: &Block, results: &mut Block| {
+        let left = left.unwrap_or(results);
         let values = each!(|at| function(simd.decode(left[at], decodings[0]), simd.decode(right[at], decodings[1])));
-        simd.store::<4>(values, encoding, results);
+        simd.store::<4>(values, encoding, results.as_flattened_mut());
     });
     in_blocks(inputs, output, combine_block);
 }

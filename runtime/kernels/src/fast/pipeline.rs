@@ -113,6 +113,17 @@ mod tests {
         assert_eq!(found[2..], [Pipeline::Other; 4]);
     }
 
+    /// `.ci/as-core` names the core that it claims. If the claim were lost, no test would reach that core's kernels.
+    #[test]
+    fn an_emulated_core_is_recognized() {
+        Pipeline::detect();
+        match std::env::var("EMULATED_CORE").as_deref() {
+            Ok("cortex-a53") => assert_eq!(Pipeline::current(), Pipeline::CortexA53),
+            Ok("cortex-a55") => assert_eq!(Pipeline::current(), Pipeline::CortexA55),
+            _ => assert!(cfg!(target_arch = "aarch64") || Pipeline::current() == Pipeline::Other),
+        }
+    }
+
     #[test]
     fn a_board_of_one_kind_is_never_asked_for_the_core() {
         for (parts, expected) in

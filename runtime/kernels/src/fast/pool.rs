@@ -144,8 +144,9 @@ impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finis
         let output_line = columns.output as usize * channels;
         let spare_columns = ((STRETCH / channels) as u64).checked_sub(columns.span(1));
         let pixels_at_once = spare_columns.map_or(1, |spare| spare as usize / stride + 1);
-        let mut line = [self.start; STRETCH + OVERRUN];
-        let mut folded = [self.start; STRETCH + OVERRUN];
+        let neutral = [self.start; STRETCH + OVERRUN];
+        let mut line = neutral;
+        let mut folded = neutral;
 
         for (row, results) in (first_row..).zip(output.chunks_exact_mut(output_line)) {
             let image = &input[row / rows.output as usize * rows.input as usize * input_line..];
@@ -171,11 +172,12 @@ impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finis
                     let left = ((columns.padding as usize).saturating_sub(first * stride) * channels).min(length);
                     let skipped =
                         ((first * stride).saturating_sub(columns.padding as usize) * channels).min(input_line);
-                    line[..length].fill(self.start);
-                    for source in sources.clone() {
-                        self.fold_into::<N>(&mut line[left..length], &source[skipped..]);
-                    }
-                    let pitch = self.fold_columns::<N>(shape, pixels, &line, &mut folded);
+                    let right = (left + input_line - skipped).min(length);
+                    line[..left].fill(self.start);
+                    line[right..length].fill(self.start);
+                    let sources = sources.clone().map(|source| &source[skipped..]);
+                    self.fold_all::<N>(&mut line[left..right], sources, crate::input(&neutral));
+                    let pitch = self.fold_columns::<N>(shape, pixels, [&line, &neutral], &mut folded);
                     // A pixel's last block runs on into the next pixel, which then overwrites the excess.
                     for pixel in 0..pixels {
                         let taps = taps_of(pixel);
@@ -201,43 +203,70 @@ impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finis
         let (blocks, rest) = values[..length].as_chunks::<N>();
         let (state_blocks, state_rest) = states[..length].as_chunks_mut::<N>();
         for (states, values) in state_blocks.iter_mut().zip(blocks) {
-            self.fold_block(states, values);
+            *states = each!(|lane| (self.step)(states[lane], values[lane].get()));
+            keep_blocks_apart();
         }
         for (state, value) in state_rest.iter_mut().zip(rest) {
             *state = (self.step)(*state, value.get());
         }
     }
 
+    /// Sets `states` to the fold of `sources`. Three at once cover the usual windows in one pass, and `neutral` stands in for
+    /// those that are missing.
     #[inline(always)]
-    fn fold_block<const N: usize>(&self, states: &mut [T; N], values: &[Unaligned<T>; N]) {
-        *states = each!(|lane| (self.step)(states[lane], values[lane].get()));
-        // This keeps the compiler from vectorizing the loop over blocks, which it would do with gathers.
-        core::hint::black_box(());
+    fn fold_all<'a, const N: usize>(
+        &self,
+        states: &mut [T],
+        mut sources: impl Iterator<Item = Input<'a, T>>,
+        neutral: Input<'a, T>,
+    ) {
+        let fold = inlined!(|[a, b, c]: [Unaligned<T>; 3]| {
+            (self.step)((self.step)((self.step)(self.start, a.get()), b.get()), c.get())
+        });
+        let [a, b, c] = each!(|_| sources.next().unwrap_or(neutral)[..states.len()].as_chunks::<N>());
+        let (blocks, rest) = states.as_chunks_mut::<N>();
+        for (((states, a), b), c) in blocks.iter_mut().zip(a.0).zip(b.0).zip(c.0) {
+            *states = each!(|lane| fold([a[lane], b[lane], c[lane]]));
+            keep_blocks_apart();
+        }
+        for (((state, &a), &b), &c) in rest.iter_mut().zip(a.1).zip(b.1).zip(c.1) {
+            *state = fold([a, b, c]);
+            keep_blocks_apart();
+        }
+        for source in sources {
+            self.fold_into::<N>(states, source);
+        }
     }
 
     /// Folds the windows of `pixels` along `line`, and returns the distance from one pixel to the next in `folded`.
     #[inline(always)]
-    fn fold_columns<const N: usize>(&self, shape: &PoolShape, pixels: usize, line: &[T], folded: &mut [T]) -> usize {
+    fn fold_columns<const N: usize>(
+        &self,
+        shape: &PoolShape,
+        pixels: usize,
+        [line, neutral]: [&[T]; 2],
+        folded: &mut [T],
+    ) -> usize {
         let columns = shape.window.columns;
         let channels = shape.channels as usize;
         let step = (columns.stride as usize).saturating_mul(channels);
         // Where windows start close together, it is quicker to fold one at every column, in a single run.
-        let is_one_run = columns.stride == 1 || step <= 2 * N;
+        let is_one_run = columns.stride == 1 || step <= 4 * N;
         let (runs, length) = if is_one_run { (1, (pixels - 1) * step + channels) } else { (pixels, channels) };
-        let blocks = length.div_ceil(N);
-        let folded = &mut folded.as_chunks_mut::<N>().0[..runs * blocks];
-        folded.as_flattened_mut().fill(self.start);
-        for tap in 0..columns.size as usize {
-            let line = &line[tap * columns.dilation as usize * channels..];
-            for run in 0..runs {
-                let values = crate::input(&line[run * step..]).as_chunks::<N>().0;
-                for (states, values) in folded[run * blocks..][..blocks].iter_mut().zip(values) {
-                    self.fold_block(states, values);
-                }
-            }
+        let length = length.next_multiple_of(N);
+        for run in 0..runs {
+            let tap_of = |tap: usize| crate::input(&line[run * step + tap * columns.dilation as usize * channels..]);
+            let taps = (0..columns.size as usize).map(tap_of);
+            self.fold_all::<N>(&mut folded[run * length..][..length], taps, crate::input(neutral));
         }
-        if is_one_run { step } else { blocks * N }
+        if is_one_run { step } else { length }
     }
+}
+
+/// Keeps the compiler from vectorizing a loop over blocks, which it would do with gathers. Each block is a vector already.
+#[inline(always)]
+fn keep_blocks_apart() {
+    core::hint::black_box(());
 }
 
 /// Writes as much of `block` as `output` has room for.

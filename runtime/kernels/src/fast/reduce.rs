@@ -1,7 +1,10 @@
 //! MEAN, SUM and ARG_MAX.
 
+use bytemuck::{cast, cast_slice, cast_slice_mut};
+
 use super::bytes::load;
-use super::requantize::{GENERAL, Multipliers};
+use super::requantize::{Decoding, GENERAL, Multipliers};
+use super::shuffle::first_largest;
 use super::simd::{LANES, Simd};
 use super::{ByteType, Workers};
 use crate::reference::reduce::ScaledSum;
@@ -9,8 +12,6 @@ use crate::{Cpu, Input};
 
 /// The input elements that make another thread [worthwhile](Workers::split).
 const VALUES_PER_THREAD: usize = 24 << 10;
-/// The longest row that [`add_rows`] treats as short.
-const MAX_SHORT_ROW: usize = LANES;
 
 /// Combines `values` in any order, a vector at a time. `start` must leave a value as it is.
 #[inline(always)]
@@ -45,49 +46,50 @@ fn sum_row(values: Input<f32>) -> f32 {
     fold_row(values, 0.0, inlined!(|a, b| a + b))
 }
 
-/// Adds each row of `values` to `sums`. Short rows are first added up many at a time, which fills whole vectors.
+/// The sums of the columns of `bytes`, whose rows have fewer than half a vector. Many rows at a time fill whole vectors.
 #[inline(always)]
-fn add_rows<T: Copy, U: Copy + Default>(
-    mut values: Input<T>,
-    sums: &mut [U],
-    add: impl Fn(U, T) -> U,
-    join: impl Fn(U, U) -> U,
-) {
-    let add_row = inlined!(|sums: &mut [U], row: Input<T>| {
-        for (sum, value) in sums.iter_mut().zip(row) {
-            *sum = add(*sum, value.get());
-        }
-    });
-    // A multiple of both the row and four vectors.
-    let long_row = sums.len() * ((4 * LANES) >> sums.len().trailing_zeros().min(6));
-    if sums.len() <= MAX_SHORT_ROW && values.len() >= 4 * long_row {
-        let mut totals = [U::default(); 4 * LANES * MAX_SHORT_ROW];
-        let rows = values.chunks_exact(long_row);
-        values = rows.remainder();
-        for row in rows {
-            add_row(&mut totals[..long_row], row);
-        }
-        for totals in totals[..long_row].chunks_exact(sums.len()) {
-            sums.iter_mut().zip(totals).for_each(|(sum, &total)| *sum = join(*sum, total));
+fn sum_short_rows(bytes: &[u8], row_length: usize, decoding: Decoding) -> [i32; LANES] {
+    const ROWS: usize = 4 * LANES;
+    let mut totals = [0i32; ROWS * LANES / 2];
+    let totals = &mut totals[..ROWS * row_length];
+    for rows in bytes.chunks(totals.len()) {
+        for (total, &byte) in totals.iter_mut().zip(rows) {
+            *total = total.wrapping_add(decoding.apply(byte).into());
         }
     }
-    for row in values.chunks_exact(sums.len()) {
-        add_row(sums, row);
+    let mut sums = [0i32; LANES];
+    for totals in totals.chunks_exact(row_length) {
+        sums.iter_mut().zip(totals).for_each(|(sum, &total)| *sum = sum.wrapping_add(total));
     }
+    sums
 }
 
 /// The float32 sums over the middle axis of `[outer, length, inner]`, each divided by `divisor`.
 pub fn float_sum(workers: Workers, [length, inner]: [usize; 2], divisor: f32, input: Input<f32>, output: &mut [f32]) {
     workers.split(output, inner, VALUES_PER_THREAD / length, &|start, output| {
-        vectorized!(workers.cpu, {
-            let planes = input[start * length..].chunks_exact(length * inner);
-            for (values, results) in planes.zip(output.chunks_exact_mut(inner)) {
+        dispatch!(workers.cpu, |simd| {
+            for (outer, results) in (start / inner..).zip(output.chunks_exact_mut(inner)) {
+                let values = &input[outer * length * inner..];
                 if let [result] = results {
-                    *result = sum_row(values) / divisor;
+                    *result = sum_row(&values[..length]) / divisor;
                     continue;
                 }
-                results.fill(0.0);
-                add_rows(values, results, inlined!(|sum: f32, value: f32| sum + value), inlined!(|a, b| a + b));
+                // Both ways add in the reference's order, and so give its bits.
+                if inner <= LANES {
+                    let mut sums = simd.splat_float(0.0);
+                    for row in 0..length {
+                        let lanes = load::<{ 4 * LANES }>(cast_slice(&values[row * inner..]));
+                        sums = simd.add_floats(sums, simd.floats(cast(lanes)));
+                    }
+                    simd.store_floats(sums, cast_slice_mut(results));
+                } else {
+                    results.fill(0.0);
+                    for row in values[..length * inner].chunks_exact(inner) {
+                        for (result, value) in results.iter_mut().zip(row) {
+                            *result += value.get();
+                        }
+                    }
+                }
                 for result in results {
                     *result /= divisor;
                 }
@@ -109,15 +111,8 @@ pub fn scaled_sum(
         let decoding = bytes.around(scales.zero_point);
         let rescale = simd.prepare::<GENERAL>(&Multipliers::splat(scales.multiplier, 0));
         for (outer, results) in output.chunks_exact_mut(inner).enumerate() {
-            if inner < LANES / 2 {
-                let mut sums = [0; LANES];
-                let add = inlined!(|sum: i32, byte| sum.wrapping_add(decoding.apply(byte).into()));
-                add_rows(
-                    crate::input(&input[outer * length * inner..][..length * inner]),
-                    &mut sums[..inner],
-                    add,
-                    i32::wrapping_add,
-                );
+            if inner < LANES / 2 && length >= 4 * LANES {
+                let sums = sum_short_rows(&input[outer * length * inner..][..length * inner], inner, decoding);
                 simd.store([simd.rescale::<GENERAL>(simd.ints(sums), &rescale)], scales.output.into(), results);
                 continue;
             }
@@ -134,27 +129,13 @@ pub fn scaled_sum(
 }
 
 /// The row lengths that [`arg_max`] takes.
-pub const ARG_MAX_LENGTHS: core::ops::RangeInclusive<usize> = LANES..=INDEX_LIMIT as usize;
-/// An index shares an `i32` with a value, which takes nine bits with its sign.
-const INDEX_LIMIT: i32 = 1 << 22;
+pub const ARG_MAX_LENGTHS: core::ops::RangeInclusive<usize> = LANES..=1 << 22;
 
 /// ARG_MAX over the last axis. Among equals, the first wins.
 pub fn arg_max<I: From<i32> + Send>(workers: Workers, length: usize, bytes: ByteType, input: &[u8], output: &mut [I]) {
     workers.split(output, 1, VALUES_PER_THREAD / length, &|start, output| {
-        dispatch!(workers.cpu, |simd| {
-            let countdown = simd.ints(each!(|lane| INDEX_LIMIT - 1 - lane as i32));
-            for (values, result) in input[start * length..].chunks_exact(length).zip(output.iter_mut()) {
-                // A key is the value above its index counted down, so the largest key gives both.
-                let mut best = simd.splat(i32::MIN);
-                for vector in 0..length.div_ceil(LANES) {
-                    let first = (vector * LANES).min(length - LANES);
-                    let values = simd.decode(load(&values[first..]), bytes.around(0));
-                    let indices = simd.add(countdown, simd.splat(-(first as i32)));
-                    best = simd.max(best, simd.add(simd.mul(values, simd.splat(INDEX_LIMIT)), indices));
-                }
-                let key = simd.lanes(best).iter().fold(i32::MIN, |best, &key| best.max(key));
-                *result = (!key & (INDEX_LIMIT - 1)).into();
-            }
-        })
+        for (values, result) in input[start * length..].chunks_exact(length).zip(output) {
+            *result = (first_largest(values, bytes.unsigned().flip) as i32).into();
+        }
     });
 }

@@ -3,7 +3,6 @@
 use bytemuck::cast;
 
 use super::bytes::load;
-use super::requantize::{GENERAL, Multipliers};
 use super::simd::{LANES, Simd};
 use super::{ByteType, Workers};
 use crate::OutputRange;
@@ -123,12 +122,10 @@ pub fn bilinear_uint8(workers: Workers, shape: &ResizeShape, input: &[u8], outpu
 
 /// RESIZE_BILINEAR on int8, which is defined in fixed point.
 pub fn bilinear_int8(workers: Workers, shape: &ResizeShape, input: &[u8], output: &mut [u8]) {
-    // Each of the two weights has 10 fraction bits. Doubling and then halving is exact, which leaves only the rounding
-    // shift.
-    let shift = Multipliers { mantissas: [1 << 30; LANES], left_shifts: [1; LANES], right_shifts: [20; LANES] };
+    /// Each of the two weights has 10.
+    const FRACTION_BITS: u32 = 20;
     in_parts(workers, (shape, 1), input, output, &|part| {
         dispatch!(workers.cpu, |simd| {
-            let shift = simd.prepare::<GENERAL>(&shift);
             let times = inlined!(|values, weight| simd.mul(values, simd.splat(weight)));
             let weigh_by_row = inlined!(|bytes: &[u8], weight| times(
                 simd.decode(load(bytes), ByteType::of::<i8>().around(0)),
@@ -136,7 +133,13 @@ pub fn bilinear_int8(workers: Workers, shape: &ResizeShape, input: &[u8], output
             ));
             let blend = inlined!(|[a, b, c, d]: [_; 4], [left, right]: [i32; 2], results: &mut [u8]| {
                 let sum = simd.add(times(simd.add(a, b), left), times(simd.add(c, d), right));
-                simd.store([simd.rescale::<GENERAL>(sum, &shift)], OutputRange::full::<i8>(0).into(), results);
+                // A negative sum loses one, which sends its ties away from zero.
+                let half = simd.add(simd.splat(1 << (FRACTION_BITS - 1)), simd.shift_right(sum, 31));
+                simd.store(
+                    [simd.shift_right(simd.add(sum, half), FRACTION_BITS)],
+                    OutputRange::full::<i8>(0).into(),
+                    results,
+                );
             });
             part.bilinear::<1, _, _>(Stretch::fixed, weigh_by_row, blend)
         })

@@ -50,6 +50,71 @@ pub(crate) fn zip<const WIDTH: usize>(a: [u8; 16], b: [u8; 16]) -> [[u8; 16]; 2]
     }))
 }
 
+/// The place of the first of the largest of `bytes`, which are at least 16, once each is xored with `flip`.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(super) fn first_largest(bytes: &[u8], flip: u8) -> usize {
+    use core::arch::x86_64::*;
+
+    // SAFETY: every x86-64 CPU has SSE2.
+    unsafe {
+        let flipped = |block: [u8; 16]| _mm_xor_si128(cast(block), _mm_set1_epi8(flip as i8));
+        let mut largest =
+            blocks(bytes).fold(_mm_setzero_si128(), |largest, (_, block)| _mm_max_epu8(largest, flipped(block)));
+        largest = _mm_max_epu8(largest, _mm_srli_si128::<8>(largest));
+        largest = _mm_max_epu8(largest, _mm_srli_si128::<4>(largest));
+        largest = _mm_max_epu8(largest, _mm_srli_si128::<2>(largest));
+        largest = _mm_max_epu8(largest, _mm_srli_si128::<1>(largest));
+        let wanted = _mm_set1_epi8(_mm_cvtsi128_si32(largest) as i8 ^ flip as i8);
+        first_match::<1>(bytes, |block| _mm_movemask_epi8(_mm_cmpeq_epi8(cast(block), wanted)) as u64)
+    }
+}
+
+/// The place of the first of the largest of `bytes`, which are at least 16, once each is xored with `flip`.
+#[cfg(target_arch = "aarch64")]
+#[inline(always)]
+pub(super) fn first_largest(bytes: &[u8], flip: u8) -> usize {
+    use core::arch::aarch64::*;
+
+    // SAFETY: every AArch64 CPU with floating point has NEON.
+    unsafe {
+        let flip = vdupq_n_u8(flip);
+        let largest =
+            blocks(bytes).fold(vdupq_n_u8(0), |largest, (_, block)| vmaxq_u8(largest, veorq_u8(cast(block), flip)));
+        let wanted = veorq_u8(vdupq_n_u8(vmaxvq_u8(largest)), flip);
+        // Narrowing leaves four bits of each comparison.
+        first_match::<4>(bytes, |block| cast(vshrn_n_u16::<4>(cast(vceqq_u8(cast(block), wanted)))))
+    }
+}
+
+/// The place of the first of the largest of `bytes`, once each is xored with `flip`.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub(super) fn first_largest(bytes: &[u8], flip: u8) -> usize {
+    bytes.iter().enumerate().min_by_key(|&(_, byte)| !(byte ^ flip)).map_or(0, |(place, _)| place)
+}
+
+/// Blocks that cover `bytes`, each with its start. The last steps back to be whole.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+fn blocks(bytes: &[u8]) -> impl Iterator<Item = (usize, [u8; 16])> {
+    let whole = bytes[..bytes.len() - 1].as_chunks().0.iter().enumerate().map(|(number, &block)| (16 * number, block));
+    whole.chain(bytes.last_chunk().map(|&block| (bytes.len() - 16, block)))
+}
+
+/// The first place that `matches` marks. It gives `BITS` for each byte of a block. No branch depends on the data.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+fn first_match<const BITS: u32>(bytes: &[u8], matches: impl Fn([u8; 16]) -> u64) -> usize {
+    blocks(bytes).fold(usize::MAX, |first, (start, block)| {
+        let marks = matches(block);
+        first.min(core::hint::select_unpredictable(
+            marks == 0,
+            usize::MAX,
+            start + (marks.trailing_zeros() / BITS) as usize,
+        ))
+    })
+}
+
 /// Transposes a matrix of `ROWS` rows, whose elements have `WIDTH` bytes. `ROWS` is a power of two up to 16.
 ///
 /// An element's index is its row's bits followed by its column's. Zipping the first half of the rows with the second is

@@ -107,17 +107,22 @@ pub(crate) trait Simd: Copy + Sync {
     /// [`Multiplier::apply`](crate::Multiplier::apply) on each lane, within what the [mode](super::requantize) allows.
     fn rescale<const MODE: u8>(self, values: Self::Ints, rescale: &Self::Rescale) -> Self::Ints;
 
+    /// [`Simd::rescale`] and then [`Simd::encode`], which an instruction set may do in fewer steps together.
+    #[inline(always)]
+    fn requantize<const MODE: u8>(
+        self,
+        values: Self::Ints,
+        rescale: &Self::Rescale,
+        encoding: Encoding,
+    ) -> [u8; LANES] {
+        self.encode(self.rescale::<MODE>(values, rescale), encoding)
+    }
+
     /// Encodes up to four vectors, and writes as many of their bytes as `output` has room for.
     #[inline(always)]
     fn store<const VECTORS: usize>(self, values: [Self::Ints; VECTORS], encoding: Encoding, output: &mut [u8]) {
         for (index, values) in values.into_iter().enumerate() {
-            let bytes = self.encode(values, encoding);
-            let output = output.get_mut(index * LANES..).unwrap_or_default();
-            // A narrow tile stores half a vector.
-            match <&mut [u8; LANES / 2]>::try_from(&mut *output) {
-                Ok(half) => *half = cast::<_, [[u8; LANES / 2]; 2]>(bytes)[0],
-                Err(_) => store_part(bytes, output),
-            }
+            store_part(self.encode(values, encoding), output.get_mut(index * LANES..).unwrap_or_default());
         }
     }
 

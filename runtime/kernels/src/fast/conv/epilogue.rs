@@ -195,8 +195,12 @@ impl<S: Simd, const V: usize> Requantizer<S, V> {
             });
         } else if is_whole || const { !S::LAYOUT.has_masked_stores } {
             let store = inlined!(|row: usize, results: &mut [u8]| {
-                let values = clear_unused::<S, V, NR>(simd, self.rescale::<MODE>(accumulators[row]));
-                simd.store(values, encoding, results);
+                if const { V > 1 || S::LAYOUT.has_masked_stores } {
+                    return simd.store(self.rescale::<MODE>(accumulators[row]), encoding, results);
+                }
+                // Of a narrow tile, the compiler leaves out all work on the lanes that are not stored.
+                let bytes = simd.requantize::<MODE>(accumulators[row][0], &self.rescales[0], encoding);
+                results.copy_from_slice(&bytes[..NR.min(LANES)]);
             });
             destination.write_rows::<MR>(rows, NR, store);
         } else {
@@ -212,17 +216,6 @@ impl<S: Simd, const V: usize> Requantizer<S, V> {
             });
         }
     }
-}
-
-/// Clears the lanes that a narrow tile does not use, so that the compiler leaves out all work on them.
-#[inline(always)]
-fn clear_unused<S: Simd, const V: usize, const NR: usize>(simd: S, mut row: [S::Ints; V]) -> [S::Ints; V] {
-    if NR < LANES {
-        let mut lanes = simd.lanes(row[0]);
-        lanes[NR..].fill(0);
-        row[0] = simd.ints(lanes);
-    }
-    row
 }
 
 /// Moves accumulators from registers to memory.
@@ -279,12 +272,15 @@ impl Epilogue<'_> {
         }
     }
 
-    /// Finishes and stores 32-bit sums in any number system. It is not inlined, so that all tiles share it.
-    #[inline(never)]
+    /// Finishes and stores 32-bit sums in any number system. All tiles share the code that it calls.
+    #[inline(always)]
     pub(super) fn write_i32<S: Simd>(&mut self, simd: S, sums: &[[i32; LANES]], vectors: usize, first: usize) {
-        if self.numbers.is_dynamic() {
-            return self.write_dynamic(simd, sums, vectors, first);
-        }
+        let write = if self.numbers.is_dynamic() { Self::write_dynamic } else { Self::write_integers };
+        write(self, simd, sums, vectors, first);
+    }
+
+    #[inline(never)]
+    fn write_integers<S: Simd>(&mut self, simd: S, sums: &[[i32; LANES]], vectors: usize, first: usize) {
         let numbers = *self.numbers;
         let kind = numbers.kind();
         enabled!(simd, {
@@ -306,25 +302,35 @@ impl Epilogue<'_> {
     }
 
     /// Scales sums to floats and stores them. Each product is rounded on its own, which gives the reference's bits.
+    #[inline(never)]
     fn write_dynamic<S: Simd>(&mut self, simd: S, sums: &[[i32; LANES]], vectors: usize, first: usize) {
-        let Self { numbers, mappings, panel, destination: Destination { ref mut bytes, pitch, length, .. } } = *self;
         enabled!(simd, {
-            let min = simd.floats([numbers.bounds.min; LANES]);
-            let max = simd.floats([numbers.bounds.max; LANES]);
-            let mut rest = sums;
-            let mut pixel = first;
-            while let Some(row) = rest.split_off(..vectors.max(1)) {
-                let Affine { scale, zero_point } = mappings.from(pixel).first();
-                let results = bytes[pixel * pitch..][..length].chunks_mut(4 * LANES);
-                for ((&sums, header), results) in row.iter().zip(panel.headers).zip(results) {
-                    let header = cast_ref::<_, DynamicHeader>(header);
-                    let correction = simd.mul(simd.ints(header.weight_sums), simd.splat(zero_point.wrapping_neg()));
-                    let sums = simd.to_floats(simd.add(simd.ints(sums), correction));
-                    let scales = simd.mul_floats(simd.floats([scale; LANES]), simd.floats(header.scales));
-                    let values = simd.add_floats(simd.mul_floats(sums, scales), simd.floats(header.bias));
-                    simd.store_floats(simd.clamp_floats(values, min, max), results);
+            let Self { numbers, mappings, panel, destination: Destination { ref mut bytes, pitch, length, .. } } =
+                *self;
+            let min = simd.splat_float(numbers.bounds.min);
+            let max = simd.splat_float(numbers.bounds.max);
+            let has_one_mapping = mappings.0.len() == 1;
+            for (vector, header) in panel.headers[..length.div_ceil(4 * LANES)].iter().enumerate() {
+                let header = cast_ref::<_, DynamicHeader>(header);
+                let terms = inlined!(|Affine { scale, zero_point }: Affine| {
+                    let correction = simd.mul(simd.ints(header.weight_sums), simd.splat(zero_point));
+                    (correction, simd.mul_floats(simd.splat_float(scale), simd.floats(header.scales)))
+                });
+                let (mut correction, mut scales) = terms(mappings.first());
+                let bias = simd.floats(header.bias);
+                let width = (length - 4 * LANES * vector).min(4 * LANES);
+                let mut at = vector;
+                let mut pixel = first;
+                while let Some(&sums) = sums.get(at) {
+                    if !has_one_mapping {
+                        (correction, scales) = terms(mappings.from(pixel).first());
+                    }
+                    let sums = simd.to_floats(simd.sub(simd.ints(sums), correction));
+                    let values = simd.clamp_floats(simd.add_floats(simd.mul_floats(sums, scales), bias), min, max);
+                    simd.store_floats(values, &mut bytes[pixel * pitch + 4 * LANES * vector..][..width]);
+                    at += vectors;
+                    pixel += 1;
                 }
-                pixel += 1;
             }
         });
     }

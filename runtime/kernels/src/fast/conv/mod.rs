@@ -146,6 +146,7 @@ fn covered_channels(shape: &ConvShape, method: Method, numbers: &Numbers, layout
     let period = |nr: usize| nr as u32 / gcd(channels, nr as u32);
     match method {
         Method::Gemm | Method::Winograd => channels / shape.groups,
+        Method::Sliding if columns.stride > 1 => channels,
         Method::Strips | Method::Sliding => channels * period(method.nr(numbers, layout)).min(columns.output),
         // Tiles take several pixels as one only if those lie side by side, and divide the row.
         Method::Depthwise if columns.stride == 1 => {
@@ -198,7 +199,7 @@ impl Conv {
         if numbers.kind() == Kind::DynamicBytes && (is_depthwise || operands != Operands::I8) {
             return None;
         }
-        let can_slide = room == Room::Ample && channels == groups && sliding::suits(&window, &numbers, layout);
+        let can_slide = room == Room::Ample && sliding::suits(&shape, &numbers, layout);
         let method = match operands {
             _ if is_winograd => Method::Winograd,
             _ if !is_depthwise => Method::Gemm,

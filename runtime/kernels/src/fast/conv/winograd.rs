@@ -39,6 +39,8 @@ pub(super) const POSITIONS: usize = SIDE * SIDE;
 const SQUARES_AT_ONCE: usize = 40;
 /// With fewer squares in an image, loading the larger weights takes longer than the products that are saved.
 const MIN_SQUARES: u64 = 24;
+/// Half as many are enough up to this product of the channels, as the weights then stay in the second-level cache.
+const FEW_WEIGHTS: u32 = 8 << 10;
 /// Up to this many input channels, four times a sum of integers is sure to fit 32 bits: 4 * 9 * 255 * 255 * 512 does.
 /// It also bounds the memory that the weights grow by.
 const MAX_CHANNELS: u32 = 512;
@@ -60,12 +62,15 @@ pub(super) fn suits(shape: &ConvShape, numbers: &Numbers, layout: &Layout) -> bo
     }
     // Products grow with the product of the channels, and transforms with their sum. Bytes that would otherwise be
     // multiplied in pairs have the most to make up for, as the 16-bit tile has half their speed on a Cortex-A72.
-    let least_ratio = if numbers.kind() == Kind::Bytes && layout.gemm_i8.is_some() { 16 } else { 8 };
-    let has_channels = input_channels * output_channels >= least_ratio * (input_channels + output_channels);
+    let has_pairs = numbers.kind() == Kind::Bytes && layout.gemm_i8.is_some();
+    let least_ratio = if has_pairs { 16 } else { 8 };
+    let weights = input_channels * output_channels;
+    let least_squares = if weights <= FEW_WEIGHTS && !has_pairs { MIN_SQUARES / 2 } else { MIN_SQUARES };
+    let has_channels = weights >= least_ratio * (input_channels + output_channels);
     let squares = u64::from(rows.output.div_ceil(2)) * u64::from(columns.output.div_ceil(2));
     // An odd side wastes a row or a column, and a square is allowed to have one output in five idle.
     let is_filled = 5 * u64::from(rows.output) * u64::from(columns.output) >= 16 * squares;
-    has_channels && squares >= MIN_SQUARES && is_filled
+    has_channels && squares >= least_squares && is_filled
 }
 
 /// `band` with room for whole squares.

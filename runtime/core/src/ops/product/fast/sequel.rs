@@ -1,13 +1,12 @@
 //! *Sequels*: element-by-element operators that a convolution applies to each band of its results, on the thread that
 //! made the band and while that is in cache. They save a tensor, and a barrier between threads.
 
-use edgerun_kernels::fast::Workers;
+use edgerun_kernels::Cpu;
 use edgerun_kernels::fast::arithmetic::Arithmetic;
 use edgerun_kernels::fast::conv::{Conv, Packed};
 use edgerun_kernels::fast::curve::{self, Curve};
 use edgerun_kernels::reference::arithmetic::Bounds;
 use edgerun_kernels::reference::elementwise::Add;
-use edgerun_kernels::{Cpu, OneThread, Walk};
 
 use super::{Borrowed, Convolve, DynamicConvolve, PackedConstants};
 use crate::graph::{Code, Node};
@@ -59,8 +58,8 @@ impl Sequel {
         let slope = self.slope;
         match effect {
             Table => fast::elementwise::lookup_in_place(cpu, bytemuck::from_bytes(other), results),
-            AddInt8 => self.add_bytes(cpu, ByteType::of::<i8>(), &other[start..], results),
-            AddUint8 => self.add_bytes(cpu, ByteType::of::<u8>(), &other[start..], results),
+            AddInt8 => fast::elementwise::add_in_place(cpu, ByteType::of::<i8>(), &self.add, results, &other[start..]),
+            AddUint8 => fast::elementwise::add_in_place(cpu, ByteType::of::<u8>(), &self.add, results, &other[start..]),
             Add | Mul | Prelu => {
                 let other = if other.len() == output_length { &other[start..] } else { other };
                 for values in results.chunks_mut(other.len()) {
@@ -85,18 +84,6 @@ impl Sequel {
                 #[inline(always)]
                 |value, slope| Prelu::apply(value, slope).unwrap_or(value),
             ),
-        }
-    }
-
-    /// The kernel may read a block twice, so it gets a copy.
-    fn add_bytes(&self, cpu: Cpu, bytes: ByteType, other: &[u8], results: &mut [u8]) {
-        const AT_ONCE: usize = 4096;
-        let workers = Workers { cpu, threads: &OneThread };
-        let mut copy = [0; AT_ONCE];
-        for (results, other) in results.chunks_mut(AT_ONCE).zip(other.chunks(AT_ONCE)) {
-            copy[..results.len()].copy_from_slice(results);
-            let walk = Walk::new([0, 0], [(results.len() as u32, [1, 1])].into_iter());
-            fast::elementwise::add(workers, &walk, bytes, &self.add, [&copy, other], results);
         }
     }
 }

@@ -9,10 +9,10 @@ mod taps;
 use super::band::even_share;
 use super::numbers::Kind;
 use super::pack::Sections;
-use super::{Conv, Numbers};
+use super::{Conv, Method, Numbers};
 use crate::fast::bytes::{copy_short, load, prefetch};
 use crate::fast::layout::Layout;
-use crate::{Cpu, Window};
+use crate::{ConvShape, Cpu, Window};
 
 /// The taps along each axis.
 const SIDE: usize = 3;
@@ -27,8 +27,8 @@ const PREFETCHING_STRIP: usize = 32;
 const CACHE_LINE: usize = 64;
 
 /// Whether a depthwise convolution can slide.
-pub(super) fn suits(window: &Window, numbers: &Numbers, layout: &Layout) -> bool {
-    let Window { rows, columns, .. } = *window;
+pub(super) fn suits(shape: &ConvShape, numbers: &Numbers, layout: &Layout) -> bool {
+    let Window { rows, columns, .. } = shape.window;
     let has_shape = rows.size as usize == SIDE
         && columns.size as usize == SIDE
         && (rows.stride == 1 || rows.stride == 2 && rows.dilation == 1);
@@ -38,7 +38,10 @@ pub(super) fn suits(window: &Window, numbers: &Numbers, layout: &Layout) -> bool
         Kind::Bytes => layout.sliding_bytes > 0 && numbers.weights().offset != 0,
         _ => false,
     };
-    has_shape && has_numbers
+    // With a stride along the row, a strip stays within a pixel. It must not be more than half idle.
+    let fills_strips =
+        || columns.stride == 1 || 2 * shape.output_channels as usize >= Method::Sliding.nr(numbers, layout);
+    shape.output_channels == shape.groups && has_shape && has_numbers && fills_strips()
 }
 
 /// The output rows of a band. With dilation, rows that are that far apart share their lines, and form a *phase*.
@@ -197,8 +200,8 @@ impl Phase<'_> {
         let mut runs = [Run { first: Strip::NOWHERE, count: 0 }; STRIPS_AT_ONCE];
 
         for first_pixel in (0..width).step_by(period.saturating_mul(STRIPS_AT_ONCE)) {
-            let mut first_place = Place { pixel: first_pixel, within: 0 };
-            for index in 0..conv.sizes.panels as usize {
+            // A pixel's last strip may run on into the next pixel. It goes first, so that the excess is overwritten.
+            for index in (0..conv.sizes.panels as usize).rev() {
                 let panel = conv.panel(packed, 0, index);
                 // SAFETY: each tap of a strip is within a line, which the first assertion covers, or in the padding, or
                 // in `gathered`. Its results are within a row, which the second covers, or in `spare_results`.
@@ -206,8 +209,9 @@ impl Phase<'_> {
                 if strip_bytes < PREFETCHING_STRIP && first_pixel + period * STRIPS_AT_ONCE < width {
                     self.prefetch_share(first_pixel + period * STRIPS_AT_ONCE, index);
                 }
-                let output = self.results.as_mut_ptr();
-                let mut place = first_place;
+                let first = index * strip_bytes;
+                let mut output = self.results.as_mut_ptr();
+                let mut place = Place { pixel: first_pixel + first / pixel_bytes, within: first % pixel_bytes };
                 let mut waiting = 0;
                 let mut remaining = STRIPS_AT_ONCE;
                 while remaining > 0 {
@@ -227,7 +231,7 @@ impl Phase<'_> {
                     };
                     runs[waiting] = Run { first: Strip { taps, results }, count: 1 + followers };
                     waiting += 1;
-                    // The next strip may need the scratch, and a short one is the last.
+                    // The next strip may need the scratch.
                     if is_gathered || is_short {
                         slide(&runs[..core::mem::take(&mut waiting)]);
                     }
@@ -235,17 +239,13 @@ impl Phase<'_> {
                         for (row, spare) in spare_results.chunks_exact(strip_bytes).take(lines.rows).enumerate() {
                             copy_short(spare, &mut self.results[row * row_step + start..][..room]);
                         }
-                        break;
+                        output = self.results.as_mut_ptr();
                     }
                     remaining -= 1 + followers;
                     place.pixel += period * (1 + followers);
                 }
                 if waiting > 0 {
                     slide(&runs[..waiting]);
-                }
-                first_place.within += strip_bytes;
-                while first_place.within >= pixel_bytes {
-                    first_place = Place { pixel: first_place.pixel + 1, within: first_place.within - pixel_bytes };
                 }
             }
         }
@@ -262,13 +262,13 @@ impl Phase<'_> {
         }
     }
 
-    /// The taps of the strip at `place`, which has `length` bytes. Those that do not lie together go into `buffer`.
+    /// The taps of the strip at `place`, which has `length` bytes. Those that straddle an edge go into `buffer`.
     #[inline(always)]
     fn locate(&self, place: Place, length: usize, buffer: &mut [u8]) -> Located {
         let columns = self.conv.band.window.columns;
         let pixel_bytes = self.conv.band.input_pixel_bytes as usize;
+        let length = if columns.stride == 1 { length } else { length.min(pixel_bytes - place.within) };
         let is_in_one_pixel = place.within + length <= pixel_bytes;
-        let lies_together = is_in_one_pixel || columns.stride == 1;
         let starts = (self.line_length + 1).saturating_sub(self.strip_bytes);
         let tap_room = 2 * MAX_LINES * self.strip_bytes;
         // A column of the left padding wraps around, to beyond the line.
@@ -280,7 +280,7 @@ impl Phase<'_> {
             let column = first_column.wrapping_add(tap.wrapping_mul(columns.dilation as usize));
             let is_inside = column < columns.input as usize;
             let start = column.wrapping_mul(pixel_bytes).wrapping_add(place.within);
-            if is_inside && lies_together && start < starts {
+            if is_inside && start < starts {
                 slack = slack.min(starts - 1 - start);
                 return Column { first: self.source.as_ptr().wrapping_add(start), step: self.line_step };
             }
@@ -297,7 +297,7 @@ impl Phase<'_> {
         Located { taps, is_gathered, slack }
     }
 
-    /// Collects `length` bytes of each line from `place` in the input on, where they straddle an edge or a stride.
+    /// Collects `length` bytes of each line from `place` in the input on, where they straddle an edge.
     #[inline(never)]
     fn gather(&self, place: Place, length: usize, buffer: &mut [u8]) {
         let columns = self.conv.band.window.columns;
@@ -306,7 +306,7 @@ impl Phase<'_> {
         let mut filled = 0;
         while filled < length {
             let is_inside = column < columns.input as usize;
-            let pixels = if is_inside && columns.stride == 1 { columns.input as usize - column } else { 1 };
+            let pixels = if is_inside { columns.input as usize - column } else { 1 };
             let (source, step) = match is_inside && self.lines.present > 0 {
                 true => (&self.source[column * pixel_bytes + within..], self.line_step),
                 false => (&self.lines.padding[..], 0),
@@ -320,7 +320,7 @@ impl Phase<'_> {
                 _ => panic!("no strip has this width"),
             }
             filled += (pixels * pixel_bytes - within).max(1);
-            column = column.wrapping_add(pixels.wrapping_mul(columns.stride as usize));
+            column = column.wrapping_add(pixels);
             within = 0;
         }
     }

@@ -302,7 +302,7 @@ impl<S: Simd, const V: usize, const MODE: u8> Ends<S, V, MODE> {
     unsafe fn write_halves(&self, [first, second]: [S::Ints; 2], places: [*mut u8; 2]) {
         let simd = self.simd;
         let sums = simd.ints(joined(simd.lanes(first), simd.lanes(second)));
-        let halves: [u64; 2] = cast(simd.encode(simd.rescale::<MODE>(sums, &self.rescales[0]), self.encoding));
+        let halves: [u64; 2] = cast(simd.requantize::<MODE>(sums, &self.rescales[0], self.encoding));
         // SAFETY: the condition is the caller's.
         unroll4!(2, |turn| unsafe { places[1 - turn].cast::<u64>().write_unaligned(halves[1 - turn]) });
     }
