@@ -123,6 +123,19 @@ macro_rules! choose {
             "aarch64": aarch64::PlainNeon::new,
         ], $crate::fast::micro_kernel::missing())
     };
+    (NibbleDot, $cpu:expr, |$simd:ident| $body:expr $(,)?) => {
+        first_of!($cpu, |$simd| $body, [
+            "x86_64": x86::Avx512::new,
+            "x86_64": x86::Avx2::at_least,
+            "x86_64": x86::Sse::new,
+            "aarch64": aarch64::NeonDot::at_least,
+            "aarch64": aarch64::PlainNeon::new,
+            "arm": arm::Neon32::new,
+        ], {
+            let $simd = $crate::fast::portable::Portable::PLAIN;
+            $body
+        })
+    };
     (SlidingI16, $cpu:expr, |$simd:ident| $body:expr $(,)?) => {
         first_of!($cpu, |$simd| $body, [
             "aarch64": aarch64::PlainNeon::new,

@@ -248,6 +248,16 @@ impl<'a> Choice<'_, 'a> {
         fold::known_bytes(self.graph, operand)
     }
 
+    /// A constant of `length` bytes, which `fill` computes from the constants `sources` when the plan is written.
+    pub(crate) fn constant(
+        &mut self,
+        length: u64,
+        sources: [Operand; 2],
+        fill: impl FnMut([&[u8]; 2], &mut [u8]) + 'a,
+    ) -> Result<Operand> {
+        self.graph.constant(length, sources, fill)
+    }
+
     /// Adds a step of a kernel that operators share. The operator is then said to use `name`.
     pub(crate) fn emit_shared<O: Operation>(
         &mut self,

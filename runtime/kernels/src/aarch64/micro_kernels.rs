@@ -9,7 +9,8 @@ use super::gemm_i8::sdot;
 use super::in_order;
 use super::neon::{Floats, Ints, Neon, NeonDot, PlainNeon, multiply_add};
 use crate::fast::micro_kernel::{
-    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI8, DepthwiseI16, GemmF32, GemmI16, HALF, SlidingI16, TileInputs,
+    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI8, DepthwiseI16, GemmF32, GemmI16, HALF, NibbleDot, SlidingI16,
+    TileInputs,
 };
 use crate::fast::pipeline::Pipeline;
 use crate::fast::requantize::{Decoding, Encoding};
@@ -216,3 +217,19 @@ impl GemmF32 for PlainNeon {
 }
 
 impl DepthwiseF32 for PlainNeon {}
+
+impl<const DOT: usize> NibbleDot for Neon<DOT> {
+    #[inline(always)]
+    fn dot_nibbles(self, sums: Ints, weights: Ints, values: i32) -> Ints {
+        // SAFETY: `self` proves NEON, and `sdot` where it is used.
+        each!(|quarter| unsafe {
+            let weights: int8x16_t = cast(weights[quarter]);
+            let values: int8x16_t = cast(vdupq_n_s32(values));
+            if DOT > 0 {
+                return sdot(sums[quarter], weights, values);
+            }
+            let low = vmull_s8(vget_low_s8(weights), vget_low_s8(values));
+            vpadalq_s16(sums[quarter], vpaddq_s16(low, vmull_high_s8(weights, values)))
+        })
+    }
+}

@@ -161,21 +161,45 @@ pub fn float(workers: Workers, arithmetic: &Float, row: Input<f32>, weights: Inp
 pub(super) fn add_products(cpu: Cpu, row: Input<f32>, weights: Input<f32>, sums: &mut [f32]) {
     let depth = row.len();
     let blocks = row[..depth - 1].as_chunks::<LANES>().0;
-    // The last block steps back to be whole, where it can.
+    // The last block steps back to be whole, where it can, and leaves out the lanes that it shares with the one before.
     let last_start = depth.saturating_sub(LANES);
-    let first_new = (blocks.len() * LANES - last_start) as u32;
+    let shared = blocks.len() * LANES - last_start;
+    let masks = &const { [[0; LANES], [-1; LANES]] }.as_flattened()[LANES - shared..];
     dispatch!(cpu, |simd| {
-        let read = inlined!(|from: Input<f32>| cast::<_, [f32; LANES]>(load::<{ 4 * LANES }>(cast_slice(from))));
-        let last = read(&row[last_start..]);
-        let last = simd.floats(each!(|lane| if lane as u32 >= first_new { last[lane] } else { 0.0 }));
-        let mut rest = weights;
-        for sum in sums {
-            let mut products = simd.mul_floats(last, simd.floats(read(&rest[last_start..])));
-            for (&values, &weights) in blocks.iter().zip(rest.as_chunks::<LANES>().0) {
-                products = simd.mul_add_floats(simd.floats(cast(values)), simd.floats(cast(weights)), products);
+        let read = inlined!(|from: Input<f32>| load::<{ 4 * LANES }>(cast_slice(from)));
+        let last = simd.and(simd.ints(cast(read(&row[last_start..]))), simd.ints(each!(|lane| masks[lane])));
+        let last = simd.floats(cast(simd.lanes(last)));
+        for (number, sums) in sums.chunks_mut(LANES).enumerate() {
+            let mut quads = [simd.splat_float(0.0); LANES / CHANNELS];
+            for (index, quad) in quads.iter_mut().enumerate().take(sums.len().div_ceil(CHANNELS)) {
+                let rows = rows_from(weights, depth, number * LANES + index * CHANNELS);
+                let mut products: [_; CHANNELS] =
+                    each!(|row| simd.mul_floats(last, simd.floats(cast(read(&rows[row][last_start..])))));
+                let row_blocks: [_; CHANNELS] = each!(|row| &rows[row].as_chunks::<LANES>().0[..blocks.len()]);
+                for (at, &values) in blocks.iter().enumerate() {
+                    unroll4!(CHANNELS, |row| {
+                        let weights = simd.floats(cast(row_blocks[row][at]));
+                        products[row] = simd.mul_add_floats(simd.floats(cast(values)), weights, products[row]);
+                    });
+                }
+                *quad = add_in_fours(simd, products);
             }
-            *sum += simd.sum_floats(products);
-            rest = &rest[depth..];
+            let totals = simd.float_lanes(add_in_fours(simd, quads));
+            match sums.first_chunk_mut() {
+                Some(whole) => *whole = simd.float_lanes(simd.add_floats(simd.floats(*whole), simd.floats(totals))),
+                None => sums.iter_mut().zip(&totals).for_each(|(sum, total)| *sum += total),
+            }
         }
     })
+}
+
+/// The sum of each four neighbouring lanes of `vectors`. Applied twice, it adds across 16 vectors in 3 operations each.
+#[inline(always)]
+fn add_in_fours<S: Simd>(simd: S, [a, b, c, d]: [S::Floats; 4]) -> S::Floats {
+    let in_pairs = inlined!(|first, second| {
+        let lanes = [simd.float_lanes(first), simd.float_lanes(second)];
+        let [even, odd] = each!(|parity| simd.floats(each!(|lane| lanes[2 * lane / LANES][2 * lane % LANES + parity])));
+        simd.add_floats(even, odd)
+    });
+    in_pairs(in_pairs(a, b), in_pairs(c, d))
 }

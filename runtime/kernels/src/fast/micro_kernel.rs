@@ -226,6 +226,19 @@ pub(crate) trait DepthwiseF32: Simd {
     }
 }
 
+/// Dot products with weights of four bits, two of whose products always fit 16 bits.
+pub(crate) trait NibbleDot: Simd {
+    /// Adds to each of `sums` the products of its lane's four `weights`, from 0 to 15, with the four signed bytes of `values`.
+    #[inline(always)]
+    fn dot_nibbles(self, mut sums: Self::Ints, weights: Self::Ints, values: i32) -> Self::Ints {
+        unroll4!(4, |byte| {
+            let weights = self.and(self.shift_right(weights, 8 * byte as u32), self.splat(15));
+            sums = self.add(sums, self.mul(weights, self.splat(((values >> (8 * byte)) as i8).into())));
+        });
+        sums
+    }
+}
+
 /// Where `choose!` ends if a [`Layout`](super::layout::Layout) promises a micro-kernel that it does not list.
 #[cold]
 pub(crate) fn missing() {

@@ -4,6 +4,7 @@
 //! int8 and uint8 share them: they take tensors as bytes, and a [`ByteType`] says how to read those.
 
 pub mod arithmetic;
+pub mod blockwise;
 mod broadcast;
 mod bytes;
 #[cfg(feature = "std")]

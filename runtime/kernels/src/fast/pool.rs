@@ -8,7 +8,7 @@ use super::{ByteType, Workers};
 use crate::reference::arithmetic::Bounds;
 use crate::reference::pool::PoolShape;
 use crate::reference::unpool;
-use crate::{Input, OutputRange, Stop, Unaligned, Window};
+use crate::{Input, OutputRange, Stop, Window};
 
 /// The most taps that [`average`] takes: up to here, a float32 division truncates to the exact quotient.
 ///
@@ -220,18 +220,9 @@ impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finis
         mut sources: impl Iterator<Item = Input<'a, T>>,
         neutral: Input<'a, T>,
     ) {
-        let fold = inlined!(|[a, b, c]: [Unaligned<T>; 3]| {
-            (self.step)((self.step)((self.step)(self.start, a.get()), b.get()), c.get())
-        });
-        let [a, b, c] = each!(|_| sources.next().unwrap_or(neutral)[..states.len()].as_chunks::<N>());
-        let (blocks, rest) = states.as_chunks_mut::<N>();
-        for (((states, a), b), c) in blocks.iter_mut().zip(a.0).zip(b.0).zip(c.0) {
-            *states = each!(|lane| fold([a[lane], b[lane], c[lane]]));
-            keep_blocks_apart();
-        }
-        for (((state, &a), &b), &c) in rest.iter_mut().zip(a.1).zip(b.1).zip(c.1) {
-            *state = fold([a, b, c]);
-            keep_blocks_apart();
+        let [a, b, c] = each!(|_| &sources.next().unwrap_or(neutral)[..states.len()]);
+        for (((state, a), b), c) in states.iter_mut().zip(a).zip(b).zip(c) {
+            *state = (self.step)((self.step)((self.step)(self.start, a.get()), b.get()), c.get());
         }
         for source in sources {
             self.fold_into::<N>(states, source);

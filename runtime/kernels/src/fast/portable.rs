@@ -3,7 +3,9 @@
 use core::array::from_fn;
 
 use super::layout::Layout;
-use super::micro_kernel::{Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI16, GemmF32, GemmI16, TileInputs};
+use super::micro_kernel::{
+    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI16, GemmF32, GemmI16, NibbleDot, TileInputs,
+};
 use super::requantize::{Decoding, Encoding, Multipliers};
 use super::simd::{LANES, LOOKUP, Simd, WIDE};
 use crate::Isa;
@@ -210,6 +212,7 @@ impl DepthwiseI16 for Portable<false> {
     }
 }
 
+impl<const NEON: bool> NibbleDot for Portable<NEON> {}
 impl GemmF32 for Portable<false> {}
 impl DepthwiseF32 for Portable<false> {}
 

@@ -6,7 +6,9 @@ use bytemuck::cast;
 
 use super::ODD;
 use crate::fast::layout::Layout;
-use crate::fast::micro_kernel::{Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI16, GemmF32, GemmI16, TileInputs};
+use crate::fast::micro_kernel::{
+    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI16, GemmF32, GemmI16, NibbleDot, TileInputs,
+};
 use crate::fast::requantize::{Decoding, Encoding, GENERAL, Multipliers};
 use crate::fast::shuffle::zip;
 use crate::fast::simd::{LANES, LOOKUP, Simd, WIDE};
@@ -266,3 +268,14 @@ impl DepthwiseI16 for Sse {
 
 impl GemmF32 for Sse {}
 impl DepthwiseF32 for Sse {}
+
+impl NibbleDot for Sse {
+    #[inline(always)]
+    fn dot_nibbles(self, sums: Ints, weights: Ints, values: i32) -> Ints {
+        // SAFETY: `self` proves the instructions.
+        let products = each!(|at| unsafe {
+            _mm_madd_epi16(_mm_maddubs_epi16(weights[at], _mm_set1_epi32(values)), _mm_set1_epi16(1))
+        });
+        self.add(sums, products)
+    }
+}

@@ -1,5 +1,7 @@
 use bytemuck::cast_slice;
+use edgerun_kernels::fast::arithmetic::Arithmetic;
 use edgerun_kernels::fast::{ByteType, Workers, elementwise as fast};
+use edgerun_kernels::reference::arithmetic::Bounds;
 use edgerun_kernels::reference::elementwise::{self, Add, Binary, Mul, Requantize};
 use edgerun_kernels::reference::table;
 use edgerun_kernels::{Quantized, Walk, input};
@@ -93,5 +95,19 @@ fn floats_are_broadcast_as_the_reference_does() {
                 fast::zip::<4, f32>(workers, &walk, [cast_slice(&left), cast_slice(&right)], output, subtract)
             },
         );
+        let bounds = Bounds { min: -30.25, max: 99.25 };
+        let add = |a: f32, b: f32| a + b;
+        for (arithmetic, function) in
+            [(Arithmetic::Add(bounds), add as fn(_, _) -> _), (Arithmetic::Mul(bounds), |a, b| a * b)]
+        {
+            assert_same(
+                (walk, arithmetic),
+                walk.count(),
+                |output| {
+                    elementwise::zip(&walk, input(&left), input(&right), output, |a, b| bounds.clamp(function(a, b)))
+                },
+                |workers, output| arithmetic.zip(workers, &walk, [cast_slice(&left), cast_slice(&right)], output),
+            );
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! Sizes lie around the tiles (4 to 8 pixels; 8 to 64 channels), values lean to the extremes, and outputs and
 //! scratch start out as rubbish. On Linux every buffer lies against a guard page.
 
+mod blockwise;
 mod conv;
 mod dense;
 mod draw;

@@ -1,7 +1,9 @@
 //! Kernels that work along the last axis.
 
 use bytemuck::cast_slice_mut;
+use edgerun_kernels::fast::arithmetic::Arithmetic;
 use edgerun_kernels::fast::{self, Workers};
+use edgerun_kernels::reference::arithmetic::Bounds;
 use edgerun_kernels::reference::fft::{self, FftShape};
 use edgerun_kernels::reference::order;
 use edgerun_kernels::reference::softmax::{self, Exponential};
@@ -63,8 +65,9 @@ fn swish_has_the_bits_of_logistic_and_then_mul() {
         let [mut gates, mut found] = [(); 2].map(|()| vec![f32::NAN; values.len()]);
         fast::curve::logistic(workers, input(&values), &mut gates);
         fast::curve::swish(workers, input(&values), &mut found);
-        assert_eq!(found, Vec::from_iter(values.iter().zip(&gates).map(|(value, gate)| value * gate)));
         assert!((gates[707] - 0.731_058_6).abs() < 1e-6);
+        Arithmetic::Mul(Bounds::NONE).update(cpu, &mut gates, input(&values));
+        assert_eq!(found, gates);
     }
 }
 

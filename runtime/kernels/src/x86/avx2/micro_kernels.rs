@@ -7,7 +7,8 @@ use bytemuck::cast;
 use super::{Avx2, AvxVnni, Ints, Ymm};
 use crate::fast::load;
 use crate::fast::micro_kernel::{
-    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI8, DepthwiseI16, GemmF32, GemmI8, GemmI16, TileInputs,
+    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI8, DepthwiseI16, GemmF32, GemmI8, GemmI16, NibbleDot,
+    TileInputs,
 };
 use crate::fast::requantize::Encoding;
 use crate::fast::simd::{LANES, Simd, WIDE};
@@ -136,3 +137,14 @@ impl<const VNNI: bool> DepthwiseI16 for Ymm<VNNI> {
 
 impl GemmF32 for Avx2 {}
 impl DepthwiseF32 for Avx2 {}
+
+impl NibbleDot for Avx2 {
+    #[inline(always)]
+    fn dot_nibbles(self, sums: Ints, weights: Ints, values: i32) -> Ints {
+        // SAFETY: `self` proves the instructions.
+        let products = each!(|at| unsafe {
+            _mm256_madd_epi16(_mm256_maddubs_epi16(weights[at], _mm256_set1_epi32(values)), _mm256_set1_epi16(1))
+        });
+        self.add(sums, products)
+    }
+}

@@ -6,7 +6,8 @@ use bytemuck::{cast, cast_mut};
 
 use super::{Avx512, Ints, first_bytes};
 use crate::fast::micro_kernel::{
-    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI8, DepthwiseI16, GemmF32, GemmI8, GemmI16, TileInputs,
+    Accumulators, DEPTHWISE_MR, DepthwiseF32, DepthwiseI8, DepthwiseI16, GemmF32, GemmI8, GemmI16, NibbleDot,
+    TileInputs,
 };
 use crate::fast::requantize::Encoding;
 use crate::fast::simd::{LANES, Simd};
@@ -183,3 +184,10 @@ impl DepthwiseI16 for Avx512 {
 
 impl GemmF32 for Avx512 {}
 impl DepthwiseF32 for Avx512 {}
+
+impl NibbleDot for Avx512 {
+    #[inline(always)]
+    fn dot_nibbles(self, sums: Ints, weights: Ints, values: i32) -> Ints {
+        self.dot_i8(sums, weights, self.splat(values))
+    }
+}

@@ -1,5 +1,8 @@
 //! int4 weights in blocks, each with a float16 scale, as language models have them.
 
+#[cfg(feature = "fast")]
+mod packed;
+
 use edgerun_kernels::Input;
 use edgerun_kernels::reference::arithmetic::{Bounds, quantize_dynamically};
 use edgerun_kernels::reference::convert::widen_half;
@@ -12,7 +15,12 @@ use crate::ops::prelude::*;
 
 const BLOCKWISE: u8 = 1;
 const PER_CHANNEL: Implementation = dynamic::<FullyConnected>();
-const KERNELS: &[Kernel] = &[PER_CHANNEL.kernels[0], Kernel::new("blockwise", run)];
+const KERNELS: &[Kernel] = &[
+    PER_CHANNEL.kernels[0],
+    Kernel::new("blockwise", run),
+    #[cfg(feature = "fast")]
+    Kernel::new("simd blockwise", packed::run),
+];
 
 /// FULLY_CONNECTED on floats with int4 weights, whose scales are for blocks or else for channels.
 pub(in crate::ops) const DYNAMIC_INT4: Implementation = Implementation::new(lower, KERNELS).choosing(choose);
@@ -54,7 +62,14 @@ fn lower(op: &mut Lowering) -> Result<()> {
 }
 
 fn choose(choice: &mut Choice) -> Result<()> {
-    if choice.reference() == BLOCKWISE { choice.keep() } else { (PER_CHANNEL.choose)(choice) }
+    if choice.reference() != BLOCKWISE {
+        return (PER_CHANNEL.choose)(choice);
+    }
+    #[cfg(feature = "fast")]
+    if packed::emit(choice)? {
+        return Ok(());
+    }
+    choice.keep()
 }
 
 /// LiteRT's reference kernels refuse such weights, and XNNPACK, which then runs them, rounds each scale to bfloat16.
