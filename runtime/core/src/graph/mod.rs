@@ -132,7 +132,7 @@ impl<'a> Graph<'a> {
 
     /// Whether the plan may take more memory than the release's did, to be quicker. Users have sized all others' arenas.
     pub(crate) fn has_ample_room(&self) -> bool {
-        self.is_on_host() && !self.settings.target.is_small
+        cfg!(tuned_host) && self.is_on_host() && !self.settings.target.is_small
     }
 
     /// Appends `node`. On a device, that sends the oldest node on into the plan.

@@ -54,7 +54,7 @@ pub(crate) mod operations {
     pub(crate) use super::movement::{CopyWhole, CopyWithin, Fill, Join, Pad, StridedCopy};
     pub(crate) use super::pool::Pooling;
     pub(crate) use super::product::Product;
-    #[cfg(full_host)]
+    #[cfg(tuned_host)]
     pub(crate) use super::product::fast::sequel::{Effect, OpenStep, Sequel, SequelOperands};
     pub(crate) use super::unary::plain::Logistic;
     pub(crate) use super::unary::{Lookup, Unary};

@@ -38,9 +38,9 @@ kernels! {
     FixedUint8Rows => product::run_byte_rows::<u8, Multiplier>,
     NarrowShortRows => product::run_short_rows::<i32>,
     WideShortRows => product::run_short_rows::<i64>,
-    #[cfg(full_host)]
+    #[cfg(tuned_host)]
     ConvWithSequels => product::run_conv::<product::sequel::WithSequels>,
-    #[cfg(full_host)]
+    #[cfg(tuned_host)]
     DynamicConvWithSequels => product::run_dynamic_conv::<product::sequel::WithSequels>,
 }
 

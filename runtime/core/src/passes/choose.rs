@@ -70,7 +70,7 @@ fn add_step(graph: &mut Graph, step: &Node) -> Result<()> {
     if let Some(kernel) = own.filter(|_| step.origin.site == Site::Load) {
         return fold::step(graph, step, kernel.run);
     }
-    #[cfg(full_host)]
+    #[cfg(tuned_host)]
     if super::sequel::join(graph, step)? {
         graph.progress.kernel = Some((step.origin.step, "fused"));
         return Ok(());

@@ -19,6 +19,6 @@ pub(crate) mod fuse;
 pub(crate) mod memory;
 #[cfg(all(host, feature = "steps"))]
 pub(crate) mod place;
-#[cfg(full_host)]
+#[cfg(tuned_host)]
 mod sequel;
 pub(crate) mod serialize;

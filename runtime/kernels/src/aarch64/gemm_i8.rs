@@ -22,7 +22,7 @@ impl<const DOT: usize> GemmI8 for Neon<DOT> {
         // SAFETY: `self` proves the instructions that go with its `DOT`, and the rest is the caller's condition.
         unsafe {
             match DOT {
-                0 if const { NR == 16 && MR >= 4 } && inputs.pipeline == Pipeline::CortexA53 => {
+                0 if const { in_order::suits_smlal(MR, NR) } && inputs.pipeline == Pipeline::CortexA53 => {
                     in_order::gemm_smlal::<MR, V, UNROLL>(accumulators, inputs)
                 }
                 4 if const { in_order::suits(MR, NR, UNROLL) } && inputs.pipeline == Pipeline::CortexA55 => {

@@ -17,6 +17,7 @@ use core::hint::select_unpredictable;
 
 use super::gemm_i8::{add_neighbours, broadcast_pairs, multiply_pairs};
 use super::neon::Ints;
+use crate::fast::IS_TUNED;
 use crate::fast::micro_kernel::{Accumulators, TileInputs};
 
 /// The registers that the weights go round in.
@@ -51,7 +52,12 @@ impl Sums for float32x4_t {
 
 /// Whether [`gemm`] takes a tile. A turn must use the ring evenly, and have multiplications to hide its loads behind.
 pub(super) const fn suits(mr: usize, nr: usize, unroll: usize) -> bool {
-    mr > SLOTS_PER_LOAD && (unroll * nr / 4).is_multiple_of(RING)
+    IS_TUNED && mr > SLOTS_PER_LOAD && (unroll * nr / 4).is_multiple_of(RING)
+}
+
+/// Whether [`gemm_smlal`] takes a tile.
+pub(super) const fn suits_smlal(mr: usize, nr: usize) -> bool {
+    IS_TUNED && mr >= 4 && nr == 16
 }
 
 /// The GEMM with `sdot` or `fmla`, for either of which a step is four bytes of a row and of each channel.
@@ -137,7 +143,7 @@ pub(super) unsafe fn gemm<
 /// last row's additions, where each `ins` shares its cycle with a load.
 ///
 /// # Safety
-/// A tile must have four rows or more. The rest is as for
+/// The tile must [suit](suits_smlal). The rest is as for
 /// [`GemmI8::gemm_i8`](crate::fast::micro_kernel::GemmI8::gemm_i8), with steps of four bytes.
 #[inline(always)]
 pub(super) unsafe fn gemm_smlal<const MR: usize, const V: usize, const UNROLL: usize>(

@@ -40,3 +40,6 @@ pub(crate) use bytes::load;
 #[cfg(feature = "std")]
 pub use check::matches_reference;
 pub use parallel::Workers;
+
+/// Whether the kernels of the feature `tuned` are wanted. They are always compiled, and otherwise never linked.
+pub(crate) const IS_TUNED: bool = cfg!(feature = "tuned");

@@ -3,7 +3,10 @@
 
 /// What the order of a micro-kernel's instructions is chosen by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(all(feature = "std", target_arch = "aarch64", target_os = "linux")), allow(dead_code))]
+#[cfg_attr(
+    not(all(feature = "std", feature = "tuned", target_arch = "aarch64", target_os = "linux")),
+    allow(dead_code)
+)]
 pub(crate) enum Pipeline {
     /// Any core that has no order of its own here.
     Other,
@@ -11,7 +14,7 @@ pub(crate) enum Pipeline {
     CortexA55,
 }
 
-#[cfg(not(all(feature = "std", target_arch = "aarch64", target_os = "linux")))]
+#[cfg(not(all(feature = "std", feature = "tuned", target_arch = "aarch64", target_os = "linux")))]
 impl Pipeline {
     pub(crate) fn detect() {}
 
@@ -20,7 +23,7 @@ impl Pipeline {
     }
 }
 
-#[cfg(all(feature = "std", target_arch = "aarch64", target_os = "linux"))]
+#[cfg(all(feature = "std", feature = "tuned", target_arch = "aarch64", target_os = "linux"))]
 mod linux {
     use std::sync::OnceLock;
 
@@ -45,7 +48,7 @@ mod linux {
 }
 
 /// The cores of each kind, with one bit for each of the first 64.
-#[cfg(any(test, all(feature = "std", target_arch = "aarch64", target_os = "linux")))]
+#[cfg(any(test, all(feature = "std", feature = "tuned", target_arch = "aarch64", target_os = "linux")))]
 #[derive(Default)]
 struct Cores {
     a53: u64,
@@ -53,7 +56,7 @@ struct Cores {
     all: u64,
 }
 
-#[cfg(any(test, all(feature = "std", target_arch = "aarch64", target_os = "linux")))]
+#[cfg(any(test, all(feature = "std", feature = "tuned", target_arch = "aarch64", target_os = "linux")))]
 impl Cores {
     fn parse(cpuinfo: &str) -> Self {
         const ARM: &str = "0x41";

@@ -137,6 +137,11 @@ pub(crate) trait Simd: Copy + Sync {
 #[inline(always)]
 pub(crate) fn each<T: Copy, const N: usize>(mut function: impl FnMut(usize) -> T) -> [T; N] {
     let mut values = [function(0); N];
+    // A build for size unrolls no loop, and would keep the registers of a vector in memory.
+    if const { N <= 4 } {
+        unroll4!(if N <= 4 { N - 1 } else { 0 }, |before| values[before + 1] = function(before + 1));
+        return values;
+    }
     #[expect(clippy::needless_range_loop, reason = "this form is always unrolled")]
     for index in 1..N {
         values[index] = function(index);

@@ -51,7 +51,7 @@ impl Loop for BatchMatMul {
     #[cfg(feature = "fast")]
     fn emit_fast<'a>(choice: &mut Choice<'_, 'a>, product: &Product<MatMulShape>, system: System<'a>) -> Result<bool> {
         let options: options::BatchMatMul = choice.options()?;
-        #[cfg(full_host)]
+        #[cfg(tuned_host)]
         if choice.has_ample_room() && system.emit_regrouped(choice, product, &options)? {
             return Ok(true);
         }

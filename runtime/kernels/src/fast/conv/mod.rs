@@ -36,8 +36,8 @@ pub use peak::{Precision, spin};
 use sizes::Sizes;
 use tiles::BLOCK_PIXELS;
 
-use super::Workers;
 use super::layout::{Layout, Operands};
+use super::{IS_TUNED, Workers};
 use crate::{Affine, Axis, ConvShape, Isa, Window};
 
 /// The vector instructions that make another thread worthwhile. They are meant to take a few microseconds, which is
@@ -167,9 +167,9 @@ impl Conv {
         Self::lay_out(shape, numbers, isa, threads, Room::Released)
     }
 
-    /// Does what [`Conv::new`] does, but takes more memory where that is quicker. Its sizes may grow in later releases.
+    /// Does what [`Conv::new`] does, but with the feature `tuned` it takes more memory where that is quicker. Its sizes may grow in later releases.
     pub fn quickest(shape: &ConvShape, numbers: Numbers, isa: Isa, threads: u32) -> Option<Self> {
-        Self::lay_out(shape, numbers, isa, threads, Room::Ample)
+        Self::lay_out(shape, numbers, isa, threads, if IS_TUNED { Room::Ample } else { Room::Released })
     }
 
     fn lay_out(shape: &ConvShape, mut numbers: Numbers, isa: Isa, threads: u32, room: Room) -> Option<Self> {
@@ -268,7 +268,14 @@ impl Conv {
     }
 
     fn method(&self) -> Method {
-        [Method::Gemm, Method::Depthwise, Method::Strips, Method::Sliding, Method::Winograd][self.method as usize]
+        match self.method {
+            0 => Method::Gemm,
+            1 => Method::Depthwise,
+            2 => Method::Strips,
+            3 if IS_TUNED => Method::Sliding,
+            4 if IS_TUNED => Method::Winograd,
+            _ => panic!("the convolution's parameters are damaged"),
+        }
     }
 
     /// Whether its weights are packed four taps to a lane, for dot products.
@@ -378,7 +385,7 @@ impl Conv {
         let method = self.method();
         let filled = if method == Method::Winograd { winograd::in_whole_squares(self.band) } else { self.band };
         let compute_band = |image: &[u8], first_row: usize, results: &mut [u8], buffer: &mut [u8]| {
-            if method == Method::Sliding {
+            if IS_TUNED && method == Method::Sliding {
                 return self.slide(cpu, &packed, (image, first_row), results, buffer);
             }
             let mappings = mappings.from(first_row);
@@ -393,7 +400,9 @@ impl Conv {
             dispatch!(cpu, |simd| filled.fill(simd, conversion, image, rows, band));
             match method {
                 Method::Strips => self.sweep_strips(cpu, &packed, band, rest, results),
-                Method::Winograd => self.sweep_squares(cpu, &packed, (band, mappings), rest, results, band_stop),
+                Method::Winograd if IS_TUNED => {
+                    self.sweep_squares(cpu, &packed, (band, mappings), rest, results, band_stop)
+                }
                 _ => self.sweep(cpu, &packed, band, mappings, results, band_stop),
             }
         };

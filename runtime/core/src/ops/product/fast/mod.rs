@@ -1,9 +1,9 @@
 //! Products on the fast kernels. Nearly all become a convolution with packed weights.
 
-#[cfg(full_host)]
+#[cfg(tuned_host)]
 mod regroup;
 mod run;
-#[cfg(full_host)]
+#[cfg(tuned_host)]
 pub(crate) mod sequel;
 mod transposed;
 

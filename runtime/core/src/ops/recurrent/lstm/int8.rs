@@ -17,7 +17,7 @@ pub(in crate::ops) const INT8: Implementation = Implementation::new(
     &[
         Kernel::new("lstm", run_plain),
         Kernel::new("lstm", run_full),
-        #[cfg(feature = "fast")]
+        #[cfg(tuned_host)]
         Kernel::new("simd lstm", run_fast),
     ],
 );
@@ -25,7 +25,7 @@ pub(in crate::ops) const INT8: Implementation = Implementation::new(
 /// The position of the kernel for a layer with a projection or with layer normalization.
 const FULL: u8 = 1;
 /// The kernels of any other layer.
-const PLAIN: Kernels = Kernels { reference: REFERENCE, fast: Some(2) };
+const PLAIN: Kernels = Kernels { reference: REFERENCE, fast: if cfg!(tuned_host) { Some(2) } else { None } };
 
 /// The scale of a gate's sum, unless it is normalized.
 const GATE_SCALE: f32 = 1.0 / 4096.0;
@@ -146,7 +146,7 @@ fn run_plain(call: Call) -> Outcome {
     DONE
 }
 
-#[cfg(feature = "fast")]
+#[cfg(tuned_host)]
 fn run_fast(call: Call) -> Outcome {
     let Plain { inputs, hidden, cell, output, layer } = call.operation();
     let workers = call.workers();

@@ -229,7 +229,9 @@ impl Conv {
             let sums = &mut weight_sums[..channels.len()];
             match (method, self.operands()) {
                 (Method::Gemm, _) => gemm.pack(channels, nr, panel, sums),
-                (Method::Winograd, _) => winograd::pack(self, constants.filter, channels, nr, panel),
+                (Method::Winograd, _) if crate::fast::IS_TUNED => {
+                    winograd::pack(self, constants.filter, channels, nr, panel)
+                }
                 (_, Operands::F32) => depthwise::floats(self, constants.filter, channels, panel),
                 (_, Operands::I16) => depthwise::widened(self, constants.filter, channels, &accumulator_lanes, panel),
                 (_, Operands::I8) => {
