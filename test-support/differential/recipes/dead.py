@@ -64,7 +64,8 @@ def dead(recipe: Recipe, has_fixed_output: bool, d: Draw) -> Graph:
         raise Unsuitable("infinite in float")
     assert y.quant
     steps = np.abs(twin.real()).max() / y.quant.scale
-    if steps < 0.01:
+    # A fixed output cannot dwarf its results, and int16 LOGISTIC saturates at 1 and not at 0.
+    if steps < 0.01 and not has_fixed_output:
         return answered([y], [[y.quant.encode(values, y.dtype) for values in twin.real()]], Precision.EXACT)
     if steps > 1e3 * limits(y.dtype)[1] and not (y.dtype == "int16" and operator.name in _INTERPOLATED):
         return _saturated(y, twin)

@@ -1,5 +1,5 @@
 //! Kernels with the results of [`reference`](crate::reference), from SIMD, packed weights and threads. Only floats may
-//! differ, in their last bits.
+//! differ, in how they are rounded.
 //!
 //! int8 and uint8 share them: they take tensors as bytes, and a [`ByteType`] says how to read those.
 

@@ -4,7 +4,7 @@ use bytemuck::{Pod, cast};
 
 use super::bytes::load;
 use super::simd::{LANES, Simd};
-use super::{ByteType, Workers};
+use super::{ByteType, IS_TUNED, Workers};
 use crate::reference::arithmetic::Bounds;
 use crate::reference::pool::PoolShape;
 use crate::reference::unpool;
@@ -15,7 +15,7 @@ use crate::{Input, OutputRange, Stop, Window};
 /// The sum is then below 2^24, and so is exact. A quotient that is no integer is at least 2^-15 from the next one, and
 /// below 256 a float32 is rounded by at most 2^-17.
 pub const MAX_AVERAGED: usize = 1 << 15;
-/// The fewest channels that [`maximum`] takes.
+/// The fewest channels that [`maximum`] takes, which is any number. Only callers of the first release need to ask.
 pub const MIN_CHANNELS: usize = 1;
 
 /// The bytes read that make another thread [worthwhile](Workers::split).
@@ -113,8 +113,9 @@ pub fn average_float(workers: Workers, shape: &PoolShape, bounds: Bounds, input:
     });
 }
 
-/// The elements of a stretch of input that a pool keeps on the stack, and the room for a block to run past them.
-const STRETCH: usize = 4096;
+/// The elements of a stretch of input, of which a pool keeps three on the stack, and the room for a block to run past them.
+/// Untuned kernels may run on a small stack, and take 4 kB of it for floats.
+const STRETCH: usize = if IS_TUNED { 4096 } else { 256 };
 const OVERRUN: usize = 4 * LANES;
 
 /// What a pool does with the values of one channel in a window, in any order. `start` also stands for padding, and

@@ -161,10 +161,25 @@ pub fn tabulate_real_curve([input, output]: [f32; 2], function: &dyn Fn(f32) -> 
     }
 }
 
-/// Interpolates in a table of [`CURVE_POINTS`] entries.
+/// Interpolates in a table of [`CURVE_POINTS`] entries. As in LiteRT, the rise between two entries wraps in 16 bits. Only
+/// a dead tensor's scale makes one so steep.
 #[inline(always)]
 pub fn read_curve(table: Input<i16>, value: i16) -> i32 {
     let index = (256 + (value >> 7)) as usize;
-    let (low, high) = (i32::from(table[index].get()), i32::from(table[index + 1].get()));
-    low + (((high - low) * i32::from(value & 127) + 64) >> 7)
+    let low = table[index].get();
+    let rise = table[index + 1].get().wrapping_sub(low);
+    i32::from(low) + ((i32::from(rise) * i32::from(value & 127) + 64) >> 7)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The results are LiteRT's, for a GELU whose output scale is 8e-17.
+    #[test]
+    fn a_curve_that_leaps_from_one_limit_to_the_other_has_nothing_between() {
+        let table: [i16; CURVE_POINTS] = core::array::from_fn(|index| if index <= 256 { i16::MIN } else { i16::MAX });
+        let results = [10, 50, 90, 130].map(|value| read_curve(crate::input(&table), value) as i16);
+        assert_eq!(results, [i16::MIN, i16::MIN, i16::MAX, i16::MAX]);
+    }
 }

@@ -109,7 +109,7 @@ enum Room {
 
 /// A convolution, laid out for one instruction set and thread count.
 ///
-/// It is plain data, so that a plan can store it. One that [`Conv::new`] did not make may panic or give nonsense, but
+/// It is plain data, so that a plan can store it. One that no constructor made may panic or give nonsense, but
 /// touches no memory outside the slices that it is given.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -167,7 +167,8 @@ impl Conv {
         Self::lay_out(shape, numbers, isa, threads, Room::Released)
     }
 
-    /// Does what [`Conv::new`] does, but with the feature `tuned` it takes more memory where that is quicker. Its sizes may grow in later releases.
+    /// Does what [`Conv::new`] does, but with the feature `tuned` it takes more memory where that is quicker. Its
+    /// sizes may grow in later releases.
     pub fn quickest(shape: &ConvShape, numbers: Numbers, isa: Isa, threads: u32) -> Option<Self> {
         Self::lay_out(shape, numbers, isa, threads, if IS_TUNED { Room::Ample } else { Room::Released })
     }
@@ -308,7 +309,7 @@ impl Conv {
         u64::from(self.sizes.scratch) * u64::from(self.threads)
     }
 
-    /// Panics on values that [`Conv::new`] never gives, and with which a loop could go round without doing any work.
+    /// Panics on values that no constructor gives, and with which a loop could go round without doing any work.
     ///
     /// Memory safety does not rest on this: each unchecked access has an assertion of its own beside it.
     fn assert_plausible(&self) {

@@ -14,6 +14,9 @@
 //!
 //! Integers take `2G`, which is whole, and so give exactly four times each sum. Transformed values stay within 1,020 of
 //! zero and weights within 2,295, which suits the 16-bit tiles but not those that multiply bytes.
+//!
+//! Floats are added before they are multiplied. So a result's error follows the largest value in its window, whatever that
+//! one's weight, and an infinite value gives NaN.
 
 use bytemuck::{Zeroable, cast};
 

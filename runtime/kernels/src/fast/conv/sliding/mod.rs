@@ -101,6 +101,8 @@ struct Lines<'a> {
     /// The bytes from a strip to the next with the same channels, in the input and in the output.
     tap_period: usize,
     result_period: usize,
+    /// The bytes from a tap to what is prefetched for the next strips, or 0 if a row has no more.
+    ahead: usize,
 }
 
 /// One phase of a band. Lengths are in bytes.
@@ -154,6 +156,8 @@ impl Conv {
         let padding = &[self.numbers.input_zero(); WIDEST];
         let result_period = (self.covered_pixels() as usize).saturating_mul(pixel_bytes);
         let tap_period = result_period.saturating_mul(columns.stride as usize);
+        let has_more_strips = row_length / STRIPS_AT_ONCE > result_period;
+        let ahead = if has_more_strips { tap_period.wrapping_mul(STRIPS_AT_ONCE) } else { 0 };
 
         for phase in 0..dilation.min(band_rows) {
             let rows = (band_rows - phase).div_ceil(dilation);
@@ -165,7 +169,7 @@ impl Conv {
             let first_line = (top + above * dilation).saturating_sub(axis.padding as usize);
             let mut phase = Phase {
                 conv: self,
-                lines: Lines { above, present, rows, stride, padding, tap_period, result_period },
+                lines: Lines { above, present, rows, stride, padding, tap_period, result_period, ahead },
                 source: if present > 0 { &image[first_line * line_length..] } else { &[] },
                 line_step: dilation.wrapping_mul(line_length),
                 line_length,

@@ -4,7 +4,7 @@ use core::hint::select_unpredictable;
 
 use bytemuck::{cast, cast_ref, cast_slice};
 
-use super::{Lines, PREFETCHING_STRIP, Run, SIDE, STRIPS_AT_ONCE, Strip};
+use super::{Lines, PREFETCHING_STRIP, Run, SIDE, Strip};
 use crate::Cpu;
 use crate::fast::bytes::{padded, prefetch};
 use crate::fast::conv::Conv;
@@ -176,7 +176,7 @@ unsafe fn slide_down<T: Taps, const STRIDE: usize>(taps: &T, Strip { taps: colum
     let mut next_line = inlined!(|| {
         let from = each!(|tap| select_unpredictable(line < lines.present, places[tap], lines.padding.as_ptr()));
         if const { T::BYTES >= PREFETCHING_STRIP } {
-            prefetch(places[1].wrapping_add(lines.tap_period.wrapping_mul(STRIPS_AT_ONCE)));
+            prefetch(places[1].wrapping_add(lines.ahead));
         }
         places = each!(|tap| places[tap].wrapping_add(columns[tap].step));
         line = line.wrapping_add(1);
