@@ -83,6 +83,11 @@ impl<'a> LoweredModel<'a> {
         self.graph.kept().weights.lent = keys;
     }
 
+    /// Leaves out the kernels and fusions that spend memory on speed.
+    pub fn save_memory(&mut self) {
+        self.graph.kept().saves_memory = true;
+    }
+
     /// Runs the remaining passes, up to the writing of the plan.
     pub fn compile(self) -> Result<CompiledModel<'a>, Error> {
         let mut graph = self.graph;

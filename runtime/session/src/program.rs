@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use edgerun_core::host::{self, LoweredModel};
-use edgerun_core::{OpCode, OperatorError, OperatorSet, Plan, Planner, Problem, Settings, Sizes};
+use edgerun_core::{Limit, OpCode, OperatorError, OperatorSet, Plan, Planner, Problem, Settings, Sizes};
 
 use crate::buffer::Buffer;
 use crate::driver::Driver;
@@ -54,6 +54,13 @@ impl<'a> Request<'a> {
     }
 }
 
+/// Whether a plan may take more memory to be quicker.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Memory {
+    Spend,
+    Save,
+}
+
 impl Program {
     /// Plans every operator for the CPU of `setup`, but for those that are compiled for `driver`.
     pub(crate) fn new(request: Request, setup: Setup, driver: Option<&dyn Driver>) -> Result<Self, Error> {
@@ -66,6 +73,26 @@ impl Program {
         setup: Setup,
         driver: Option<&dyn Driver>,
         device: Option<&Device>,
+    ) -> Result<Self, Error> {
+        let needed = |outcome: &Result<Self, Error>| match *outcome {
+            Err(Error::Limit { limit: Limit::ArenaBytes, needed, .. }) => Some(needed),
+            _ => None,
+        };
+        let tuned = Self::planned(request, setup.clone(), driver, device, Memory::Spend);
+        if needed(&tuned).is_none() || !cfg!(feature = "tuned-kernels") {
+            return tuned;
+        }
+        // A model that fits the limit on the plainer kernels is not refused. If neither fits, the smaller need is named.
+        let plain = Self::planned(request, setup, driver, device, Memory::Save);
+        if needed(&plain) <= needed(&tuned) { plain } else { tuned }
+    }
+
+    fn planned(
+        request: Request,
+        setup: Setup,
+        driver: Option<&dyn Driver>,
+        device: Option<&Device>,
+        memory: Memory,
     ) -> Result<Self, Error> {
         let Request { model, options, earlier } = request;
         let blame = |cause| model.blame(cause);
@@ -85,6 +112,9 @@ impl Program {
 
         let assignment = device.map(|device| Assignment::make(&mut lowered, request, device)).transpose()?;
         lowered.borrow_weights(&lent_keys);
+        if memory == Memory::Save {
+            lowered.save_memory();
+        }
         let compiled = lowered.compile().map_err(blame)?;
 
         let is_compiled =

@@ -227,13 +227,16 @@ fn cached_shapes_stay_within_their_memory() {
     }
 }
 
-/// A 3 x 3 convolution over images of any size. Its weights are float16, or follow from the input's height.
-fn convolution(weights_follow_shape: bool) -> Model {
+/// A window that has one layout for images of any size, which one of 3 x 3 has not.
+const FLAT: [i32; 2] = [1, 9];
+
+/// A convolution over images of any size. Its weights are float16, or follow from the input's height.
+fn convolution([height, width]: [i32; 2], weights_follow_shape: bool) -> Model {
     const CHANNELS: i32 = 64;
     let mut model = ModelBuilder::default();
     let input = model.tensor(Float32, &[1, 8, 8, CHANNELS]);
     model.set(input, 7, Field::Ints(vec![1, -1, -1, CHANNELS]));
-    let shape = [CHANNELS, 3, 3, CHANNELS];
+    let shape = [CHANNELS, height, width, CHANNELS];
     // From 0.5 to 1, as float16.
     let halves = Vec::from_iter((0..shape.iter().product()).map(|index: i32| 0x3800 + (index * 37 % 1024) as u16));
     let halves = model.constant(Float16, &shape, &halves);
@@ -272,16 +275,31 @@ fn growth_through_shapes(model: &Model) -> usize {
     sizes[1] - sizes[0]
 }
 
-const PACKED_BYTES: usize = 64 * 3 * 3 * 64 * size_of::<f32>();
+const PACKED_BYTES: usize = 64 * 9 * 64 * size_of::<f32>();
 
 #[test]
 fn a_new_shape_does_not_pack_the_weights_again() {
-    assert!(growth_through_shapes(&convolution(false)) < PACKED_BYTES / 3);
+    assert!(growth_through_shapes(&convolution(FLAT, false)) < PACKED_BYTES / 3);
+}
+
+#[test]
+fn a_window_that_changes_its_method_with_the_shape_answers_as_a_new_session_does() {
+    growth_through_shapes(&convolution([3, 3], false));
+}
+
+#[test]
+fn a_limit_that_only_the_plainer_kernels_keep_is_enough() {
+    let model = convolution([3, 3], false);
+    let limit = 2 * PACKED_BYTES;
+    let options = Options::new().threads(1);
+    assert!(Session::with_options(&model, &options).unwrap().arena_bytes() > limit);
+    let limited = Session::with_options(&model, &options.limit(Limit::ArenaBytes, limit as u64)).unwrap();
+    assert!(limited.arena_bytes() <= limit);
 }
 
 #[test]
 fn weights_that_follow_from_a_shape_are_packed_for_each() {
-    assert!(growth_through_shapes(&convolution(true)) > PACKED_BYTES);
+    assert!(growth_through_shapes(&convolution(FLAT, true)) > PACKED_BYTES);
 }
 
 #[test]
@@ -311,7 +329,7 @@ fn weights_that_an_input_reshapes_are_packed_for_each_shape() {
 #[test]
 fn borrowed_weights_count_against_the_limit() {
     let options = Options::new().threads(1).limit(Limit::ArenaBytes, 2 * PACKED_BYTES as u64);
-    let mut session = Session::with_options(&convolution(false), &options).unwrap();
+    let mut session = Session::with_options(&convolution(FLAT, false), &options).unwrap();
     // The input and the output together are a little larger than the weights.
     let refusal = session.resize(&[(0, &[1, 18, 18, 64][..])]).unwrap_err();
     assert!(matches!(refusal, Error::Limit { limit: Limit::ArenaBytes, .. }), "{refusal}");

@@ -143,9 +143,9 @@ fn a_session_that_moves_between_steps_keeps_its_state() {
         let stateful = Vec::from_iter(generated().into_iter().filter(|model| model.steps.len() > 2));
         assert!(!stateful.is_empty());
         for model in stateful {
-            let [mut staying, mut moving] =
-                [(); 2].map(|()| open(&model, &Options::new().device(Device::CpuReference)));
-            for (step, next) in model.steps.iter().zip([device.clone(), Device::CpuReference].into_iter().cycle()) {
+            // What a back end leaves goes to the fast kernels, so those are what it is compared with.
+            let [mut staying, mut moving] = [(); 2].map(|()| open(&model, &Options::new().device(Device::Cpu)));
+            for (step, next) in model.steps.iter().zip([device.clone(), Device::Cpu].into_iter().cycle()) {
                 for (index, input) in step.inputs.iter().enumerate() {
                     for session in [&mut staying, &mut moving] {
                         session.input_bytes_mut(index).unwrap().copy_from_slice(&input.0);

@@ -68,6 +68,8 @@ pub(crate) enum Sink<'a> {
 #[cfg(host)]
 #[derive(Default)]
 pub(crate) struct Kept<'a> {
+    /// Whether the plan is to take no more memory than the first release's did.
+    pub(crate) saves_memory: bool,
     /// Nodes whose kernels are chosen, in the order in which they run.
     pub(crate) steps: List,
     /// What computes the constants.
@@ -132,7 +134,11 @@ impl<'a> Graph<'a> {
 
     /// Whether the plan may take more memory than the release's did, to be quicker. Users have sized all others' arenas.
     pub(crate) fn has_ample_room(&self) -> bool {
-        cfg!(tuned_host) && self.is_on_host() && !self.settings.target.is_small
+        match &self.sink {
+            #[cfg(tuned_host)]
+            Sink::Kept(kept) => !kept.saves_memory && !self.settings.target.is_small,
+            _ => false,
+        }
     }
 
     /// Appends `node`. On a device, that sends the oldest node on into the plan.
