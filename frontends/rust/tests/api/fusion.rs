@@ -62,6 +62,14 @@ impl Network {
         result
     }
 
+    /// The `rows` of `image`.
+    fn slice(&mut self, image: Image, rows: std::ops::Range<i32>) -> Image {
+        let height = rows.end - rows.start;
+        let begin = self.model.ints(&[0, rows.start, 0, 0]);
+        let size = self.model.ints(&[1, height, SIDE, CHANNELS]);
+        self.apply(Builtin::SLICE, &[image.tensor, begin, size], height)
+    }
+
     /// `x * leaky_relu(x) + constant`, and its middle tensor.
     fn activate(&mut self, image: Image) -> (Image, Image) {
         let gate = self.apply(Builtin::LEAKY_RELU, &[image.tensor], image.height);
@@ -184,6 +192,26 @@ fn a_part_that_is_listed_twice_is_copied_within_the_concatenation() {
 }
 
 #[test]
+fn a_slice_is_read_in_place_unless_it_is_an_output() {
+    let mut network = Network::new(0);
+    let whole = network.convolve(network.input).0;
+    let inner = network.slice(whole, 1..4);
+    let returned = network.slice(network.input, 2..3);
+    let other = network.convolve(network.input).0;
+    let result = network.convolve(inner).0;
+    assert_eq!(network.check(&[result.tensor, returned.tensor, other.tensor])[2..4], ["none", "copy"]);
+}
+
+#[test]
+fn a_convolution_stores_results_that_its_sequel_reads_through_a_slice() {
+    let mut network = Network::new(0);
+    let results = network.convolve(network.input).0;
+    let all = network.slice(results, 0..SIDE);
+    let sum = network.apply(Builtin::ADD, &[results.tensor, all.tensor], SIDE);
+    assert_ne!(network.check(&[sum.tensor])[3], "fused");
+}
+
+#[test]
 fn a_pin_turns_off_only_the_fusion_that_it_cuts() {
     let mut network = Network::new(0);
     let first = network.convolve(network.input).0;
@@ -199,7 +227,7 @@ fn any_mixture_matches() {
         let mut images = vec![network.input];
         for _ in 0..random.usize(2..12) {
             let [a, b, c] = [(); 3].map(|()| images[random.usize(..images.len()).max(random.usize(..images.len()))]);
-            match random.u8(..6) {
+            match random.u8(..8) {
                 0 => images.push(network.convolve(a).0),
                 1 => images.extend(<[_; 2]>::from(network.activate(a))),
                 2 | 3 if a.height + b.height + c.height < 200 => {
@@ -208,6 +236,10 @@ fn any_mixture_matches() {
                 4 if a.height == b.height => {
                     let builtin = if random.bool() { Builtin::ADD } else { Builtin::SUB };
                     images.push(network.apply(builtin, &[a.tensor, b.tensor], a.height))
+                }
+                6 | 7 => {
+                    let first = random.i32(0..a.height);
+                    images.push(network.slice(a, first..random.i32(first + 1..=a.height)));
                 }
                 _ => {
                     let shape = network.model.ints(&[1, a.height, SIDE, CHANNELS]);

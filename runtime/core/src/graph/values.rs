@@ -99,6 +99,15 @@ impl<'a> Values<'a> {
         }
     }
 
+    /// The value within whose bytes those of value `number` lie.
+    pub(crate) fn holder(&self, number: u32) -> u32 {
+        let owner = self.owner(number);
+        match self[owner].storage() {
+            Storage::Part { whole } => whole,
+            _ => owner,
+        }
+    }
+
     /// The storage of the bytes that `operand` stands for, if it names a value.
     pub(crate) fn storage(&self, operand: Operand) -> Option<Storage> {
         Some(self[self.owner(operand.number()?)].storage())
@@ -130,11 +139,7 @@ impl<'a> Values<'a> {
 
     /// Keeps the bytes of value `number` from being reused until `moment` is over.
     pub(crate) fn keep_until(&mut self, number: u32, moment: u32) {
-        let owner = self.owner(number);
-        let holder = match self[owner].storage() {
-            Storage::Part { whole } => whole,
-            _ => owner,
-        };
+        let holder = self.holder(number);
         self[holder].last = self[holder].last.max(moment);
     }
 

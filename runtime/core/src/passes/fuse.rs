@@ -7,6 +7,8 @@
 //! A fusion can cost memory, such as a table's. A device plans in an arena that was sized by the first release, so it makes
 //! just the fusions of that release, between operators that follow each other in the file.
 
+#[cfg(tuned_host)]
+mod slice;
 #[cfg(feature = "fast")]
 mod table;
 
@@ -23,7 +25,13 @@ type Fusion = fn(&mut Graph, NodeId, &Node) -> Fit;
 type Fit = Option<Result<()>>;
 
 /// The fusions that only a host makes. The first that fits a node wins, and these come before all others.
-const HOST_FUSIONS: &[Fusion] = &[clamp_into_arithmetic, clamp_into_convolution, swish];
+const HOST_FUSIONS: &[Fusion] = &[
+    clamp_into_arithmetic,
+    clamp_into_convolution,
+    swish,
+    #[cfg(tuned_host)]
+    slice::slice_in_place,
+];
 
 /// The fusions that a device makes too.
 const RELEASED_FUSIONS: &[Fusion] = &[

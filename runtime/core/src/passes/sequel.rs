@@ -39,7 +39,7 @@ pub(super) fn join(graph: &mut Graph, step: &Node) -> Result<bool> {
         return Ok(false);
     };
     let (Other::AsItIs(read) | Other::Row(read)) = other;
-    let reads_results_twice = read.number().map(|number| graph.values.owner(number)) == results.number();
+    let reads_results_twice = read.number().map(|number| graph.values.holder(number)) == results.number();
     // Only an operator's last step writes a tensor, so no later one at this moment needs the results.
     let is_whole_operator = output.length() == results.length() && graph.tensor(&step.origin, output).is_some();
     let (Some(results_number), Some(output_number)) = (results.number(), output.number()) else { return Ok(false) };
@@ -53,11 +53,7 @@ pub(super) fn join(graph: &mut Graph, step: &Node) -> Result<bool> {
     };
     let parameters = graph.table(1, move |slot: &mut [Sequel]| slot[0] = sequel)?;
     graph.values[results_number].set_storage(Storage::Fused);
-    let whole = match graph.values[output_number].storage() {
-        Storage::Part { whole } => whole,
-        _ => output_number,
-    };
-    for number in [output_number, whole] {
+    for number in [output_number, graph.values.holder(output_number)] {
         graph.values[number].first = graph.values[number].first.min(last.origin.moment);
     }
     graph.kept().steps.set(last_id, &open.followed_by(SequelOperands { parameters, other }, output));
