@@ -75,7 +75,14 @@ operation! {
 }
 
 /// Float values, with float or int8 weights.
-pub(in crate::ops) const FLOAT: Implementation = Implementation::new(lower_float, &[Kernel::new("svdf", run_float)]);
+pub(in crate::ops) const FLOAT: Implementation = Implementation::new(
+    lower_float,
+    &[
+        Kernel::new("svdf", run_float::<false>),
+        #[cfg(feature = "fast")]
+        Kernel::new("simd svdf", run_float::<true>),
+    ],
+);
 
 fn lower_float(op: &mut Lowering) -> Result<()> {
     let element = op.input(1)?.element;
@@ -91,19 +98,27 @@ fn lower_float(op: &mut Lowering) -> Result<()> {
         quantized: op.scratch(layer.shape.inputs.into())?,
         shape: layer.shape,
     };
-    op.emit(REFERENCE, &svdf)
+    op.emit(fast_if(true), &svdf)
 }
 
-fn run_float(call: Call) -> Outcome {
+fn run_float<const IS_FAST: bool>(call: Call) -> Outcome {
     let svdf: FloatSvdf = call.operation();
     let Inputs { input, features, times, bias } = svdf.inputs;
     let mut stop = call.stop();
+    #[cfg(feature = "fast")]
+    let workers = call.workers();
     let (reads, [state, output, quantized]) = call.open([svdf.state, svdf.output, svdf.quantized]);
     let settings = (svdf.activation, svdf.asymmetric == 1);
     let features = weights(&reads, features, svdf.feature_scale);
     let times = weights(&reads, times, svdf.time_scale);
     let constants = (features, times, reads.get(bias));
     let results = [typed(state), typed(output)];
+    #[cfg(feature = "fast")]
+    if IS_FAST {
+        let layer = (&svdf.shape, settings.0, settings.1);
+        fast::recurrent::float_svdf(workers, layer, constants, reads.get(input), results, typed(quantized));
+        return DONE;
+    }
     svdf.shape.float_until(settings, constants, reads.get(input), results, typed(quantized), &mut stop);
     DONE
 }
@@ -116,7 +131,14 @@ operation! {
     }
 }
 
-pub(in crate::ops) const INT8: Implementation = Implementation::new(lower_int8, &[Kernel::new("svdf", run_int8)]);
+pub(in crate::ops) const INT8: Implementation = Implementation::new(
+    lower_int8,
+    &[
+        Kernel::new("svdf", run_int8::<false>),
+        #[cfg(feature = "fast")]
+        Kernel::new("simd svdf", run_int8::<true>),
+    ],
+);
 
 /// LiteRT demands the flag for RELU here, and does not apply it. Converters set it, so it is not applied here either.
 fn lower_int8(op: &mut Lowering) -> Result<()> {
@@ -143,14 +165,28 @@ fn lower_int8(op: &mut Lowering) -> Result<()> {
         shape: layer.shape,
         scales,
     };
-    op.emit(REFERENCE, &svdf)
+    op.emit(fast_if(true), &svdf)
 }
 
-fn run_int8(call: Call) -> Outcome {
+fn run_int8<const IS_FAST: bool>(call: Call) -> Outcome {
     let Int8Svdf { inputs: Inputs { input, features, times, bias }, state, output, shape, scales } = call.operation();
     let mut stop = call.stop();
+    #[cfg(feature = "fast")]
+    let workers = call.workers();
     let (reads, [state, output]) = call.open([state, output]);
     let constants = (reads.get(features), reads.get(times), reads.get(bias));
+    #[cfg(feature = "fast")]
+    if IS_FAST {
+        fast::recurrent::int8_svdf(
+            workers,
+            (&shape, &scales),
+            constants,
+            reads.get(input),
+            typed(state),
+            typed(output),
+        );
+        return DONE;
+    }
     shape.int8_until(&scales, constants, reads.get(input), typed(state), typed(output), &mut stop);
     DONE
 }

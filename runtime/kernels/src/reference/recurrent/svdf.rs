@@ -35,13 +35,13 @@ pub struct Scales {
 
 impl Svdf {
     /// The multiply-adds for one entry of the batch.
-    fn work(&self) -> usize {
+    pub(crate) fn work(&self) -> usize {
         let filters = (self.units * self.rank) as usize;
         filters.saturating_mul(self.inputs as usize + self.memory as usize)
     }
 
     /// For each entry of the batch: forgets the oldest responses, and yields its input, its state and its output.
-    fn advance<'a, I, S: Copy, O>(
+    pub(crate) fn advance<'a, I, S: Copy, O>(
         &self,
         input: &'a [I],
         state: &'a mut [S],

@@ -21,7 +21,8 @@ impl Weights<'_> {
     }
 
     /// The real value at `index`.
-    pub(super) fn at(&self, index: usize) -> f32 {
+    #[inline]
+    pub(crate) fn at(&self, index: usize) -> f32 {
         match self {
             Self::Float(values) => values[index].get(),
             Self::Quantized(values, scale) => f32::from(values[index].get()) * scale,
@@ -66,7 +67,7 @@ pub struct Activation {
 }
 
 impl Activation {
-    pub(super) fn apply(&self, value: f32) -> f32 {
+    pub(crate) fn apply(&self, value: f32) -> f32 {
         if self.is_tanh == 1 { real::tanh(value) } else { self.bounds.clamp(value) }
     }
 }
