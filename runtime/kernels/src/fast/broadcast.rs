@@ -73,7 +73,7 @@ pub(super) fn in_stretches<const SIZE: usize>(
         // With whole rows in a stretch, a row that repeats is gathered only once. So is a single value.
         let has_short_rows = row_length <= GATHERED;
         let length = if has_short_rows { GATHERED / row_length * row_length } else { GATHERED };
-        let mut gathered = [[0; GATHERED + BLOCK]; 2];
+        let mut gathered = [[0; GATHERED + CACHE_LINE]; 2];
         for (number, results) in output.chunks_mut(length).enumerate() {
             let start = start + number * length;
             let mut operands = [&[][..]; 2];
@@ -106,7 +106,7 @@ fn gather<const SIZE: usize>(walk: &Walk, side: usize, input: &[u8], wanted: Ran
         let values = &input.as_chunks::<SIZE>().0[walk.start[side] as usize + wanted.start / row_length..];
         for &value in values {
             let count = (row_length - skipped).min(wanted.len() - filled);
-            for block in to[filled..][..count.next_multiple_of(BLOCK)].as_chunks_mut::<BLOCK>().0 {
+            for block in to[filled..][..count.next_multiple_of(CACHE_LINE)].as_chunks_mut::<CACHE_LINE>().0 {
                 block.as_chunks_mut::<SIZE>().0.fill(value);
                 // This keeps so short a loop from being unrolled.
                 core::hint::black_box(());

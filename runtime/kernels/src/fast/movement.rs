@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
+use super::bytes::{load, store_part};
 use super::shuffle;
 use crate::reference::movement;
 use crate::{Cpu, MAX_RANK, Unaligned, Walk};
@@ -35,19 +36,24 @@ pub fn copy(cpu: Cpu, walk: &Walk, width: usize, input: &[u8], output: &mut [u8]
         4 if is_interleaving => return vectorized!(cpu, interleave::<Unaligned<u32>>(walk, input, output)),
         _ => {}
     }
-    // A transposition writes along the innermost axis and reads along another. Both need room for a square.
+    // A transposition writes along the innermost axis and reads along another. A few bytes can fill part of a square.
     let side = (16 / width) as u32;
+    let least = if width == 1 { 4 } else { side };
     let is_dense = |axis: usize, tensor: usize| {
-        walk.strides[axis][tensor] == 1 && walk.strides[axis][1 - tensor] > 0 && walk.sizes[axis] >= side
+        walk.strides[axis][tensor] == 1 && walk.strides[axis][1 - tensor] > 0 && walk.sizes[axis] >= least
     };
-    let read_axis = (1..MAX_RANK).find(|&axis| is_dense(axis, 0));
+    let has_long_side = |axis: usize| walk.sizes[0].max(walk.sizes[axis]) >= side;
+    // What is written past a short line must lie where the next lines go.
+    let has_room = |axis: usize| walk.sizes[0] >= side || walk.strides[axis][1] as u32 == walk.sizes[0];
+    let read_axis = (1..MAX_RANK).find(|&axis| is_dense(axis, 0) && has_long_side(axis) && has_room(axis));
     match read_axis.filter(|_| is_dense(0, 1) && width <= 4) {
         Some(axis) => vectorized!(
             cpu,
             match width {
-                1 => transpose::<1, 16>(walk, axis, input, output),
-                2 => transpose::<2, 8>(walk, axis, input, output),
-                _ => transpose::<4, 4>(walk, axis, input, output),
+                1 if walk.sizes[0].min(walk.sizes[axis]) < side => transpose::<1, 16, false>(walk, axis, input, output),
+                1 => transpose::<1, 16, true>(walk, axis, input, output),
+                2 => transpose::<2, 8, true>(walk, axis, input, output),
+                _ => transpose::<4, 4, true>(walk, axis, input, output),
             }
         ),
         None => movement::copy(walk, width, input, output),
@@ -120,27 +126,40 @@ fn separate<T: Pod>(walk: &Walk, input: &[u8], output: &mut [u8]) {
 }
 
 /// The input lies side by side along `axis`, and the output along the innermost one. Squares of `SIDE` are transposed
-/// in registers, and the last in each direction steps back to be whole.
+/// in registers, and the last in each direction steps back to be whole. Without `IS_WHOLE`, one direction is
+/// shorter than a square.
 #[inline(always)]
-fn transpose<const WIDTH: usize, const SIDE: usize>(walk: &Walk, axis: usize, input: &[u8], output: &mut [u8]) {
+fn transpose<const WIDTH: usize, const SIDE: usize, const IS_WHOLE: bool>(
+    walk: &Walk,
+    axis: usize,
+    input: &[u8],
+    output: &mut [u8],
+) {
     let from_pitch = walk.strides[0][0] as usize * WIDTH;
     let to_pitch = walk.strides[axis][1] as usize * WIDTH;
-    let starts = |axis: usize| {
-        let size = walk.sizes[axis] as usize;
-        (0..size).step_by(SIDE).map(move |start| start.min(size - SIDE))
-    };
+    let [rows, columns] = [0, axis].map(|axis| walk.sizes[axis] as usize);
+    let starts = |size: usize| (0..size).step_by(SIDE).map(move |start| start.min(size.saturating_sub(SIDE)));
     for [from, to] in around(walk, axis).rows() {
-        for column in starts(axis) {
-            for row in starts(0) {
-                let input = &input[(from + column) * WIDTH + row * from_pitch..];
+        let input = &input[from * WIDTH..];
+        let output = &mut output[to * WIDTH..][..(columns - 1) * to_pitch + rows * WIDTH];
+        for column in starts(columns) {
+            for row in starts(rows) {
+                let input = &input[column * WIDTH + row * from_pitch..];
                 let mut square = [[0; 16]; SIDE];
                 for (index, line) in square.iter_mut().enumerate() {
-                    line.copy_from_slice(&input[index * from_pitch..][..16]);
+                    *line = match IS_WHOLE {
+                        true => input[index * from_pitch..][..16].try_into().expect("it has 16 bytes"),
+                        false => load(&input[index.min(rows - 1) * from_pitch..]),
+                    };
                 }
                 let square = shuffle::transpose::<WIDTH, SIDE>(square);
-                let output = &mut output[(to + row) * WIDTH + column * to_pitch..];
-                for (index, line) in square.iter().enumerate() {
-                    output[index * to_pitch..][..16].copy_from_slice(line);
+                let output = &mut output[row * WIDTH + column * to_pitch..];
+                for (index, &line) in square.iter().enumerate() {
+                    if IS_WHOLE {
+                        output[index * to_pitch..][..16].copy_from_slice(&line);
+                    } else if index < columns {
+                        store_part(line, &mut output[index * to_pitch..]);
+                    }
                 }
             }
         }

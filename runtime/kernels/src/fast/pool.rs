@@ -93,9 +93,9 @@ pub fn maximum<T: Pod + PartialOrd + Send + Sync>(
     in_rows(workers, shape, output, &|first_row, output, stop| {
         vectorized!(workers.cpu, {
             if const { size_of::<T>() == 1 } {
-                fold.in_blocks::<{ 2 * LANES }>(shape, first_row, input, output, stop)
+                fold.run::<{ 2 * LANES }>(shape, first_row, input, output, stop)
             } else {
-                fold.in_blocks::<LANES>(shape, first_row, input, output, stop)
+                fold.run::<LANES>(shape, first_row, input, output, stop)
             }
         })
     });
@@ -109,7 +109,7 @@ pub fn average_float(workers: Workers, shape: &PoolShape, bounds: Bounds, input:
         finish: inlined!(|sum: f32, taps: usize| bounds.clamp(sum / taps as f32)),
     };
     in_rows(workers, shape, output, &|first_row, output, stop| {
-        vectorized!(workers.cpu, fold.in_blocks::<LANES>(shape, first_row, input, output, stop))
+        vectorized!(workers.cpu, fold.run::<LANES>(shape, first_row, input, output, stop))
     });
 }
 
@@ -117,6 +117,10 @@ pub fn average_float(workers: Workers, shape: &PoolShape, bounds: Bounds, input:
 /// Untuned kernels may run on a small stack, and take 4 kB of it for floats.
 const STRETCH: usize = if IS_TUNED { 4096 } else { 256 };
 const OVERRUN: usize = 4 * LANES;
+/// The taps of the usual window, 3 x 3.
+const FEW_TAPS: usize = 9;
+/// From here on, the work for a pixel outweighs that of finding its taps.
+const MANY_CHANNELS: usize = 128;
 
 /// What a pool does with the values of one channel in a window, in any order. `start` also stands for padding, and
 /// `finish` also gets the number of values.
@@ -127,6 +131,53 @@ struct Fold<T, Step, Finish> {
 }
 
 impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finish> {
+    /// Computes the rows of `output`, in blocks of `N` values.
+    #[inline(always)]
+    fn run<const N: usize>(&self, shape: &PoolShape, first_row: usize, input: Input<T>, output: &mut [T], stop: Stop) {
+        let has_many_channels = (MANY_CHANNELS..=STRETCH).contains(&(shape.channels as usize));
+        if IS_TUNED && has_many_channels && shape.window.size() <= FEW_TAPS {
+            self.by_pixels::<N>(shape, first_row, input, output, stop)
+        } else {
+            self.in_blocks::<N>(shape, first_row, input, output, stop)
+        }
+    }
+
+    /// Folds each small window in registers, `N` channels at a time. The last block steps back to be whole.
+    #[inline(always)]
+    fn by_pixels<const N: usize>(
+        &self,
+        shape: &PoolShape,
+        first_row: usize,
+        input: Input<T>,
+        output: &mut [T],
+        mut stop: Stop,
+    ) {
+        let channels = shape.channels as usize;
+        let neutral = [self.start; STRETCH];
+        for (patch, results) in shape.window.patches_from(first_row).zip(output.chunks_exact_mut(channels)) {
+            let mut taps = [crate::input(&neutral[..]); FEW_TAPS];
+            patch.fold((), |(), tap, pixel| taps[tap] = &input[pixel * channels..]);
+            let taps: [_; FEW_TAPS] = each!(|tap| &taps[tap][..channels]);
+            let count = patch.count();
+            let mut first = 0;
+            while first < channels {
+                first = first.min(channels - N);
+                let mut states = [self.start; N];
+                unroll4!(3, |row| unroll4!(3, |column| {
+                    let values = &taps[3 * row + column][first..][..N];
+                    states = each!(|lane| (self.step)(states[lane], values[lane].get()));
+                }));
+                let block: [T; N] = each!(|lane| (self.finish)(states[lane], count));
+                results[first..][..N].copy_from_slice(&block);
+                keep_blocks_apart();
+                first += N;
+            }
+            if stop.is_due_after(count * channels) {
+                return;
+            }
+        }
+    }
+
     /// Folds a stretch of each window's rows into one line, and then that line's columns. Both go along whole rows, so
     /// that few channels fill vectors too. `N` values are a block.
     #[inline(always)]
@@ -180,15 +231,21 @@ impl<T: Pod, Step: Fn(T, T) -> T, Finish: Fn(T, usize) -> T> Fold<T, Step, Finis
                     self.fold_all::<N>(&mut line[left..right], sources, crate::input(&neutral));
                     let pitch = self.fold_columns::<N>(shape, pixels, [&line, &neutral], &mut folded);
                     // A pixel's last block runs on into the next pixel, which then overwrites the excess.
-                    for pixel in 0..pixels {
+                    let is_whole = |pixel: usize| columns.taps(first + pixel).len() == columns.size as usize;
+                    let last_whole = (0..pixels).rfind(|&pixel| is_whole(pixel)).unwrap_or(0);
+                    let mut pixel = 0;
+                    while pixel < pixels {
+                        // Whole windows that lie side by side are finished as one.
+                        let count = if pitch == channels && is_whole(pixel) { last_whole + 1 - pixel } else { 1 };
                         let taps = taps_of(pixel);
                         let mut done = 0;
-                        while done < channels {
+                        while done < count * channels {
                             let block = &folded[pixel * pitch + done..][..N];
                             let block: [T; N] = each!(|lane| (self.finish)(block[lane], taps));
                             store_values(block, &mut results[pixel * channels + done..]);
                             done += N;
                         }
+                        pixel += count;
                     }
                 }
                 if stop.is_due_after(shape.window.size().saturating_mul(pixels * channels)) {

@@ -5,9 +5,10 @@ use bytemuck::{cast, cast_slice, cast_slice_mut};
 use super::curve::{Curve, in_place};
 use super::requantize::{Encoding, GENERAL, Multipliers};
 use super::simd::{LANES, Simd};
-use super::{ByteType, Workers};
-use crate::reference::softmax::{self, Normalizer};
-use crate::{Input, OutputRange, Quantized, Unaligned};
+use super::{ByteType, Workers, shuffle};
+use crate::reference::softmax;
+use crate::reference::transcendental::NEWTON_START;
+use crate::{Cpu, Input, OutputRange, Quantized, Unaligned};
 
 /// The elements that make another thread [worthwhile](Workers::split).
 const FLOATS_PER_THREAD: usize = 4 << 10;
@@ -81,77 +82,123 @@ fn divide_by_sum<S: Simd>(simd: S, row: &mut [f32]) {
 
 /// SOFTMAX on 8-bit values. `table` has the exponential of each distance below the largest value.
 pub fn bytes<T: Quantized>(workers: Workers, depth: usize, table: &[i32; 256], input: Input<T>, output: &mut [T]) {
-    /// The rows whose reciprocals, each a long chain of multiplications, are worked out side by side.
-    const ROWS: usize = 16;
-    /// The exponentials that are kept on the stack. Longer rows take the reference kernel, as do very short ones.
-    const ROOM: usize = 1024;
-    if !(LANES / 2..=ROOM).contains(&depth) {
+    if depth > ROOM {
         return softmax::bytes::<T, T>(depth, |distance| table[usize::from(distance)], input, output);
     }
-    let padded = depth.next_multiple_of(LANES);
-    let at_once = (ROOM / padded).min(ROWS) * depth;
+    let (input, output) = (cast_slice::<_, u8>(input), cast_slice_mut::<_, u8>(output));
+    let rows = ByteRows { depth, table, flip: ByteType::of::<T>().unsigned().flip };
+    let encoding = OutputRange::full::<T>(T::LOWEST).into();
     workers.split(output, depth, BYTES_PER_THREAD, &|start, output| {
-        dispatch!(workers.cpu, |simd| {
-            let encoding = OutputRange::full::<T>(T::LOWEST).into();
-            // What pads a row stays zero.
-            let mut powers = [0; ROOM];
-            for (values, results) in input[start..].chunks(at_once).zip(output.chunks_mut(at_once)) {
-                for (values, powers) in values.chunks_exact(depth).zip(powers.chunks_exact_mut(padded)) {
-                    let largest = largest(simd, values);
-                    for (power, value) in powers.iter_mut().zip(values) {
-                        *power = table[usize::from((largest - value.get().into()) as u8)];
+        rows.run(workers.cpu, encoding, &input[start..], output)
+    });
+}
+
+/// The exponentials that are kept on the stack. Longer rows take the reference kernel.
+const ROOM: usize = 1024;
+
+struct ByteRows<'a> {
+    depth: usize,
+    table: &'a [i32; 256],
+    /// What orders the bytes as unsigned ones.
+    flip: u8,
+}
+
+impl ByteRows<'_> {
+    /// A row's reciprocal is a long chain of multiplications, so those of several rows share a vector.
+    fn run(&self, cpu: Cpu, encoding: Encoding, input: &[u8], output: &mut [u8]) {
+        let depth = self.depth;
+        let at_once = (ROOM / depth).min(LANES) * depth;
+        let mut powers = [0; ROOM + LANES];
+        dispatch!(cpu, |simd| {
+            for (start, results) in (0..).step_by(at_once).zip(output.chunks_mut(at_once)) {
+                let values = &input[start..][..results.len()];
+                let mut sums = [1 << SUM_FRACTION_BITS; LANES];
+                for ((values, powers), sum) in
+                    values.chunks_exact(depth).zip(powers.chunks_exact_mut(depth)).zip(&mut sums)
+                {
+                    *sum = self.write_powers(values, powers);
+                }
+                let factors = normalizers(simd, sums);
+                // A row's last vector runs on into the next row, which then overwrites the excess.
+                for (row, first) in (0..results.len()).step_by(depth).enumerate() {
+                    let rescale = simd.prepare::<GENERAL>(&Multipliers {
+                        mantissas: [factors.mantissas[row]; LANES],
+                        left_shifts: [0; LANES],
+                        right_shifts: [factors.right_shifts[row]; LANES],
+                    });
+                    let mut at = first;
+                    while at < first + depth {
+                        let block = simd.ints(*powers[at..].first_chunk().expect("there is a vector to spare"));
+                        simd.store([simd.rescale::<GENERAL>(block, &rescale)], encoding, &mut results[at..]);
+                        at += LANES;
                     }
-                }
-                let mut sums = [1 << SUM_FRACTION_BITS; ROWS];
-                for (powers, sum) in powers.chunks_exact(padded).zip(&mut sums) {
-                    *sum = sum_of_powers(powers);
-                }
-                let mut normalizers = [Normalizer::default(); ROWS];
-                for (normalizer, &sum) in normalizers.iter_mut().zip(&sums).take(results.len() / depth) {
-                    *normalizer = Normalizer::new::<T>(sum);
-                }
-                let rows = results.chunks_exact_mut(depth).zip(powers.chunks_exact(padded));
-                for ((results, powers), normalizer) in rows.zip(normalizers) {
-                    normalize(simd, powers, normalizer, encoding, results);
                 }
             }
         })
-    });
+    }
+
+    /// Writes the exponential of each of a row's `values`, and returns their sum.
+    #[inline(always)]
+    fn write_powers(&self, values: &[u8], powers: &mut [i32]) -> u32 {
+        const SHIFT: u32 = 31 - SUM_FRACTION_BITS;
+        let largest = match values.last_chunk::<LANES>() {
+            Some(_) => values[shuffle::first_largest(values, self.flip)] ^ self.flip,
+            None => values.iter().fold(0, |largest, value| largest.max(value ^ self.flip)),
+        } ^ self.flip;
+        let mut sum = 0;
+        for (power, &value) in powers.iter_mut().zip(values) {
+            *power = self.table[usize::from(largest.wrapping_sub(value))];
+            sum += (*power as u32 + (1 << (SHIFT - 1))) >> SHIFT;
+        }
+        sum
+    }
 }
 
 /// An exponential has 31 fraction bits. The reference rounds each to this many before it adds them.
 const SUM_FRACTION_BITS: u32 = 19;
 
+/// The reference's `Normalizer` for 8-bit results, in each lane.
 #[inline(always)]
-fn sum_of_powers(powers: &[i32]) -> u64 {
-    const SHIFT: u32 = 31 - SUM_FRACTION_BITS;
-    let rounded = |&power: &i32| ((power as u32 + (1 << (SHIFT - 1))) >> SHIFT) as i32;
-    powers.as_chunks::<LANES>().0.iter().map(|powers| powers.iter().map(rounded).sum::<i32>()).sum::<i32>() as u64
-}
-
-#[inline(always)]
-fn largest<S: Simd, T: Quantized>(simd: S, values: Input<T>) -> i32 {
-    let bytes: &[u8] = cast_slice(values);
-    let decoding = ByteType::of::<T>().around(0);
-    let Some(&last) = bytes.last_chunk() else {
-        return values.iter().fold(T::LOWEST, |largest, value| largest.max(value.get().into()));
-    };
-    let mut largest = simd.decode(last, decoding);
-    for &block in bytes[..bytes.len() - 1].as_chunks().0 {
-        largest = simd.max(largest, simd.decode(block, decoding));
-    }
-    simd.lanes(largest).iter().fold(i32::MIN, |largest, &lane| largest.max(lane))
-}
-
-#[inline(always)]
-fn normalize<S: Simd, T: Quantized>(simd: S, powers: &[i32], by: Normalizer, encoding: Encoding, results: &mut [T]) {
-    let rescale = simd.prepare::<GENERAL>(&Multipliers {
-        // A shift past 31 bits leaves nothing.
-        mantissas: [if by.shift > 31 { 0 } else { by.reciprocal }; LANES],
-        left_shifts: [0; LANES],
-        right_shifts: [by.shift.min(31) as i32; LANES],
+fn normalizers<S: Simd>(simd: S, sums: [u32; LANES]) -> Multipliers {
+    // The first factor is never negative.
+    let product = inlined!(|factor, other| {
+        let factors = Multipliers { mantissas: simd.lanes(factor), left_shifts: [0; LANES], right_shifts: [0; LANES] };
+        simd.rescale::<GENERAL>(other, &simd.prepare::<GENERAL>(&factors))
     });
-    for (results, &powers) in results.chunks_mut(LANES).zip(powers.as_chunks().0) {
-        simd.store([simd.rescale::<GENERAL>(simd.ints(powers), &rescale)], encoding, cast_slice_mut(results));
+    let zeros: [u32; LANES] = each!(|lane| (sums[lane] | 1).leading_zeros());
+    let half = simd.ints(each!(|lane| (sums[lane] << zeros[lane] >> 1) as i32));
+    let mut estimate = simd.add(simd.splat(NEWTON_START[0]), product(half, simd.splat(NEWTON_START[1])));
+    for _ in 0..3 {
+        // The error is at most 1/17, so the correction never saturates.
+        let error = simd.sub(simd.splat(1 << 29), product(half, estimate));
+        estimate = simd.add(estimate, simd.mul(product(estimate, error), simd.splat(4)));
+    }
+    let reciprocals = simd.lanes(simd.add(estimate, simd.min(estimate, simd.sub(simd.splat(i32::MAX), estimate))));
+    let shifts: [u32; LANES] = each!(|lane| 35 - zeros[lane]);
+    Multipliers {
+        // A shift past 31 bits leaves nothing.
+        mantissas: each!(|lane| if shifts[lane] > 31 { 0 } else { reciprocals[lane] }),
+        left_shifts: [0; LANES],
+        right_shifts: each!(|lane| shifts[lane].min(31) as i32),
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn the_normalizers_are_the_references() {
+    let near_powers_of_two = (19..29).flat_map(|bits| [1 << bits, (2 << bits) - LANES as u32]);
+    for first in near_powers_of_two.chain((1 << 19..1 << 28).step_by(9973)) {
+        let sums: [u32; LANES] = each!(|lane| first + lane as u32);
+        for cpu in Cpu::available() {
+            let found = dispatch!(cpu, |simd| normalizers(simd, sums));
+            for (lane, sum) in sums.into_iter().enumerate() {
+                let expected = softmax::Normalizer::new::<u8>(sum.into());
+                let reciprocal = if expected.shift > 31 { 0 } else { expected.reciprocal };
+                assert_eq!(
+                    (found.mantissas[lane], found.right_shifts[lane] as u32),
+                    (reciprocal, expected.shift.min(31))
+                );
+            }
+        }
     }
 }
