@@ -14,6 +14,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from differential.graph import Graph, trace
@@ -44,10 +45,15 @@ def time_litert(path: Path, graph: Graph, threads: int, seconds: float) -> float
 def race(path: Path, graph: Graph, arguments: argparse.Namespace) -> tuple[float, float]:
     """LiteRT's microseconds, and edgerun's speed-up."""
     flags = [f"--threads={arguments.threads}", f"--seconds={arguments.seconds}", "--device=cpu", "--json"]
+    # Both sides get the same values, as the speed of floats can depend on them.
+    values = [path.with_name(f"input_{number}.npy") for number in range(len(graph.inputs))]
+    for file, tensor in zip(values, graph.inputs, strict=True):
+        np.save(file, tensor.values[0])
+    command = [arguments.edgerun, "bench", path, *values, *flags]
     rounds = []
     for _ in range(ROUNDS):
         theirs = time_litert(path, graph, arguments.threads, arguments.seconds)
-        report = subprocess.run([arguments.edgerun, "bench", path, *flags], capture_output=True, check=True).stdout
+        report = subprocess.run(command, capture_output=True, check=True).stdout
         rounds.append((theirs, theirs / json.loads(report)["median_us"]))
         if rounds[0][1] >= 1:
             break

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from ai_edge_litert.schema_py_generated import Padding
+from ai_edge_litert.schema_py_generated import ActivationFunctionType, Padding
 
-from differential.graph import Operator, Options, Quant, Role, Shape, Tensor, constant, options
+from differential.graph import Operator, Options, Quant, Role, Shape, Tensor, constant, options, state
 
 RNG = np.random.default_rng(0)
 KINDS = ("int8", "float32")
@@ -132,6 +132,45 @@ def images() -> Iterator[Point]:
         yield point("RESIZE_NEAREST_NEIGHBOR", kind, shape, inputs, doubled, options("ResizeNearestNeighbor"))
 
 
+def recurrent() -> Iterator[Point]:
+    for kind, (depth, units, rank, memory) in product(PRODUCT_KINDS, ((400, 1024, 1, 8), (250, 600, 2, 31))):
+        filters = units * rank
+        features, times = (RNG.integers(-127, 128, [filters, length]) for length in (depth, memory))
+        scale = None if kind == "float32" else Quant((WEIGHT_SCALE,))
+        stored = "float32" if kind == "float32" else "int8"
+        inputs = [activation(kind, [1, depth]), constant(features, stored, scale)]
+        if kind == "int8":
+            inputs += [constant(times, "int16", scale), constant(np.zeros(units), "int32", Quant((WEIGHT_SCALE**2,)))]
+        else:
+            inputs += [constant(times, stored, scale), constant(np.zeros(units), "float32")]
+        inputs.append(
+            state("int16", [1, filters * memory], scale) if kind == "int8" else state("float32", [1, filters * memory])
+        )
+        chosen = options("SVDF", rank=rank, fusedActivationFunction=ActivationFunctionType.RELU)
+        yield point("SVDF", kind, f"{depth} to {units}, rank {rank}, memory {memory}", inputs, [1, units], chosen)
+
+
+def subnormals() -> Iterator[Point]:
+    """Some CPUs take many times as long over these floats, which XNNPACK flushes to zero."""
+    sizes = [1, 45, 45, 72]
+    for scale, label in ((1.0, "normal"), (1e-40, "subnormal")):
+        image = Tensor("float32", Role.INPUT, [RNG.standard_normal(sizes, np.float32) * np.float32(scale)])
+        shape = f"45x45x72 of {label} values"
+        sliding = {"padding": Padding.SAME, "strideW": 1, "strideH": 1}
+        inputs = [image, *parameters("float32", [72, 1, 1, 72], 0)]
+        yield point("CONV_2D", "float32", shape, inputs, sizes, options("Conv2D", **sliding))
+        inputs = [image, *parameters("float32", [1, 3, 3, 72], 3)]
+        yield point(
+            "DEPTHWISE_CONV_2D",
+            "float32",
+            shape,
+            inputs,
+            sizes,
+            options("DepthwiseConv2D", depthMultiplier=1, **sliding),
+        )
+        yield point("MUL", "float32", shape, [image, constant([0.3], "float32")], sizes, options("Mul"))
+
+
 def points() -> Iterator[Point]:
-    for family in (convolutions, windows, matrices, images):
+    for family in (convolutions, windows, matrices, images, recurrent, subnormals):
         yield from family()
