@@ -58,6 +58,8 @@ is_on_bus() {
   [ -d "$device:1.0" ] && [ "$(cat "$device/idVendor" 2>&1):$(cat "$device/idProduct" 2>&1)" = "$2" ]
 }
 
+has_count() { [ "$(ask count "$2")" = "$1" ]; }
+
 is_off_bus() { [ ! -e "/sys/bus/usb/devices/$1" ]; }
 
 # is_answer FOLDER FILE: whether the output that edgerun wrote to FOLDER is the raw bytes of FILE.

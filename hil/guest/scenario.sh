@@ -32,7 +32,7 @@ expect_text 'in its bootloader.* curl .*apex_latest_single_ep.bin'
 step "One long-running process loads the firmware, and runs on the stick"
 # It has more inputs than it will get through.
 edgerun net_edgetpu.tflite $(yes 0.bin 1.bin | head -n 300) --device edgetpu,cpu --firmware firmware \
-  --usb-timeout 30 --interval 0.3 --output-dir long 2>long.log &
+  --usb-timeout 10 --interval 0.3 --output-dir long 2>long.log &
 long=$!
 expect_history stick
 expect_warning 'not the firmware that Google publishes'
@@ -65,6 +65,13 @@ order inject Stall 3
 expect_history stick twin stick twin stick
 expect_reply 3 count weight_loads
 
+step "The stick is wedged, and the process resets its port"
+order inject Wedge 3
+await has_count 3 resets
+expect_history stick twin stick twin stick twin stick
+expect_warning "resetting port $USB3_PORT"
+expect_reply 2 count boots
+
 step "The process is killed, and the next one takes over without firmware"
 kill -KILL $long
 wait $long 2>/dev/null || true
@@ -76,11 +83,12 @@ expect_reply false awake
 # Opening a chip that was closed takes 55 transfers, loading the weights 5, and each of the two messages 2.
 AT_INPUT=62 AT_OUTPUT=64
 
-step "The chip hangs: an error by the deadline, and then it recovers"
+step "The chip hangs with the input stuck, which wedges it: an error by the deadline, and the next process resets it"
 order inject Hang $AT_INPUT
 expect_exit 4 edgerun net_edgetpu.tflite 0.bin --device edgetpu --usb-timeout 2
 expect_text 'no answer in time while sending inputs'
 expect_stick_answers net_edgetpu.tflite 0
+expect_reply 4 count resets
 
 step "The output comes too late, and is not taken for the next one's"
 order inject Timeout $AT_OUTPUT
@@ -107,6 +115,18 @@ step "No permission"
 expect_exit 4 su nobody -c 'edgerun doctor --json'
 expect_text '"trouble": ?"no_permission".*udev'
 
+step "No cgroup rule, as in a container"
+mkdir /cgroup && mount -t cgroup -o devices none /cgroup && mkdir /cgroup/container
+echo 'c 189:* rwm' >/cgroup/container/devices.deny
+expect_exit 4 sh -c 'echo $$ >/cgroup/container/cgroup.procs && exec edgerun doctor --json'
+expect_text '"trouble": ?"no_permission".*device-cgroup-rule'
+
+step "A running stick, with no firmware for its next start, and a PCIe module beside it"
+touch /dev/apex_0
+expect_exit 0 edgerun doctor
+expect_text 'warning firmware .*power cut.*/usr/local/share/edgerun.*/dev/apex_0.*--delegate libedgetpu.so.1.*at 41.0 °C'
+rm /dev/apex_0
+
 step "No device file, as in a container"
 rm /dev/bus/usb/002/$(printf %03d "$(cat /sys/bus/usb/devices/$USB3_PORT/devnum)")
 expect_exit 4 edgerun doctor --json
@@ -125,8 +145,8 @@ order inject Unplug $AT_OUTPUT
 expect_exit 4 edgerun net_edgetpu.tflite 0.bin --device edgetpu
 expect_text 'was unplugged, or lost power, while reading results'
 
-step "Every fault struck, only downloads ended in a reset, and the protocol was kept"
-expect_reply 7 count faults
+step "Every fault struck, only downloads and wedges ended in a reset, and the protocol was kept"
+expect_reply 8 count faults
 expect_reply 3 count boots
-expect_reply 3 count resets
+expect_reply 5 count resets
 expect_reply '[]' violations

@@ -15,8 +15,17 @@ const GET_STATUS: u8 = 3;
 const STATE_IDLE: u8 = 2;
 const STATE_DOWNLOADING: u8 = 5;
 
-/// Loads `firmware` into a stick that is in its bootloader, and resets it. It then leaves the bus, and comes back at the
-/// same port under its other identity.
+const LOADING: &str = "loading the firmware";
+const REFUSED: Error = Error::Protocol("the bootloader refused the firmware");
+
+/// Whether [`boot`] gave `error` before the download was complete.
+#[cfg(feature = "std")]
+pub(crate) fn was_downloading(error: Error) -> bool {
+    error == REFUSED || matches!(error, Error::Usb { doing: LOADING, .. })
+}
+
+/// Loads `firmware` into a stick that is in its bootloader, and resets it. It then leaves the bus, and comes back
+/// under its other identity.
 pub fn boot(transport: &mut (impl Transport + ?Sized), firmware: &[u8]) -> Result<(), Error> {
     let mut configuration = [0; 521];
     let get_configuration = Control { request_type: 0x80, request: 6, value: 0x200, index: 0 };
@@ -33,13 +42,11 @@ pub fn boot(transport: &mut (impl Transport + ?Sized), firmware: &[u8]) -> Resul
 
     // An empty block ends the download.
     for (block, number) in firmware.chunks(block_size).chain([&[][..]]).zip(0..=u16::MAX) {
-        transport.control_out(request(0x21, DOWNLOAD, number), block, CONTROL_TIMEOUT).doing("loading the firmware")?;
+        transport.control_out(request(0x21, DOWNLOAD, number), block, CONTROL_TIMEOUT).doing(LOADING)?;
         let mut status = [0; 6];
-        let length = transport
-            .control_in(request(0xa1, GET_STATUS, 0), &mut status, CONTROL_TIMEOUT)
-            .doing("loading the firmware")?;
+        let length = transport.control_in(request(0xa1, GET_STATUS, 0), &mut status, CONTROL_TIMEOUT).doing(LOADING)?;
         if (length, status[0], status[4]) != (6, 0, if block.is_empty() { STATE_IDLE } else { STATE_DOWNLOADING }) {
-            return Err(Error::Protocol("the bootloader refused the firmware"));
+            return Err(REFUSED);
         }
     }
 

@@ -31,6 +31,9 @@ pub enum Error {
     /// The model or its tensors do not fit.
     #[error(transparent)]
     Model(#[from] Refusal),
+    /// The chip works on, but how hot it is cannot be told.
+    #[error("the temperature sensor gives no reading")]
+    NoTemperature,
 }
 
 /// Names what a failed USB call was for.

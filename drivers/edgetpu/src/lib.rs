@@ -20,9 +20,9 @@ mod transport;
 #[cfg(feature = "rusb")]
 mod usb;
 
-pub use chip::{Chip, Clock, Faults, Owner, Past, Settings, Tensors, UnknownClock};
+pub use chip::{Chip, Clock, ClockChange, Faults, Owner, Past, Settings, Tensors, UnknownClock};
 pub use dfu::boot;
 pub use error::Error;
 pub use operator::{OPERATOR_NAME, prepare, with_tensors};
 pub use package::Package;
-pub use transport::{Control, Inbound, Link, MAX_QUEUED, Transport, UsbError};
+pub use transport::{Control, Inbound, Link, MAX_QUEUED, Sending, Transport, UsbError};

@@ -3,7 +3,7 @@
 use core::fmt;
 use core::time::Duration;
 
-/// The most reads that are ever queued on one endpoint.
+/// The most reads that are queued on one endpoint, unless the transport has [room for more](Transport::max_queued).
 pub const MAX_QUEUED: usize = 16;
 
 /// The setup packet of a control transfer, but for its length.
@@ -79,6 +79,18 @@ pub enum UsbError {
     Busy,
     #[error("an input or output error")]
     Io,
+    #[error("the system's rules for devices forbid it")]
+    Forbidden,
+}
+
+/// What ended a [wait for a write](Transport::await_send).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sending {
+    /// The oldest write is done.
+    Done,
+    /// It is still under way, and a read on [`Inbound::Data`] is done.
+    HasData,
 }
 
 /// An open USB device, and a clock. No call may block past its time-out, and none is ever zero but that of `receive`.
@@ -89,7 +101,7 @@ pub trait Transport {
     /// The time since any fixed moment.
     fn now(&self) -> Duration;
 
-    /// Lets `duration` pass. Only switching the temperature sensor on needs it.
+    /// Lets `duration` pass. Only the temperature sensor needs it.
     fn pause(&mut self, duration: Duration);
 
     /// Takes an interface for this program alone.
@@ -110,6 +122,25 @@ pub trait Transport {
     /// One bulk transfer of all of `data` to endpoint 0x01.
     fn send(&mut self, data: &[u8], timeout: Duration) -> Result<(), UsbError>;
 
+    /// Starts such a transfer behind those already started, from a copy of `data`. The driver starts all messages up to
+    /// its next read, so that the link never waits for the host. By default it is [`send`](Self::send), which blocks.
+    fn queue_send(&mut self, data: &[u8], timeout: Duration) -> Result<(), UsbError> {
+        self.send(data, timeout)
+    }
+
+    /// Waits for the oldest write that was started and has not been reported done. With `or_data` it also returns when a
+    /// read of data is done, since the chip may take no more until that read has been renewed.
+    fn await_send(&mut self, or_data: bool, timeout: Duration) -> Result<Sending, UsbError> {
+        let _ = (or_data, timeout);
+        Ok(Sending::Done)
+    }
+
+    /// The most reads that it takes on [`Inbound::Data`], from [`MAX_QUEUED`] to 256. On USB 2 a read brings only 256
+    /// bytes, so it takes many to fill a round trip.
+    fn max_queued(&self) -> usize {
+        MAX_QUEUED
+    }
+
     /// Starts a read of up to `length` bytes, behind those already queued on `endpoint`. A transport may put the read off
     /// until `receive`, and may shorten it to a multiple of 1,024 bytes that it has room for.
     fn queue(&mut self, endpoint: Inbound, length: usize) -> Result<(), UsbError>;
@@ -117,7 +148,7 @@ pub trait Transport {
     /// Waits for the oldest read on `endpoint`, and returns its bytes. After a time-out the read is still queued.
     fn receive(&mut self, endpoint: Inbound, timeout: Duration) -> Result<&[u8], UsbError>;
 
-    /// Drops every queued read.
+    /// Drops every queued read and write.
     fn cancel(&mut self);
 }
 

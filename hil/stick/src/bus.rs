@@ -1,6 +1,7 @@
 //! Ports with simulated sticks, and their virtual time.
 
 use std::cell::Cell;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use edgerun_edgetpu::host::{Attachment, Bus, Connection};
 use edgerun_edgetpu::package::Refusal;
 use edgerun_edgetpu::{Link, UsbError};
-use edgerun_session::{Device as Name, Model, Stick};
+use edgerun_session::{Device as Name, Model, PortPath, Stick};
 
 use crate::SimulatedStick;
 use crate::connection::SimulatedConnection;
@@ -30,6 +31,14 @@ pub struct SimulatedBus {
 struct State {
     sticks: Vec<SimulatedStick>,
     paused: Duration,
+    pcie_modules: Vec<PathBuf>,
+}
+
+pub(crate) fn port_path(port: &str) -> PortPath {
+    let Ok(Name::EdgeTpu(Stick::Port(path))) = format!("edgetpu:{port}").parse() else {
+        panic!("{port:?} is no port path")
+    };
+    path
 }
 
 impl SimulatedBus {
@@ -53,12 +62,15 @@ impl SimulatedBus {
     ///
     /// If `port` is no port path, or is taken.
     pub fn add(&self, port: &str, link: Link) -> SimulatedStick {
-        let Ok(Name::EdgeTpu(Stick::Port(path))) = format!("edgetpu:{port}").parse() else {
-            panic!("{port:?} is no port path")
-        };
+        let path = port_path(port);
         let sticks = &mut self.lock().sticks;
         assert!(sticks.iter().all(|stick| stick.port() != path), "port {port} is taken");
         sticks.push_mut(SimulatedStick::new(path, Device::new(link, Arc::clone(&self.programs)))).clone()
+    }
+
+    /// Gives the machine a PCIe Coral with this device file.
+    pub fn add_pcie_module(&self, file: &str) {
+        self.lock().pcie_modules.push(file.into());
     }
 
     /// Brings sticks that are booting, or waiting to be replugged, `time` nearer to their return.
@@ -82,6 +94,10 @@ impl Bus for SimulatedBus {
     fn connect(&self, attachment: Attachment) -> Result<Connection, UsbError> {
         let stick = self.lock().sticks.iter().find(|stick| stick.port() == attachment.port).cloned();
         Ok(Box::new(SimulatedConnection::open(stick.ok_or(UsbError::Gone)?, attachment)?))
+    }
+
+    fn pcie_modules(&self) -> Vec<PathBuf> {
+        self.lock().pcie_modules.clone()
     }
 
     fn now(&self) -> Duration {

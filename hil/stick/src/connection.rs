@@ -1,21 +1,44 @@
-//! The operating system's part: claims, queued reads and time-outs.
+//! The operating system's part: claims, queued transfers and time-outs.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use edgerun_edgetpu::host::{Attachment, Stage};
-use edgerun_edgetpu::{Control, Inbound, Link, MAX_QUEUED, Transport, UsbError};
+use edgerun_edgetpu::{Control, Inbound, Link, MAX_QUEUED, Sending, Transport, UsbError};
 
 use crate::device::{BULK_OUT, Device, Outcome};
 use crate::stick::Socket;
+use crate::timing::Clock;
 use crate::{Access, SimulatedStick, Violation};
 
-/// What every transfer takes, so that a driver that polls for ever does reach its deadline.
-const ROUND_TRIP: Duration = Duration::from_micros(10);
+/// The reads of data that may be queued, as with libusb.
+const MAX_DATA_READS: usize = 256;
+/// Linux lets all programs together have 16 MiB in flight, and a machine may have a few sticks.
+const MAX_IN_FLIGHT: usize = 4 << 20;
+
+/// A transfer that has been started.
+#[derive(Clone, Copy)]
+struct Queued {
+    length: usize,
+    started: Duration,
+    /// The count of port resets at that moment. Another one ends it.
+    resets: u64,
+}
+
+/// The writes that have been started. Like reads, they are put off until they are awaited.
+#[derive(Default)]
+struct Writes {
+    queued: VecDeque<Queued>,
+    /// The data of them all.
+    bytes: Vec<u8>,
+    taken: usize,
+    /// Whether the chip has the oldest, and has yet to say so.
+    is_held: bool,
+}
 
 /// The reads of one endpoint. Each is put off until it is awaited, the strictest that [`Transport`] allows.
 struct Reads {
-    lengths: VecDeque<usize>,
+    queued: VecDeque<Queued>,
     buffer: Vec<u8>,
     /// How much the oldest has got.
     filled: usize,
@@ -26,13 +49,14 @@ struct Handle {
     stick: SimulatedStick,
     generation: u64,
     has_claim: bool,
-    now: Duration,
+    clock: Clock,
 }
 
 pub(crate) struct SimulatedConnection {
     handle: Handle,
     link: Link,
     reads: [Reads; 3],
+    writes: Writes,
 }
 
 impl Handle {
@@ -60,24 +84,55 @@ impl Handle {
         }
     }
 
-    fn transfer<R>(
+    /// A transfer that starts now.
+    fn start(&mut self, length: usize) -> Queued {
+        let device = &mut self.stick.lock().device;
+        self.clock.now = self.clock.now.saturating_add(std::mem::take(&mut device.time_lost));
+        Queued { length, started: self.clock.now, resets: resets(device) }
+    }
+
+    /// Waits for `queued`. `work` does it, and returns the bytes that it moved.
+    fn finish(
+        &mut self,
+        endpoint: u8,
+        queued: Queued,
+        timeout: Duration,
+        work: impl FnOnce(&mut Device) -> Outcome<usize>,
+    ) -> Outcome<usize> {
+        let device = &mut self.stick.lock().device;
+        if device.generation() != self.generation || resets(device) != queued.resets {
+            return Err(UsbError::Gone);
+        }
+        let outcome = work(device);
+        match outcome {
+            Err(UsbError::Timeout) => {
+                device.record.counters.timed_out += timeout;
+                self.clock.now = self.clock.now.saturating_add(timeout);
+            }
+            // Clearing a halt is a transport's job.
+            Err(UsbError::Stall) => device.clear_halt(endpoint),
+            _ => device.record.counters.waited += self.clock.await_transfer(queued.started, outcome.unwrap_or(0)),
+        }
+        outcome
+    }
+
+    fn transfer(
         &mut self,
         endpoint: u8,
         timeout: Duration,
-        work: impl FnOnce(&mut Device) -> Outcome<R>,
-    ) -> Outcome<R> {
-        let outcome = self.with_socket(|Socket { device, .. }| {
-            work(device).inspect_err(|error| match error {
-                UsbError::Timeout => device.record.counters.timed_out += timeout,
-                // Clearing a halt is a transport's job.
-                UsbError::Stall => device.clear_halt(endpoint),
-                _ => {}
-            })
-        });
-        self.now =
-            self.now.saturating_add(if matches!(outcome, Err(UsbError::Timeout)) { timeout } else { ROUND_TRIP });
-        outcome
+        work: impl FnOnce(&mut Device) -> Outcome<usize>,
+    ) -> Outcome<usize> {
+        let queued = self.start(0);
+        self.finish(endpoint, queued, timeout, work)
     }
+}
+
+fn resets(device: &Device) -> u64 {
+    device.record.counters.resets + device.record.counters.foreign_resets
+}
+
+fn is_too_much(queued: &VecDeque<Queued>, length: usize) -> bool {
+    queued.iter().map(|transfer| transfer.length).sum::<usize>() + length > MAX_IN_FLIGHT
 }
 
 /// Standard requests need no claim.
@@ -91,13 +146,21 @@ impl SimulatedConnection {
         let generation = match (socket.access, stage) {
             _ if (socket.device.stage(), socket.device.link) != (Some(stage), link) => return Err(UsbError::Gone),
             (Access::ListedOnly, _) => return Err(UsbError::Gone),
+            (Access::NoCgroupRule, _) => return Err(UsbError::Forbidden),
+            _ if !socket.device.denied_for.is_zero() => return Err(UsbError::Denied),
             (Access::NoPermission, _) | (Access::BootloaderOnly, Stage::Firmware) => return Err(UsbError::Denied),
             _ => socket.device.generation(),
         };
+        let clock = Clock::new(socket.timing);
         drop(socket);
         let reads =
-            [(); 3].map(|()| Reads { lengths: VecDeque::with_capacity(MAX_QUEUED), buffer: Vec::new(), filled: 0 });
-        Ok(Self { handle: Handle { stick, generation, has_claim: false, now: Duration::ZERO }, link, reads })
+            [(); 3].map(|()| Reads { queued: VecDeque::with_capacity(MAX_DATA_READS), buffer: Vec::new(), filled: 0 });
+        Ok(Self {
+            handle: Handle { stick, generation, has_claim: false, clock },
+            link,
+            reads,
+            writes: Writes::default(),
+        })
     }
 }
 
@@ -107,11 +170,11 @@ impl Transport for SimulatedConnection {
     }
 
     fn now(&self) -> Duration {
-        self.handle.now
+        self.handle.clock.now.saturating_add(self.handle.stick.lock().device.time_lost)
     }
 
     fn pause(&mut self, duration: Duration) {
-        self.handle.now += duration;
+        self.handle.clock.now += duration;
         self.handle.stick.lock().device.record.counters.paused += duration;
     }
 
@@ -160,44 +223,81 @@ impl Transport for SimulatedConnection {
 
     fn control_out(&mut self, control: Control, data: &[u8], timeout: Duration) -> Outcome<()> {
         self.handle.check(needs_claim(control), timeout)?;
-        self.handle.transfer(0, timeout, |device| device.control_out(control, data))
+        self.handle.transfer(0, timeout, |device| device.control_out(control, data).map(|()| data.len())).map(drop)
     }
 
     fn send(&mut self, data: &[u8], timeout: Duration) -> Outcome<()> {
         self.handle.check(true, timeout)?;
-        self.handle.transfer(BULK_OUT, timeout, |device| device.send(data))
+        self.handle.transfer(BULK_OUT, timeout, |device| device.send(data).map(|()| data.len())).map(drop)
+    }
+
+    fn queue_send(&mut self, data: &[u8], timeout: Duration) -> Outcome<()> {
+        self.handle.check(true, timeout)?;
+        self.handle.with_socket(|_| Ok(()))?;
+        let Writes { queued, bytes, taken, .. } = &mut self.writes;
+        if is_too_much(queued, data.len()) {
+            return self.handle.refuse(Violation::BadQueue);
+        }
+        bytes.drain(..std::mem::take(taken));
+        bytes.extend(data);
+        queued.push_back(self.handle.start(data.len()));
+        Ok(())
+    }
+
+    fn await_send(&mut self, or_data: bool, timeout: Duration) -> Outcome<Sending> {
+        self.handle.check(true, timeout)?;
+        let Writes { queued, bytes, taken, is_held } = &mut self.writes;
+        let Some(&oldest) = queued.front() else { return self.handle.refuse(Violation::BadQueue) };
+        if !*is_held {
+            let (data, behind) = bytes[*taken..].split_at(oldest.length);
+            let send = |device: &mut Device| device.send(data).inspect_err(|_| device.pile_up(behind.len()));
+            self.handle.finish(BULK_OUT, oldest, timeout, |device| send(device).map(|()| data.len()))?;
+            *taken += oldest.length;
+        }
+        *is_held = self.handle.with_socket(|socket| Ok(socket.holds_writes && socket.device.has_output()))?;
+        if !*is_held {
+            queued.pop_front();
+            return Ok(Sending::Done);
+        }
+        let can_read = or_data && !self.reads[Inbound::Data.index()].queued.is_empty();
+        if can_read { Ok(Sending::HasData) } else { Err(UsbError::Timeout) }
+    }
+
+    fn max_queued(&self) -> usize {
+        MAX_DATA_READS
     }
 
     fn queue(&mut self, endpoint: Inbound, length: usize) -> Outcome<()> {
         self.handle.check(true, Duration::MAX)?;
         self.handle.with_socket(|_| Ok(()))?;
         let reads = &mut self.reads[endpoint.index()];
-        if reads.lengths.len() == MAX_QUEUED {
+        let most = if endpoint == Inbound::Data { MAX_DATA_READS } else { MAX_QUEUED };
+        if reads.queued.len() == most || is_too_much(&reads.queued, length) {
             return self.handle.refuse(Violation::BadQueue);
         }
         reads.buffer.resize(reads.buffer.len().max(length), 0);
-        reads.lengths.push_back(length);
+        reads.queued.push_back(self.handle.start(length));
         Ok(())
     }
 
     fn receive(&mut self, endpoint: Inbound, timeout: Duration) -> Outcome<&[u8]> {
-        let Reads { lengths, buffer, filled } = &mut self.reads[endpoint.index()];
-        let Some(&length) = lengths.front() else { return self.handle.refuse(Violation::BadQueue) };
-        let outcome = self
-            .handle
-            .transfer(endpoint as u8, timeout, |device| device.read(endpoint, &mut buffer[..length], filled));
+        let Reads { queued, buffer, filled } = &mut self.reads[endpoint.index()];
+        let Some(&oldest) = queued.front() else { return self.handle.refuse(Violation::BadQueue) };
+        let read = |device: &mut Device| device.read(endpoint, &mut buffer[..oldest.length], filled).map(|()| *filled);
+        let outcome = self.handle.finish(endpoint as u8, oldest, timeout, read);
         if outcome == Err(UsbError::Timeout) {
             return Err(UsbError::Timeout);
         }
-        lengths.pop_front();
+        queued.pop_front();
         outcome.and(Ok(&buffer[..std::mem::take(filled)]))
     }
 
     fn cancel(&mut self) {
         for reads in &mut self.reads {
-            reads.lengths.clear();
+            reads.queued.clear();
             reads.filled = 0;
         }
+        self.writes = Writes::default();
         let device = &mut self.handle.stick.lock().device;
         if self.handle.has_claim && device.generation() == self.handle.generation {
             device.abandon_reads();

@@ -11,7 +11,8 @@ pub enum Fault {
     /// turns up once the host has given up. It spares fault words, and what an abandoned run left: no host can tell
     /// those from an empty endpoint.
     Timeout,
-    /// The awake chip takes and gives nothing more until it has been put to sleep. Registers still answer.
+    /// The awake chip takes and gives nothing more until it has been put to sleep. Registers still answer, unless more
+    /// than 32 KiB get stuck on their way to it, which makes it a [`Wedge`](Self::Wedge).
     Hang,
     /// The transfer fails, though it may have arrived, in part or whole. The data of a read is lost.
     Io,
@@ -25,11 +26,24 @@ pub enum Fault {
     ThermalShutdown,
     /// The open chip reports that it is hot, and works on.
     ThermalWarning,
+    /// The running stick answers nothing, not even a control transfer, until its port is reset.
+    Wedge,
+    /// Another program resets the port of the running stick, which ends all transfers and stops the chip.
+    ResetByAnother,
+    /// The stick loses power, and comes back at its [other port](crate::SimulatedStick::set_other_port).
+    Move,
+    /// The stick loses power, and once its firmware runs again it cannot be opened for 3 s.
+    LatePermissions,
+    /// Over 3 s of work the chip climbs to 90 °C, and reports nothing. Unless its clock is then lowered, the next
+    /// inference gives a wrong answer.
+    Overheating,
+    /// The host stands still for 10 s after a transfer, as a suspended process does.
+    Pause,
 }
 
 impl Fault {
     /// Every kind.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 15] = [
         Self::Stall,
         Self::Timeout,
         Self::Hang,
@@ -39,6 +53,12 @@ impl Fault {
         Self::Unplug,
         Self::ThermalShutdown,
         Self::ThermalWarning,
+        Self::Wedge,
+        Self::ResetByAnother,
+        Self::Move,
+        Self::LatePermissions,
+        Self::Overheating,
+        Self::Pause,
     ];
 }
 

@@ -34,6 +34,8 @@
 //! | Have it come back after [`Fault::Unplug`] | [`SimulatedStick::set_replug_time`], or plug it by hand |
 //! | Deny permission, hold it busy, or list it without a device file | [`SimulatedStick::set_access`] |
 //! | Have it never return with its firmware | [`SimulatedStick::set_boot_time`] |
+//! | Have it come back at another port | [`SimulatedStick::set_other_port`], [`SimulatedStick::set_firmware_port`] |
+//! | Give its link a latency and a bandwidth | [`SimulatedStick::set_timing`] |
 //! | See what happened | [`SimulatedStick::violations`], [`SimulatedStick::counters`], [`SimulatedBus::paused`] |
 //! | Put it behind real libusb and a real kernel | [`SimulatedStick::attach_to_kernel`], or the `simulated-stick` program |
 //!
@@ -54,6 +56,7 @@ mod record;
 mod stick;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod usbip;
 
 pub use bus::SimulatedBus;
@@ -61,3 +64,4 @@ pub use device::FIRMWARE_LENGTH;
 pub use faults::Fault;
 pub use record::{Counters, Violation};
 pub use stick::{Access, SimulatedStick};
+pub use timing::Timing;

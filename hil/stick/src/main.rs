@@ -1,5 +1,7 @@
 //! The simulated stick, for tests that are scripts.
 
+mod link_benchmark;
+
 use std::error::Error;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -37,12 +39,19 @@ enum Arguments {
         /// The raw bytes of each input.
         inputs: Vec<PathBuf>,
     },
+    /// Time warm inferences on simulated links, and fail if one is over 10% above the link's limit.
+    Link {
+        /// Compiled models.
+        #[arg(required = true)]
+        models: Vec<PathBuf>,
+    },
 }
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse() {
         Arguments::Attach { models } => attach(&models),
         Arguments::Answer { model, inputs } => answer(model, &inputs),
+        Arguments::Link { models } => link_benchmark::run(&models),
     };
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

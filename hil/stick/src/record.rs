@@ -40,6 +40,8 @@ pub enum Violation {
     BadQueue,
     /// A control request that the stick does not know in its present stage.
     UnknownRequest,
+    /// The trim fields of the temperature sensor were changed.
+    SensorTrimChanged,
     /// A DFU request came out of order, or the image had the wrong length.
     BadDownload,
     /// The stick was used without being claimed.
@@ -70,6 +72,10 @@ pub struct Counters {
     pub paused: Duration,
     /// The time that connections spent on transfers that timed out.
     pub timed_out: Duration,
+    /// Port resets by another program, which `resets` leaves out.
+    pub foreign_resets: u64,
+    /// The time that connections spent waiting for transfers that were answered.
+    pub waited: Duration,
     pub(crate) injected: [u64; Fault::ALL.len()],
 }
 

@@ -3,10 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::driver::{Backend, Driver};
+use crate::driver::{Accelerator, Backend, Driver};
 use crate::program::{Program, Request};
 use crate::runner::Runner;
-use crate::{Device, Error, Model, Options, TensorInfo, pin, placement};
+use crate::{Device, DeviceError, Error, Model, Options, TensorInfo, pin, placement};
 
 /// What a session is made of.
 pub(crate) struct Choice {
@@ -62,6 +62,19 @@ pub(crate) fn announce(runner: &Runner, why: &str) -> Arc<str> {
     why.into()
 }
 
+/// Opens `device`, and tells `driver` whether `options` name it.
+pub(crate) fn open(
+    driver: &dyn Driver,
+    device: &Device,
+    model: &Model,
+    options: &Options,
+) -> Result<Arc<dyn Accelerator>, DeviceError> {
+    match options.preferences(Some(driver)).contains(device) {
+        true => driver.open(device, model),
+        false => driver.open_found(device, model),
+    }
+}
+
 /// Plans a model that is compiled for `driver`, and checks that `options` suit it.
 pub(crate) fn plan_compiled(request: Request, driver: &dyn Driver) -> Result<Program, Error> {
     let options = request.options;
@@ -113,10 +126,10 @@ impl<'a> Compiled<'a> {
         let mut trouble = None;
         for device in preferences {
             if self.driver.serves(device) {
-                match self.driver.open(device, &self.program.model) {
+                match open(self.driver, device, &self.program.model, self.options) {
                     Ok(accelerator) => {
                         let main = Runner::new(Arc::clone(&self.program), Some(accelerator))?;
-                        let note = trouble.map(|trouble: crate::DeviceError| announce(&main, &trouble.to_string()));
+                        let note = trouble.map(|trouble: DeviceError| announce(&main, &trouble.to_string()));
                         return Ok(Choice { main, twin: twin.and_then(|twin| self.stand_in(twin)), note });
                     }
                     Err(error) => _ = trouble.get_or_insert(error),

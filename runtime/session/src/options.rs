@@ -110,6 +110,11 @@ impl Options {
         Self { cpu_model: Some(twin), ..self }
     }
 
+    /// Takes back [`cpu_model`](Self::cpu_model), so that a twin is looked for by its name again.
+    pub fn without_cpu_model(self) -> Self {
+        Self { cpu_model: None, ..self }
+    }
+
     /// Adds an operator of the caller's own.
     pub fn custom_operator(mut self, operator: impl CustomOperator + Send + Sync + 'static) -> Self {
         self.custom.0.push(Arc::new(operator));

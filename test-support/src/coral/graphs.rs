@@ -15,6 +15,7 @@ enum Token {
     Signed,
     Tiny,
     Segments,
+    TwoOperators,
 }
 
 /// The schema's numbers for the options of operators.
@@ -94,6 +95,17 @@ pub(super) fn twin() -> Vec<u8> {
     model.operator(Builtin::SLICE, &[flat, begin, size], &[logits]);
     model.operator(Builtin::SOFTMAX, &[logits], &[scores]).options(SOFTMAX_OPTIONS, &[(0, Field::Float(1.0))]);
     model.finish(&[input], &[scores])
+}
+
+/// A model with two compiled operators that share a token, as `edgetpu_compiler -a` makes them. No such model is published.
+pub fn with_two_operators() -> Vec<u8> {
+    let features = bytes("features", 8, 4);
+    let second = Package { cached_bytes: CACHED_BYTES / 2, ..package(Token::TwoOperators, &[features], &[SCORES]) };
+    followed_by(&package(Token::TwoOperators, &[image(32)], &[features]), |model, results| {
+        let scores = tensors(model, &second.outputs);
+        second.add_to(model, &results, &scores);
+        scores
+    })
 }
 
 pub(super) fn co_compiled(side: i32) -> Vec<u8> {

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{fmt, fs, process};
 
+pub use graphs::with_two_operators;
+
 use crate::published;
 
 /// A model that the tests need, in its published and its generated form.

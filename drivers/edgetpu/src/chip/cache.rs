@@ -12,19 +12,23 @@ pub struct Owner {
     pub is_segment: bool,
 }
 
+/// The operators whose weights are kept track of.
+const CAPACITY: usize = if cfg!(feature = "std") { 256 } else { 16 };
+
 /// Models that were compiled together share a token and use separate parts of the memory, but each must load its own.
+/// So do the operators of one model.
 #[derive(Default)]
 pub(super) struct Cache {
     token: u64,
-    loaded: heapless::Vec<Owner, 16>,
+    loaded: heapless::Vec<Owner, CAPACITY>,
 }
 
 impl Cache {
     /// Forgets what a run under `token` overwrites, and tells whether the weights of `owner` are there.
     pub(super) fn switch_to(&mut self, token: u64, owner: Owner) -> bool {
         let is_loaded = token != 0 && token == self.token && self.loaded.contains(&owner);
-        let shares =
-            token != 0 && token == self.token && !owner.is_segment && !self.loaded.iter().any(|other| other.is_segment);
+        let is_apart = |other: &Owner| other.model == owner.model || !(owner.is_segment || other.is_segment);
+        let shares = token != 0 && token == self.token && self.loaded.iter().all(is_apart);
         if !is_loaded && !shares {
             self.loaded.clear();
         }
@@ -72,6 +76,8 @@ mod tests {
 
     #[test]
     fn a_full_table_forgets_the_oldest() {
-        assert_eq!(loads((0..17).chain([16, 1, 0]).map(|model| (7, model)), false)[17..], [false, false, true]);
+        let last = CAPACITY as u64;
+        let runs = (0..=last).chain([last, 1, 0]).map(|model| (7, model));
+        assert_eq!(loads(runs, false)[CAPACITY + 1..], [false, false, true]);
     }
 }

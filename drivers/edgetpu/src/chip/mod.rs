@@ -2,7 +2,9 @@
 
 mod cache;
 mod faults;
+mod heat;
 mod power;
+mod reads;
 mod registers;
 mod tensors;
 mod walk;
@@ -12,11 +14,14 @@ use core::time::Duration;
 use cache::Cache;
 pub use cache::Owner;
 pub use faults::Faults;
+pub use heat::ClockChange;
+use heat::Thermostat;
 pub use power::{Clock, UnknownClock};
+use reads::Reads;
 use registers::Registers;
 pub(crate) use tensors::Layout;
 pub use tensors::Tensors;
-use walk::Walk;
+use walk::{Walk, Wire};
 
 use crate::error::Doing;
 use crate::transport::Deadline;
@@ -26,14 +31,14 @@ use crate::{Error, Inbound, Link, Package, Transport, UsbError};
 const SILENCE: Duration = Duration::from_millis(10);
 /// The least time that clearing the endpoints gets, however short the limit for an inference.
 const CLEARING_TIMEOUT: Duration = Duration::from_secs(5);
-const INTERFACE: u8 = 0;
+pub(crate) const INTERFACE: u8 = 0;
 
 /// How a [`Chip`] is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
     /// The clock.
     pub clock: Clock,
-    /// How long one inference may take, with the loading of its weights.
+    /// How long an inference may go without progress, as while the chip computes.
     pub timeout: Duration,
     /// What is known of the stick's last use.
     pub past: Past,
@@ -64,7 +69,8 @@ pub struct Chip<T: Transport> {
     cache: Cache,
     /// Since they were last taken.
     faults: Faults,
-    sensor_is_on: bool,
+    reads: Reads,
+    thermostat: Thermostat,
     has_failed: bool,
 }
 
@@ -90,7 +96,8 @@ impl<T: Transport> Chip<T> {
             timeout: settings.timeout,
             cache: Cache::default(),
             faults: Faults::default(),
-            sensor_is_on: false,
+            reads: Reads::default(),
+            thermostat: Thermostat::new(settings.clock),
             has_failed: false,
         })
     }
@@ -103,6 +110,12 @@ impl<T: Transport> Chip<T> {
     /// The transport.
     pub fn transport_mut(&mut self) -> &mut T {
         &mut self.transport
+    }
+
+    /// The time on its transport's clock.
+    #[cfg(feature = "std")]
+    pub(crate) fn now(&self) -> Duration {
+        self.transport.now()
     }
 
     /// Whether an error has put it out of use.
@@ -129,6 +142,8 @@ impl<T: Transport> Chip<T> {
         for item in 0..layout.batch_size(&package.main, tensors)? {
             layout.stage_inputs(&package.main, tensors, item)?;
             self.guarded(|chip| {
+                // A reset of the port has stopped the core and ended the read for faults. A message would now clog the stick.
+                chip.check_faults(Duration::ZERO)?;
                 let outcome = chip.run(package, owner, &layout, tensors, item);
                 // A fault spoils even a run that finished, and explains one that did not.
                 match (outcome, chip.check_faults(Duration::ZERO)) {
@@ -149,8 +164,8 @@ impl<T: Transport> Chip<T> {
         tensors: &mut Tensors,
         item: usize,
     ) -> Result<(), Error> {
-        let deadline = Deadline::after(&self.transport, self.timeout);
-        let mut walk = Walk { transport: &mut self.transport, deadline, layout, tensors, item, queued: 0 };
+        let wire = Wire::new(&mut self.transport, &mut self.reads, self.timeout);
+        let mut walk = Walk { wire, layout, tensors, item };
         let is_loaded = self.cache.switch_to(package.main.token(), owner);
         if let Some(caching) = package.caching.filter(|_| !is_loaded) {
             walk.run(&caching)?;
@@ -180,15 +195,15 @@ impl<T: Transport> Chip<T> {
         core::mem::take(&mut self.faults).is_thermal_warning()
     }
 
-    /// The chip's temperature in °C. The first call switches the sensor on.
+    /// The chip's temperature in °C. The first call switches the sensor on, and waits up to 120 ms for it.
     pub fn temperature(&mut self) -> Result<f32, Error> {
-        self.guarded(|chip| {
-            let mut registers = Registers(&mut chip.transport);
-            if !core::mem::replace(&mut chip.sensor_is_on, true) {
-                power::start_sensor(&mut registers)?;
-            }
-            power::temperature(&mut registers)
-        })
+        self.guarded(|chip| chip.thermostat.measure(&mut Registers(&mut chip.transport)))?.ok_or(Error::NoTemperature)
+    }
+
+    /// Halves the core's clock at each of 85, 90 and 95 °C, and raises it again once the chip is 5 °C cooler. Call it every
+    /// few seconds while the chip is at work.
+    pub fn regulate_heat(&mut self) -> Result<Option<ClockChange>, Error> {
+        self.guarded(|chip| chip.thermostat.regulate(&mut Registers(&mut chip.transport)))
     }
 
     /// Puts the chip to sleep and releases it. The firmware stays loaded.

@@ -2,9 +2,8 @@
 
 use core::fmt;
 use core::str::FromStr;
-use core::time::Duration;
 
-use super::faults::{BUS_MONITORS, SELF_TEST, SYSTEM_ERRORS, THERMAL};
+use super::faults::{BUS_MONITORS, SELF_TEST, SYSTEM_ERRORS};
 use super::registers::{Field, Registers};
 use crate::{Error, Link, Transport};
 
@@ -55,7 +54,7 @@ const CLOCK_GATE: Field = Field::new(0x1a314, 19, 18);
 const GATED: u64 = 1;
 const FORCED_ON: u64 = 2;
 
-const POWER: u32 = 0x1a318;
+pub(super) const POWER: u32 = 0x1a318;
 const POWER_STATE: Field = Field::new(POWER, 9, 8);
 const POWER_REQUEST: Field = Field::new(POWER, 23, 22);
 const CLOCKS: Field = Field::new(POWER, 31, 28);
@@ -166,18 +165,4 @@ fn set_running(registers: &mut Registers<impl Transport>, state: u64) -> Result<
     registers.write_each(&CORE_CONTROLS, state)?;
     select_all_tiles(registers)?;
     registers.write_each(&TILE_CONTROLS, state)
-}
-
-pub(super) fn start_sensor(registers: &mut Registers<impl Transport>) -> Result<(), Error> {
-    const SETUP: u32 = 0x1a0d0;
-    registers
-        .update(SETUP, |word| Field::new(SETUP, 27, 16).set(Field::new(SETUP, 12, 8).set(word | 1 << 7, 0xc), 0))?;
-    registers.modify(Field::new(THERMAL_SHUTDOWN_ON.address, 2, 0), 7)?;
-    registers.0.pause(Duration::from_micros(100));
-    registers.modify(Field::new(THERMAL, 0, 0), 1)
-}
-
-pub(super) fn temperature(registers: &mut Registers<impl Transport>) -> Result<f32, Error> {
-    let reading = Field::new(THERMAL, 25, 16).get(registers.read(THERMAL)?);
-    Ok(((662 - reading as i32) * 250 + 550) as f32 / 1000.0)
 }

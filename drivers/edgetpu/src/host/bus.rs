@@ -1,12 +1,13 @@
 //! Where sticks are found.
 
 use std::boxed::Box;
+use std::path::PathBuf;
 use std::time::Duration;
 use std::vec::Vec;
 
 use edgerun_session::PortPath;
 
-use crate::{Control, Inbound, Link, Transport, UsbError};
+use crate::{Control, Inbound, Link, Sending, Transport, UsbError};
 
 /// What a stick is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +31,7 @@ impl Stage {
 /// A stick on the bus.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Attachment {
-    /// Its port, which stays the same when the firmware starts.
+    /// Its port, which stays the same when the firmware starts, except in some virtual machines.
     pub port: PortPath,
     /// What it is running.
     pub stage: Stage,
@@ -54,6 +55,11 @@ pub trait Bus: Send + Sync {
 
     /// Waits between two looks at the bus.
     fn pause(&self, duration: Duration);
+
+    /// The device files of PCIe and M.2 Corals. They are no sticks, and are only named in advice.
+    fn pcie_modules(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
 }
 
 impl<T: Transport + ?Sized> Transport for Box<T> {
@@ -91,6 +97,18 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
 
     fn send(&mut self, data: &[u8], timeout: Duration) -> Result<(), UsbError> {
         (**self).send(data, timeout)
+    }
+
+    fn queue_send(&mut self, data: &[u8], timeout: Duration) -> Result<(), UsbError> {
+        (**self).queue_send(data, timeout)
+    }
+
+    fn await_send(&mut self, or_data: bool, timeout: Duration) -> Result<Sending, UsbError> {
+        (**self).await_send(or_data, timeout)
+    }
+
+    fn max_queued(&self) -> usize {
+        (**self).max_queued()
     }
 
     fn queue(&mut self, endpoint: Inbound, length: usize) -> Result<(), UsbError> {

@@ -1,8 +1,7 @@
 //! The driver that sessions use.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::vec::Vec;
 
@@ -11,6 +10,7 @@ use edgerun_session::driver::{Accelerator, Driver, OperatorFailure};
 use edgerun_session::{Device, DeviceError, Model, PortPath, Stick};
 
 use super::bring_up::{Progress, Site};
+use super::seats::Seat;
 use super::segments::{Families, Kind};
 use super::stick::{OpenStick, lock};
 use super::trace::Label;
@@ -23,9 +23,9 @@ use crate::{Clock, Error, OPERATOR_NAME, Owner, Settings};
 pub struct EdgeTpuSettings {
     /// The chip's clock.
     pub clock: Clock,
-    /// The firmware's file, in place of the usual search. It is read only for a stick that is in its bootloader.
+    /// The firmware's file, in place of the usual search. Only a stick that is in its bootloader needs it.
     pub firmware: Option<PathBuf>,
-    /// How long one inference may take, with the loading of its weights, before the stick counts as stalled.
+    /// How long an inference may go without progress before the stick counts as stalled.
     pub timeout: Duration,
     /// Where to record the USB traffic.
     pub trace: Option<UsbTrace>,
@@ -43,17 +43,14 @@ impl Default for EdgeTpuSettings {
 #[derive(Clone)]
 pub struct EdgeTpu {
     pub(super) site: Arc<Site>,
-    open: Arc<Mutex<HashMap<PortPath, Arc<Slot>>>>,
     families: Arc<Mutex<Families>>,
 }
-
-/// Locked while its stick is opened or closed, so that neither meets the other half-way and finds it busy.
-type Slot = Mutex<Weak<OpenStick>>;
 
 /// A share in an open stick.
 pub(super) struct Lease {
     stick: Option<Arc<OpenStick>>,
-    slot: Arc<Slot>,
+    seat: Arc<Seat>,
+    is_named: bool,
 }
 
 impl std::ops::Deref for Lease {
@@ -66,7 +63,14 @@ impl std::ops::Deref for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let _closing = lock(&self.slot);
+        if self.seat.is_inherited() {
+            // Closing would put the parent's chip to sleep, and wait for a thread that this process lacks.
+            return std::mem::forget(self.stick.take());
+        }
+        if self.is_named {
+            self.seat.drop_name();
+        }
+        let _closing = lock(&self.seat.stick);
         self.stick = None;
     }
 }
@@ -80,40 +84,65 @@ impl EdgeTpu {
 
     /// For another bus, such as a simulated one.
     pub fn on_bus(bus: Arc<dyn Bus>, settings: EdgeTpuSettings) -> Self {
-        Self { site: Arc::new(Site::new(bus, settings)), open: Arc::default(), families: Arc::default() }
+        Self { site: Arc::new(Site::new(bus, settings)), families: Arc::default() }
+    }
+
+    /// How it runs its sticks.
+    pub fn settings(&self) -> &EdgeTpuSettings {
+        &self.site.settings
     }
 
     /// The ports that `which` may mean, best first.
     pub(super) fn ports(&self, which: Stick) -> Result<Vec<PortPath>, DeviceError> {
-        let attached = self.site.ports()?;
+        let modules = || self.site.bus.pcie_modules();
+        // A machine with a PCIe module may have no USB at all.
+        let attached =
+            self.site.ports().or_else(|error| if modules().is_empty() { Err(error) } else { Ok(Vec::new()) })?;
         let chosen = match which {
             Stick::Index(index) => attached.get(index).into_iter().copied().collect(),
             Stick::Port(port) => attached.iter().copied().filter(|&other| other == port).collect(),
             _ => attached.clone(),
         };
-        if chosen.is_empty() { Err(trouble::absent(which, &attached)) } else { Ok(chosen) }
+        if chosen.is_empty() { Err(trouble::absent(which, &attached, &modules())) } else { Ok(chosen) }
     }
 
-    pub(super) fn lease(&self, port: PortPath, report: &mut dyn FnMut(Progress)) -> Result<Lease, DeviceError> {
-        let slot = Arc::clone(lock(&self.open).entry(port).or_default());
-        let mut open = lock(&slot);
-        let stick = open.upgrade().map_or_else(|| OpenStick::open(&self.site, port, report).map(Arc::new), Ok)?;
-        *open = Arc::downgrade(&stick);
-        drop(open);
-        Ok(Lease { stick: Some(stick), slot })
+    /// A share in the stick at `port`. Unless that `is_named` by the user, the stick is followed to other ports.
+    pub(super) fn lease(
+        &self,
+        port: PortPath,
+        is_named: bool,
+        report: &mut dyn FnMut(Progress),
+    ) -> Result<Lease, DeviceError> {
+        let seat = lock(&self.site.seats).take(port, is_named);
+        if seat.is_inherited() {
+            return Err(trouble::inherited(port));
+        }
+        let mut lease = Lease { stick: None, seat: Arc::clone(&seat), is_named };
+        let mut open = lock(&seat.stick);
+        let stick = open.upgrade().map_or_else(|| OpenStick::open(&self.site, &seat, report).map(Arc::new), Ok)?;
+        *open = Arc::downgrade(lease.stick.insert(stick));
+        Ok(lease)
+    }
+
+    fn place(&self, device: &Device, is_named: bool, model: &Model) -> Result<Arc<dyn Accelerator>, DeviceError> {
+        let which = if let Device::EdgeTpu(which) = *device { which } else { Stick::Any };
+        let stick = self.lease_best(which, is_named && matches!(which, Stick::Port(_)))?;
+        let label = self.site.settings.trace.as_ref().map(|_| Label::of(model));
+        let placed = Placed { stick, model: model.clone(), kind: lock(&self.families).add(model), label };
+        Ok(Arc::new(Use { placed: Arc::new(placed), failure: Mutex::new(None) }))
     }
 
     /// The first stick that works, or else the first that is being reopened.
-    fn lease_best(&self, which: Stick) -> Result<Lease, DeviceError> {
+    fn lease_best(&self, which: Stick, is_named: bool) -> Result<Lease, DeviceError> {
         let (mut recovering, mut first_error) = (None, None);
         for port in self.ports(which)? {
-            match self.lease(port, &mut |_| {}) {
+            match self.lease(port, is_named, &mut |_| {}) {
                 Ok(stick) if stick.status().is_ok() => return Ok(stick),
                 Ok(stick) => _ = recovering.get_or_insert(stick),
                 Err(error) => _ = first_error.get_or_insert(error),
             }
         }
-        recovering.ok_or_else(|| first_error.unwrap_or_else(|| trouble::absent(which, &[])))
+        recovering.ok_or_else(|| first_error.unwrap_or_else(|| trouble::absent(which, &[], &[])))
     }
 }
 
@@ -145,11 +174,11 @@ impl Driver for EdgeTpu {
     }
 
     fn open(&self, device: &Device, model: &Model) -> Result<Arc<dyn Accelerator>, DeviceError> {
-        let which = if let Device::EdgeTpu(which) = *device { which } else { Stick::Any };
-        let stick = self.lease_best(which)?;
-        let label = self.site.settings.trace.as_ref().map(|_| Label::of(model));
-        let placed = Placed { stick, model: model.clone(), kind: lock(&self.families).add(model), label };
-        Ok(Arc::new(Use { placed: Arc::new(placed), failure: Mutex::new(None) }))
+        self.place(device, true, model)
+    }
+
+    fn open_found(&self, device: &Device, model: &Model) -> Result<Arc<dyn Accelerator>, DeviceError> {
+        self.place(device, false, model)
     }
 }
 
@@ -222,10 +251,10 @@ impl Accelerator for Use {
         let owner = self.placed.owner(call.options)?;
         let trace = stick.site().settings.trace.as_ref().zip(label.as_ref());
         let reached = crate::with_tensors(call, |package, mut tensors| {
-            stick.with_chip(|chip| {
-                trace.inspect(|(trace, label)| trace.invoke(stick.port(), label, owner, &tensors));
+            stick.infer(|chip, port| {
+                trace.inspect(|(trace, label)| trace.invoke(port, label, owner, &tensors));
                 let outcome = chip.invoke(package, owner, &mut tensors);
-                trace.inspect(|(trace, _)| trace.result(stick.port(), outcome.map(|()| &tensors)));
+                trace.inspect(|(trace, _)| trace.result(port, outcome.map(|()| &tensors)));
                 outcome
             })
         });
@@ -249,7 +278,8 @@ impl Accelerator for Use {
     }
 
     fn temperature(&self) -> Result<f32, DeviceError> {
-        self.placed.stick.temperature()
+        let stick = &self.placed.stick;
+        stick.temperature()?.map_err(|error| trouble::of(stick.port(), error))
     }
 
     fn resets(&self) -> u64 {

@@ -16,6 +16,8 @@ pub const VARIABLE: &str = "EDGERUN_FIRMWARE";
 const FILE_NAME: &str = "apex_latest_single_ep.bin";
 const FOLDER_URL: &str =
     "https://raw.githubusercontent.com/google-coral/libedgetpu/e35aed18fea2e2d25d98352e5a5bd357c170bd4d/driver/usb";
+/// Where every user can read it, and so can the service, which sees no home folder.
+const SHARED_FOLDER: &str = "/usr/local/share/edgerun";
 /// The bootloader's memory.
 const MAX_LENGTH: usize = 1 << 15;
 /// Official libraries have about 1 MB, and debug builds far more.
@@ -68,7 +70,6 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 struct Search {
     named: Option<PathBuf>,
     variable: Option<PathBuf>,
-    /// The first is the user's own.
     data_folders: Vec<PathBuf>,
     library_folders: Vec<PathBuf>,
 }
@@ -80,33 +81,59 @@ fn variable(name: &str) -> Option<PathBuf> {
 /// Looks in the file `named`, in the one that [`VARIABLE`] names, in the data folders, and inside an installed
 /// libedgetpu. Only a file that is `named` may hold an image other than Google's.
 pub fn find(named: Option<&Path>) -> Result<Firmware, DeviceError> {
+    look_for(named).map_err(|missing| {
+        let reason = format!("the Coral stick is in its bootloader, and {}", missing.reason());
+        DeviceError::new(missing.trouble(), &reason, missing.fix())
+    })
+}
+
+/// Whether a service, which has no home folder and none of the user's variables, would find it.
+pub(super) fn is_installed_for_all() -> bool {
+    Search::of_system().run(&GOOGLES).is_ok()
+}
+
+/// The advice that installs it for all users. `curl --create-dirs` would make a folder that others cannot enter.
+pub(super) fn download_command() -> String {
+    format!(
+        "  sudo install -d {SHARED_FOLDER}\n  sudo curl -fL -o {SHARED_FOLDER}/{FILE_NAME} {FOLDER_URL}/{FILE_NAME}"
+    )
+}
+
+/// [`find`], whose error says nothing of a stick.
+pub(super) fn look_for(named: Option<&Path>) -> Result<Firmware, DeviceError> {
     let own = variable("XDG_DATA_HOME")
         .or_else(|| variable("LOCALAPPDATA"))
         .or_else(|| Some(variable("HOME")?.join(".local/share")));
-    let data_folders = own
-        .into_iter()
-        .chain(["/usr/local/share", "/usr/share"].map(PathBuf::from))
-        .map(|folder| folder.join("edgerun"));
     let listed = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"]
         .into_iter()
         .chain(cfg!(windows).then_some("PATH"))
         .filter_map(env::var_os);
-    let multiarch =
-        ["x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf"].map(|name| Path::new("/usr/lib").join(name));
-    let library_folders = listed
-        .flat_map(|list| env::split_paths(&list).collect::<Vec<_>>())
-        .chain(multiarch)
-        .chain(["/usr/lib", "/usr/lib64", "/usr/local/lib", "/opt/homebrew/lib"].map(PathBuf::from));
+    let system = Search::of_system();
     let search = Search {
         named: named.map(Into::into),
         variable: variable(VARIABLE),
-        data_folders: data_folders.collect(),
-        library_folders: library_folders.collect(),
+        data_folders: own.map(|folder| folder.join("edgerun")).into_iter().chain(system.data_folders).collect(),
+        library_folders: listed
+            .flat_map(|list| Vec::from_iter(env::split_paths(&list)))
+            .chain(system.library_folders)
+            .collect(),
     };
     search.run(&GOOGLES)
 }
 
 impl Search {
+    fn of_system() -> Self {
+        let multiarch = ["x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf"]
+            .map(|name| Path::new("/usr/lib").join(name));
+        let others = ["/usr/lib", "/usr/lib64", "/usr/local/lib", "/opt/homebrew/lib"].map(PathBuf::from);
+        Self {
+            named: None,
+            variable: None,
+            data_folders: [SHARED_FOLDER, "/usr/share/edgerun"].map(PathBuf::from).into(),
+            library_folders: multiarch.into_iter().chain(others).collect(),
+        }
+    }
+
     fn run(&self, identity: &Identity) -> Result<Firmware, DeviceError> {
         let known = |path: &Path, file: &[u8]| {
             identity.extract(file).map(|image| Firmware { bytes: image.into(), path: path.into(), is_known: true })
@@ -143,8 +170,6 @@ impl Search {
     }
 
     fn missing(&self, why: &str) -> DeviceError {
-        let target = self.data_folders[0].join(FILE_NAME);
-        let quoted = target.to_string_lossy().replace('\'', r"'\''");
         let unless = if self.named.is_some() {
             ", and leave out --firmware"
         } else if self.variable.is_some() {
@@ -152,10 +177,7 @@ impl Search {
         } else {
             ""
         };
-        let fix = format!(
-            "Download it from Google{unless}:\n  curl -fL --create-dirs -o '{quoted}' {FOLDER_URL}/{FILE_NAME}"
-        );
-        DeviceError::new(Trouble::NoFirmware, &format!("the Coral stick is in its bootloader, and {why}"), &fix)
+        DeviceError::new(Trouble::NoFirmware, why, &format!("Download it from Google{unless}:\n{}", download_command()))
     }
 }
 
@@ -174,7 +196,7 @@ mod tests {
 
     #[test]
     fn each_place_is_tried_in_order_and_only_a_named_file_may_be_unknown() {
-        let folder = tempfile::Builder::new().prefix("it's").tempdir().unwrap();
+        let folder = tempfile::tempdir().unwrap();
         let path = |name: &str| folder.path().join(name);
         let mut search =
             Search { named: None, variable: None, data_folders: vec![path("")], library_folders: vec![path("")] };
@@ -183,7 +205,7 @@ mod tests {
 
         let missing = found(&search).unwrap_err();
         assert_eq!(missing.trouble(), Trouble::NoFirmware);
-        assert!(missing.fix().contains(r"it'\''s") && missing.fix().ends_with(FILE_NAME), "{missing}");
+        assert!(missing.fix().contains(SHARED_FOLDER) && missing.fix().ends_with(FILE_NAME), "{missing}");
 
         fs::write(path(FILE_NAME), "<html>not found</html>").unwrap();
         assert!(found(&search).unwrap_err().reason().contains("SHA-256"));

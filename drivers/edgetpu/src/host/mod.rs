@@ -6,6 +6,7 @@ mod doctor;
 mod driver;
 pub mod firmware;
 mod names;
+mod seats;
 mod segments;
 mod stick;
 mod trace;

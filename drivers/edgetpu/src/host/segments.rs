@@ -39,20 +39,29 @@ impl Families {
     /// Files get renamed, so a model also counts as a segment if any with its token reads what another writes.
     pub(super) fn add(&mut self, model: &Model) -> Kind {
         let by_name = names::is_segment(model.path());
-        let Some(program) = first_program(model) else { return Kind { by_name, by_tensors: Arc::default() } };
-        let family = self.0.entry(program.token()).or_default();
+        let programs = programs(model).unwrap_or_default();
+        let Some(first) = programs.first() else { return Kind { by_name, by_tensors: Arc::default() } };
         let name = |layer: Result<Layer, Refusal>| layer.ok().map(|layer| layer.name.to_vec());
-        family.inputs.extend(program.inputs().filter_map(name));
-        family.outputs.extend(program.outputs().filter_map(name));
+        let inputs: HashSet<_> = programs.iter().flat_map(Executable::inputs).filter_map(name).collect();
+        let outputs: HashSet<_> = programs.iter().flat_map(Executable::outputs).filter_map(name).collect();
+        // What passes between the model's own operators says nothing of others.
+        let family = self.0.entry(first.token()).or_default();
+        family.inputs.extend(&inputs - &outputs);
+        family.outputs.extend(&outputs - &inputs);
         family.are_segments.store(!family.inputs.is_disjoint(&family.outputs), Ordering::SeqCst);
         Kind { by_name, by_tensors: Arc::clone(&family.are_segments) }
     }
 }
 
-/// The compiler makes only one.
-fn first_program(model: &Model) -> Option<Executable<'_>> {
+/// The compiler makes one, or with `-a` several.
+fn programs(model: &Model) -> Option<Vec<Executable<'_>>> {
     let graph = edgerun_model::Model::reopen(model.bytes()).ok()?.subgraph(0).ok()?;
-    let mut operators = (0..graph.operator_count()).flat_map(|index| graph.operator(index));
-    let compiled = operators.find(|operator| operator.code == OpCode::Custom(OPERATOR_NAME))?;
-    Some(Package::open(compiled.custom_options.bytes).ok()?.main)
+    let operators = (0..graph.operator_count()).flat_map(|index| graph.operator(index));
+    let compiled = operators.filter(|operator| operator.code == OpCode::Custom(OPERATOR_NAME));
+    Some(
+        compiled
+            .flat_map(|operator| Package::open(operator.custom_options.bytes))
+            .map(|package| package.main)
+            .collect(),
+    )
 }

@@ -19,7 +19,7 @@ use super::{Attachment, Connection, EdgeTpuSettings};
 use crate::{Control, Error, Inbound, Link, Owner, Past, Tensors, Transport, UsbError};
 
 /// The version of the traces that are written. Version 1 is that of the recordings of libedgetpu.
-pub const TRACE_FORMAT: u32 = 2;
+pub const TRACE_FORMAT: u32 = 3;
 
 /// A file that USB traffic is recorded in. It holds the tensors that went to the stick and came back, and only hashes of
 /// the model and the firmware. Each line is written at once, so a crash leaves everything before it.
@@ -205,6 +205,7 @@ fn advance(slot: &mut Option<Message>, data: &[u8]) -> Option<Value> {
     )
 }
 
+/// Writes keep the blocking default, so that records have the order in which a replay meets them.
 impl Transport for Recorder {
     fn link(&self) -> Link {
         self.inner.link()
@@ -253,6 +254,10 @@ impl Transport for Recorder {
         self.log.call("bulk_out", None, self.inner.send(data, timeout), |()| advance(&mut self.message, data))
     }
 
+    fn max_queued(&self) -> usize {
+        self.inner.max_queued()
+    }
+
     fn queue(&mut self, endpoint: Inbound, length: usize) -> Result<(), UsbError> {
         self.log.call("queue", Some(endpoint), self.inner.queue(endpoint, length), |()| None)
     }
@@ -260,7 +265,7 @@ impl Transport for Recorder {
     fn receive(&mut self, endpoint: Inbound, timeout: Duration) -> Result<&[u8], UsbError> {
         let name = ["bulk_in", "event_in", "interrupt_in"][endpoint.index()];
         match self.inner.receive(endpoint, timeout) {
-            // A look that finds no fault follows every inference.
+            // A look that finds no fault goes before and after every inference.
             Err(UsbError::Timeout) if endpoint == Inbound::Faults => Err(UsbError::Timeout),
             outcome => self.log.call(name, Some(endpoint), outcome, |data| {
                 Some(json!({ "t": name, "endpoint": endpoint as u8, "length": data.len(), "data": hex::encode(data) }))

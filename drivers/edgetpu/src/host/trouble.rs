@@ -1,6 +1,7 @@
 //! Each thing that goes wrong with a stick, in words, with its fix.
 
 use std::format;
+use std::path::PathBuf;
 
 use edgerun_session::{DeviceError, PortPath, Stick, Trouble};
 
@@ -13,7 +14,19 @@ const PASSTHROUGH: &str = "The stick changes its USB identity when its firmware 
 pub(super) const SLOW_LINK_FIX: &str =
     "Expect two to ten times the latency. Use a USB 3 port and cable, and push the plug in fully.";
 
-pub(super) fn absent(which: Stick, attached: &[PortPath]) -> DeviceError {
+pub(super) const PCIE_FIX: &str = "edgerun's own driver is for USB sticks. Only libedgetpu drives a PCIe or M.2 Coral: use \
+    --device tflite --delegate libedgetpu.so.1";
+
+pub(super) fn pcie_finding(modules: &[PathBuf]) -> std::string::String {
+    let files = std::vec::Vec::from_iter(modules.iter().map(|file| file.to_string_lossy()));
+    format!("a PCIe or M.2 Coral is at {}", files.join(" and "))
+}
+
+pub(super) fn absent(which: Stick, attached: &[PortPath], pcie_modules: &[PathBuf]) -> DeviceError {
+    if attached.is_empty() && !pcie_modules.is_empty() {
+        let reason = format!("no Coral USB Accelerator is attached, but {}", pcie_finding(pcie_modules));
+        return DeviceError::new(Trouble::Absent, &reason, PCIE_FIX);
+    }
     let reason = match which {
         Stick::Port(port) => format!("no Coral stick is at port {port}"),
         Stick::Index(index) if !attached.is_empty() => {
@@ -29,6 +42,22 @@ pub(super) fn absent(which: Stick, attached: &[PortPath]) -> DeviceError {
         ),
     };
     DeviceError::new(Trouble::Absent, &reason, &fix)
+}
+
+pub(super) fn was_reset(port: PortPath) -> DeviceError {
+    DeviceError::new(
+        Trouble::Failed,
+        &format!("the Coral stick at port {port} was reset, by another program or by the system"),
+        "A program with libedgetpu resets every stick that it tries to open. Take the stick out of its container, or stop it.",
+    )
+}
+
+pub(super) fn inherited(port: PortPath) -> DeviceError {
+    DeviceError::new(
+        Trouble::Busy,
+        &format!("the Coral stick at port {port} is busy: the process that this one was forked from had it open"),
+        "Open the stick only after the fork, in one process, or start workers without forking.",
+    )
 }
 
 pub(super) fn no_bus(cause: UsbError) -> DeviceError {
@@ -74,6 +103,14 @@ pub(super) fn of(port: PortPath, error: Error) -> DeviceError {
             "Copy edgerun's 71-edgerun-coral.rules to /etc/udev/rules.d, join the plugdev group, and plug the stick in again. A \
              rule must cover both 1a6e:089a and 18d1:9302.",
         ),
+        Error::Usb { cause: UsbError::Forbidden, .. } => (
+            Trouble::NoPermission,
+            "cannot be opened: the container has no cgroup rule for USB devices".into(),
+            "Allow them. In Docker: --device-cgroup-rule 'c 189:* rmw'. In LXC: lxc.cgroup2.devices.allow: c 189:* rwm",
+        ),
+        Error::NoTemperature => {
+            (Trouble::Failed, "gives no temperature".into(), "Give it air, as it cannot slow down when hot.")
+        }
         Error::Usb { cause: UsbError::Busy, .. } => (
             Trouble::Busy,
             "is busy: another program is using it".into(),
@@ -82,7 +119,7 @@ pub(super) fn of(port: PortPath, error: Error) -> DeviceError {
         Error::Usb { cause: UsbError::Gone, doing } => (
             Trouble::Failed,
             format!("was unplugged, or lost power, while {doing}"),
-            "Plug it into the same port again. If nobody pulled it, use a powered hub.",
+            "Plug it in again. If nobody pulled it, use a powered hub.",
         ),
         Error::Overheated => {
             (Trouble::Failed, "overheated and shut down".into(), "Let it cool, give it air, or lower its clock.")

@@ -1,18 +1,21 @@
 //! The machine's own USB, through libusb.
 
-mod reads;
+mod queues;
+mod transfer;
 
 use std::boxed::Box;
+use std::fs::{self, File};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::vec::Vec;
 
 use edgerun_session::PortPath;
-use reads::Reads;
+use queues::Queues;
 use rusb::{Context, Device, Speed, UsbContext};
 
 use crate::host::{Attachment, Bus, Connection, Stage};
-use crate::{Control, Inbound, Link, Transport, UsbError};
+use crate::{Control, Inbound, Link, Sending, Transport, UsbError};
 
 const BULK_OUT: u8 = 0x01;
 
@@ -63,6 +66,12 @@ fn sticks() -> Result<Vec<(Attachment, Device<Context>)>, UsbError> {
     Ok(Context::new()?.devices()?.iter().filter_map(describe).collect())
 }
 
+/// Whether a device cgroup refuses the device's file. It does so with EPERM, which libusb takes for an I/O error.
+fn is_forbidden(device: &Device<Context>) -> bool {
+    let file = std::format!("/dev/bus/usb/{:03}/{:03}", device.bus_number(), device.address());
+    File::options().read(true).write(true).open(file).is_err_and(|error| error.raw_os_error() == Some(libc::EPERM))
+}
+
 impl Bus for UsbBus {
     fn scan(&self) -> Result<Vec<Attachment>, UsbError> {
         Ok(sticks()?.into_iter().map(|(attachment, _)| attachment).collect())
@@ -70,7 +79,19 @@ impl Bus for UsbBus {
 
     fn connect(&self, wanted: Attachment) -> Result<Connection, UsbError> {
         let (_, device) = sticks()?.into_iter().find(|(attachment, _)| *attachment == wanted).ok_or(UsbError::Gone)?;
-        Ok(Box::new(UsbTransport { reads: Reads::new(device.open()?), link: wanted.link }))
+        let handle = device.open().map_err(|error| match error {
+            rusb::Error::Io if is_forbidden(&device) => UsbError::Forbidden,
+            other => other.into(),
+        })?;
+        Ok(Box::new(UsbTransport { queues: Queues::new(handle), link: wanted.link }))
+    }
+
+    fn pcie_modules(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir("/dev").into_iter().flatten().flatten();
+        let modules = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("apex_"));
+        let mut files = Vec::from_iter(modules.map(|entry| entry.path()));
+        files.sort();
+        files
     }
 
     fn now(&self) -> Duration {
@@ -83,7 +104,7 @@ impl Bus for UsbBus {
 }
 
 struct UsbTransport {
-    reads: Reads,
+    queues: Queues,
     link: Link,
 }
 
@@ -101,19 +122,19 @@ impl Transport for UsbTransport {
     }
 
     fn claim(&mut self, interface: u8) -> Result<(), UsbError> {
-        Ok(self.reads.handle().claim_interface(interface)?)
+        Ok(self.queues.handle().claim_interface(interface)?)
     }
 
     fn release(&mut self, interface: u8) -> Result<(), UsbError> {
-        Ok(self.reads.handle().release_interface(interface)?)
+        Ok(self.queues.handle().release_interface(interface)?)
     }
 
     fn reset(&mut self) -> Result<(), UsbError> {
-        Ok(self.reads.handle().reset()?)
+        Ok(self.queues.handle().reset()?)
     }
 
     fn control_in(&mut self, control: Control, reply: &mut [u8], timeout: Duration) -> Result<usize, UsbError> {
-        Ok(self.reads.handle().read_control(
+        Ok(self.queues.handle().read_control(
             control.request_type,
             control.request,
             control.value,
@@ -124,7 +145,7 @@ impl Transport for UsbTransport {
     }
 
     fn control_out(&mut self, control: Control, data: &[u8], timeout: Duration) -> Result<(), UsbError> {
-        let sent = self.reads.handle().write_control(
+        let sent = self.queues.handle().write_control(
             control.request_type,
             control.request,
             control.value,
@@ -136,27 +157,31 @@ impl Transport for UsbTransport {
     }
 
     fn send(&mut self, data: &[u8], timeout: Duration) -> Result<(), UsbError> {
-        match self.reads.handle().write_bulk(BULK_OUT, data, bounded(timeout)) {
-            Ok(sent) if sent == data.len() => Ok(()),
-            // rusb reports a transfer that timed out half-way as a short one.
-            Ok(_) => Err(UsbError::Timeout),
-            Err(rusb::Error::Pipe) => {
-                self.reads.note_stall(BULK_OUT);
-                Err(UsbError::Stall)
-            }
-            Err(other) => Err(other.into()),
-        }
+        self.queue_send(data, timeout)?;
+        self.await_send(false, timeout).map(drop)
+    }
+
+    fn queue_send(&mut self, data: &[u8], _: Duration) -> Result<(), UsbError> {
+        self.queues.queue_write(data)
+    }
+
+    fn await_send(&mut self, or_data: bool, timeout: Duration) -> Result<Sending, UsbError> {
+        self.queues.await_write(or_data, timeout)
+    }
+
+    fn max_queued(&self) -> usize {
+        queues::MAX_READS
     }
 
     fn queue(&mut self, endpoint: Inbound, length: usize) -> Result<(), UsbError> {
-        self.reads.queue(endpoint, length)
+        self.queues.queue_read(endpoint, length)
     }
 
     fn receive(&mut self, endpoint: Inbound, timeout: Duration) -> Result<&[u8], UsbError> {
-        self.reads.receive(endpoint, timeout)
+        self.queues.receive(endpoint, timeout)
     }
 
     fn cancel(&mut self) {
-        self.reads.cancel();
+        self.queues.cancel();
     }
 }

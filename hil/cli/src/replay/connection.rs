@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use edgerun_edgetpu::host::Stage;
-use edgerun_edgetpu::{Chip, Error, Link, Past, Settings, boot};
+use edgerun_edgetpu::{Chip, Error, Link, Past, Settings, Transport, boot};
 
 use super::models::Models;
 use super::player::{Player, Wire};
@@ -16,6 +16,7 @@ use crate::trace::{Call, Phase, Record, Setup, Step};
 use crate::{Difference, Summary};
 
 pub(super) struct Director<'a> {
+    pub(super) is_format_2: bool,
     pub(super) libedgetpu: Option<&'a Setup>,
     pub(super) models: &'a Models,
     pub(super) firmware: Option<&'a [u8]>,
@@ -52,10 +53,13 @@ impl Director<'_> {
                 end: self.line_count + 1,
                 difference: None,
                 is_own: self.libedgetpu.is_none(),
+                is_format_2: self.is_format_2,
                 is_inferring: false,
                 summary: &mut self.summary,
             });
-            if (vid, pid) == Stage::Bootloader.ids() {
+            if matches!(script.borrow().next(), Some(Record::Phase { name: Phase::Reset })) {
+                play_reset(&script, wire)?;
+            } else if (vid, pid) == Stage::Bootloader.ids() {
                 play_bootloader(&script, wire, self.firmware)?;
                 is_fresh = true;
             } else if let Some(chip) = settle(&script, Chip::open(Player::new(&script, wire), settings))? {
@@ -101,6 +105,23 @@ fn settle<T>(script: &RefCell<Script>, outcome: Result<T, Error>) -> Result<Opti
     }
 }
 
+/// An opening in which the port is only reset.
+fn play_reset(script: &RefCell<Script>, wire: Wire) -> Result<(), Difference> {
+    script.borrow_mut().advance();
+    let mut player = Player::new(script, wire);
+    // The trace says how each came out.
+    let _ = player.claim(0).and_then(|()| player.reset());
+    script.borrow_mut().verdict()
+}
+
+/// Passes over the register accesses of a reading in format 2, and tells whether the chip outlived them.
+fn skip_reading(script: &mut Script) -> bool {
+    while let Some(Record::Control(_)) = script.next() {
+        script.advance();
+    }
+    script.admit(Call::Control, None).is_ok() && !matches!(script.next(), Some(Record::Close))
+}
+
 fn play_bootloader(script: &RefCell<Script>, wire: Wire, real: Option<&[u8]>) -> Result<(), Difference> {
     let mut ahead = script.borrow_mut();
     // The recorded driver found no firmware.
@@ -136,7 +157,16 @@ fn play_chip(script: &RefCell<Script>, mut chip: Chip<Player>, models: &Models) 
             }
             Record::Phase { name: Phase::Temperature } => {
                 script.borrow_mut().advance();
-                settle(script, chip.temperature())?;
+                if !script.borrow().is_format_2 {
+                    let reading = chip.temperature();
+                    settle(script, if reading == Err(Error::NoTemperature) { Ok(0.0) } else { reading })?;
+                } else if !skip_reading(&mut script.borrow_mut()) {
+                    break;
+                }
+            }
+            Record::Phase { name: Phase::Heat } => {
+                script.borrow_mut().advance();
+                settle(script, chip.regulate_heat())?;
             }
             Record::Phase { name: Phase::Close } => {
                 script.borrow_mut().advance();

@@ -81,6 +81,7 @@ pub fn replay(path: &Path, models: &Path, firmware: Option<&Path>) -> Result<Sum
         warn("--firmware has no effect, as the trace loads none");
     }
     let mut director = Director {
+        is_format_2: trace.format == 2,
         libedgetpu: trace.libedgetpu.as_ref(),
         models: &models,
         firmware: firmware.as_deref(),

@@ -167,13 +167,7 @@ impl Transport for Player<'_, '_> {
     /// Traces have no times. A driver looks at the clock before it goes on, so where the recorded one stopped instead,
     /// its time was up.
     fn now(&self) -> Duration {
-        let script = self.script.borrow();
-        let has_stopped = match script.next() {
-            Some(Record::Error { .. } | Record::Close) => true,
-            Some(Record::InterruptIn { .. } | Record::Failure { call: Call::InterruptIn, .. }) => script.is_inferring,
-            _ => false,
-        };
-        if script.is_own && has_stopped {
+        if self.script.borrow().has_run_out_of_time() {
             self.clock.set(self.clock.get() + AGE);
         }
         self.clock.get()
@@ -212,7 +206,7 @@ impl Transport for Player<'_, '_> {
     /// A message may be cut into any transfers, but none may reach into the next.
     fn send(&mut self, mut data: &[u8], _: Duration) -> Result<(), UsbError> {
         let mut script = self.script.borrow_mut();
-        script.admit(Call::BulkOut, None)?;
+        script.admit_transfer(Call::BulkOut, None)?;
         let header = data.first_chunk().copied();
         let found = || header.map_or("a message with a header cut short".into(), describe_header) + " to 0x01";
         let message = match script.next() {
@@ -243,6 +237,11 @@ impl Transport for Player<'_, '_> {
         Ok(())
     }
 
+    /// As on libusb, so that a read which failed to start in the recording is started here too.
+    fn max_queued(&self) -> usize {
+        256
+    }
+
     fn queue(&mut self, endpoint: Inbound, length: usize) -> Result<(), UsbError> {
         let mut script = self.script.borrow_mut();
         script.admit(Call::Queue, Some(endpoint as u8))?;
@@ -256,7 +255,11 @@ impl Transport for Player<'_, '_> {
 
     fn receive(&mut self, endpoint: Inbound, _: Duration) -> Result<&[u8], UsbError> {
         let (mut script, address) = (self.script.borrow_mut(), endpoint as u8);
-        script.admit([Call::BulkIn, Call::EventIn, Call::InterruptIn][endpoint.index()], Some(address))?;
+        match endpoint {
+            Inbound::Data => script.admit_transfer(Call::BulkIn, Some(address))?,
+            Inbound::Events => script.admit_transfer(Call::EventIn, Some(address))?,
+            Inbound::Faults => script.admit(Call::InterruptIn, Some(address))?,
+        }
         let Some(&room) = self.queued[endpoint.index()].front() else {
             return Err(script.reject(format!("a wait on {address:#04x} with no read queued")));
         };

@@ -17,6 +17,8 @@ pub(super) struct Script<'a> {
     pub(super) difference: Option<Difference>,
     /// Whether the trace is edgerun's own, which can hold failures and can stop anywhere.
     pub(super) is_own: bool,
+    /// Whether it is from the first release, which had one deadline for a whole inference, and another sensor sequence.
+    pub(super) is_format_2: bool,
     /// Whether the driver is in an inference, where waiting in vain is no part of the protocol.
     pub(super) is_inferring: bool,
     pub(super) summary: &'a mut Summary,
@@ -71,6 +73,29 @@ impl Script<'_> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether the recorded driver gave up here with no call having failed, as its time was up.
+    pub(super) fn has_run_out_of_time(&self) -> bool {
+        self.is_own
+            && match self.next() {
+                Some(Record::Error { .. } | Record::Close) => true,
+                Some(Record::InterruptIn { .. } | Record::Failure { call: Call::InterruptIn, .. }) => self.is_inferring,
+                _ => false,
+            }
+    }
+
+    /// [`admit`](Self::admit), for a message or a read of results.
+    pub(super) fn admit_transfer(&mut self, call: Call, endpoint: Option<u8>) -> Result<(), UsbError> {
+        self.admit(call, endpoint)?;
+        if self.is_format_2 && self.is_inferring {
+            // That driver queued each read later than today's does.
+            self.admit(Call::Queue, endpoint)?;
+            if self.has_run_out_of_time() {
+                return Err(UsbError::Timeout);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn verdict(&mut self) -> Result<(), Difference> {

@@ -1,4 +1,4 @@
-//! Reading traces: format 1 records libedgetpu, and format 2 edgerun.
+//! Reading traces: format 1 records libedgetpu, and formats 2 and 3 edgerun.
 
 mod generator;
 mod record;
@@ -71,6 +71,7 @@ impl Setup {
 }
 
 pub(crate) struct Trace {
+    pub(crate) format: u64,
     /// None in a recording of edgerun.
     pub(crate) libedgetpu: Option<Setup>,
     /// The records of each stick, by its port.
@@ -106,12 +107,12 @@ impl Trace {
         if header["t"] != "trace" {
             return Err("this is not a USB trace, which starts with a `trace` record".into());
         }
-        let libedgetpu = match header["format"].as_u64() {
-            Some(1) => Some(Setup::deserialize(header).map_err(|error| error.to_string())?),
-            Some(format) if format == u64::from(TRACE_FORMAT) => None,
-            _ => return Err(format!("the format is {}, and only 1 and {TRACE_FORMAT} are known", header["format"])),
-        };
-        Ok(Self { libedgetpu, sticks: BTreeMap::new(), line_count: line })
+        let known = header["format"].as_u64().filter(|format| (1..=TRACE_FORMAT.into()).contains(format));
+        let format = known
+            .ok_or_else(|| format!("the format is {}, and only 1 to {TRACE_FORMAT} are known", header["format"]))?;
+        let libedgetpu =
+            (format == 1).then(|| Setup::deserialize(header)).transpose().map_err(|error| error.to_string())?;
+        Ok(Self { format, libedgetpu, sticks: BTreeMap::new(), line_count: line })
     }
 
     fn add(&mut self, value: &Value, line: usize) -> Result<(), String> {

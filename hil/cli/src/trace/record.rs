@@ -1,4 +1,4 @@
-//! The records of both formats. Fields in which drivers are free to differ are left out.
+//! The records of all formats. Fields in which drivers are free to differ are left out.
 
 use std::fmt;
 
@@ -75,6 +75,8 @@ pub(crate) enum Phase {
     Open,
     Interrupt,
     Temperature,
+    Heat,
+    Reset,
     Close,
 }
 

@@ -26,7 +26,7 @@ fn a_bad_trace_or_model_is_named_with_its_cause() {
         (text.split_once('\n').unwrap().1.into(), "line 1: this is not a USB trace"),
         (text[..text.len() - 3].into(), "cut short"),
         (text.lines().next().unwrap().into(), "no traffic"),
-        (set(0, "format", 3.into()), "the format is 3"),
+        (set(0, "format", 4.into()), "the format is 4"),
         (set(0, "piece", 0.into()), "line 1"),
         (set(0, "options", json!({ "Performance": "Turbo" })), "unknown clock"),
         (set(2, "t", "nap".into()), "line 3: unknown variant `nap`"),

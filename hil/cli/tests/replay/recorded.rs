@@ -68,12 +68,21 @@ fn several_sticks_replay_from_one_file() {
 }
 
 #[test]
-fn a_deadline_that_passes_between_two_transfers_replays() {
-    let work = |rig: &Rig| assert!(rig.session(TINY).invoke().is_err());
-    let hurry = |settings: &mut EdgeTpuSettings| settings.timeout = Duration::from_micros(95);
-    let (_, trace) = record(&[Link::Usb3], hurry, work);
-    let error = trace.all("error")[0];
-    assert_ne!(trace.records[error - 1]["t"], "failure");
+fn a_deadline_that_passed_between_two_transfers_replays_in_format_2() {
+    let work = |rig: &Rig| {
+        let mut session = rig.session(TINY);
+        rig.sticks[0].inject(Fault::Timeout, 9);
+        assert!(session.invoke().is_err());
+    };
+    let (_, trace) = record(&[Link::Usb3], |_| {}, work);
+    // The first release would have stopped before the call that timed out, and not recorded it.
+    let error = trace.all("error")[0] - 1;
+    let mut trace = trace.changed(|records| {
+        assert_eq!(records.remove(error)["t"], "failure");
+        records.truncate(error + 2);
+    });
+    trace.differs();
+    trace = trace.changed(|records| records[0]["format"] = 2.into());
     assert!(trace.passes().messages > 0);
     assert_eq!(trace.changed(|records| records[error]["message"] = "another".into()).differs().line, error + 1);
 }

@@ -83,8 +83,11 @@ impl Tally {
 
 fn open_rig(links: &[Link]) -> Rig {
     let rig = Rig::new(links);
-    rig.sticks.iter().for_each(|stick| stick.set_replug_time(Some(Duration::from_millis(5))));
-    rig.sticks.iter().for_each(|stick| stick.set_boot_time(Some(Duration::from_millis(15))));
+    for (stick, number) in rig.sticks.iter().zip(1..) {
+        stick.set_replug_time(Some(Duration::from_millis(5)));
+        stick.set_boot_time(Some(Duration::from_millis(15)));
+        stick.set_other_port(&format!("2-{number}"));
+    }
     rig
 }
 
@@ -110,7 +113,11 @@ fn strike_sessions(tally: &mut Tally, (names, has_twin, quota): (&[CoralModel], 
         stick.inject_randomly(random.u64(..), BACKGROUND.max(2 * *transfers), &Fault::ALL);
         // On USB 2 nearly all transfers are reads, so half of the faults are aimed at the messages before those.
         let reach = if random.bool() { *transfers } else { (*transfers).min(16) };
-        stick.inject(random.choice(Fault::ALL).unwrap(), random.u64(..reach));
+        match random.choice(Fault::ALL).unwrap() {
+            // A reset that no transfer meets is the harder to notice.
+            Fault::ResetByAnother if random.bool() => stick.reset_by_another(),
+            fault => stick.inject(fault, random.u64(..reach)),
+        }
         let frame = random.u64(..FRAMES);
         let outcome = run(session, &expected.inputs[frame as usize]).map(|outputs| (outputs, session.device()));
         assert_eq!(outcome.is_ok(), session.output_bytes(0).is_ok());

@@ -10,7 +10,8 @@ use crate::rig::*;
 #[test]
 fn each_trouble_is_told_apart_by_a_diagnosis_and_by_a_session() {
     type Case = (fn(&Rig), Trouble, &'static str, &'static str);
-    let cases: [Case; 8] = [
+    let cases: [Case; 9] = [
+        (|rig| rig.sticks[0].set_access(Access::NoCgroupRule), Trouble::NoPermission, "permission", "c 189:* rmw"),
         (|rig| rig.sticks[0].unplug(), Trouble::Absent, "bus", "Plug one in"),
         (|rig| rig.sticks[0].set_access(Access::NoPermission), Trouble::NoPermission, "permission", "udev"),
         (|rig| rig.sticks[0].set_access(Access::BootloaderOnly), Trouble::NoPermission, "permission", "18d1:9302"),
@@ -45,11 +46,33 @@ fn each_trouble_is_told_apart_by_a_diagnosis_and_by_a_session() {
 }
 
 #[test]
-fn a_usb_2_link_is_a_warning_and_a_running_stick_needs_no_firmware() {
-    let rig = Rig::new(&[Link::Usb3, Link::Usb2]);
+fn a_running_stick_without_firmware_on_disk_works_with_a_warning() {
+    let rig = Rig::new(&[Link::Usb3]);
     std::fs::remove_file(rig.firmware()).unwrap();
+    let diagnosis = rig.driver.diagnose(Stick::Any).remove(0);
+    let concern = diagnosis.concern().unwrap();
+    assert_eq!((diagnosis.is_available(), concern.name, concern.verdict), (true, "firmware", Verdict::Warning));
+    assert!(concern.fix.as_ref().unwrap().contains("/usr/local/share/edgerun"), "{concern:?}");
+}
+
+#[test]
+fn a_pcie_module_is_named_with_the_way_to_drive_it() {
+    for links in [&[][..], &[Link::Usb3]] {
+        let rig = Rig::new(links);
+        rig.bus.add_pcie_module("/dev/apex_0");
+        let diagnosis = rig.driver.diagnose(Stick::Any).remove(0);
+        let text = format!("{diagnosis:?}");
+        assert!(text.contains("/dev/apex_0") && text.contains("--delegate libedgetpu.so.1"), "{text}");
+        assert_eq!(diagnosis.is_available(), !links.is_empty());
+    }
+}
+
+#[test]
+fn a_usb_2_link_is_a_warning() {
+    let rig = Rig::new(&[Link::Usb3, Link::Usb2]);
     let [fast, slow] = &rig.driver.diagnose(Stick::Any)[..] else { panic!("two sticks have two diagnoses") };
-    assert_eq!((&fast.device, fast.concern()), (&rig.device(0), None));
+    // The rig's firmware is not Google's.
+    assert_eq!((&fast.device, fast.concern().unwrap().name), (&rig.device(0), "firmware"));
     assert!(fast.checks.last().unwrap().finding.contains("41."), "{fast:?}");
     let concern = slow.concern().unwrap();
     assert_eq!((&slow.device, concern.name, concern.verdict), (&rig.device(1), "link", Verdict::Warning));

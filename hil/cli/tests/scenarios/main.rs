@@ -5,8 +5,12 @@ mod campaign;
 mod doctor;
 mod fallback;
 mod graphs;
+mod heat;
 mod opening;
 mod parts;
 mod pipelines;
+mod ports;
+mod recovery;
 #[path = "../rig/mod.rs"]
 mod rig;
+mod transfers;

@@ -81,7 +81,7 @@ fn the_sensor_is_switched_on_at_the_first_request() {
         assert_eq!(session.temperature().unwrap(), Some(41.05));
         rig.sticks[0].counters().transfers - before
     };
-    assert_eq!([transfers(), transfers()], [7, 1]);
+    assert_eq!([transfers(), transfers()], [9, 1]);
     rig.sticks[0].inject(Fault::ThermalWarning, 2);
     assert_eq!(answer(&mut session, 0).unwrap(), expected);
     assert_eq!((rig.sticks[0].counters().faults(), rig.weight_loads()), (1, vec![1]));

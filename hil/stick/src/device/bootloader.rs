@@ -27,11 +27,15 @@ impl Bootloader {
         self.is_complete && !self.owes_status
     }
 
+    /// Whether a download was broken off. DFU 1.1 lets none start over before an abort or a reset.
+    pub(super) fn is_interrupted(&self) -> bool {
+        !self.image.is_empty() && !self.is_loaded()
+    }
+
     pub(super) fn write(&mut self, control: Control, block: &[u8]) -> Result<(), Violation> {
         let Control { request_type: 0x21, request: 1, value, index: 0 } = control else {
             return Err(Violation::UnknownRequest);
         };
-        // A host that was interrupted starts over.
         if value == 0 {
             *self = Self::default();
         }

@@ -19,6 +19,21 @@ pub(super) struct Firmware {
     fault_word: u32,
     /// Nothing but unplugging helps.
     pub(super) is_wedged: bool,
+    /// The bytes that were sent to a chip which does not take them.
+    stuck: usize,
+    heat: Option<Heat>,
+}
+
+/// More than this fills the bridge, which then answers no control transfer either.
+const MOST_STUCK: usize = 32 << 10;
+const OVERHEATED: f32 = 90.0;
+
+/// A chip that is too hot.
+struct Heat {
+    /// How often the clock must be halved for it to cool.
+    halvings: u32,
+    /// The count of inferences that it gets right without that.
+    last_inference: u64,
 }
 
 /// The address that a vendor request with `length` bytes of data names.
@@ -33,10 +48,25 @@ fn address(control: Control, request_type: u8, length: usize) -> Result<u32, Vio
 
 impl Firmware {
     pub(super) fn new(link: Link, programs: Arc<Programs>) -> Self {
-        Self { link, registers: Registers::new(), engine: Engine::new(programs), fault_word: 0, is_wedged: false }
+        Self {
+            link,
+            registers: Registers::new(),
+            engine: Engine::new(programs),
+            fault_word: 0,
+            is_wedged: false,
+            stuck: 0,
+            heat: None,
+        }
     }
 
-    pub(super) fn read(&mut self, control: Control, reply: &mut [u8], record: &mut Record) -> Result<usize, Violation> {
+    pub(super) fn read(
+        &mut self,
+        control: Control,
+        reply: &mut [u8],
+        celsius: Option<f32>,
+        record: &mut Record,
+    ) -> Result<usize, Violation> {
+        self.registers.celsius = if self.heat.is_some() { Some(OVERHEATED) } else { celsius };
         let was_awake = self.registers.is_awake();
         let value = self.registers.read(address(control, 0xc0, reply.len())?, reply.len())?;
         record.counters.wakes += u64::from(!was_awake && self.registers.is_awake());
@@ -51,7 +81,10 @@ impl Firmware {
         if was_awake && !self.registers.is_awake() {
             self.engine.sleep(record);
             self.fault_word = 0;
+            self.stuck = 0;
+            self.heat = None;
         }
+        self.cool();
         Ok(())
     }
 
@@ -60,9 +93,37 @@ impl Firmware {
         self.fault_word |= alarm.word;
     }
 
+    pub(super) fn heat_up(&mut self, record: &Record) {
+        let halvings = (self.registers.halvings() + 1).min(2);
+        self.heat = Some(Heat { halvings, last_inference: record.counters.inferences });
+        self.cool();
+    }
+
+    fn cool(&mut self) {
+        self.heat.take_if(|heat| self.registers.halvings() >= heat.halvings);
+    }
+
+    /// Whether it answers nothing until its port is reset.
+    pub(super) fn is_clogged(&self) -> bool {
+        self.stuck > MOST_STUCK
+    }
+
+    pub(super) fn clog(&mut self) {
+        self.stuck = MOST_STUCK + 1;
+    }
+
+    /// Has `length` bytes pile up in the bridge, if the chip takes none.
+    pub(super) fn pile_up(&mut self, length: usize) {
+        self.stuck += if self.engine.is_hung() { length } else { 0 };
+    }
+
     pub(super) fn take(&mut self, transfer: &[u8], record: &mut Record) -> Outcome<()> {
         if self.engine.is_hung() {
+            self.pile_up(transfer.len());
             return Err(UsbError::Timeout);
+        }
+        if self.heat.as_ref().is_some_and(|heat| record.counters.inferences > heat.last_inference) {
+            self.engine.overheat();
         }
         self.registers.check_running(self.link).and_then(|()| self.engine.take(transfer, record)).map_err(|violation| {
             record.flag(violation);

@@ -44,6 +44,16 @@ pub(crate) struct Device {
     pub(crate) link: Link,
     pub(crate) boot_time: Option<Duration>,
     pub(crate) replug_time: Option<Duration>,
+    /// Whether it is at its other port, and whether it goes there to run its firmware.
+    pub(crate) has_moved: bool,
+    pub(crate) has_a_port_for_each_stage: bool,
+    /// For how long after its firmware next starts it may not be opened, and what is left of that.
+    pub(crate) permission_delay: Duration,
+    pub(crate) denied_for: Duration,
+    /// What its sensor measures, if that works.
+    pub(crate) celsius: Option<f32>,
+    /// Time that has passed for the host, and that its connection has yet to count.
+    pub(crate) time_lost: Duration,
     pub(crate) injector: Injector,
     pub(crate) record: Record,
     programs: Arc<Programs>,
@@ -65,6 +75,12 @@ impl Device {
             link,
             boot_time: Some(Duration::from_millis(200)),
             replug_time: None,
+            has_moved: false,
+            has_a_port_for_each_stage: false,
+            permission_delay: Duration::ZERO,
+            denied_for: Duration::ZERO,
+            celsius: Some(41.05),
+            time_lost: Duration::ZERO,
             injector: Injector::new(),
             record: Record::default(),
             programs,
@@ -89,8 +105,27 @@ impl Device {
         self.generation
     }
 
+    fn firmware(&self) -> Option<&Firmware> {
+        if let State::Firmware(firmware) = &self.state { Some(firmware) } else { None }
+    }
+
     pub(crate) fn is_awake(&self) -> bool {
-        matches!(&self.state, State::Firmware(firmware) if firmware.registers.is_awake())
+        self.firmware().is_some_and(|firmware| firmware.registers.is_awake())
+    }
+
+    pub(crate) fn megahertz(&self) -> Option<f32> {
+        self.firmware().map(|firmware| 500.0 / f32::from(1u8 << firmware.registers.halvings()))
+    }
+
+    pub(crate) fn has_output(&self) -> bool {
+        self.firmware().is_some_and(|firmware| firmware.next_packet(Inbound::Data).is_some())
+    }
+
+    /// For transfers that wait behind one that is not taken.
+    pub(crate) fn pile_up(&mut self, length: usize) {
+        if let State::Firmware(firmware) = &mut self.state {
+            firmware.pile_up(length);
+        }
     }
 
     fn enter(&mut self, state: State) {
@@ -100,6 +135,11 @@ impl Device {
     }
 
     pub(crate) fn plug(&mut self, stage: Stage) {
+        if self.has_a_port_for_each_stage {
+            self.has_moved = stage == Stage::Firmware;
+        }
+        self.denied_for =
+            if stage == Stage::Firmware { std::mem::take(&mut self.permission_delay) } else { Duration::ZERO };
         self.enter(match stage {
             Stage::Bootloader => State::Bootloader(Bootloader::default()),
             Stage::Firmware => State::Firmware(Box::new(Firmware::new(self.link, Arc::clone(&self.programs)))),
@@ -116,6 +156,7 @@ impl Device {
     }
 
     pub(crate) fn advance(&mut self, time: Duration) {
+        self.denied_for = self.denied_for.saturating_sub(time);
         if let State::Away(Some((left, stage))) = &mut self.state {
             *left = left.saturating_sub(time);
             if let (true, stage) = (left.is_zero(), *stage) {
@@ -126,6 +167,16 @@ impl Device {
 
     pub(crate) fn reset(&mut self) -> Outcome<()> {
         self.record.counters.resets += 1;
+        self.restart()
+    }
+
+    pub(crate) fn reset_by_another(&mut self) {
+        self.record.counters.foreign_resets += 1;
+        let _ = self.restart();
+    }
+
+    /// A port reset also resets the bridge and the core. The firmware stays.
+    fn restart(&mut self) -> Outcome<()> {
         match &self.state {
             State::Bootloader(bootloader) if bootloader.is_loaded() => {
                 self.record.counters.boots += 1;
@@ -133,8 +184,15 @@ impl Device {
             }
             State::Firmware(firmware) if firmware.is_wedged => self.unplug(),
             State::Away(_) => {}
-            _ => {
+            State::Bootloader(_) | State::Firmware(_) => {
+                self.state = match self.state {
+                    State::Firmware(_) => {
+                        State::Firmware(Box::new(Firmware::new(self.link, Arc::clone(&self.programs))))
+                    }
+                    _ => State::Bootloader(Bootloader::default()),
+                };
                 self.halted.clear();
+                self.abandon_reads();
                 return Ok(());
             }
         }
@@ -152,7 +210,7 @@ impl Device {
     fn check_answers(&self, endpoint: u8) -> Outcome<()> {
         match &self.state {
             State::Away(_) => Err(UsbError::Gone),
-            State::Firmware(firmware) if firmware.is_wedged => Err(UsbError::Timeout),
+            State::Firmware(firmware) if firmware.is_wedged || firmware.is_clogged() => Err(UsbError::Timeout),
             State::Bootloader(_) if endpoint != 0 => Err(UsbError::Io),
             _ if self.halted.contains(&endpoint) => Err(UsbError::Stall),
             _ => Ok(()),
@@ -169,6 +227,8 @@ impl Device {
             (Fault::ShortPacket | Fault::ZeroLengthPacket, Transfer::Out) => false,
             (Fault::ZeroLengthPacket, _) => !self.was_empty,
             (Fault::Hang, _) => firmware.as_ref().is_some_and(|firmware| firmware.registers.is_awake()),
+            (Fault::Wedge | Fault::ResetByAnother, _) => firmware.is_some(),
+            (Fault::Overheating | Fault::Pause, _) => endpoint == BULK_OUT,
             (Fault::ThermalShutdown, _) => is_armed(registers::SHUTDOWN),
             (Fault::ThermalWarning, _) => is_armed(registers::WARNING),
             _ => true,
@@ -181,7 +241,24 @@ impl Device {
                 self.halted.extend((endpoint != 0).then_some(endpoint));
                 return Err(UsbError::Stall);
             }
-            (Fault::Unplug, _) => {
+            (Fault::Wedge, Some(firmware)) => {
+                firmware.clog();
+                return Err(UsbError::Timeout);
+            }
+            (Fault::ResetByAnother, _) => {
+                self.reset_by_another();
+                return Err(UsbError::Gone);
+            }
+            (Fault::Overheating, Some(firmware)) => {
+                firmware.heat_up(&self.record);
+                self.time_lost += Duration::from_secs(3);
+            }
+            (Fault::Pause, _) => self.time_lost += Duration::from_secs(10),
+            (Fault::Unplug | Fault::Move | Fault::LatePermissions, _) => {
+                self.has_moved ^= fault == Fault::Move;
+                if fault == Fault::LatePermissions {
+                    self.permission_delay = Duration::from_secs(3);
+                }
                 self.leave(self.replug_time, Stage::Bootloader);
                 return Err(UsbError::Gone);
             }
@@ -214,7 +291,7 @@ impl Device {
                 Ok(reply.iter_mut().zip(descriptor).map(|(to, from)| *to = from).count())
             }
             State::Bootloader(bootloader) => bootloader.read(control, reply),
-            State::Firmware(firmware) => firmware.read(control, reply, &mut self.record),
+            State::Firmware(firmware) => firmware.read(control, reply, self.celsius, &mut self.record),
             State::Away(_) => return Err(UsbError::Gone),
         };
         let length = length.map_err(|violation| self.refuse(violation))?;
@@ -231,6 +308,9 @@ impl Device {
         // The fault may have taken the request, or only its acknowledgement.
         if fault.is_none() || self.injector.random.bool() {
             let written = match &mut self.state {
+                State::Bootloader(bootloader) if control.value == 0 && bootloader.is_interrupted() => {
+                    return Err(UsbError::Stall);
+                }
                 State::Bootloader(bootloader) => bootloader.write(control, data),
                 State::Firmware(firmware) => firmware.write(control, data, &mut self.record),
                 State::Away(_) => return Err(UsbError::Gone),

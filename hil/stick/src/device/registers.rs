@@ -21,7 +21,9 @@ const SCALAR_RUN: [u32; 5] = [0x44018, 0x44158, 0x44198, 0x441d8, 0x44218];
 const TILE_RUN: [u32; 10] = [0x400c0, 0x40110, 0x40150, 0x40190, 0x401d0, 0x40210, 0x40250, 0x40298, 0x402e0, 0x40328];
 
 /// As hardware logs show them before the chip is opened.
-const STARTING_VALUES: [(u32, u64); 7] = [
+const STARTING_VALUES: [(u32, u64); 8] = [
+    // This one is made up, so that a change to the trim shows.
+    (SENSOR_SETUP, SENSOR_TRIM),
     (0x1a000, 0x0219_089a),
     (WARNING_SETUP, 1),
     (0x1a30c, 0x000f_0059),
@@ -31,8 +33,8 @@ const STARTING_VALUES: [(u32, u64); 7] = [
     (0x1a704, 0x0070_007f),
 ];
 #[rustfmt::skip]
-const STARTING_AT_ZERO: [u32; 30] = [
-    0x1907c, SENSOR_SETUP, SHUTDOWN_SETUP, THERMAL,
+const STARTING_AT_ZERO: [u32; 29] = [
+    0x1907c, SHUTDOWN_SETUP, THERMAL,
     // The bus monitors.
     0x1a500, 0x1a540, 0x1a544, 0x1a558, 0x1a600, 0x1a640, 0x1a644, 0x1a658,
     0x40020, 0x486f0, 0x48700, TILE_SELECTION, 0x4a000, CHUNK_WORDS, EVENT_KINDS, MULTIPLE_ENDPOINTS,
@@ -40,8 +42,11 @@ const STARTING_AT_ZERO: [u32; 30] = [
     0x4c060, 0x4c068, 0x4c070, 0x4c078, 0x4c080, 0x4c088, 0x4c090, 0x4c098, 0x4c0a0, 0x4c0a8,
 ];
 
-/// What the sensor reads: 41.05 °C.
-const READING: u64 = 500;
+const SENSOR_TRIM: u64 = 0x0123_0b00;
+const SENSOR_ON: u64 = 1 << 7;
+/// What a sensor reads that is off or has not converted yet, and for how many looks it does so after it starts.
+const NO_READING: u64 = 1023;
+const LOOKS_WHILE_CONVERTING: u32 = 2;
 
 /// A thermal interrupt.
 #[derive(Clone, Copy)]
@@ -61,6 +66,9 @@ pub(super) struct Registers {
     /// Waking takes one look at the power register, so a driver that does not poll is caught.
     is_waking: bool,
     has_selected_tiles: bool,
+    looks_at_sensor: u32,
+    /// What the sensor measures, if it works.
+    pub(super) celsius: Option<f32>,
 }
 
 impl Registers {
@@ -71,11 +79,27 @@ impl Registers {
             is_awake: false,
             is_waking: false,
             has_selected_tiles: false,
+            looks_at_sensor: 0,
+            celsius: None,
         }
     }
 
     pub(super) fn is_awake(&self) -> bool {
         self.is_awake
+    }
+
+    /// How often the core's clock of 500 MHz is halved.
+    pub(super) fn halvings(&self) -> u32 {
+        (self.values[&POWER] >> 28 & 3) as u32
+    }
+
+    fn look_at_sensor(&mut self) -> u64 {
+        let is_on = self.values[&THERMAL] & 1 == 1
+            && self.values[&SENSOR_SETUP] & SENSOR_ON != 0
+            && self.values[&SHUTDOWN_SETUP] & 7 == 7;
+        let celsius = self.celsius.filter(|_| is_on && self.looks_at_sensor >= LOOKS_WHILE_CONVERTING);
+        self.looks_at_sensor = if is_on { self.looks_at_sensor.saturating_add(1) } else { 0 };
+        celsius.map_or(NO_READING, |celsius| (662.0 - (celsius - 0.55) * 4.0).round() as u64)
     }
 
     fn check(&self, address: u32, width: usize) -> Result<u64, Violation> {
@@ -93,9 +117,7 @@ impl Registers {
                 self.is_awake |= std::mem::take(&mut self.is_waking);
                 value & !0x300 | state << 8
             }
-            THERMAL if value & 1 == 1 && self.values[&SENSOR_SETUP] & 0x80 != 0 => {
-                value | if self.values[&SHUTDOWN_SETUP] & 7 == 7 { READING << 16 } else { 0 }
-            }
+            THERMAL => value | self.look_at_sensor() << 16,
             TILE_SELECTION => {
                 self.has_selected_tiles = value == 0x7f;
                 value
@@ -114,6 +136,7 @@ impl Registers {
             POWER if value >> 22 & 3 == 2 => self.is_waking = !self.is_awake,
             // Bits 29:28 clear bits 31:30, which like the reading cannot be written.
             THERMAL => value = old & 0xc000_0000 & !(value << 2) | value & 0xffff,
+            SENSOR_SETUP if value & !SENSOR_ON != SENSOR_TRIM => return Err(Violation::SensorTrimChanged),
             TILE_SELECTION => self.has_selected_tiles = false,
             _ if TILE_RUN.contains(&address) && !self.has_selected_tiles => {
                 return Err(Violation::TilesNotSelected(address));

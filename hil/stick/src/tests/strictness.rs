@@ -89,7 +89,8 @@ fn reads_need_room_and_a_place_in_the_queue() {
     let overflow = |b: &mut Bench| assert_eq!(b.start(1, 0).and(b.read(Inbound::Data, 1000)), Err(UsbError::Overflow));
     flags(Bench::ready(), overflow, ReadTooSmall);
     flags(Bench::ready(), |b| b.usb.receive(Inbound::Data, WAIT).is_ok(), BadQueue);
-    flags(Bench::ready(), |b| (0..17).try_for_each(|_| b.usb.queue(Inbound::Data, 1024)), BadQueue);
+    flags(Bench::ready(), |b| (0..=b.usb.max_queued()).try_for_each(|_| b.usb.queue(Inbound::Data, 1024)), BadQueue);
+    flags(Bench::ready(), |b| (0..5).try_for_each(|_| b.usb.queue_send(&[0; 1 << 20], WAIT)), BadQueue);
     flags(Bench::ready(), |b| b.usb.send(&header(0, 32), Duration::ZERO), NoDeadline);
 }
 

@@ -75,7 +75,8 @@ impl Server<'_> {
         urb.complete(&mut self.stream, outcome.map(drop))
     }
 
-    /// These are mostly the kernel's, so they are spared the faults that are meant for the driver.
+    /// These are mostly the kernel's, so they are spared the faults that are meant for the driver. A wedged stick
+    /// answers them too: vhci-hcd shows a reset only through the requests that follow it.
     fn standard_request(&mut self, device: &mut Device, setup: Control, reply: &mut [u8]) -> Outcome<usize> {
         let answer = match (setup.request_type, setup.request) {
             (0x80, GET_DESCRIPTOR) => device.descriptor((setup.value >> 8) as u8).ok_or(UsbError::Stall)?,

@@ -26,6 +26,12 @@ pub trait Driver: Send + Sync {
 
     /// Opens `device` to run `model`, or shares it if it is open.
     fn open(&self, device: &Device, model: &Model) -> Result<Arc<dyn Accelerator>, DeviceError>;
+
+    /// [`open`](Self::open), for a device that the user did not name, such as one of [`attached`](Self::attached). The
+    /// driver may then follow it if it comes back under another name.
+    fn open_found(&self, device: &Device, model: &Model) -> Result<Arc<dyn Accelerator>, DeviceError> {
+        self.open(device, model)
+    }
 }
 
 /// One session's use of an open device. As an operator, it runs what [`Driver::operator`] planned.

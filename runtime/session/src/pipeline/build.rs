@@ -1,7 +1,7 @@
 //! Which sessions a pipeline has, and on which devices.
 
 use super::Pipeline;
-use crate::choice::{Choice, Compiled};
+use crate::choice::{self, Choice, Compiled};
 use crate::driver::Driver;
 use crate::{Device, Error, Model, Options, Session};
 
@@ -86,7 +86,7 @@ impl Opened {
             if opened.devices.iter().filter(|device| device.status().is_ok()).count() >= most {
                 break;
             }
-            match driver.open(&device, model) {
+            match choice::open(driver, &device, model, options) {
                 Ok(new) if opened.devices.iter().all(|old| old.device() != new.device()) => opened.devices.push(new),
                 Ok(_) => {}
                 Err(trouble) => troubles.push((device, trouble)),
