@@ -1,20 +1,13 @@
 //! Where the server listens.
 
 use std::fmt;
-use std::os::unix::fs::FileTypeExt;
-use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::str::FromStr;
 
-use omq_tokio::blocking::Socket;
-use omq_tokio::endpoint::Host;
-use omq_tokio::{Endpoint, IpcPath};
-
-use crate::Error;
+use omq_proto::Endpoint;
 
 /// `ipc://PATH` or `tcp://HOST:PORT`. Without a host it is loopback, and `*` is every interface.
 #[derive(Clone, Debug)]
-pub struct Address(Endpoint);
+pub struct Address(pub(crate) Endpoint);
 
 impl FromStr for Address {
     type Err = String;
@@ -39,29 +32,9 @@ impl fmt::Display for Address {
 }
 
 impl Address {
-    /// Returns the address with the port that was chosen.
-    pub(crate) fn bind(&self, socket: &Socket) -> Result<Self, Error> {
-        let failure = |cause: String| Error::Listen { address: self.to_string(), cause };
-        match &self.0 {
-            Endpoint::Ipc(IpcPath::Filesystem(path)) => check_vacant(path).map_err(|cause| failure(cause.into()))?,
-            Endpoint::Tcp { host, .. } if !matches!(host, Host::Ip(address) if address.is_loopback()) => {
-                tracing::warn!("{self} can be reached from other machines, and the protocol has no authentication");
-            }
-            _ => {}
-        }
-        socket.bind(self.0.clone()).map(Self).map_err(|error| failure(error.to_string()))
-    }
-}
-
-/// Binding removes whatever is at `path`, which is right only for the socket of a server that has died.
-fn check_vacant(path: &Path) -> Result<(), &'static str> {
-    match path.symlink_metadata() {
-        Ok(found) if !found.file_type().is_socket() => Err("a file of that name exists, and is not a socket"),
-        Ok(_) if UnixStream::connect(path).is_ok() => Err("another server is listening there"),
-        _ if path.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) => {
-            Err("its folder does not exist")
-        }
-        _ => Ok(()),
+    /// Whether it is a socket with a file, and so with permissions.
+    pub fn has_file(&self) -> bool {
+        matches!(self.0, Endpoint::Ipc(omq_proto::IpcPath::Filesystem(_)))
     }
 }
 

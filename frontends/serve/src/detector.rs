@@ -1,31 +1,37 @@
 //! One loaded model, and the thread that feeds its devices.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use edgerun::{Device, Model, Pipeline, TensorInfo};
+use edgerun::{Device, Model, Options, Pipeline, TensorInfo};
 use edgerun_tasks::{Findings, Selection, Task, TaskKind};
 
 use crate::frame::{Encoding, FrameFormat};
-use crate::log::{Period, Refusals};
+use crate::log::{Period, Refusals, TIMEOUT_SETTING};
 use crate::protocol::{Client, Data, ROWS};
-use crate::{Error, Settings};
+use crate::queue::{Dropped, Queue, Waiting};
+use crate::{Error, Settings, lock};
 
-/// Each of Frigate's detectors has one request under way, so only a flood fills this.
-const MAX_WAITING: usize = 64;
+/// Frigate's `request_timeout_ms`, unless that is set.
+const USUAL_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub(crate) struct Detector {
-    pub(crate) model: Model,
     pub(crate) task: TaskKind,
     pub(crate) devices: Vec<Device>,
     /// Whether a stick could run it.
     pub(crate) wants_sticks: bool,
     format: FrameFormat,
-    jobs: Option<SyncSender<Job>>,
+    shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
+}
+
+struct Shared {
+    /// With whether more frames can come.
+    queue: Mutex<(Queue<Job>, bool)>,
+    changed: Condvar,
+    refusals: Arc<Refusals>,
 }
 
 struct Job {
@@ -35,37 +41,83 @@ struct Job {
     received: Instant,
 }
 
+impl Waiting for Job {
+    fn received(&self) -> Instant {
+        self.received
+    }
+
+    fn abandoned(&self) -> Option<Instant> {
+        self.client.peer.closed()
+    }
+
+    fn last_turn(&self) -> Option<Instant> {
+        *lock(&self.client.peer.last_turn)
+    }
+
+    fn take_turn(&self, now: Instant) {
+        *lock(&self.client.peer.last_turn) = Some(now);
+    }
+
+    fn has_the_client_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.client.peer, &other.client.peer)
+    }
+}
+
+/// What `model` detects with, and the pictures that it takes.
+pub(crate) fn recognize(
+    model: &Model,
+    inputs: &[TensorInfo],
+    outputs: &[TensorInfo],
+) -> Result<(Task, FrameFormat), Error> {
+    let task =
+        Task::recognize(model, inputs, outputs).or_else(|| Task::of_kind(TaskKind::Ssd, model, inputs, outputs).ok());
+    let task = task.filter(|task| matches!(task.kind(), TaskKind::Ssd | TaskKind::Yolo));
+    let format = task.as_ref().and_then(|task| FrameFormat::new(model, inputs, task.kind()));
+    task.zip(format).ok_or_else(|| {
+        let [inputs, outputs] =
+            [inputs, outputs].map(|list| Vec::from_iter(list.iter().take(8).map(TensorInfo::to_string)).join(", "));
+        Error::NotADetector(format!("takes {inputs} and gives {outputs}"))
+    })
+}
+
 impl Detector {
     /// Loads `model` on every stick, or else on the CPU, and warms it up.
-    pub(crate) fn start(model: &Model, settings: &Settings, refusals: &Arc<Refusals>) -> Result<Self, Error> {
-        let mut pipeline = Pipeline::pool(model, &settings.options)?;
-        let (inputs, outputs) = (pipeline.inputs(), pipeline.outputs());
-        let task = Task::recognize(model, inputs, outputs)
-            .or_else(|| Task::of_kind(TaskKind::Ssd, model, inputs, outputs).ok());
-        let task = task.filter(|task| matches!(task.kind(), TaskKind::Ssd | TaskKind::Yolo));
-        let Some((format, task)) = task.and_then(|task| Some((FrameFormat::new(model, inputs, task.kind())?, task)))
-        else {
-            let [inputs, outputs] =
-                [inputs, outputs].map(|list| Vec::from_iter(list.iter().take(8).map(TensorInfo::to_string)).join(", "));
-            return Err(Error::NotADetector(format!("takes {inputs} and gives {outputs}")));
-        };
-        let is_on_twin = warm_up(&mut pipeline, model)?;
+    pub(crate) fn start(
+        model: &Model,
+        options: &Options,
+        settings: &Settings,
+        refusals: &Arc<Refusals>,
+    ) -> Result<Self, Error> {
+        let mut pipeline = Pipeline::pool(model, options)?;
+        let (task, format) = recognize(model, pipeline.inputs(), pipeline.outputs())?;
+        let WarmedUp { sessions, is_on_twin } = warm_up(&mut pipeline, model)?;
         let devices = pipeline.devices().to_vec();
 
         let mut selection = Selection::default();
-        (selection.top, selection.threshold) = (Some(ROWS), settings.threshold);
-        let (kind, interval, (jobs, waiting)) = (task.kind(), settings.log_interval, mpsc::sync_channel(MAX_WAITING));
-        let (running, period, refusals) = (VecDeque::new(), Period::default(), Arc::clone(refusals));
-        let feeder = Feeder { pipeline, task, selection, format: format.clone(), running, period, refusals };
-        let thread =
-            thread::Builder::new().name("edgerun detector".into()).spawn(move || feeder.work(&waiting, interval));
+        selection.top = Some(ROWS);
+        selection.threshold = settings.threshold;
+        let queue = Mutex::new((Queue::new(settings.max_wait), true));
+        let shared = Arc::new(Shared { queue, changed: Condvar::new(), refusals: Arc::clone(refusals) });
+        let kind = task.kind();
+        let feeder = Feeder {
+            pipeline,
+            sessions,
+            task,
+            selection,
+            format: format.clone(),
+            running: VecDeque::new(),
+            period: Period::default(),
+            has_warned_of_time: false,
+            shared: Arc::clone(&shared),
+        };
+        let interval = settings.log_interval;
+        let thread = thread::Builder::new().name("edgerun detector".into()).spawn(move || feeder.work(interval));
         Ok(Self {
-            model: model.clone(),
             task: kind,
             wants_sticks: is_on_twin || devices.iter().any(Device::is_accelerator),
             devices,
             format,
-            jobs: Some(jobs),
+            shared,
             thread: Some(thread.map_err(edgerun::Error::Spawn)?),
         })
     }
@@ -79,95 +131,131 @@ impl Detector {
         tensor: Data,
     ) -> Option<(Client, String)> {
         let encoding = match self.format.check(shape, dtype, tensor.bytes().len()) {
+            Ok(_) if self.thread.as_ref().is_none_or(JoinHandle::is_finished) => {
+                return Some((client, "the detector has stopped".into()));
+            }
             Ok(encoding) => encoding,
             Err(cause) => return Some((client, cause)),
         };
-        match self.jobs.as_ref()?.try_send(Job { client, tensor, encoding, received: Instant::now() }).err()? {
-            mpsc::TrySendError::Full(job) => Some((job.client, format!("{MAX_WAITING} requests are already waiting"))),
-            mpsc::TrySendError::Disconnected(job) => Some((job.client, "the detector has stopped".into())),
-        }
+        let now = Instant::now();
+        let dropped = lock(&self.shared.queue).0.add(Job { client, tensor, encoding, received: now }, now);
+        self.shared.changed.notify_one();
+        dropped.into_iter().for_each(|(job, reason)| self.shared.refusals.drop_frame(job.client, reason));
+        None
     }
 }
 
 /// Waits until every queued request has its reply.
 impl Drop for Detector {
     fn drop(&mut self) {
-        self.jobs = None;
+        lock(&self.shared.queue).1 = false;
+        self.shared.changed.notify_one();
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
-/// Keeps every device busy once, so that sticks hold the weights. Returns whether the twin answered.
-fn warm_up(pipeline: &mut Pipeline, model: &Model) -> Result<bool, edgerun::Error> {
+struct WarmedUp {
+    /// The frames that can be computed at once.
+    sessions: usize,
+    is_on_twin: bool,
+}
+
+/// Keeps every device busy once, so that sticks hold the weights.
+fn warm_up(pipeline: &mut Pipeline, model: &Model) -> Result<WarmedUp, edgerun::Error> {
     let black = [vec![0; pipeline.inputs()[0].byte_count()]];
     while !pipeline.is_full() {
         pipeline.submit(&black)?;
     }
+    // A pipeline takes one frame more, which would only wait where it can no longer be dropped.
+    let sessions = (pipeline.pending() - 1).max(1);
     let mut is_on_twin = false;
     while let Some(answer) = pipeline.receive() {
         is_on_twin |= answer?.stages().iter().any(|stage| stage.model.id() != model.id());
     }
-    Ok(is_on_twin)
+    Ok(WarmedUp { sessions, is_on_twin })
 }
 
 struct Feeder {
     pipeline: Pipeline,
+    sessions: usize,
     task: Task,
     selection: Selection,
     format: FrameFormat,
-    /// Who waits for each frame in the pipeline, and since when.
-    running: VecDeque<(Client, Instant)>,
+    /// The frames in the pipeline, and when each was started.
+    running: VecDeque<(Job, Instant)>,
     period: Period,
-    refusals: Arc<Refusals>,
+    has_warned_of_time: bool,
+    shared: Arc<Shared>,
 }
 
 impl Feeder {
-    fn work(mut self, waiting: &Receiver<Job>, log_interval: Duration) {
+    fn work(mut self, log_interval: Duration) {
         let mut logged = Instant::now();
-        loop {
-            if self.running.is_empty() {
-                match waiting.recv_timeout(log_interval.saturating_sub(logged.elapsed())) {
-                    Ok(job) => self.begin(job),
-                    Err(RecvTimeoutError::Timeout) => {}
-                    Err(RecvTimeoutError::Disconnected) => return,
-                }
-            }
-            while !self.pipeline.is_full()
-                && let Ok(job) = waiting.try_recv()
+        while !self.running.is_empty() || self.await_frame(log_interval.saturating_sub(logged.elapsed())) {
+            while self.running.len() < self.sessions
+                && let Some(job) = self.next_frame()
             {
                 self.begin(job);
             }
             self.finish_oldest();
             if logged.elapsed() >= log_interval {
-                let line = std::mem::take(&mut self.period).line(&self.refusals, &self.pipeline.health());
+                let line = std::mem::take(&mut self.period).line(&self.shared.refusals, &self.pipeline.health());
                 tracing::info!("{line}");
                 logged = Instant::now();
             }
         }
     }
 
-    fn begin(&mut self, Job { client, tensor, encoding, received }: Job) {
-        let input = self.format.tensor_of(tensor.bytes(), encoding);
+    /// Waits up to `timeout` for a frame, and tells whether there is one or may yet be.
+    fn await_frame(&self, timeout: Duration) -> bool {
+        let is_idle = |(queue, is_open): &mut (Queue<Job>, bool)| queue.is_empty() && *is_open;
+        let waited = self.shared.changed.wait_timeout_while(lock(&self.shared.queue), timeout, is_idle);
+        let (queue, is_open) = &*waited.unwrap_or_else(PoisonError::into_inner).0;
+        *is_open || !queue.is_empty()
+    }
+
+    fn next_frame(&self) -> Option<Job> {
+        let (dropped, next) = {
+            let queue = &mut lock(&self.shared.queue).0;
+            let now = Instant::now();
+            (queue.sweep(now), queue.next(now))
+        };
+        dropped.into_iter().for_each(|(job, reason)| self.shared.refusals.drop_frame(job.client, reason));
+        next
+    }
+
+    fn begin(&mut self, job: Job) {
+        let started = Instant::now();
+        let input = self.format.tensor_of(job.tensor.bytes(), job.encoding);
         match input.and_then(|input| self.pipeline.submit(&[input]).map_err(|error| error.to_string())) {
-            Ok(()) => self.running.push_back((client, received)),
-            Err(cause) => self.refusals.refuse(client, &cause),
+            Ok(()) => self.running.push_back((job, started)),
+            Err(cause) => self.shared.refusals.refuse(job.client, &cause),
         }
     }
 
     fn finish_oldest(&mut self) {
         let count = self.pipeline.outputs().len();
-        let Some((answer, (client, received))) = self.pipeline.receive().zip(self.running.pop_front()) else { return };
+        let Some((answer, (job, started))) = self.pipeline.receive().zip(self.running.pop_front()) else { return };
         let decoded = answer.and_then(|answer| {
             let outputs = (0..count).map(|index| answer.output_bytes(index)).collect::<Result<Vec<_>, _>>()?;
             Ok((self.task.decode(&outputs, self.selection), &answer.stages()[0].device))
         });
+        let was_in_vain = lock(&self.shared.queue).0.note_finished(&job, started.elapsed());
+        let Job { client, received, .. } = job;
         match decoded {
+            Ok(_) if was_in_vain => self.shared.refusals.drop_frame(client, Dropped::Abandoned),
             Ok((Findings::Detections(detections), device)) => {
                 client.send_detections(&detections);
                 self.period.add(device, received.elapsed());
             }
             Ok(_) => unreachable!("only detectors are started"),
-            Err(error) => self.refusals.refuse(client, &error.to_string()),
+            Err(error) => self.shared.refusals.refuse(client, &error.to_string()),
+        }
+        if received.elapsed() > USUAL_TIMEOUT && !std::mem::replace(&mut self.has_warned_of_time, true) {
+            let [time, usual] = [received.elapsed(), USUAL_TIMEOUT].map(|time| time.as_millis());
+            tracing::warn!(
+                "a frame took {time} ms. Frigate gives up after {usual} ms, unless you raise {TIMEOUT_SETTING}"
+            );
         }
     }
 }

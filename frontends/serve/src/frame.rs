@@ -60,22 +60,25 @@ impl FrameFormat {
 
     /// `bytes` must have passed [`check`](Self::check).
     pub(crate) fn tensor_of<'a>(&self, bytes: &'a [u8], encoding: Encoding) -> Result<Cow<'a, [u8]>, String> {
-        let is_in_order = encoding.is_channels_first == self.shape.is_channels_first;
-        if encoding.is_float && is_in_order && self.element == TensorType::Float32 {
-            return Ok(bytes.into());
+        let in_layout = |bytes: Cow<'a, [u8]>, width: usize, is_channels_first: bool| match (
+            encoding.is_channels_first,
+            is_channels_first,
+        ) {
+            (true, false) => transposed(&bytes, width, self.shape.channels).into(),
+            (false, true) => transposed(&bytes, width, bytes.len() / width / self.shape.channels).into(),
+            _ => bytes,
+        };
+        if encoding.is_float && self.element == TensorType::Float32 {
+            return Ok(in_layout(bytes.into(), size_of::<f32>(), self.shape.is_channels_first));
         }
         let pixels = if encoding.is_float { levels(bytes).into() } else { Cow::from(bytes) };
         match self.element {
             // As Frigate's own Coral detector feeds them.
-            TensorType::Uint8 if is_in_order => Ok(pixels),
-            TensorType::Int8 if is_in_order => Ok(pixels.iter().map(|level| level ^ 0x80).collect()),
-            _ if encoding.is_channels_first => {
-                let (channels, area) = (self.shape.channels, pixels.len() / self.shape.channels);
-                self.normalized(&Vec::from_iter(
-                    (0..pixels.len()).map(|at| pixels[at % channels * area + at / channels]),
-                ))
+            TensorType::Uint8 => Ok(in_layout(pixels, 1, self.shape.is_channels_first)),
+            TensorType::Int8 => {
+                Ok(in_layout(pixels, 1, self.shape.is_channels_first).iter().map(|level| level ^ 0x80).collect())
             }
-            _ => self.normalized(&pixels),
+            _ => self.normalized(&in_layout(pixels, 1, false)),
         }
     }
 
@@ -84,6 +87,16 @@ impl FrameFormat {
         let input = stream.and_then(|mut stream| stream.next().transpose()).map_err(|error| error.to_string())?;
         Ok(input.iter().flat_map(|input| input.tensors(0)).collect::<Vec<_>>().concat().into())
     }
+}
+
+/// Swaps the rows and columns of a matrix whose elements have `width` bytes.
+fn transposed(bytes: &[u8], width: usize, rows: usize) -> Vec<u8> {
+    let row_length = bytes.len() / rows;
+    let mut result = Vec::with_capacity(bytes.len());
+    for column in (0..row_length).step_by(width) {
+        bytes.chunks_exact(row_length).for_each(|row| result.extend(&row[column..][..width]));
+    }
+    result
 }
 
 /// Frigate's floats run to 1 or to 255, and it does not say which.
@@ -134,5 +147,8 @@ mod tests {
         let (shape, reals) = ([1, 2, 2, 3], [-1.0, -0.6, 1.0].map(f32::to_le_bytes).concat().repeat(4));
         assert_eq!(convert(TensorType::Float32, shape, shape, "uint8", &INTERLEAVED), reals);
         assert_eq!(convert(TensorType::Float32, shape, shape, "float32", &reals), reals);
+        let planes = [-1.0f32, -0.6, 1.0].map(|real| real.to_le_bytes().repeat(4)).concat();
+        assert_eq!(convert(TensorType::Float32, shape, [1, 3, 2, 2], "float32", &planes), reals);
+        assert_eq!(convert(TensorType::Float32, shape, [1, 3, 2, 2], "uint8", &PLANAR), reals);
     }
 }

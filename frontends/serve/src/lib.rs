@@ -11,7 +11,10 @@ mod frame;
 mod loader;
 mod log;
 mod protocol;
+mod queue;
 mod server;
+mod socket;
+mod state;
 
 use std::io;
 use std::path::PathBuf;
@@ -44,6 +47,12 @@ pub struct Settings {
     pub watched_sticks: Option<EdgeTpu>,
     /// For how long after a client's last request an uploaded model is known by its name.
     pub name_lifetime: Duration,
+    /// How long a frame may wait for its turn before it is dropped.
+    pub max_wait: Duration,
+    /// The permissions of an ipc socket's file, if not those that the umask leaves.
+    pub socket_mode: Option<u32>,
+    /// The number of that file's group. Without a mode, the group may connect.
+    pub socket_group: Option<u32>,
 }
 
 impl Settings {
@@ -59,6 +68,10 @@ impl Settings {
             log_interval: Duration::from_secs(60),
             watched_sticks: None,
             name_lifetime: Duration::from_secs(10),
+            // Frigate's watchdog restarts a detector that waits longer.
+            max_wait: Duration::from_secs(10),
+            socket_mode: None,
+            socket_group: None,
         }
     }
 }

@@ -8,22 +8,46 @@ use edgerun::{Device, Health};
 
 use crate::lock;
 use crate::protocol::Client;
+use crate::queue::{Dropped, MAX_WAITING};
 
 const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(5);
+pub(crate) const TIMEOUT_SETTING: &str = "request_timeout_ms in the settings of Frigate's detector";
 const MAX_TIMES: usize = 1 << 14;
 
-/// Requests that could not be served. Each client is told, and the log now and then.
+/// What could not be served. The log hears of each kind now and then, and the periodic line counts them all.
 #[derive(Default)]
-pub(crate) struct Refusals(Mutex<(u64, Option<Instant>)>);
+pub(crate) struct Refusals {
+    requests: Tally,
+    connections: Tally,
+    frames: Tally,
+}
 
-impl Refusals {
-    pub(crate) fn note(&self, cause: &str) {
+/// The count since the last periodic line, and the time of the last complaint.
+#[derive(Default)]
+struct Tally(Mutex<(u64, Option<Instant>)>);
+
+impl Tally {
+    fn add(&self, complaint: impl FnOnce() -> String) {
         let (count, last) = &mut *lock(&self.0);
         *count += 1;
         if last.is_none_or(|last| last.elapsed() >= BETWEEN_COMPLAINTS) {
             *last = Some(Instant::now());
-            tracing::warn!("refused a request: {}", one_line(cause));
+            tracing::warn!("{}", complaint());
         }
+    }
+
+    fn take(&self) -> u64 {
+        std::mem::take(&mut lock(&self.0).0)
+    }
+}
+
+impl Refusals {
+    pub(crate) fn note(&self, cause: &str) {
+        self.requests.add(|| format!("refused a request: {}", one_line(cause)));
+    }
+
+    pub(crate) fn note_connection(&self, cause: &str) {
+        self.connections.add(|| format!("refused a connection: {}", one_line(cause)));
     }
 
     pub(crate) fn refuse(&self, client: Client, cause: &str) {
@@ -31,8 +55,14 @@ impl Refusals {
         client.send_error(cause);
     }
 
-    fn take(&self) -> u64 {
-        std::mem::take(&mut lock(&self.0).0)
+    pub(crate) fn drop_frame(&self, client: Client, reason: Dropped) {
+        let cause = match reason {
+            Dropped::Abandoned => "its client gave up waiting".into(),
+            Dropped::TooOld => "it waited for longer than --max-wait".into(),
+            Dropped::Crowded => format!("{MAX_WAITING} requests are already waiting"),
+        };
+        self.frames.add(|| format!("dropped a frame, as {cause}. Send fewer frames, or raise {TIMEOUT_SETTING}"));
+        client.send_error(&cause);
     }
 }
 
@@ -78,15 +108,14 @@ impl Period {
         };
         let _ = write!(
             line,
-            "; refused: {}; resets: {}",
-            refusals.take(),
+            "; dropped: {}; refused: {}; resets: {}",
+            refusals.frames.take(),
+            refusals.requests.take() + refusals.connections.take(),
             sticks.iter().map(|stick| stick.resets).sum::<u64>()
         );
-        let heat = |stick: &Health| {
-            stick
-                .temperature
-                .as_ref()
-                .map_or(format!("{} is lost", stick.device), |celsius| format!("{} {celsius:.1} °C", stick.device))
+        let heat = |stick: &Health| match &stick.temperature {
+            Ok(celsius) => format!("{} {celsius:.1} °C", stick.device),
+            Err(error) => format!("{} unknown ({})", stick.device, error.reason()),
         };
         let heats = Vec::from_iter(sticks.iter().map(heat)).join(", ");
         line + "; temperature: " + if sticks.is_empty() { "no stick" } else { &heats }

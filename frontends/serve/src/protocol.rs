@@ -1,17 +1,22 @@
 //! Frigate's messages.
 
+use std::sync::Arc;
+
 use edgerun_tasks::Detection;
-use omq_tokio::Message;
-use omq_tokio::blocking::Socket;
+use omq_proto::Message;
 use serde::Deserialize;
 use serde_json::json;
+
+use crate::socket::Peer;
 
 /// The rows of a result.
 pub(crate) const ROWS: usize = 20;
 const RESULT_BYTES: usize = ROWS * 6 * size_of::<f32>();
 const MAX_HEADER_BYTES: usize = 16 << 10;
 /// Each proxy on the way adds a frame.
-const MAX_ENVELOPE_FRAMES: usize = 16;
+const MAX_ENVELOPE_FRAMES: usize = 15;
+/// ZeroMQ allows an identity no more.
+const MAX_IDENTITY_BYTES: usize = 255;
 
 /// The first frame of a request. `model_type` is not needed, since the model shows how it is decoded.
 #[derive(Default, Deserialize)]
@@ -41,17 +46,19 @@ impl Data {
 
 /// The way back to the sender of one request. Each reply uses it up.
 pub(crate) struct Client {
-    socket: Socket,
+    pub(crate) peer: Arc<Peer>,
     envelope: Vec<Vec<u8>>,
 }
 
-/// Splits what a ROUTER socket has received.
-pub(crate) fn parse(mut message: Message, socket: &Socket) -> (Client, Result<Request, String>) {
-    // The envelope is the peer's identity, and then all up to an empty frame. A DEALER may leave that out.
+/// Splits a message from `peer`.
+pub(crate) fn parse(mut message: Message, peer: &Arc<Peer>) -> (Client, Result<Request, String>) {
+    // The envelope is all up to an empty frame. A DEALER may leave that out.
     let is_empty = |index: &usize| message.part_slice(*index).is_some_and(<[u8]>::is_empty);
-    let last = (1..MAX_ENVELOPE_FRAMES).find(is_empty).unwrap_or(0);
-    let envelope = (0..=last).flat_map(|_| message.pop_front()).map(|frame| frame.to_vec()).collect();
-    (Client { socket: socket.clone_shared(), envelope }, request(message))
+    let may_be_identity =
+        |index: &usize| message.part_slice(*index).is_some_and(|frame| frame.len() <= MAX_IDENTITY_BYTES);
+    let length = (0..MAX_ENVELOPE_FRAMES).take_while(may_be_identity).find(is_empty).map_or(0, |last| last + 1);
+    let envelope = (0..length).flat_map(|_| message.pop_front()).map(|frame| frame.to_vec()).collect();
+    (Client { peer: Arc::clone(peer), envelope }, request(message))
 }
 
 fn request(mut message: Message) -> Result<Request, String> {
@@ -107,7 +114,6 @@ impl Client {
     }
 
     fn send<const N: usize>(self, frames: [Vec<u8>; N]) {
-        // A client that has left, or that does not read its replies, must not hold up the others.
-        let _ = self.socket.try_send(Message::multipart(self.envelope.into_iter().chain(frames)));
+        self.peer.send(&Message::multipart(self.envelope.into_iter().chain(frames)));
     }
 }

@@ -1,24 +1,24 @@
 //! Receives requests, and answers those that take no time.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, SyncSender, TrySendError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use omq_tokio::blocking::Socket;
-use omq_tokio::{Context, Options, SocketType};
+use edgerun::edgetpu::Clock;
 
 use crate::loader::{Loader, Upload};
-use crate::log::one_line;
+use crate::log::{Refusals, one_line};
 use crate::protocol::{self, Client, Data, Request};
+use crate::socket::Router;
 use crate::{Address, Error, Settings, lock};
 
 /// How soon a signal is noticed.
 const TICK: Duration = Duration::from_millis(100);
 /// Room for a picture of 1600 x 1600 in floats.
 const LEAST_MESSAGE_LIMIT: usize = 32_000_000;
-const MAX_UNREAD_MESSAGES: u32 = 8;
 const MAX_WAITING_UPLOADS: usize = 8;
 /// Longer than Frigate waits. It makes a new handshake after a late reply, and never after a prompt one.
 const DELAY_WITHOUT_A_MODEL: Duration = Duration::from_millis(800);
@@ -27,32 +27,22 @@ const NO_MODEL: &str = "no model is loaded yet";
 
 /// A detector that is listening.
 pub struct Server {
-    socket: Socket,
+    router: Router,
     addresses: Vec<Address>,
     loader: Loader,
-    _context: Context,
 }
 
 impl Server {
     /// Listens, and then loads the first model, so that a client that comes early is only kept waiting.
     pub fn start(settings: Settings) -> Result<Self, Error> {
-        let options = Options {
-            // A longer message ends its connection, so an upload that is just too large must still get in to be answered.
-            max_message_size: Some(settings.max_upload_bytes.unwrap_or(0).saturating_mul(2).max(LEAST_MESSAGE_LIMIT)),
-            recv_hwm: MAX_UNREAD_MESSAGES,
-            linger: Some(Duration::from_secs(1)),
-            ..Options::default()
-        };
-        let context = Context::new();
-        let socket = context.blocking_socket(SocketType::Router, options);
-        let addresses = settings.addresses.iter().map(|address| address.bind(&socket)).collect::<Result<Vec<_>, _>>();
-        match addresses.and_then(|addresses| Ok((addresses, Loader::new(settings)?))) {
-            Ok((addresses, loader)) => Ok(Self { socket, addresses, loader, _context: context }),
-            Err(error) => {
-                let _ = socket.close();
-                Err(error)
-            }
+        if let Some(driver) = &settings.watched_sticks {
+            tracing::info!("{}", describe_clock(driver.settings().clock));
         }
+        // A longer message ends its connection, so an upload that is just too large must still get in to be answered.
+        let max_message_bytes = settings.max_upload_bytes.unwrap_or(0).saturating_mul(2).max(LEAST_MESSAGE_LIMIT);
+        let refusals = Arc::<Refusals>::default();
+        let router = Router::bind(&settings, max_message_bytes, Arc::clone(&refusals))?;
+        Ok(Self { addresses: router.addresses(), router, loader: Loader::new(settings, refusals)? })
     }
 
     /// Where it listens, with the port that was chosen for port 0.
@@ -62,42 +52,72 @@ impl Server {
 
     /// Serves until `is_stopping` is set, and then answers the requests that it has taken.
     pub fn run(self, is_stopping: &AtomicBool) -> Result<(), Error> {
-        self.addresses.iter().for_each(|address| tracing::info!("listening on {address}"));
+        let Self { mut router, addresses, loader } = self;
+        addresses.iter().for_each(|address| tracing::info!("listening on {address}"));
         let (uploads, waiting) = mpsc::sync_channel(MAX_WAITING_UPLOADS);
         let outcome = thread::scope(|scope| {
-            let loader = &self.loader;
+            let loader = &loader;
             let thread = thread::Builder::new().name("edgerun loader".into());
             thread.spawn_scoped(scope, move || loader.work(&waiting)).map_err(edgerun::Error::Spawn)?;
-            self.receive(uploads, is_stopping)
+            Desk { loader, uploads, delayed: VecDeque::new() }.work(&mut router, is_stopping)
         });
-        drop(self.loader);
-        let _ = self.socket.close();
+        // The last replies go out before the connections close.
+        drop(loader);
+        drop(router);
         tracing::info!("stopped");
         outcome
     }
+}
 
-    fn receive(&self, uploads: SyncSender<Upload>, is_stopping: &AtomicBool) -> Result<(), Error> {
-        let mut delayed: VecDeque<(Client, Instant)> = VecDeque::new();
+fn describe_clock(clock: Clock) -> String {
+    match clock {
+        Clock::Max => "Coral sticks run at 500 MHz, as with Frigate's own driver".into(),
+        Clock::Standard => "Coral sticks run at 250 MHz; --clock max gives the 500 MHz of Frigate's own driver".into(),
+        _ => format!("Coral sticks run at the {clock} clock; --clock max gives the 500 MHz of Frigate's own driver"),
+    }
+}
+
+/// What the server's own thread does with each request.
+struct Desk<'a> {
+    loader: &'a Loader,
+    uploads: SyncSender<Upload>,
+    /// The frames that came before any model, and when.
+    delayed: VecDeque<(Client, Instant)>,
+}
+
+impl Desk<'_> {
+    fn work(mut self, router: &mut Router, is_stopping: &AtomicBool) -> Result<(), Error> {
         while !is_stopping.load(Ordering::Relaxed) {
-            match self.socket.recv_timeout(TICK).map(|message| protocol::parse(message, &self.socket)) {
-                Ok((client, Ok(Request::Handshake { name }))) => client.answer_handshake(self.has_model(&name)),
-                Ok((client, Ok(Request::Upload { name, file }))) => self.queue(Upload { client, name, file }, &uploads),
-                Ok((client, Ok(Request::Detect { shape, dtype, tensor }))) => {
-                    delayed.extend(self.detect(client, &shape, &dtype, tensor).map(|client| (client, Instant::now())));
-                }
-                Ok((client, Err(cause))) => self.loader.refusals.refuse(client, &cause),
-                Err(omq_tokio::Error::Timeout) => {}
-                Err(error) => return Err(Error::Socket(error.to_string())),
-            }
-            let is_crowded = delayed.len() > MAX_DELAYED;
-            if let Some((client, _)) =
-                delayed.pop_front_if(|(_, since)| is_crowded || since.elapsed() >= DELAY_WITHOUT_A_MODEL)
-            {
-                self.loader.refusals.refuse(client, NO_MODEL);
-            }
+            router.receive(TICK, |peer, message| {
+                let (client, request) = protocol::parse(message, peer);
+                self.handle(client, request);
+            })?;
+            self.answer_delayed();
         }
-        delayed.into_iter().for_each(|(client, _)| client.send_error(NO_MODEL));
+        self.delayed.into_iter().for_each(|(client, _)| client.send_error(NO_MODEL));
         Ok(())
+    }
+
+    fn handle(&mut self, client: Client, request: Result<Request, String>) {
+        match request {
+            Ok(Request::Handshake { name }) => client.answer_handshake(self.has_model(&name)),
+            Ok(Request::Upload { name, file }) => self.queue(Upload { client, name, file }),
+            Ok(Request::Detect { shape, dtype, tensor }) => {
+                let without_model = self.detect(client, &shape, &dtype, tensor);
+                self.delayed.extend(without_model.map(|client| (client, Instant::now())));
+                self.answer_delayed();
+            }
+            Err(cause) => self.loader.refusals.refuse(client, &cause),
+        }
+    }
+
+    fn answer_delayed(&mut self) {
+        loop {
+            let is_crowded = self.delayed.len() > MAX_DELAYED;
+            let due = self.delayed.pop_front_if(|(_, since)| is_crowded || since.elapsed() >= DELAY_WITHOUT_A_MODEL);
+            let Some((client, _)) = due else { return };
+            self.loader.refusals.refuse(client, NO_MODEL);
+        }
     }
 
     /// A name is no hash. It holds while clients are at work, which covers a reconnect. After a pause, such as a restart
@@ -122,13 +142,13 @@ impl Server {
         }
     }
 
-    fn queue(&self, upload: Upload, uploads: &SyncSender<Upload>) {
+    fn queue(&self, upload: Upload) {
         let (upload, cause) = match (self.loader.settings.max_upload_bytes, upload.file.bytes().len()) {
             (None, _) => (upload, "uploads are turned off".into()),
             (Some(limit), length) if length > limit => {
                 (upload, format!("the upload has {length} bytes, and the limit is {limit}"))
             }
-            _ => match uploads.try_send(upload) {
+            _ => match self.uploads.try_send(upload) {
                 Ok(()) => return,
                 Err(TrySendError::Full(upload) | TrySendError::Disconnected(upload)) => {
                     (upload, "too many uploads are waiting".into())
@@ -143,7 +163,11 @@ impl Server {
     fn detect(&self, client: Client, shape: &[usize], dtype: &str, tensor: Data) -> Option<Client> {
         let mut current = lock(&self.loader.current);
         let Some(current) = &mut *current else { return Some(client) };
-        match current.detector.submit(client, shape, dtype, tensor) {
+        let refused = match &current.detector {
+            Ok(detector) => detector.submit(client, shape, dtype, tensor),
+            Err(cause) => Some((client, cause.clone())),
+        };
+        match refused {
             Some((client, cause)) => self.loader.refusals.refuse(client, &cause),
             None => current.used = Instant::now(),
         }

@@ -1,5 +1,8 @@
 //! A server in this process, and clients that behave like Frigate or worse.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -282,4 +285,111 @@ fn a_stick_that_comes_late_is_taken_on() {
     serve_until_used(&server, &[]);
     sticks[0].plug_running();
     serve_until_used(&server, &sticks);
+}
+
+#[test]
+fn an_upload_is_taken_without_a_stick_or_a_matching_twin_and_runs_when_the_stick_comes() {
+    let (bus, model) = (SimulatedBus::new(), Model::from_bytes(detector::model(true)).unwrap());
+    bus.learn(&model).unwrap();
+    let stick = bus.add("2-1", Link::Usb3);
+    let driver = EdgeTpu::on_bus(bus, Default::default());
+    let options = Options::new().driver(driver.clone()).cpu_model(Model::open(sample("model.tflite")).unwrap());
+    let server = start(|settings| (settings.options, settings.watched_sticks) = (options, Some(driver)));
+    let client = server.client();
+    let no_detector = edgerun_test_support::coral::with_two_operators();
+    assert!(client.upload("other", &no_detector).unwrap_err().contains("not an SSD or YOLO detector"));
+    client.upload("tiny_edgetpu.tflite", model.bytes()).unwrap();
+    assert!(client.has("tiny_edgetpu.tflite") && client.detect(&[]).unwrap_err().contains("waits for a stick"));
+
+    stick.plug_running();
+    let start = Instant::now();
+    while client.detect(&[]).is_err() {
+        assert!(start.elapsed() < PATIENCE, "the stick is not taken on");
+        thread::sleep(Duration::from_millis(20));
+    }
+    client.assert_served(200);
+}
+
+#[test]
+fn after_an_upload_that_was_not_saved_no_older_model_is_served() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("last-upload.tflite"), "").unwrap();
+    let restart = || {
+        start(|settings| (settings.state_folder, settings.model) = (Some(folder.path().into()), given(folder.path())))
+    };
+    let server = restart();
+    assert!(server.client().detect(&[]).unwrap_err().contains("no model is loaded"));
+    server.client().upload("tiny", &detector::model(false)).unwrap();
+    restart().client().assert_served(200);
+}
+
+#[test]
+fn the_socket_gets_its_mode_and_its_group() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("socket");
+    let own_group = folder.path().metadata().unwrap().gid();
+    for (mode, group, expected) in [(Some(0o666), None, 0o666), (None, Some(own_group), 0o660)] {
+        let _server = start(|settings| {
+            settings.addresses = vec![format!("ipc://{}", path.display()).parse().unwrap()];
+            settings.socket_mode = mode;
+            settings.socket_group = group;
+        });
+        assert_eq!(path.metadata().unwrap().mode() & 0o777, expected);
+    }
+}
+
+/// A connection that has shaken hands as a DEALER, in the bytes of ZMTP 3.0.
+fn raw_client(server: &Running) -> TcpStream {
+    let mut stream = TcpStream::connect(server.address.trim_start_matches("tcp://")).unwrap();
+    let mut greeting = b"\xff\0\0\0\0\0\0\0\0\x7f\x03\0NULL".to_vec();
+    greeting.resize(64, 0);
+    greeting.extend(b"\x04\x1c\x05READY\x0bSocket-Type\0\0\0\x06DEALER");
+    stream.write_all(&greeting).unwrap();
+    stream.read_exact(&mut [0; 64]).unwrap();
+    stream.set_nonblocking(true).unwrap();
+    stream
+}
+
+/// Waits until the server has left at most `limit` of `streams` open, and returns how many it has.
+fn await_closing(streams: &[TcpStream], limit: usize) -> usize {
+    let is_open = |mut stream: &TcpStream| {
+        stream.read_to_end(&mut Vec::new()).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+    };
+    let start = Instant::now();
+    loop {
+        match streams.iter().filter(|stream| is_open(stream)).count() {
+            open if open <= limit => return open,
+            open => assert!(start.elapsed() < PATIENCE, "{open} are still open"),
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[test]
+fn silent_connections_make_way_for_clients() {
+    let server = start(|settings| settings.model = Model::from_bytes(detector::model(false)).ok());
+    let early = server.client();
+    early.assert_served(200);
+    let silent = Vec::from_iter((0..300).map(|_| raw_client(&server)));
+    assert_eq!(await_closing(&silent, 255), 255);
+    early.assert_served(201);
+    server.client().assert_served(202);
+}
+
+#[test]
+fn unfinished_messages_are_bounded_together() {
+    let server = start(|settings| {
+        (settings.model, settings.max_upload_bytes) = (Model::from_bytes(detector::model(false)).ok(), None)
+    });
+    let start_of_frame = [&[2][..], &30_000_000u64.to_be_bytes(), &vec![0; 15_000_000]].concat();
+    let send_half = |_| {
+        let mut stream = raw_client(&server);
+        stream.set_nonblocking(false).unwrap();
+        stream.write_all(&start_of_frame).unwrap();
+        stream.set_nonblocking(true).unwrap();
+        stream
+    };
+    // The limit is twice the longest message, of 32 MB.
+    assert_eq!(await_closing(&Vec::from_iter((0..8).map(send_half)), 4), 4);
+    server.client().assert_served(200);
 }

@@ -1,4 +1,4 @@
-"""python -m tools.frigate EDGERUN check|overhead CORPUS, or EDGERUN soak DETECTOR [--requests N]."""
+"""python -m tools.frigate EDGERUN check|overhead|overload CORPUS, or EDGERUN soak DETECTOR [--requests N]."""
 
 import argparse
 import json
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from .overload import overload
 from .peers import Client, require, serving
 from .soak import soak
 
@@ -70,11 +71,15 @@ def overhead(edgerun: str, corpus: Path) -> None:
 
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("edgerun")
-parser.add_argument("part", choices=["check", "overhead", "soak"])
+parser.add_argument("part", choices=["check", "overhead", "overload", "soak"])
 parser.add_argument("path", type=Path)
 parser.add_argument("--requests", type=int, default=100_000)
 arguments = parser.parse_args()
 if arguments.part == "soak":
     soak(arguments.edgerun, arguments.path.read_bytes(), arguments.requests)
+elif arguments.part == "overload":
+    # The older instructions stand for a slow board.
+    for flags in ([], ["--isa", "sse4.1"]):
+        overload(arguments.edgerun, arguments.path / SSD, portrait(arguments.path, 300), flags)
 else:
     {"check": check, "overhead": overhead}[arguments.part](arguments.edgerun, arguments.path)

@@ -9,6 +9,7 @@ use std::time::Duration;
 use clap::Args;
 use edgerun::{Device, Model};
 use edgerun_serve::{Address, Error, Server, Settings};
+use nix::unistd::Group;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::arguments::{CoralArguments, EngineArguments, device, finite_number, positive_seconds, why_no_twin_runs};
@@ -26,6 +27,15 @@ pub struct ServeArguments {
     /// Where to listen: ipc://PATH, tcp://HOST:PORT, or a port on loopback. It can be given more than once
     #[arg(long, value_name = "ENDPOINT", default_value = "tcp://127.0.0.1:5555")]
     zmq: Vec<Address>,
+    /// The permissions of an ipc socket, in octal. A client needs to write [default: 660 with a group, else by the umask]
+    #[arg(long, value_name = "MODE", value_parser = mode)]
+    socket_mode: Option<u32>,
+    /// The group of an ipc socket, by name or number
+    #[arg(long, value_name = "GROUP", value_parser = group)]
+    socket_group: Option<u32>,
+    /// How long a frame may wait for its turn before it is dropped
+    #[arg(long, value_name = "S", default_value = "10", value_parser = positive_seconds)]
+    max_wait: Duration,
     /// Serve MODEL alone, and refuse uploads
     #[arg(long, conflicts_with = "max_upload_mb")]
     no_uploads: bool,
@@ -53,6 +63,15 @@ pub struct ServeArguments {
     coral: CoralArguments,
 }
 
+fn mode(text: &str) -> Result<u32, &'static str> {
+    u32::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o777).ok_or("write it in octal, as in 660")
+}
+
+fn group(text: &str) -> Result<u32, &'static str> {
+    let by_name = || Some(Group::from_name(text).ok()??.gid.as_raw());
+    text.parse().ok().or_else(by_name).ok_or("there is no such group")
+}
+
 pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {
     let is_stopping = Arc::new(AtomicBool::new(false));
     for signal in [SIGTERM, SIGINT] {
@@ -78,7 +97,15 @@ fn settings(arguments: &ServeArguments) -> Result<Settings, Failure> {
         .time_limit(engine.model.time_limit.unwrap_or(DEFAULT_TIME_LIMIT))
         .threads(engine.threads.map_or_else(cores, NonZeroUsize::get));
 
+    if !arguments.zmq.iter().any(Address::has_file) {
+        let given =
+            [("--socket-mode", arguments.socket_mode.is_some()), ("--socket-group", arguments.socket_group.is_some())];
+        unused::warn(&given, "no endpoint is an ipc file");
+    }
     let mut settings = Settings::new(arguments.zmq.clone());
+    settings.socket_mode = arguments.socket_mode;
+    settings.socket_group = arguments.socket_group;
+    settings.max_wait = arguments.max_wait;
     settings.options = arguments
         .cpu_model
         .iter()

@@ -6,7 +6,7 @@ use super::{Selection, Subject};
 const DEFAULT_THRESHOLD: f32 = 0.25;
 const DEFAULT_TOP: usize = 300;
 const WITHIN_A_CLASS: Suppression = Suppression { overlap: 0.45, across_classes: false };
-/// As Frigate's own Coral detector treats split models.
+/// The settings of Frigate's own Coral detector for split models. That one takes corners for sizes, and so suppresses more.
 const ACROSS_CLASSES: Suppression = Suppression { overlap: 0.4, across_classes: true };
 /// The usual grids, and those with a coarser or a finer one, or one fewer.
 const STRIDES: [&[u32]; 4] = [&[8, 16, 32], &[8, 16, 32, 64], &[4, 8, 16, 32], &[16, 32]];

@@ -1,0 +1,119 @@
+//! A listening socket, and the file that an ipc one has.
+
+use std::fs;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt, chown};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+
+use mio::event::Source;
+use mio::net::{TcpListener, UnixListener};
+use omq_proto::endpoint::Host;
+use omq_proto::{Endpoint, IpcPath};
+
+use super::peer::Stream;
+use crate::{Address, Settings};
+
+/// For a socket that is given a group and no mode. Connecting takes the permission to write.
+const GROUP_MODE: u32 = 0o660;
+
+pub(super) struct Listener {
+    /// With the port that was chosen.
+    pub(super) address: Address,
+    socket: Socket,
+    file: Option<PathBuf>,
+}
+
+enum Socket {
+    Tcp(TcpListener),
+    Unix(UnixListener),
+}
+
+impl Listener {
+    pub(super) fn bind(address: &Address, settings: &Settings) -> io::Result<Self> {
+        let unix = |listener, file| Self { address: address.clone(), socket: Socket::Unix(listener), file };
+        match &address.0 {
+            Endpoint::Tcp { host, port } => {
+                let listener = TcpListener::bind(resolve(host, *port)?)?;
+                let bound = listener.local_addr()?;
+                if !bound.ip().is_loopback() {
+                    tracing::warn!(
+                        "{address} can be reached from other machines, and the protocol has no authentication"
+                    );
+                }
+                let address = Address(Endpoint::Tcp { host: Host::Ip(bound.ip()), port: bound.port() });
+                Ok(Self { address, socket: Socket::Tcp(listener), file: None })
+            }
+            Endpoint::Ipc(IpcPath::Filesystem(path)) => {
+                vacate(path)?;
+                let listener = unix(UnixListener::bind(path)?, Some(path.clone()));
+                grant_access(path, settings).and(Ok(listener))
+            }
+            #[cfg(target_os = "linux")]
+            Endpoint::Ipc(IpcPath::Abstract(name)) => {
+                use std::os::linux::net::SocketAddrExt;
+                let name = std::os::unix::net::SocketAddr::from_abstract_name(name)?;
+                Ok(unix(UnixListener::bind_addr(&name)?, None))
+            }
+            _ => Err(io::ErrorKind::Unsupported.into()),
+        }
+    }
+
+    pub(super) fn source(&mut self) -> &mut dyn Source {
+        match &mut self.socket {
+            Socket::Tcp(listener) => listener,
+            Socket::Unix(listener) => listener,
+        }
+    }
+
+    pub(super) fn accept(&self) -> io::Result<Box<dyn Stream>> {
+        Ok(match &self.socket {
+            Socket::Tcp(listener) => {
+                let (stream, _) = listener.accept()?;
+                stream.set_nodelay(true)?;
+                Box::new(stream)
+            }
+            Socket::Unix(listener) => Box::new(listener.accept()?.0),
+        })
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let _ = self.file.as_ref().map(fs::remove_file);
+    }
+}
+
+fn resolve(host: &Host, port: u16) -> io::Result<SocketAddr> {
+    match host {
+        Host::Ip(address) => Ok((*address, port).into()),
+        Host::Name(name) => (&**name, port).to_socket_addrs()?.next().ok_or(io::ErrorKind::NotFound.into()),
+        _ => Ok((Ipv4Addr::UNSPECIFIED, port).into()),
+    }
+}
+
+/// Removes what is at `path`, if that is the socket of a server that has died.
+fn vacate(path: &Path) -> io::Result<()> {
+    let cause = match path.symlink_metadata() {
+        Ok(found) if !found.file_type().is_socket() => "a file of that name exists, and is not a socket",
+        Ok(_) if UnixStream::connect(path).is_ok() => "another server is listening there",
+        Ok(_) => return fs::remove_file(path),
+        _ if path.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) => {
+            "its folder does not exist"
+        }
+        _ => return Ok(()),
+    };
+    Err(io::Error::other(cause))
+}
+
+fn grant_access(path: &Path, settings: &Settings) -> io::Result<()> {
+    if let Some(group) = settings.socket_group {
+        let refusal = |cause| {
+            io::Error::other(format!("it cannot be given to group {group}, which this user must be in: {cause}"))
+        };
+        chown(path, None, Some(group)).map_err(refusal)?;
+    }
+    let mode = settings.socket_mode.or(settings.socket_group.and(Some(GROUP_MODE)));
+    mode.map_or(Ok(()), |mode| fs::set_permissions(path, fs::Permissions::from_mode(mode)))
+}

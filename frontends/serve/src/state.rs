@@ -1,0 +1,67 @@
+//! The last upload, which is kept to be served after a restart.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use edgerun::Model;
+use tempfile::NamedTempFile;
+
+use crate::Error;
+
+/// The one file in the state folder. The name that a client gives is never part of a path.
+const FILE_NAME: &str = "last-upload.tflite";
+
+pub(crate) struct StateFolder(PathBuf);
+
+pub(crate) enum Kept {
+    Nothing,
+    /// There was an upload, which could not be saved. An empty file says so, as that fits on a full disk.
+    Lost,
+    Upload(Result<Model, edgerun::Error>),
+}
+
+impl StateFolder {
+    pub(crate) fn open(folder: &Path) -> Result<Self, Error> {
+        let state = Self(folder.into());
+        fs::create_dir_all(folder).map_err(|cause| state.failure(cause))?;
+        Ok(state)
+    }
+
+    fn failure(&self, cause: io::Error) -> Error {
+        Error::StateFolder { folder: self.0.clone(), cause }
+    }
+
+    fn file(&self) -> PathBuf {
+        self.0.join(FILE_NAME)
+    }
+
+    pub(crate) fn has_lost_one(&self) -> bool {
+        self.file().metadata().is_ok_and(|file| file.len() == 0)
+    }
+
+    pub(crate) fn kept(&self) -> Kept {
+        if !self.file().exists() {
+            return Kept::Nothing;
+        }
+        // In a folder that cannot be changed, a later upload would have left no mark.
+        let is_read_only = NamedTempFile::new_in(&self.0).is_err_and(|error| {
+            matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem)
+        });
+        if self.has_lost_one() || is_read_only { Kept::Lost } else { Kept::Upload(Model::open(self.file())) }
+    }
+
+    /// The older upload goes first, so that neither a failure nor a crash brings it back.
+    pub(crate) fn keep(&self, upload: &[u8]) -> Result<(), Error> {
+        let replace = || {
+            let _ = fs::remove_file(self.file());
+            File::create_new(self.file())?;
+            let mut temporary = NamedTempFile::new_in(&self.0)?;
+            temporary.write_all(upload)?;
+            temporary.as_file().sync_all()?;
+            temporary.persist(self.file())?;
+            Ok(())
+        };
+        replace().map_err(|cause| self.failure(cause))
+    }
+}
