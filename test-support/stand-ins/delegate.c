@@ -35,6 +35,7 @@ static int prepare(void *opaque, struct delegate *delegate) {
 
 struct delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t count, void (*report)(const char *)) {
     static struct delegate delegate = {.prepare = prepare};
+    for (size_t at = 0; at < count; at++) fprintf(stderr, "delegate: %s is %s\n", keys[at], values[at]);
     if (!getenv("STAND_IN_NO_DEVICE")) return &delegate;
     report("the stand-in has no device");
     return NULL;

@@ -1,9 +1,8 @@
 //! TensorFlow Lite's C library, opened at run time. Unlike tflitec, this can load a delegate.
 
 use std::cell::RefCell;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::Path;
-use std::ptr::null_mut;
 use std::sync::Arc;
 
 use edgerun_session::driver::Interpreter;
@@ -68,7 +67,7 @@ unsafe extern "C" fn report(message: *const c_char) {
     REPORT.set((!message.is_null()).then(|| unsafe { CStr::from_ptr(message) }.to_string_lossy().into()));
 }
 
-fn make_delegate(path: &Path, owned: &mut Owned) -> Result<Pointer, DeviceError> {
+fn make_delegate(path: &Path, options: &[(String, String)], owned: &mut Owned) -> Result<Pointer, DeviceError> {
     let plugin = Delegate::open(path).map_err(|error| {
         let cause = std::error::Error::source(&error).unwrap_or(&error);
         DeviceError::new(
@@ -77,8 +76,14 @@ fn make_delegate(path: &Path, owned: &mut Owned) -> Result<Pointer, DeviceError>
             "Install it, or give its whole path.",
         )
     })?;
-    // SAFETY: there are no options, and the delegate is ours.
-    unsafe { owned.keep((plugin.create_delegate)(null_mut(), null_mut(), 0, report), plugin.destroy_delegate) }
+    let texts = options.iter().flat_map(|(key, value)| [key, value]).map(|text| CString::new(&**text));
+    let texts: Vec<_> =
+        texts.collect::<Result<_, _>>().map_err(|_| failure("a delegate's option holds a NUL character"))?;
+    let [mut keys, mut values] =
+        [0, 1].map(|side| Vec::from_iter(texts.iter().skip(side).step_by(2).map(|text| text.as_ptr())));
+    let [keys, values] = [keys.as_mut_ptr().cast(), values.as_mut_ptr().cast()];
+    // SAFETY: both lists have a C string for each option, which outlive the call. The delegate is ours.
+    unsafe { owned.keep((plugin.create_delegate)(keys, values, options.len(), report), plugin.destroy_delegate) }
         .ok_or_else(|| {
             let reason =
                 format!("the delegate {path:?} did not start: {}", REPORT.take().unwrap_or("it gave no reason".into()));
@@ -112,7 +117,7 @@ impl Loaded {
         file: Arc<[u8]>,
         inputs: &[TensorInfo],
         threads: usize,
-        delegate: Option<&Path>,
+        delegate: Option<(&Path, &[(String, String)])>,
     ) -> Result<Self, DeviceError> {
         let onlooker = Onlooker::new();
         let (api, mut owned, refused) = (api()?, Owned::default(), || failure("TensorFlow Lite refuses the model"));
@@ -124,8 +129,8 @@ impl Loaded {
             let options =
                 owned.keep((api.InterpreterOptionsCreate)(), api.InterpreterOptionsDelete).ok_or_else(refused)?;
             (api.InterpreterOptionsSetNumThreads)(options, threads as i32);
-            if let Some(path) = delegate {
-                (api.InterpreterOptionsAddDelegate)(options, make_delegate(path, &mut owned)?);
+            if let Some((path, settings)) = delegate {
+                (api.InterpreterOptionsAddDelegate)(options, make_delegate(path, settings, &mut owned)?);
                 (api.InterpreterOptionsAddDelegate)(options, onlooker.as_delegate());
             }
             let interpreter =
@@ -138,7 +143,7 @@ impl Loaded {
                 )?;
             }
             check((api.InterpreterAllocateTensors)(interpreter), "prepare the model")?;
-            if let Some(path) = delegate.filter(|_| !onlooker.has_seen_delegate()) {
+            if let Some((path, _)) = delegate.filter(|_| !onlooker.has_seen_delegate()) {
                 let reason = format!("the delegate {path:?} takes none of this model's operators");
                 return Err(DeviceError::new(
                     Trouble::Failed,

@@ -19,6 +19,8 @@ use edgerun_session::{Device, DeviceError, LiteRt, TensorInfo, Trouble};
 pub struct TfliteBackend {
     /// An external delegate for `tflite`, such as `libedgetpu.so.1`.
     pub delegate: Option<PathBuf>,
+    /// The keys and values that the delegate is made with.
+    pub delegate_options: Vec<(String, String)>,
 }
 
 impl From<TfliteBackend> for Backend {
@@ -73,7 +75,10 @@ impl ModelBackend for TfliteBackend {
             (Device::LiteRt(mode), _) => Box::new(litert::Checked::new(model, tensors, *mode, threads)?),
             #[cfg(feature = "tflitec")]
             (_, None) => Box::new(through_crate::Loaded::new(model, inputs, threads)?),
-            (_, delegate) => Box::new(c_api::Loaded::new(model, inputs, threads, delegate.as_deref())?),
+            (_, delegate) => {
+                let delegate = delegate.as_deref().map(|path| (path, &self.delegate_options[..]));
+                Box::new(c_api::Loaded::new(model, inputs, threads, delegate)?)
+            }
         })
     }
 }

@@ -24,6 +24,9 @@ pub struct EngineArguments {
     /// A delegate for the device tflite to load, such as libedgetpu.so.1
     #[arg(long, value_name = "LIBRARY")]
     delegate: Option<PathBuf>,
+    /// An option for the delegate, such as Performance=High. It can be given more than once
+    #[arg(long, value_name = "KEY=VALUE", requires = "delegate", value_parser = key_and_value)]
+    delegate_option: Vec<(String, String)>,
     /// Cap the instruction set: portable; sse4.1, avx2, avx-vnni or avx512; neon32; neon, neon-dot or neon-i8mm
     #[arg(long, value_name = "NAME")]
     isa: Option<Isa>,
@@ -34,6 +37,10 @@ pub struct EngineArguments {
     pub model: ModelArguments,
 }
 
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
+}
+
 impl EngineArguments {
     pub fn options(&self) -> Options {
         let options = self.model.apply(Options::new().strict(self.strict));
@@ -41,6 +48,7 @@ impl EngineArguments {
         let options = {
             let mut tflite = edgerun::backends::TfliteBackend::default();
             tflite.delegate.clone_from(&self.delegate);
+            tflite.delegate_options.clone_from(&self.delegate_option);
             options.backend(tflite)
         };
         let options = self.place.iter().cloned().fold(options, Options::place);

@@ -97,6 +97,9 @@ fn tflite_loads_a_delegate_or_says_why_not() {
     let flags = ["--device", "tflite", "--delegate", &text(&folder.join("libdelegate.so"))];
     let stderr = run_sample(&flags, &[]).succeeded().stderr;
     assert!(stderr.contains("delegate: invoke") && stderr.contains("delegate: destroy"), "{stderr}");
+    let options = ["--delegate-option", "Performance=High", "--delegate-option", "device=a=b"];
+    let stderr = run_sample(&[&flags[..], &options].concat(), &[]).succeeded().stderr;
+    assert!(stderr.contains("Performance is High") && stderr.contains("device is a=b"), "{stderr}");
     run_sample(&flags, &[("STAND_IN_IDLE", "1")]).assert_fails(4, &["takes none of this model's operators"]);
     run_sample(&flags, &[("STAND_IN_NO_DEVICE", "1")]).assert_fails(4, &["the stand-in has no device"]);
     run_sample(&["--device", "tflite", "--delegate", "libabsent.so.1"], &[]).assert_fails(4, &["libabsent.so.1"]);

@@ -1,11 +1,12 @@
 use std::fs;
 use std::io::Read;
 
-use edgerun_test_support::sample;
+use edgerun_test_support::{coral, sample};
 
 use crate::{Lab, Outcome, PASSED};
 
 const COMMAND: &[&str] = &["first-contact", "net_edgetpu.tflite", "--edgerun", "mock"];
+const NO_SPILLING: (&str, &str) = ("skipped", "--spilling");
 
 /// With a script that answers for a stick, as `theirs` says that libedgetpu does.
 fn lab(doctor: &str, theirs: &str) -> Lab {
@@ -16,10 +17,11 @@ fn lab(doctor: &str, theirs: &str) -> Lab {
         lab.write(to, fs::read(sample(from)).unwrap());
     }
     let answer = r#"answer() { mkdir $1; cp "$LAB/answer" $1/output_0.npy; }"#;
-    lab.script(
-        "mock",
-        &format!("{answer}\ncase $* in doctor*) {doctor};; *ours*) answer ours;; *theirs) {theirs};; esac"),
-    );
+    // Each driver is timed only at 250 MHz.
+    let timed = r#"bench*'--clock standard'|bench*Performance=High*) echo '{"median_us": 5}'"#;
+    let spilling = "*spilling-ours*) answer spilling-ours;; *spilling-theirs) answer spilling-theirs";
+    let cases = format!("doctor*) {doctor};; {timed};; {spilling};; *ours*) answer ours;; *theirs) {theirs}");
+    lab.script("mock", &format!("{answer}\ncase $* in {cases};; esac"));
     lab
 }
 
@@ -54,7 +56,9 @@ fn there_is_an_archive_whatever_the_stick_and_libedgetpu_do() {
             ("failed", "1 of 8 values"),
         ),
     ] {
-        visit(&lab("echo '[{}]'", theirs), &[]).0.expect(code, &[PASSED, PASSED, PASSED, PASSED, PASSED, row]);
+        visit(&lab("echo '[{}]'", theirs), &[])
+            .0
+            .expect(code, &[PASSED, PASSED, PASSED, PASSED, PASSED, row, PASSED, NO_SPILLING]);
     }
 }
 
@@ -62,9 +66,24 @@ fn there_is_an_archive_whatever_the_stick_and_libedgetpu_do() {
 fn a_delegate_that_is_named_is_found_from_here_and_must_load() {
     let lab = lab("echo '[{}]'", r#"[ -e "$6" ] || { echo 'error: it does not load' >&2; exit 4; }; answer theirs"#);
     let flags = ["--delegate", "lib/edgetpu.so"];
-    visit(&lab, &flags).0.expect(4, &[PASSED, PASSED, PASSED, PASSED, PASSED, ("no-device", "does not load")]);
+    visit(&lab, &flags)
+        .0
+        .expect(4, &[PASSED, PASSED, PASSED, PASSED, PASSED, ("no-device", "does not load"), PASSED, NO_SPILLING]);
     lab.write("lib/edgetpu.so", "");
-    visit(&lab, &flags).0.expect(0, &[PASSED; 6]);
+    visit(&lab, &flags).0.expect(0, &[&[PASSED; 7][..], &[NO_SPILLING]].concat());
+}
+
+#[test]
+fn a_model_that_spills_is_found_beside_the_first_and_run_by_both_drivers() {
+    let lab = lab("echo '[{}]'", "answer theirs");
+    let outcome = lab.hil(&[COMMAND, &["--spilling", "net_edgetpu.tflite"]].concat());
+    assert!(outcome.code == 3 && outcome.stderr.contains("no compiled model that spills"), "{}", outcome.stderr);
+
+    let spilling = coral::folder(env!("CARGO_TARGET_TMPDIR")).join(coral::DEEPLAB_WITH_SCRATCH.file_name());
+    lab.write("large_edgetpu.tflite", fs::read(spilling).unwrap());
+    let (outcome, names) = visit(&lab, &[]);
+    outcome.expect(0, &[PASSED; 9]);
+    assert!(outcome.stderr.contains("5 µs with libedgetpu") && names.contains(&"spilling-libedgetpu.out".into()));
 }
 
 #[test]
