@@ -80,8 +80,8 @@ expect_stick_answers net_edgetpu.tflite 0
 expect_text "\"device\": ?\"edgetpu:$USB3_PORT\""
 expect_reply false awake
 
-# Opening a chip that was closed takes 55 transfers, loading the weights 5, and each of the two messages 2.
-AT_INPUT=62 AT_OUTPUT=64
+# Opening a chip that was closed takes 55 transfers, loading the weights 6, and each of the two messages 2.
+AT_INPUT=63 AT_OUTPUT=65
 
 step "The chip hangs with the input stuck, which wedges it: an error by the deadline, and the next process resets it"
 order inject Hang $AT_INPUT

@@ -16,6 +16,7 @@ use crate::{Error, Settings, lock};
 
 /// Frigate's `request_timeout_ms`, unless that is set.
 const USUAL_TIMEOUT: Duration = Duration::from_millis(200);
+const RECHECK: Duration = Duration::from_millis(10);
 
 pub(crate) struct Detector {
     pub(crate) task: TaskKind,
@@ -206,10 +207,17 @@ impl Feeder {
         }
     }
 
-    /// Waits up to `timeout` for a frame, and tells whether there is one or may yet be.
+    /// Waits up to `timeout` for a frame to start, and tells whether there is one or may yet be.
     fn await_frame(&self, timeout: Duration) -> bool {
-        let is_idle = |(queue, is_open): &mut (Queue<Job>, bool)| queue.is_empty() && *is_open;
-        let waited = self.shared.changed.wait_timeout_while(lock(&self.shared.queue), timeout, is_idle);
+        let state = lock(&self.shared.queue);
+        // Nothing announces that a frame which was passed over has become due, or been abandoned.
+        let was_empty = state.0.is_empty();
+        let timeout = if was_empty { timeout } else { timeout.min(RECHECK) };
+        let is_idle = |(queue, is_open): &mut (Queue<Job>, bool)| match was_empty {
+            true => queue.is_empty() && *is_open,
+            false => !queue.has_next(Instant::now()),
+        };
+        let waited = self.shared.changed.wait_timeout_while(state, timeout, is_idle);
         let (queue, is_open) = &*waited.unwrap_or_else(PoisonError::into_inner).0;
         *is_open || !queue.is_empty()
     }

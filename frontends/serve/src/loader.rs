@@ -1,6 +1,7 @@
 //! Replaces the current model, away from the path of requests.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use edgerun_session::driver::Driver;
 use crate::detector::{self, Detector};
 use crate::log::{Refusals, one_line};
 use crate::protocol::{Client, Data};
-use crate::state::{Kept, StateFolder};
+use crate::state::StateFolder;
 use crate::{Error, Settings, lock};
 
 const BETWEEN_SCANS: Duration = Duration::from_secs(2);
@@ -37,6 +38,8 @@ pub(crate) struct Loader {
     pub(crate) settings: Settings,
     pub(crate) current: Mutex<Option<Current>>,
     pub(crate) refusals: Arc<Refusals>,
+    /// Whether clients may be expecting a later model than the current one, until one of them says which it wants.
+    pub(crate) is_in_doubt: AtomicBool,
     state: Option<StateFolder>,
 }
 
@@ -51,23 +54,20 @@ impl Loader {
     pub(crate) fn new(settings: Settings, refusals: Arc<Refusals>) -> Result<Self, Error> {
         let folder = settings.state_folder.as_deref().filter(|_| settings.max_upload_bytes.is_some());
         let state = folder.map(StateFolder::open).transpose()?;
-        let loader = Self { settings, current: Mutex::new(None), refusals, state };
-        match loader.state.as_ref().map_or(Kept::Nothing, StateFolder::kept) {
-            Kept::Nothing => {}
-            Kept::Lost => {
-                tracing::warn!("the last upload may not have been saved, so nothing is served until the next");
-                return Ok(loader);
-            }
-            Kept::Upload(kept) => {
-                if let Err(error) = kept.map_err(Error::from).and_then(|kept| loader.serve_upload(kept.bytes(), None)) {
-                    tracing::warn!("the last upload cannot be served: {error}");
-                }
-            }
+        let loader = Self { settings, current: Mutex::new(None), refusals, is_in_doubt: false.into(), state };
+        if let Some(kept) = loader.state.as_ref().and_then(StateFolder::kept)
+            && let Err(error) = kept.map_err(Error::from).and_then(|kept| loader.serve_upload(kept.bytes(), None))
+        {
+            tracing::warn!("the last upload cannot be served: {error}");
         }
         if let Some(model) = loader.settings.model.as_ref().filter(|_| lock(&loader.current).is_none()) {
             let name = model.path().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
             let detector = Detector::start(model, &loader.settings.options, &loader.settings, &loader.refusals)?;
             loader.serve(model, Ok(detector), name, true);
+        }
+        if loader.state.as_ref().is_some_and(StateFolder::may_be_stale) {
+            tracing::warn!("the last upload may not have been saved, so no model is used until a client asks for it");
+            loader.is_in_doubt.store(true, Ordering::Relaxed);
         }
         Ok(loader)
     }
@@ -144,6 +144,7 @@ impl Loader {
         if !is_served {
             self.serve_upload(file, Some(name.into()))?;
         }
+        self.is_in_doubt.store(false, Ordering::Relaxed);
         let state = self.state.as_ref().filter(|state| !is_served || state.has_lost_one());
         if let Some(Err(error)) = state.map(|state| state.keep(file)) {
             tracing::warn!("{error}; after a restart, the model must be uploaded again");

@@ -13,6 +13,10 @@ pub(crate) const MAX_WAITING: usize = 64;
 const SAMPLES: usize = 8;
 /// Times vary, so each estimate is stretched by this factor.
 const MARGIN: f64 = 1.2;
+/// Up to this share of its client's patience, a frame is as fresh as any will be.
+const FRESH: f64 = 0.05;
+/// The clients' patience is forgotten when none has given up for so many times its length.
+const MEMORY: u32 = 10;
 
 /// A frame, as the queue needs to know it.
 pub(crate) trait Waiting {
@@ -40,6 +44,7 @@ pub(crate) struct Queue<W> {
     /// After how long clients gave up, and how long frames took once started.
     patiences: Latest,
     service_times: Latest,
+    last_abandoned: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -60,7 +65,13 @@ impl Latest {
 
 impl<W: Waiting> Queue<W> {
     pub(crate) fn new(max_wait: Duration) -> Self {
-        Self { frames: Vec::new(), max_wait, patiences: Latest::default(), service_times: Latest::default() }
+        Self {
+            frames: Vec::new(),
+            max_wait,
+            patiences: Latest::default(),
+            service_times: Latest::default(),
+            last_abandoned: None,
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -91,7 +102,10 @@ impl<W: Waiting> Queue<W> {
     }
 
     fn note_if_abandoned(&mut self, frame: &W) -> bool {
-        frame.abandoned().inspect(|&left| self.patiences.add(left - frame.received())).is_some()
+        let Some(left) = frame.abandoned() else { return false };
+        self.patiences.add(left - frame.received());
+        self.last_abandoned = Some(left);
+        true
     }
 
     /// Learns from a frame that has been computed, and tells whether that was in vain.
@@ -100,21 +114,36 @@ impl<W: Waiting> Queue<W> {
         self.note_if_abandoned(frame)
     }
 
+    /// How long clients wait, as long as some have given up lately.
+    fn patience(&self, now: Instant) -> Duration {
+        let is_current = |patience: &Duration| self.last_abandoned.is_some_and(|last| now - last < *patience * MEMORY);
+        self.patiences.percentile(50).filter(is_current).unwrap_or_default()
+    }
+
+    /// The frames that are worth starting now. To start another would only make the next fresh frame late too.
+    fn hopeful(&self, now: Instant) -> impl Iterator<Item = (usize, &W)> {
+        let patience = self.patience(now);
+        let service_time = self.service_times.percentile(75).unwrap_or_default();
+        let latest_start = patience.saturating_sub(service_time.mul_f64(MARGIN)).max(patience.mul_f64(FRESH));
+        // A client that is still there well after the others' time is of a more patient kind.
+        let too_late = latest_start..patience.mul_f64(MARGIN);
+        self.frames.iter().enumerate().filter(move |(_, frame)| !too_late.contains(&(now - frame.received())))
+    }
+
+    pub(crate) fn has_next(&self, now: Instant) -> bool {
+        self.hopeful(now).next().is_some()
+    }
+
     /// The frame to start now. Clients take turns, in the order in which each came to have a frame and none under way.
     pub(crate) fn next(&mut self, now: Instant) -> Option<W> {
-        let patience = self.patiences.percentile(50).unwrap_or_default();
-        let service_time = self.service_times.percentile(75).unwrap_or_default();
-        // A client that is still there well after that is of a more patient kind.
-        let too_late = patience.saturating_sub(service_time.mul_f64(MARGIN))..patience.mul_f64(MARGIN);
+        let patience = self.patience(now);
         let place_in_line = |frame: &W| match frame.last_turn() {
             // A client that gave up comes back on a new connection, and goes before one that has been served.
             Some(turn) => turn.max(frame.received()) + patience,
             None => frame.received(),
         };
-        let hopeful = self.frames.iter().enumerate().filter(|(_, frame)| !too_late.contains(&(now - frame.received())));
-        let first = hopeful.min_by_key(|(_, frame)| place_in_line(frame)).map(|(index, _)| index);
-        // Where none is likely to be in time, the newest has the best chance.
-        let frame = self.frames.remove(first.or(self.frames.len().checked_sub(1))?);
+        let (index, _) = self.hopeful(now).min_by_key(|(_, frame)| place_in_line(frame))?;
+        let frame = self.frames.remove(index);
         frame.take_turn(now);
         Some(frame)
     }
@@ -206,6 +235,14 @@ mod tests {
                 answers.iter().sum::<u32>() >= 900 && answers.iter().all(|&count| count >= fair_share / 2),
                 "{answers:?}"
             );
+        }
+    }
+
+    #[test]
+    fn most_work_is_in_time_even_if_a_frame_takes_most_of_the_time_out() {
+        for (clients, timeout) in [(2, 110), (2, 80), (4, 80), (4, 70)] {
+            let answers = answers(&Vec::from_iter((0..clients).map(|client| timeout + client)));
+            assert!(answers.iter().sum::<u32>() >= 900 && !answers.contains(&0), "{timeout}: {answers:?}");
         }
     }
 

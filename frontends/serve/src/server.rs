@@ -20,8 +20,8 @@ const TICK: Duration = Duration::from_millis(100);
 /// Room for a picture of 1600 x 1600 in floats.
 const LEAST_MESSAGE_LIMIT: usize = 32_000_000;
 const MAX_WAITING_UPLOADS: usize = 8;
-/// Longer than Frigate waits. It makes a new handshake after a late reply, and never after a prompt one.
-const DELAY_WITHOUT_A_MODEL: Duration = Duration::from_millis(800);
+/// Longer than Frigate waits, by default and as the guide sets it. It makes a new handshake after a late reply, and never after a prompt one.
+const DELAY_WITHOUT_A_MODEL: Duration = Duration::from_millis(1200);
 const MAX_DELAYED: usize = 256;
 const NO_MODEL: &str = "no model is loaded yet";
 
@@ -130,6 +130,7 @@ impl Desk<'_> {
                     && (current.is_given || current.used.elapsed() < settings.name_lifetime) =>
             {
                 current.used = Instant::now();
+                self.loader.is_in_doubt.store(false, Ordering::Relaxed);
                 Ok(())
             }
             _ if settings.max_upload_bytes.is_some() => Err("the model must be uploaded".into()),
@@ -162,7 +163,9 @@ impl Desk<'_> {
     /// Hands the client back if there is no model.
     fn detect(&self, client: Client, shape: &[usize], dtype: &str, tensor: Data) -> Option<Client> {
         let mut current = lock(&self.loader.current);
-        let Some(current) = &mut *current else { return Some(client) };
+        let Some(current) = current.as_mut().filter(|_| !self.loader.is_in_doubt.load(Ordering::Relaxed)) else {
+            return Some(client);
+        };
         let refused = match &current.detector {
             Ok(detector) => detector.submit(client, shape, dtype, tensor),
             Err(cause) => Some((client, cause.clone())),

@@ -1,7 +1,7 @@
 //! The last upload, which is kept to be served after a restart.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use edgerun::Model;
@@ -13,13 +13,6 @@ use crate::Error;
 const FILE_NAME: &str = "last-upload.tflite";
 
 pub(crate) struct StateFolder(PathBuf);
-
-pub(crate) enum Kept {
-    Nothing,
-    /// There was an upload, which could not be saved. An empty file says so, as that fits on a full disk.
-    Lost,
-    Upload(Result<Model, edgerun::Error>),
-}
 
 impl StateFolder {
     pub(crate) fn open(folder: &Path) -> Result<Self, Error> {
@@ -36,25 +29,27 @@ impl StateFolder {
         self.0.join(FILE_NAME)
     }
 
+    /// Whether an upload could not be saved. An empty file says so, as that fits on a full disk.
     pub(crate) fn has_lost_one(&self) -> bool {
         self.file().metadata().is_ok_and(|file| file.len() == 0)
     }
 
-    pub(crate) fn kept(&self) -> Kept {
-        if !self.file().exists() {
-            return Kept::Nothing;
-        }
-        // In a folder that cannot be changed, a later upload would have left no mark.
-        let is_read_only = NamedTempFile::new_in(&self.0).is_err_and(|error| {
-            matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem)
-        });
-        if self.has_lost_one() || is_read_only { Kept::Lost } else { Kept::Upload(Model::open(self.file())) }
+    /// Whether there may have been a later upload than what is here. A folder that cannot be changed has no mark of one.
+    pub(crate) fn may_be_stale(&self) -> bool {
+        let is_read_only =
+            |error: io::Error| matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem);
+        self.has_lost_one() || NamedTempFile::new_in(&self.0).is_err_and(is_read_only)
+    }
+
+    pub(crate) fn kept(&self) -> Option<Result<Model, edgerun::Error>> {
+        (self.file().exists() && !self.has_lost_one()).then(|| Model::open(self.file()))
     }
 
     /// The older upload goes first, so that neither a failure nor a crash brings it back.
     pub(crate) fn keep(&self, upload: &[u8]) -> Result<(), Error> {
         let replace = || {
-            let _ = fs::remove_file(self.file());
+            fs::remove_file(self.file())
+                .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
             File::create_new(self.file())?;
             let mut temporary = NamedTempFile::new_in(&self.0)?;
             temporary.write_all(upload)?;

@@ -319,6 +319,8 @@ fn after_an_upload_that_was_not_saved_no_older_model_is_served() {
     };
     let server = restart();
     assert!(server.client().detect(&[]).unwrap_err().contains("no model is loaded"));
+    assert!(server.client().has("given.tflite"));
+    server.client().assert_served(200);
     server.client().upload("tiny", &detector::model(false)).unwrap();
     restart().client().assert_served(200);
 }

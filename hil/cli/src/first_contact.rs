@@ -162,7 +162,7 @@ fn run_checks(visit: &mut Visit, model: &Model, spilling: Option<&Model>, argume
     }
     let (devices, tolerance) = (format!("cpu,{device}"), arguments.tolerance.to_string());
     let steps: [(&str, &[&str]); 4] = [
-        ("run", &["run", path, "--json", "--device", device, "--output-dir", "ours", "--usb-trace", "run.jsonl"]),
+        ("run", &["run", path, "--json", "--device", device, "--usb-trace", "run.jsonl"]),
         ("twin", &["parity", path, "--json", "--devices", &devices, "--tolerance", &tolerance]),
         ("latency", &["bench", path, "--json", "--device", device, OUR_CLOCK[0], OUR_CLOCK[1]]),
         ("soak", &["soak", path, "--json", "--device", device, "--seconds", "10"]),
@@ -196,7 +196,7 @@ fn check_spilling(visit: &mut Visit, model: Option<&Model>, arguments: &FirstCon
     visit.blank.model.clone_from(&model.name);
     visit.blank.model_sha256.clone_from(&model.sha256);
     let (path, device) = (&*model.path.to_string_lossy(), &*arguments.device);
-    let run = ["run", path, "--device", device, "--output-dir", "spilling-ours", "--usb-trace", "spilling.jsonl"];
+    let run = ["run", path, "--device", device, "--usb-trace", "spilling.jsonl"];
     visit.check("spilling", |visit| visit.edgerun("spilling", &run)?.succeeded().map(drop));
     if model.twin().is_some_and(|twin| twin.exists()) {
         let (devices, tolerance) = (format!("cpu,{device}"), arguments.tolerance.to_string());
@@ -235,6 +235,9 @@ fn with_libedgetpu(
 fn compare_drivers(visit: &Visit, prefix: &str, model: &Model, arguments: &FirstContactArguments) -> Result<(), Stop> {
     let folders = ["ours", "theirs"].map(|side| format!("{prefix}{side}"));
     let path = model.path.to_string_lossy();
+    // Without a trace, which would make it send one transfer at a time.
+    let ours = ["run", &path, "--device", &arguments.device, "--output-dir", &folders[0]];
+    visit.edgerun(&format!("{prefix}untraced"), &ours)?.succeeded()?;
     with_libedgetpu(visit, &format!("{prefix}libedgetpu"), ["run", &path], &["--output-dir", &folders[1]], arguments)?;
     for (index, tensor) in model.outputs()?.iter().enumerate() {
         let [ours, theirs] =

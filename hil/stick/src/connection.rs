@@ -13,8 +13,8 @@ use crate::{Access, SimulatedStick, Violation};
 
 /// The reads of data that may be queued, as with libusb.
 const MAX_DATA_READS: usize = 256;
-/// Linux lets all programs together have 16 MiB in flight, and a machine may have a few sticks.
-const MAX_IN_FLIGHT: usize = 4 << 20;
+/// Linux lets all programs together have 16 MiB in flight, and a machine may have eight sticks.
+const MAX_IN_FLIGHT: usize = 2 << 20;
 
 /// A transfer that has been started.
 #[derive(Clone, Copy)]
@@ -131,16 +131,17 @@ fn resets(device: &Device) -> u64 {
     device.record.counters.resets + device.record.counters.foreign_resets
 }
 
-fn is_too_much(queued: &VecDeque<Queued>, length: usize) -> bool {
-    queued.iter().map(|transfer| transfer.length).sum::<usize>() + length > MAX_IN_FLIGHT
-}
-
 /// Standard requests need no claim.
 fn needs_claim(control: Control) -> bool {
     control.request_type & 0x60 != 0
 }
 
 impl SimulatedConnection {
+    fn is_too_much(&self, length: usize) -> bool {
+        let in_flight = self.reads.iter().flat_map(|reads| &reads.queued).chain(&self.writes.queued);
+        in_flight.map(|transfer| transfer.length).sum::<usize>() + length > MAX_IN_FLIGHT
+    }
+
     pub(crate) fn open(stick: SimulatedStick, Attachment { stage, link, .. }: Attachment) -> Outcome<Self> {
         let socket = stick.lock();
         let generation = match (socket.access, stage) {
@@ -234,10 +235,10 @@ impl Transport for SimulatedConnection {
     fn queue_send(&mut self, data: &[u8], timeout: Duration) -> Outcome<()> {
         self.handle.check(true, timeout)?;
         self.handle.with_socket(|_| Ok(()))?;
-        let Writes { queued, bytes, taken, .. } = &mut self.writes;
-        if is_too_much(queued, data.len()) {
+        if self.is_too_much(data.len()) {
             return self.handle.refuse(Violation::BadQueue);
         }
+        let Writes { queued, bytes, taken, .. } = &mut self.writes;
         bytes.drain(..std::mem::take(taken));
         bytes.extend(data);
         queued.push_back(self.handle.start(data.len()));
@@ -270,9 +271,10 @@ impl Transport for SimulatedConnection {
     fn queue(&mut self, endpoint: Inbound, length: usize) -> Outcome<()> {
         self.handle.check(true, Duration::MAX)?;
         self.handle.with_socket(|_| Ok(()))?;
+        let is_too_much = self.is_too_much(length);
         let reads = &mut self.reads[endpoint.index()];
         let most = if endpoint == Inbound::Data { MAX_DATA_READS } else { MAX_QUEUED };
-        if reads.queued.len() == most || is_too_much(&reads.queued, length) {
+        if reads.queued.len() == most || is_too_much {
             return self.handle.refuse(Violation::BadQueue);
         }
         reads.buffer.resize(reads.buffer.len().max(length), 0);

@@ -79,7 +79,7 @@ if arguments.part == "soak":
     soak(arguments.edgerun, arguments.path.read_bytes(), arguments.requests)
 elif arguments.part == "overload":
     # The older instructions stand for a slow board.
-    for flags in ([], ["--isa", "sse4.1"]):
+    for flags in ([], ["--isa", "avx2"], ["--isa", "sse4.1"]):
         overload(arguments.edgerun, arguments.path / SSD, portrait(arguments.path, 300), flags)
 else:
     {"check": check, "overhead": overhead}[arguments.part](arguments.edgerun, arguments.path)

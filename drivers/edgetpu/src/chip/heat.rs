@@ -27,7 +27,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 const THRESHOLDS: [f32; 3] = [85.0, 90.0, 95.0];
 const MARGIN: f32 = 5.0;
 
-/// A change of the core's clock.
+/// A change of the core's clock. A chip that gets hotter at its lowest clock has one that changes nothing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ClockChange {
@@ -81,9 +81,10 @@ impl Thermostat {
         let Some(celsius) = self.measure(registers)? else { return Ok(None) };
         let passed = |celsius: f32| THRESHOLDS.iter().filter(|&&threshold| celsius >= threshold).count() as u8;
         let old = self.halvings();
+        let is_hotter = passed(celsius) > self.added_halvings;
         self.added_halvings = self.added_halvings.clamp(passed(celsius), passed(celsius + MARGIN));
         let new = self.halvings();
-        if new == old {
+        if new == old && !is_hotter {
             return Ok(None);
         }
         registers.modify(HALVINGS, new.into())?;

@@ -9,8 +9,8 @@ use crate::{Inbound, Link, MAX_QUEUED, Transport, UsbError};
 
 /// The most reads that are queued, whatever a transport offers. At 1 ms a round trip, USB 2 needs about 160.
 const MAX_READS: usize = 256;
-/// The longest read, and the most that all may ask for, in packets of USB 3. Linux allows all programs 16 MiB together.
-const MAX_READ_PACKETS: usize = 1024;
+/// The longest read, and the most that all may ask for, in packets of USB 3.
+const MAX_READ_PACKETS: usize = 256;
 const MAX_QUEUED_PACKETS: usize = 3 * MAX_READ_PACKETS;
 
 /// How many reads to queue.

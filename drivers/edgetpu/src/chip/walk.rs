@@ -15,10 +15,11 @@ use crate::package::{Executable, Hint, Refusal};
 use crate::transport::Deadline;
 use crate::{Error, Inbound, Sending, Transport};
 
-/// The longest write, and the most that are in flight, by their number and their bytes. Google's driver has the same bytes.
-const MAX_WRITE: usize = 1 << 20;
+/// The longest write, which fills a round trip of 1 ms on USB 3, and the most that are in flight, by their number and their
+/// bytes. With the reads, a stick stays within 2 MiB, as Linux allows all of them 16 MiB together.
+const MAX_WRITE: usize = 512 << 10;
 const MAX_WRITES: usize = 32;
-const MAX_BYTES_IN_FLIGHT: usize = 3 * MAX_WRITE;
+const MAX_BYTES_IN_FLIGHT: usize = 2 * MAX_WRITE + MAX_WRITE / 4;
 const EVENT_LENGTH: usize = 16;
 
 const INSTRUCTIONS: u8 = 0;

@@ -5,8 +5,8 @@
 
 use std::boxed::Box;
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 use std::vec::Vec;
 
 use edgerun_session::{DeviceError, PortPath, Stick};
@@ -34,7 +34,8 @@ const BETWEEN_RESETS: Duration = Duration::from_secs(30);
 pub(super) struct Site {
     pub(super) bus: Arc<dyn Bus>,
     pub(super) settings: EdgeTpuSettings,
-    pub(super) seats: Mutex<Seats>,
+    seats: Mutex<Seats>,
+    process: u32,
 }
 
 /// What happens on the way, for a diagnosis.
@@ -48,26 +49,41 @@ pub(super) enum Progress<'a> {
 
 impl Site {
     pub(super) fn new(bus: Arc<dyn Bus>, settings: EdgeTpuSettings) -> Self {
-        Self { bus, settings, seats: Mutex::default() }
+        Self { bus, settings, seats: Mutex::default(), process: std::process::id() }
+    }
+
+    /// In a child of `fork`, the lock stays taken for good if one of the parent's threads had it.
+    pub(super) fn seats(&self) -> Result<MutexGuard<'_, Seats>, DeviceError> {
+        if self.process == std::process::id() {
+            return Ok(lock(&self.seats));
+        }
+        let start = Instant::now();
+        loop {
+            match self.seats.try_lock() {
+                Ok(seats) => return Ok(seats),
+                Err(_) if start.elapsed() < SETTLE_TIMEOUT => std::thread::sleep(POLL),
+                Err(_) => return Err(trouble::inherited("a Coral stick")),
+            }
+        }
     }
 
     /// The ports that have a stick, in order. One that is being booted keeps its place, and the others their numbers.
     pub(super) fn ports(&self) -> Result<Vec<PortPath>, DeviceError> {
         // Asked before and after the scan, or a stick could leave or come back in between and be in neither.
-        let booting = || Vec::from_iter(lock(&self.seats).in_use().into_iter().filter(|seat| seat.is_booting()));
-        let before = booting();
+        let booting = || Ok(Vec::from_iter(self.seats()?.in_use().into_iter().filter(|seat| seat.is_booting())));
+        let before: Result<_, DeviceError> = booting();
         let attached = self.scan()?;
-        let away = before.into_iter().chain(booting()).map(|seat| seat.port());
+        let away = before?.into_iter().chain(booting()?).map(|seat| seat.port());
         Ok(Vec::from_iter(BTreeSet::from_iter(attached.iter().map(|found| found.port).chain(away))))
     }
 
     /// The attached sticks, in the order of their ports.
     fn scan(&self) -> Result<Vec<Attachment>, DeviceError> {
         // Held during the scan, so that the seats never follow an older one.
-        let mut seats = lock(&self.seats);
+        let mut seats = self.seats()?;
         let mut attached = self.bus.scan().map_err(trouble::no_bus)?;
         attached.sort_by_key(|attachment| attachment.port);
-        seats.follow(&attached);
+        seats.follow(&attached, self.bus.now());
         Ok(attached)
     }
 
@@ -159,8 +175,9 @@ impl BringUp<'_> {
                 Err(Setback::Stick(found, error)) => (found, error),
                 Err(Setback::Other(error)) => return Err(error),
             };
-            if let Error::Usb { cause: UsbError::Busy, .. } = error {
-                self.seat.take_back();
+            if matches!(error, Error::Usb { cause: UsbError::Busy, .. }) && self.seat.take_back() {
+                self.await_listing();
+                continue;
             }
             let is_last = attempt == ATTEMPTS || !may_pass(error) || !(self.is_wanted)();
             if is_last {
@@ -238,8 +255,16 @@ impl BringUp<'_> {
         let has_left = connection.reset().is_err();
         drop(connection);
         (self.report)(Progress::Reset);
+        if has_left && self.site.is_leaving(found.port, found.stage) {
+            self.await_listing();
+        }
+    }
+
+    /// Gives the stick time to be back on the bus, in either stage.
+    fn await_listing(&self) {
+        let bus = &self.site.bus;
         let deadline = bus.now() + RETURN_TIMEOUT;
-        while has_left && self.find().is_err() && bus.now() < deadline && (self.is_wanted)() {
+        while self.find().is_err() && bus.now() < deadline && (self.is_wanted)() {
             bus.pause(POLL);
         }
     }

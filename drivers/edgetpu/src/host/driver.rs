@@ -113,9 +113,9 @@ impl EdgeTpu {
         is_named: bool,
         report: &mut dyn FnMut(Progress),
     ) -> Result<Lease, DeviceError> {
-        let seat = lock(&self.site.seats).take(port, is_named);
+        let seat = self.site.seats()?.take(port, is_named);
         if seat.is_inherited() {
-            return Err(trouble::inherited(port));
+            return Err(trouble::inherited_at(port));
         }
         let mut lease = Lease { stick: None, seat: Arc::clone(&seat), is_named };
         let mut open = lock(&seat.stick);

@@ -65,9 +65,9 @@ impl Awake {
 }
 
 fn announce(port: PortPath, ClockChange { celsius, old_megahertz, new_megahertz }: ClockChange) {
-    if new_megahertz < old_megahertz {
+    if new_megahertz <= old_megahertz {
         tracing::warn!(
-            "the Coral stick at port {port} is at {celsius:.0} °C, so its clock is lowered to {new_megahertz} MHz; give it air"
+            "the Coral stick at port {port} is at {celsius:.0} °C, so it runs at only {new_megahertz} MHz; give it air"
         );
     } else {
         tracing::info!(
@@ -130,7 +130,7 @@ impl OpenStick {
 
     pub(super) fn status(&self) -> Result<(), DeviceError> {
         if self.shared.seat.is_inherited() {
-            return Err(trouble::inherited(self.port()));
+            return Err(trouble::inherited_at(self.port()));
         }
         lock(&self.shared.outage).as_ref().map_or(Ok(()), |outage| Err(outage.error.clone()))
     }

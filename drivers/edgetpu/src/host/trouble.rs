@@ -52,10 +52,14 @@ pub(super) fn was_reset(port: PortPath) -> DeviceError {
     )
 }
 
-pub(super) fn inherited(port: PortPath) -> DeviceError {
+pub(super) fn inherited_at(port: PortPath) -> DeviceError {
+    inherited(&format!("the Coral stick at port {port}"))
+}
+
+pub(super) fn inherited(stick: &str) -> DeviceError {
     DeviceError::new(
         Trouble::Busy,
-        &format!("the Coral stick at port {port} is busy: the process that this one was forked from had it open"),
+        &format!("{stick} is busy: the process that this one was forked from had it open"),
         "Open the stick only after the fork, in one process, or start workers without forking.",
     )
 }

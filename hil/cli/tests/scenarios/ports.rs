@@ -1,5 +1,6 @@
 //! Sticks that come back at another port.
 
+use std::sync::Once;
 use std::time::Duration;
 
 use edgerun_edgetpu::Link;
@@ -62,8 +63,24 @@ fn another_programs_new_stick_is_not_waited_for() {
     rig.sticks[0].unplug();
     session.invoke().unwrap_err();
     let start = rig.bus.paused();
-    eventually("it has been looked for", || rig.bus.paused() > start + Duration::from_secs(2));
+    eventually("it has been looked for", || rig.bus.paused() > start + Duration::from_secs(5));
     rig.sticks[0].plug_running();
     await_recovery(&session);
     assert_eq!(session.device(), rig.device(0));
+}
+
+#[test]
+fn a_stick_that_another_process_booted_at_the_same_time_is_not_taken_for_ours() {
+    // The other stick comes back first: a moment before ours, or so long before that it is tried.
+    for (access, boot_seconds) in [(Access::Free, 1), (Access::HeldByAnother, 5)] {
+        let mut rig = Rig::new(&[Link::Usb3; 2]);
+        let [own, other] = [0, 1].map(|index| rig.sticks[index].clone());
+        own.set_boot_time(Some(Duration::from_secs(boot_seconds)));
+        own.plug();
+        other.unplug();
+        other.set_access(access);
+        let once = Once::new();
+        rig.watch_pauses(move || once.call_once(|| other.plug_running()));
+        assert_eq!(rig.session(TINY).device(), rig.device(0));
+    }
 }
