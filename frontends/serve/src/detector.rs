@@ -12,10 +12,13 @@ use crate::frame::{Encoding, FrameFormat};
 use crate::log::{Period, Refusals, TIMEOUT_SETTING};
 use crate::protocol::{Client, Data, ROWS};
 use crate::queue::{Dropped, Queue, Waiting};
+use crate::socket::MAX_CONNECTIONS;
 use crate::{Error, Settings, lock};
 
 /// Frigate's `request_timeout_ms`, unless that is set.
 const USUAL_TIMEOUT: Duration = Duration::from_millis(200);
+const MAX_WAITING_BYTES: usize = 64 << 20;
+const LEAST_WAITING: usize = 64;
 const RECHECK: Duration = Duration::from_millis(10);
 
 pub(crate) struct Detector {
@@ -97,7 +100,10 @@ impl Detector {
         let mut selection = Selection::default();
         selection.top = Some(ROWS);
         selection.threshold = settings.threshold;
-        let queue = Mutex::new((Queue::new(settings.max_wait), true));
+        // Each of Frigate's detectors has one frame under way, so only a flood fills the queue.
+        let capacity =
+            (MAX_WAITING_BYTES / pipeline.inputs()[0].byte_count().max(1)).clamp(LEAST_WAITING, MAX_CONNECTIONS);
+        let queue = Mutex::new((Queue::new(capacity, settings.max_wait), true));
         let shared = Arc::new(Shared { queue, changed: Condvar::new(), refusals: Arc::clone(refusals) });
         let kind = task.kind();
         let feeder = Feeder {

@@ -8,7 +8,7 @@ use edgerun::{Device, Health};
 
 use crate::lock;
 use crate::protocol::Client;
-use crate::queue::{Dropped, MAX_WAITING};
+use crate::queue::Dropped;
 
 const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(5);
 pub(crate) const TIMEOUT_SETTING: &str = "request_timeout_ms in the settings of Frigate's detector";
@@ -57,12 +57,12 @@ impl Refusals {
 
     pub(crate) fn drop_frame(&self, client: Client, reason: Dropped) {
         let cause = match reason {
-            Dropped::Abandoned => "its client gave up waiting".into(),
-            Dropped::TooOld => "it waited for longer than --max-wait".into(),
-            Dropped::Crowded => format!("{MAX_WAITING} requests are already waiting"),
+            Dropped::Abandoned => "its client gave up waiting",
+            Dropped::TooOld => "it waited for longer than --max-wait",
+            Dropped::Crowded => "too many requests are already waiting",
         };
         self.frames.add(|| format!("dropped a frame, as {cause}. Send fewer frames, or raise {TIMEOUT_SETTING}"));
-        client.send_error(&cause);
+        client.send_error(cause);
     }
 }
 

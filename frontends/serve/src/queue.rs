@@ -7,8 +7,6 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// Each of Frigate's detectors has one frame under way, so only a flood fills this.
-pub(crate) const MAX_WAITING: usize = 64;
 /// The latest times that an estimate is made from.
 const SAMPLES: usize = 8;
 /// Times vary, so each estimate is stretched by this factor.
@@ -40,6 +38,7 @@ pub(crate) enum Dropped {
 pub(crate) struct Queue<W> {
     /// Oldest first.
     frames: Vec<W>,
+    capacity: usize,
     max_wait: Duration,
     /// After how long clients gave up, and how long frames took once started.
     patiences: Latest,
@@ -64,9 +63,10 @@ impl Latest {
 }
 
 impl<W: Waiting> Queue<W> {
-    pub(crate) fn new(max_wait: Duration) -> Self {
+    pub(crate) fn new(capacity: usize, max_wait: Duration) -> Self {
         Self {
             frames: Vec::new(),
+            capacity,
             max_wait,
             patiences: Latest::default(),
             service_times: Latest::default(),
@@ -82,7 +82,7 @@ impl<W: Waiting> Queue<W> {
     pub(crate) fn add(&mut self, frame: W, now: Instant) -> Vec<(W, Dropped)> {
         let mut dropped = self.sweep(now);
         self.frames.push(frame);
-        if self.frames.len() > MAX_WAITING {
+        if self.frames.len() > self.capacity {
             let count = |frame: &W| self.frames.iter().filter(|other| frame.has_the_client_of(other)).count();
             let index = (0..self.frames.len()).rev().max_by_key(|&index| count(&self.frames[index]));
             dropped.extend(index.map(|index| (self.frames.remove(index), Dropped::Crowded)));
@@ -197,7 +197,7 @@ mod tests {
     /// answer, or on a new connection after its time-out, in milliseconds.
     fn answers(timeouts: &[u64]) -> Vec<u32> {
         let start = Instant::now();
-        let mut queue = Queue::new(Duration::from_secs(10));
+        let mut queue = Queue::new(64, Duration::from_secs(10));
         let mut latest = Vec::from_iter((0..timeouts.len()).map(|client| Frame {
             client,
             connection: Rc::default(),
@@ -256,10 +256,10 @@ mod tests {
     fn a_flood_loses_its_own_oldest_frames_and_delays_another_client_by_one() {
         let start = Instant::now();
         let at = |tick| start + Duration::from_millis(tick);
-        let mut queue = Queue::new(Duration::from_secs(1));
+        let mut queue = Queue::new(64, Duration::from_secs(1));
         let flood = Rc::<Connection>::default();
         let mut add = |client, connection, tick| queue.add(Frame { client, connection, received: at(tick) }, at(tick));
-        assert!((0..MAX_WAITING as u64).all(|tick| add(0, Rc::clone(&flood), tick).is_empty()));
+        assert!((0..64).all(|tick| add(0, Rc::clone(&flood), tick).is_empty()));
         let [(dropped, Dropped::Crowded)] = &add(1, Rc::default(), 100)[..] else { panic!("one frame too many") };
         assert_eq!(dropped.received, start);
         assert_eq!([101, 102, 103].map(|tick| queue.next(at(tick)).unwrap().client), [0, 1, 0]);
