@@ -39,7 +39,7 @@ pub enum Command {
     Parity(ParityArguments),
     /// Run a model for a long time, and watch for changed answers, resets, heat and growing memory
     Soak(SoakArguments),
-    /// Detect objects for Frigate, over ZeroMQ
+    /// Share this machine's devices over HTTP, or detect objects for Frigate
     #[cfg(feature = "serve")]
     Serve(ServeArguments),
     /// Print the code that a model becomes

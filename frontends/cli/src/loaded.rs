@@ -52,6 +52,9 @@ pub struct Ran {
     #[serde(serialize_with = "joined")]
     device: Vec<String>,
     fallback: Option<String>,
+    /// Those that ran on servers.
+    #[serde(serialize_with = "joined", skip_serializing_if = "Vec::is_empty")]
+    remote_device: Vec<String>,
 }
 
 fn joined<S: serde::Serializer>(names: &[String], serializer: S) -> Result<S::Ok, S::Error> {
@@ -59,16 +62,21 @@ fn joined<S: serde::Serializer>(names: &[String], serializer: S) -> Result<S::Ok
 }
 
 impl Ran {
-    fn of(model: &Model, device: &Device, fallback: Option<&str>) -> Self {
+    fn of(model: &Model, device: &Device, fallback: Option<&str>, remote_device: Option<&str>) -> Self {
         Self {
             model: vec![path_of(model).display().to_string()],
             device: vec![device.to_string()],
             fallback: fallback.map(Into::into),
+            remote_device: Vec::from_iter(remote_device.map(Into::into)),
         }
     }
 
     fn merge(&mut self, other: &Self) {
-        for (names, others) in [(&mut self.model, &other.model), (&mut self.device, &other.device)] {
+        for (names, others) in [
+            (&mut self.model, &other.model),
+            (&mut self.device, &other.device),
+            (&mut self.remote_device, &other.remote_device),
+        ] {
             let new: Vec<_> = others.iter().filter(|name| !names.contains(name)).cloned().collect();
             names.extend(new);
         }
@@ -216,7 +224,7 @@ fn one_by_one<G: AsRef<[Vec<u8>]>>(
         let microseconds = microseconds(start.elapsed());
         let outputs =
             (0..session.outputs().len()).map(|index| session.output_bytes(index)).collect::<Result<_, _>>()?;
-        let ran = Ran::of(session.model(), &session.device(), session.fallback());
+        let ran = Ran::of(session.model(), &session.device(), session.fallback(), session.remote_device());
         if answered(inputs, Answer { outputs, tensors: session.outputs(), microseconds, ran })?.is_break() {
             break;
         }
@@ -245,10 +253,9 @@ fn overlapping<G: AsRef<[Vec<u8>]>>(
         }
         let Some((answer, (inputs, start))) = pipeline.receive().zip(starts.pop_front()) else { return Ok(()) };
         let (answer, mut ran) = (answer?, Ran::default());
-        answer
-            .stages()
-            .iter()
-            .for_each(|stage| ran.merge(&Ran::of(&stage.model, &stage.device, stage.fallback.as_deref())));
+        answer.stages().iter().for_each(|stage| {
+            ran.merge(&Ran::of(&stage.model, &stage.device, stage.fallback.as_deref(), stage.remote_device.as_deref()))
+        });
         let outputs = (0..tensors.len()).map(|index| answer.output_bytes(index)).collect::<Result<_, _>>()?;
         if answered(inputs, Answer { outputs, tensors, microseconds: microseconds(start.elapsed()), ran })?.is_break() {
             return Ok(());
@@ -258,7 +265,11 @@ fn overlapping<G: AsRef<[Vec<u8>]>>(
 
 impl fmt::Display for Setup {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} ({}, {})", self.ran.device.join(", "), self.isa, counted(self.threads, "thread"))?;
+        let Ran { device, remote_device, .. } = &self.ran;
+        match remote_device.is_empty() {
+            true => write!(formatter, "{} ({}, {})", device.join(", "), self.isa, counted(self.threads, "thread"))?,
+            false => write!(formatter, "{} (there on {})", device.join(", "), remote_device.join(", "))?,
+        }
         self.shares.iter().try_for_each(|share| write!(formatter, ", {share}"))
     }
 }

@@ -101,6 +101,11 @@ class Interpreter:
         """The device that gave the last answer or will give the first, once the tensors are allocated."""
         return self._main.session.whereabouts()[0] if self._main.session else None
 
+    @property
+    def remote_device(self) -> str | None:
+        """If that is a server, its own device that gave the last answer."""
+        return self._main.session.remote_device() if self._main.session else None
+
     def allocate_tensors(self) -> None:
         """Checks and prepares the model, and opens its device."""
         self._main.allocate()

@@ -155,6 +155,10 @@ impl Session {
         self.lock().map(|mut session| session.reset())
     }
 
+    fn remote_device(&self) -> PyResult<Option<String>> {
+        self.lock().map(|session| session.remote_device().map(Into::into))
+    }
+
     /// The device, and why that is not the one that was asked for.
     fn whereabouts(&self) -> PyResult<(String, Option<String>)> {
         self.lock().map(|session| (session.device().to_string(), session.fallback().map(Into::into)))

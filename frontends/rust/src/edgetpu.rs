@@ -30,14 +30,26 @@ pub(crate) fn shared_driver(clock: Clock) -> EdgeTpu {
     DRIVERS[position].get_or_init(|| EdgeTpu::new(settings)).clone()
 }
 
-/// The sticks that are attached, which are not opened. It is an error if there are none.
-pub fn attached() -> Result<Vec<Device>, DeviceError> {
-    shared_driver(Clock::default()).attached()
+/// The list in `EDGERUN_DEVICE`, if it names a server. A program that asks for a stick then gets that list.
+fn served_devices() -> Option<Vec<Device>> {
+    crate::devices_from_environment().ok().filter(|devices| devices.iter().any(Device::is_remote))
 }
 
-/// The path by which libedgetpu knows an attached stick.
+/// The sticks that are attached, which are not opened. Where `EDGERUN_DEVICE` names servers, those take their place.
+pub fn attached() -> Result<Vec<Device>, DeviceError> {
+    match served_devices() {
+        Some(devices) => Ok(devices.into_iter().filter(Device::is_remote).collect()),
+        None => shared_driver(Clock::default()).attached(),
+    }
+}
+
+/// The path by which libedgetpu knows an attached stick. For a server it is its address.
 pub fn sysfs_path(stick: &Device) -> Option<String> {
-    if let Device::EdgeTpu(Stick::Port(port)) = stick { Some(format!("{SYSFS}{port}")) } else { None }
+    match stick {
+        Device::EdgeTpu(Stick::Port(port)) => Some(format!("{SYSFS}{port}")),
+        Device::Remote(server) => Some(server.to_string()),
+        _ => None,
+    }
 }
 
 /// A stick that is chosen with the options of libedgetpu's delegate, for programs that were written against that.
@@ -45,22 +57,36 @@ pub fn sysfs_path(stick: &Device) -> Option<String> {
 pub struct Delegate {
     stick: Stick,
     clock: Clock,
+    /// What is used in place of a stick.
+    served: Option<Vec<Device>>,
 }
 
 impl Delegate {
     /// Takes `device` (`usb`, `usb:N`, `:N`, or a [`sysfs_path`]) and `Performance` (`Low`, `Medium`, `High` or `Max`), and ignores other
     /// options. Like libedgetpu it fails if the stick is absent, which programs rely on to choose another model.
     pub fn new<'a>(options: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, DeviceError> {
-        Self::parse(options)?.among(&attached()?)
+        let attached = attached()?;
+        let Some(mut devices) = served_devices() else { return Self::parse(options)?.among(&attached) };
+        // A program may name a server by its path, or by its number.
+        let number_of = |name| attached.iter().position(|server| server.to_string() == name).map(|at| format!(":{at}"));
+        let options =
+            Vec::from_iter(options.into_iter().map(|(key, value)| (key, number_of(value).unwrap_or(value.into()))));
+        let delegate = Self::parse(options.iter().map(|(key, value)| (*key, &**value)))?.among(&attached)?;
+        if let Stick::Index(index) = delegate.stick {
+            devices.retain(|device| !device.is_remote() || *device == attached[index]);
+        }
+        Ok(Self { served: Some(devices), ..delegate })
     }
 
-    /// `options`, on this stick. The CPU follows it, for a model that is not compiled and for a twin.
+    /// `options`, on this stick. The CPU follows it, for a model that is not compiled and for a twin. Where
+    /// `EDGERUN_DEVICE` names a server, they are on that list of devices instead.
     pub fn apply(&self, options: Options) -> Options {
-        options.driver(shared_driver(self.clock)).devices([Device::EdgeTpu(self.stick), Device::Cpu])
+        let devices = self.served.clone().unwrap_or_else(|| vec![Device::EdgeTpu(self.stick), Device::Cpu]);
+        options.driver(shared_driver(self.clock)).devices(devices)
     }
 
     fn parse<'a>(options: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, DeviceError> {
-        let mut delegate = Self { stick: Stick::Any, clock: Clock::default() };
+        let mut delegate = Self { stick: Stick::Any, clock: Clock::default(), served: None };
         for (key, value) in options {
             let refusal =
                 |fix| DeviceError::new(Trouble::Absent, &format!("no Coral stick has the {key} {value:?}"), fix);

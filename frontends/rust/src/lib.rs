@@ -113,6 +113,7 @@
 //! | --- | --- | --- |
 //! | `edgetpu` | Yes | The Coral USB Accelerator, with a vendored libusb |
 //! | `cuda`, `xla`, `tflite` | Yes | Back ends for parity runs, which open their libraries at run time |
+//! | `remote` | Yes | The devices `http://HOST:PORT` and `unix:PATH`, of an `edgerun serve --http` |
 //! | `tasks` | No | The module `tasks`: photos and sound to tensors, and tensors to classes, boxes, masks and poses |
 //! | `tflitec`, `xla-crate` | No | The same back ends through crates that link their libraries |
 
@@ -122,14 +123,27 @@
 pub mod edgetpu;
 mod wired;
 
+/// Another process's or another host's devices. Sessions reach them by themselves; make a client here only to change its
+/// settings, or to ask what a server has.
+///
+/// ```
+/// let client = edgerun::remote::HttpClient::new().token("secret");
+/// let options = client.apply(edgerun::Options::new().device("http://pi:8000".parse()?));
+/// # Ok::<(), edgerun::UnknownDevice>(())
+/// ```
+#[cfg(feature = "remote")]
+pub mod remote {
+    pub use edgerun_remote::{HttpClient, ServerInfo};
+}
+
 #[doc(inline)]
 pub use edgerun_session::driver;
 pub use edgerun_session::driver::Availability;
 pub use edgerun_session::{
     Answer, BadPin, Comparison, Device, DeviceError, DeviceHealth, Drift, Element, Error, ErrorKind, Health, InputKey,
     Inspection, Interrupt, Ir, Isa, Layer, Limit, LiteRt, Model, Options, Pin, Placement, PortPath, Quantization,
-    Quantized, Share, StageReport, Stick, TensorInfo, TensorKey, TensorType, ThreadPool, Tolerance, Trouble,
-    UnknownDevice, UnknownIr, UnknownIsa, Unsupported, Variables, Xla,
+    Quantized, ServerAddress, Share, StageReport, Stick, TensorInfo, TensorKey, TensorType, ThreadPool, Tolerance,
+    Trouble, UnknownDevice, UnknownIr, UnknownIsa, Unsupported, Variables, Xla,
 };
 #[cfg(feature = "tasks")]
 #[doc(inline)]

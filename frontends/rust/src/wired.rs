@@ -22,6 +22,8 @@ fn with_drivers(options: &Options) -> Options {
     let options = backends().into_iter().fold(options.clone(), Options::backend);
     #[cfg(feature = "edgetpu")]
     let options = options.driver(crate::edgetpu::shared_driver(Default::default()));
+    #[cfg(feature = "remote")]
+    let options = edgerun_remote::HttpClient::new().apply(options);
     options
 }
 
@@ -35,7 +37,7 @@ pub fn devices() -> Vec<Availability> {
     ];
     #[cfg(feature = "edgetpu")]
     {
-        match crate::edgetpu::attached() {
+        match edgerun_session::driver::Driver::attached(&crate::edgetpu::shared_driver(Default::default())) {
             Ok(sticks) => devices
                 .extend(sticks.into_iter().map(|stick| Availability::new(stick, Ok("a Coral USB Accelerator".into())))),
             Err(trouble) => devices.push(Availability::new(Device::EdgeTpu(crate::Stick::Any), Err(trouble))),

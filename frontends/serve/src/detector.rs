@@ -10,6 +10,7 @@ use edgerun_tasks::{Findings, Selection, Task, TaskKind};
 
 use crate::frame::{Encoding, FrameFormat};
 use crate::log::{Period, Refusals, TIMEOUT_SETTING};
+use crate::metrics::{Answered, Protocol};
 use crate::protocol::{Client, Data, ROWS};
 use crate::queue::{Dropped, Queue, Waiting};
 use crate::socket::MAX_CONNECTIONS;
@@ -20,6 +21,8 @@ const USUAL_TIMEOUT: Duration = Duration::from_millis(200);
 const MAX_WAITING_BYTES: usize = 64 << 20;
 const LEAST_WAITING: usize = 64;
 const RECHECK: Duration = Duration::from_millis(10);
+/// How old the sticks' temperatures and resets in the metrics can be.
+const BETWEEN_READINGS: Duration = Duration::from_secs(5);
 
 pub(crate) struct Detector {
     pub(crate) task: TaskKind,
@@ -115,6 +118,7 @@ impl Detector {
             running: VecDeque::new(),
             period: Period::default(),
             has_warned_of_time: false,
+            next_reading: settings.http.is_some().then(Instant::now),
             shared: Arc::clone(&shared),
         };
         let interval = settings.log_interval;
@@ -192,24 +196,38 @@ struct Feeder {
     running: VecDeque<(Job, Instant)>,
     period: Period,
     has_warned_of_time: bool,
+    /// When to read the sticks' health for the metrics, if those are served.
+    next_reading: Option<Instant>,
     shared: Arc<Shared>,
 }
 
 impl Feeder {
     fn work(mut self, log_interval: Duration) {
         let mut logged = Instant::now();
-        while !self.running.is_empty() || self.await_frame(log_interval.saturating_sub(logged.elapsed())) {
+        let until_due = |logged: Instant| log_interval.saturating_sub(logged.elapsed()).min(BETWEEN_READINGS);
+        self.read_health_if_due();
+        while !self.running.is_empty() || self.await_frame(until_due(logged)) {
             while self.running.len() < self.sessions
                 && let Some(job) = self.next_frame()
             {
                 self.begin(job);
             }
             self.finish_oldest();
+            self.read_health_if_due();
             if logged.elapsed() >= log_interval {
                 let line = std::mem::take(&mut self.period).line(&self.shared.refusals, &self.pipeline.health());
                 tracing::info!("{line}");
                 logged = Instant::now();
             }
+        }
+    }
+
+    fn read_health_if_due(&mut self) {
+        if self.next_reading.is_some_and(|due| due <= Instant::now()) {
+            for stick in self.pipeline.health() {
+                self.shared.refusals.metrics.note_health(&stick.device, stick.resets, stick.temperature.ok());
+            }
+            self.next_reading = Some(Instant::now() + BETWEEN_READINGS);
         }
     }
 
@@ -252,13 +270,17 @@ impl Feeder {
         let Some((answer, (job, started))) = self.pipeline.receive().zip(self.running.pop_front()) else { return };
         let decoded = answer.and_then(|answer| {
             let outputs = (0..count).map(|index| answer.output_bytes(index)).collect::<Result<Vec<_>, _>>()?;
-            Ok((self.task.decode(&outputs, self.selection), &answer.stages()[0].device))
+            Ok((self.task.decode(&outputs, self.selection), &answer.stages()[0]))
         });
         let was_in_vain = lock(&self.shared.queue).0.note_finished(&job, started.elapsed());
         let Job { client, received, .. } = job;
         match decoded {
             Ok(_) if was_in_vain => self.shared.refusals.drop_frame(client, Dropped::Abandoned),
-            Ok((Findings::Detections(detections), device)) => {
+            Ok((Findings::Detections(detections), stage)) => {
+                let (device, is_fallback) = (&stage.device, stage.fallback.is_some());
+                let answered = Answered { model: "frigate", device, is_fallback, latency: received.elapsed() };
+                self.shared.refusals.metrics.count_request(Protocol::Zmq, "answered");
+                self.shared.refusals.metrics.count_answer(Protocol::Zmq, &answered);
                 client.send_detections(&detections);
                 self.period.add(device, received.elapsed());
             }

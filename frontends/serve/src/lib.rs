@@ -1,6 +1,6 @@
-//! An object detector for Frigate, which speaks the protocol of its `zmq` detector type.
+//! A server of any model over HTTP, and an object detector for Frigate in the protocol of its `zmq` detector type.
 //!
-//! Three kinds of thread keep slow work away from quick answers. The [`Server`]'s own receives requests and answers
+//! For Frigate, three kinds of thread keep slow work away from quick answers. The [`Server`]'s own receives requests and answers
 //! handshakes, the loader prepares uploaded models, and each detector feeds its devices and sends their results.
 
 #![forbid(unsafe_code)]
@@ -8,8 +8,10 @@
 mod address;
 mod detector;
 mod frame;
+mod http;
 mod loader;
 mod log;
+mod metrics;
 mod protocol;
 mod queue;
 mod server;
@@ -23,13 +25,14 @@ use std::time::Duration;
 pub use address::Address;
 use edgerun::edgetpu::EdgeTpu;
 use edgerun::{Model, Options};
+pub use http::{HttpAddress, HttpSettings, Token};
 pub use server::Server;
 
 /// What a [`Server`] does.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Settings {
-    /// Where it listens.
+    /// Where it listens for Frigate.
     pub addresses: Vec<Address>,
     /// The model to start with.
     pub model: Option<Model>,
@@ -47,12 +50,14 @@ pub struct Settings {
     pub watched_sticks: Option<EdgeTpu>,
     /// For how long after a client's last request an uploaded model is known by its name.
     pub name_lifetime: Duration,
-    /// How long a frame may wait for its turn before it is dropped.
+    /// How long a frame or a request may wait for its turn before it is dropped.
     pub max_wait: Duration,
     /// The permissions of an ipc socket's file, if not those that the umask leaves.
     pub socket_mode: Option<u32>,
     /// The number of that file's group. Without a mode, the group may connect.
     pub socket_group: Option<u32>,
+    /// What it serves over HTTP, if anything.
+    pub http: Option<HttpSettings>,
 }
 
 impl Settings {
@@ -72,6 +77,7 @@ impl Settings {
             max_wait: Duration::from_secs(10),
             socket_mode: None,
             socket_group: None,
+            http: None,
         }
     }
 }
@@ -91,6 +97,9 @@ pub enum Error {
     NotADetector(String),
     #[error(transparent)]
     Runtime(#[from] edgerun::Error),
+    #[error("cannot list the models in {}: {cause}", folder.display())]
+    #[non_exhaustive]
+    ModelFolder { folder: PathBuf, cause: io::Error },
 }
 
 /// The data under these locks is whole at every moment, so a panic elsewhere spoils nothing.

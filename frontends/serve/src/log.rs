@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use edgerun::{Device, Health};
 
 use crate::lock;
+use crate::metrics::{Metrics, Protocol};
 use crate::protocol::Client;
 use crate::queue::Dropped;
 
@@ -20,6 +21,7 @@ pub(crate) struct Refusals {
     requests: Tally,
     connections: Tally,
     frames: Tally,
+    pub(crate) metrics: Metrics,
 }
 
 /// The count since the last periodic line, and the time of the last complaint.
@@ -52,6 +54,7 @@ impl Refusals {
 
     pub(crate) fn refuse(&self, client: Client, cause: &str) {
         self.note(cause);
+        self.metrics.count_request(Protocol::Zmq, "refused");
         client.send_error(cause);
     }
 
@@ -61,6 +64,7 @@ impl Refusals {
             Dropped::TooOld => "it waited for longer than --max-wait",
             Dropped::Crowded => "too many requests are already waiting",
         };
+        self.metrics.count_drop(Protocol::Zmq, reason);
         self.frames.add(|| format!("dropped a frame, as {cause}. Send fewer frames, or raise {TIMEOUT_SETTING}"));
         client.send_error(cause);
     }

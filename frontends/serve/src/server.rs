@@ -1,4 +1,4 @@
-//! Receives requests, and answers those that take no time.
+//! Starts and stops the server. For Frigate it receives requests, and answers those that take no time.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 
 use edgerun::edgetpu::Clock;
 
+use crate::http::HttpServer;
 use crate::loader::{Loader, Upload};
 use crate::log::{Refusals, one_line};
 use crate::protocol::{self, Client, Data, Request};
 use crate::socket::Router;
-use crate::{Address, Error, Settings, lock};
+use crate::{Address, Error, HttpAddress, Settings, lock};
 
 /// How soon a signal is noticed.
 const TICK: Duration = Duration::from_millis(100);
@@ -25,48 +26,80 @@ const DELAY_WITHOUT_A_MODEL: Duration = Duration::from_millis(1200);
 const MAX_DELAYED: usize = 256;
 const NO_MODEL: &str = "no model is loaded yet";
 
-/// A detector that is listening.
+/// A server that is listening.
 pub struct Server {
-    router: Router,
+    frigate: Option<(Router, Loader)>,
     addresses: Vec<Address>,
-    loader: Loader,
+    http: Option<HttpServer>,
+    http_addresses: Vec<HttpAddress>,
 }
 
 impl Server {
-    /// Listens, and then loads the first model, so that a client that comes early is only kept waiting.
+    /// Listens, and then loads Frigate's first model, so that a client that comes early is only kept waiting.
     pub fn start(settings: Settings) -> Result<Self, Error> {
-        if let Some(driver) = &settings.watched_sticks {
-            tracing::info!("{}", describe_clock(driver.settings().clock));
-        }
-        // A longer message ends its connection, so an upload that is just too large must still get in to be answered.
-        let max_message_bytes = settings.max_upload_bytes.unwrap_or(0).saturating_mul(2).max(LEAST_MESSAGE_LIMIT);
         let refusals = Arc::<Refusals>::default();
-        let router = Router::bind(&settings, max_message_bytes, Arc::clone(&refusals))?;
-        Ok(Self { addresses: router.addresses(), router, loader: Loader::new(settings, refusals)? })
+        let http = settings.http.as_ref().map(|http| HttpServer::bind(&settings, http, Arc::clone(&refusals)));
+        let http = http.transpose()?;
+        let serves_frigate = http.is_none() || !settings.addresses.is_empty();
+        let frigate = serves_frigate.then(|| start_for_frigate(settings, refusals)).transpose()?;
+        Ok(Self {
+            addresses: frigate.iter().flat_map(|(router, _)| router.addresses()).collect(),
+            http_addresses: http.iter().flat_map(HttpServer::addresses).collect(),
+            frigate,
+            http,
+        })
     }
 
-    /// Where it listens, with the port that was chosen for port 0.
+    /// Where it listens for Frigate, with the port that was chosen for port 0.
     pub fn addresses(&self) -> &[Address] {
         &self.addresses
     }
 
+    /// The same for HTTP.
+    pub fn http_addresses(&self) -> &[HttpAddress] {
+        &self.http_addresses
+    }
+
     /// Serves until `is_stopping` is set, and then answers the requests that it has taken.
     pub fn run(self, is_stopping: &AtomicBool) -> Result<(), Error> {
-        let Self { mut router, addresses, loader } = self;
-        addresses.iter().for_each(|address| tracing::info!("listening on {address}"));
-        let (uploads, waiting) = mpsc::sync_channel(MAX_WAITING_UPLOADS);
+        self.addresses.iter().for_each(|address| tracing::info!("listening on {address}"));
+        self.http_addresses.iter().for_each(|address| tracing::info!("listening on {address}"));
+        let has_failed = &AtomicBool::new(false);
         let outcome = thread::scope(|scope| {
-            let loader = &loader;
-            let thread = thread::Builder::new().name("edgerun loader".into());
-            thread.spawn_scoped(scope, move || loader.work(&waiting)).map_err(edgerun::Error::Spawn)?;
-            Desk { loader, uploads, delayed: VecDeque::new() }.work(&mut router, is_stopping)
+            if let Some(http) = self.http {
+                let thread = thread::Builder::new().name("edgerun http".into());
+                thread.spawn_scoped(scope, move || http.run(is_stopping, has_failed)).map_err(edgerun::Error::Spawn)?;
+            }
+            let outcome = self.frigate.map_or(Ok(()), |(router, loader)| serve_frigate(router, loader, is_stopping));
+            outcome.inspect_err(|_| has_failed.store(true, Ordering::Relaxed))
         });
-        // The last replies go out before the connections close.
-        drop(loader);
-        drop(router);
         tracing::info!("stopped");
         outcome
     }
+}
+
+fn start_for_frigate(settings: Settings, refusals: Arc<Refusals>) -> Result<(Router, Loader), Error> {
+    if let Some(driver) = &settings.watched_sticks {
+        tracing::info!("{}", describe_clock(driver.settings().clock));
+    }
+    // A longer message ends its connection, so an upload that is just too large must still get in to be answered.
+    let max_message_bytes = settings.max_upload_bytes.unwrap_or(0).saturating_mul(2).max(LEAST_MESSAGE_LIMIT);
+    let router = Router::bind(&settings, max_message_bytes, Arc::clone(&refusals))?;
+    Ok((router, Loader::new(settings, refusals)?))
+}
+
+fn serve_frigate(mut router: Router, loader: Loader, is_stopping: &AtomicBool) -> Result<(), Error> {
+    let (uploads, waiting) = mpsc::sync_channel(MAX_WAITING_UPLOADS);
+    let outcome = thread::scope(|scope| {
+        let loader = &loader;
+        let thread = thread::Builder::new().name("edgerun loader".into());
+        thread.spawn_scoped(scope, move || loader.work(&waiting)).map_err(edgerun::Error::Spawn)?;
+        Desk { loader, uploads, delayed: VecDeque::new() }.work(&mut router, is_stopping)
+    });
+    // The last replies go out before the connections close.
+    drop(loader);
+    drop(router);
+    outcome
 }
 
 fn describe_clock(clock: Clock) -> String {

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use crate::ServerAddress;
+
 /// Where a model runs. It parses from, and prints as, the name that `--device` takes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -29,6 +31,8 @@ pub enum Device {
     /// `custom:NAME`: a device of a [back end](crate::Options::backend) or a [driver](crate::Options::driver) that the
     /// program brings. Its name means what that makes of it.
     Custom(Arc<str>),
+    /// `http://HOST:PORT` or `unix:PATH`: the devices of an `edgerun serve --http` there.
+    Remote(ServerAddress),
 }
 
 /// A way into XLA.
@@ -81,6 +85,11 @@ impl Device {
     /// Whether it is edgerun's own kernels that run there.
     pub fn is_cpu(&self) -> bool {
         matches!(self, Self::Cpu | Self::CpuReference)
+    }
+
+    /// Whether it is a server.
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Self::Remote(_))
     }
 
     /// Whether it is an Edge TPU, which runs only models that were compiled for it.
@@ -139,6 +148,7 @@ impl fmt::Display for Device {
             Self::Cuda(index) => formatter.pad(&format!("cuda:{index}")),
             Self::Xla(Xla::Plugin(path)) => formatter.pad(&format!("xla:{}", path.display())),
             Self::Custom(name) => formatter.pad(&format!("custom:{name}")),
+            Self::Remote(server) => server.fmt(formatter),
             _ => unreachable!("the others have names"),
         }
     }
@@ -148,7 +158,7 @@ impl fmt::Display for Device {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "unknown device {0:?}; choose from: auto, cpu, cpu:reference, edgetpu, edgetpu:N, edgetpu:PORT-PATH (as in 2-1.4), \
-     cuda, cuda:N, xla:cpu, xla:gpu, xla:tpu, xla:PATH, tflite, litert:reference, litert:xnnpack"
+     cuda, cuda:N, xla:cpu, xla:gpu, xla:tpu, xla:PATH, tflite, litert:reference, litert:xnnpack, http://HOST:PORT, unix:PATH"
 )]
 pub struct UnknownDevice(String);
 
@@ -169,6 +179,7 @@ impl FromStr for Device {
                 .map(Self::EdgeTpu),
             "cuda" => which.parse().ok().map(Self::Cuda),
             "custom" => (!which.is_empty()).then(|| Self::Custom(which.into())),
+            scheme @ ("http" | "unix") => ServerAddress::parse(scheme, which).map(Self::Remote),
             "xla" => which.contains(std::path::is_separator).then(|| Self::Xla(Xla::Plugin(which.into()))),
             _ => None,
         };
@@ -196,6 +207,10 @@ mod tests {
             "edgetpu:0",
             "edgetpu:2-1",
             "custom:Npu:0",
+            "http://pi:8000",
+            "http://[::1]",
+            "http://proxy/edge",
+            "unix:/run/a b.sock",
             "edgetpu:10-1.2.3.4.5.6.7",
         ] {
             assert_eq!(name.parse::<Device>().unwrap().to_string(), name);
@@ -208,6 +223,11 @@ mod tests {
             "cuda:",
             "custom",
             "custom:",
+            "http://",
+            "http://pi:port",
+            "http://me:secret@pi:8000",
+            "https://pi",
+            "unix:",
             "edgetpu:",
             "edgetpu:-1",
             "edgetpu:2-",

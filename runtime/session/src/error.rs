@@ -247,6 +247,15 @@ pub enum Error {
     /// The system would not start a thread.
     #[error("cannot start a thread: {0}")]
     Spawn(io::Error),
+    /// A server ran the model, and found that the data has no result.
+    #[error("on {device}: {reason}")]
+    #[non_exhaustive]
+    RemoteInvoke {
+        /// The server.
+        device: Device,
+        /// What it said.
+        reason: String,
+    },
 }
 
 /// Whose fault an [`Error`] is.
@@ -281,7 +290,7 @@ impl Error {
                 ErrorKind::Usage
             }
             Self::VariablesOfAnotherModel => ErrorKind::Usage,
-            Self::VariableSize { .. } => ErrorKind::Input,
+            Self::VariableSize { .. } | Self::RemoteInvoke { .. } => ErrorKind::Input,
             Self::StringsAsBytes | Self::Strict(_) | Self::CompiledForAnother { .. } => ErrorKind::Model,
             Self::Cancelled | Self::DeadlinePassed => ErrorKind::Interrupted,
             Self::Limit { .. }

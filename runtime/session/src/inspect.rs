@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::choice::Compiled;
-use crate::driver::Backend;
 use crate::program::{Program, Request};
 use crate::{Device, Error, Model, Options, Placement, TensorInfo, pin, placement};
 
@@ -73,8 +72,9 @@ pub(crate) fn plan(model: &Model, options: &Options) -> Result<Arc<Program>, Err
     let driver = options.driver_for(model)?;
     let device = options.preferences(driver).into_iter().find(|device| driver.is_some() || !device.is_accelerator());
     let device = device.unwrap_or(Device::Cpu);
+    let options = &if options.names_a_server() { options.clone().device(device.clone()) } else { options.clone() };
     match driver {
-        Some(driver) if !matches!(options.backend_for(&device), Ok(Backend::Models(_))) => {
+        Some(driver) if !options.takes_whole_models(&device) => {
             Ok(Arc::clone(Compiled::plan(model, options, driver)?.program()))
         }
         _ => placement::plan(Request::new(model, options), &device).map(Arc::new),

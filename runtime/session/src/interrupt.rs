@@ -49,6 +49,10 @@ impl<'a> Watch<'a> {
         }
     }
 
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
     /// Whether anything can end the invocation.
     pub(crate) fn is_set(&self) -> bool {
         self.is_cancelled.is_some() || self.deadline.is_some()

@@ -84,6 +84,12 @@ impl Model {
         self.path.as_deref()
     }
 
+    /// Its inputs and its outputs as the file has them, which takes no plan.
+    #[doc(hidden)]
+    pub fn declared_tensors(&self) -> Result<[Vec<TensorInfo>; 2], Error> {
+        self.endpoints(|_| None).map(Into::into)
+    }
+
     /// A number that only this model and its clones ever have in this process.
     pub fn id(&self) -> u64 {
         self.id

@@ -5,6 +5,8 @@ use std::time::Duration;
 use edgerun_core::{CustomOperator, CustomOperators, Limits, OperatorSet, Target};
 use edgerun_kernels::{Cpu, fast};
 
+use crate::ServerAddress;
+use crate::driver::remote::Client;
 use crate::driver::{Backend, Driver};
 use crate::{Device, DeviceError, Error, InputKey, Isa, Limit, Model, Pin, ThreadPool, Trouble, thread_pool};
 
@@ -23,6 +25,7 @@ pub struct Options {
     pub(crate) cpu_model: Option<Model>,
     drivers: Vec<Arc<dyn Driver>>,
     backends: Vec<Backend>,
+    client: Option<Arc<dyn Client>>,
     pub(crate) pins: Vec<Pin>,
     pub(crate) is_strict: bool,
     pub(crate) input_shapes: Vec<(InputKey, Vec<usize>)>,
@@ -134,6 +137,54 @@ impl Options {
         self
     }
 
+    /// Reaches servers through `client`. The first that is given wins.
+    #[doc(hidden)]
+    pub fn client(mut self, client: Arc<dyn Client>) -> Self {
+        self.client.get_or_insert(client);
+        self
+    }
+
+    /// For all of a server's sessions, which share their threads and `max_arena_bytes`, and whose clients choose the shapes.
+    #[doc(hidden)]
+    pub fn for_server(self, max_arena_bytes: u64) -> Result<Self, Error> {
+        let arena_bytes = self.limits.get(Limit::ArenaBytes).min(max_arena_bytes);
+        let pool = self.pool_of(self.threads.unwrap_or_else(default_thread_count))?;
+        Ok(Self { input_shapes: Vec::new(), ..self }.limit(Limit::ArenaBytes, arena_bytes).thread_pool(&pool))
+    }
+
+    /// For a server's client, whose shapes may be treated [like TensorFlow Lite's](Self::like_tensorflow_lite).
+    #[doc(hidden)]
+    pub fn for_client(self, is_like_tensorflow_lite: bool) -> Self {
+        Self {
+            frees_all_axes: is_like_tensorflow_lite,
+            resize_resets_variable_tensors: is_like_tensorflow_lite,
+            ..self
+        }
+    }
+
+    /// The devices that were asked for, in order.
+    #[doc(hidden)]
+    pub fn listed_devices(&self) -> &[Device] {
+        if self.devices.is_empty() { &[Device::Auto] } else { &self.devices }
+    }
+
+    /// Whether a server is among the devices. A build without the feature then has none of the code for that.
+    pub(crate) fn names_a_server(&self) -> bool {
+        cfg!(feature = "remote") && self.devices.iter().any(Device::is_remote)
+    }
+
+    pub(crate) fn client_for(&self, server: &ServerAddress) -> Result<&dyn Client, DeviceError> {
+        let reason = || format!("this build has no driver for {server}");
+        self.client
+            .as_deref()
+            .ok_or_else(|| DeviceError::new(Trouble::Absent, &reason(), "Build edgerun with the feature remote."))
+    }
+
+    /// Whether `device` takes a model's file, and none of its single operators.
+    pub(crate) fn takes_whole_models(&self, device: &Device) -> bool {
+        device.is_remote() && self.names_a_server() || matches!(self.backend_for(device), Ok(Backend::Models(_)))
+    }
+
     /// These options with the default count of threads looked up, so that every plan of a session is for one count.
     pub(crate) fn with_thread_count_settled(&self) -> Self {
         Self { threads: self.threads.or_else(|| Some(default_thread_count())), ..self.clone() }
@@ -179,12 +230,16 @@ impl Options {
 
     /// The devices in order of preference, with `auto` spelled out for a model that is compiled for `driver`, or is not.
     pub(crate) fn preferences(&self, driver: Option<&dyn Driver>) -> Vec<Device> {
-        let listed = if self.devices.is_empty() { &[Device::Auto][..] } else { &self.devices };
         let spelled = |device: &Device| match device {
             Device::Auto => [driver.map(Driver::any_device), Some(Device::Cpu)],
             other => [Some(other.clone()), None],
         };
-        listed.iter().flat_map(spelled).flatten().take(if self.is_strict { 1 } else { usize::MAX }).collect()
+        self.listed_devices()
+            .iter()
+            .flat_map(spelled)
+            .flatten()
+            .take(if self.is_strict { 1 } else { usize::MAX })
+            .collect()
     }
 
     /// How the CPU works on a twin, and on the operators around a compiled one.

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::driver::Backend;
 use crate::{Device, Error, Options};
 
 /// Some operators of the main graph, and their device. It parses from, and prints as, an item of `--place`: `7=cuda`,
@@ -32,7 +31,7 @@ impl Pin {
 /// Checks that no pin of `options` names a device that takes only whole models.
 pub(crate) fn check_devices(options: &Options) -> Result<(), Error> {
     for pin in options.pins.iter().filter(|pin| !pin.device.is_cpu()) {
-        if options.is_accelerator(&pin.device) || matches!(options.backend_for(&pin.device), Ok(Backend::Models(_))) {
+        if options.is_accelerator(&pin.device) || pin.device.is_remote() || options.takes_whole_models(&pin.device) {
             return Err(Error::Pin { pin: pin.clone(), reason: format!("{} runs only whole models", pin.device) });
         }
     }

@@ -74,7 +74,10 @@ pub(crate) fn plan(request: Request, device: &Device) -> Result<Program, Error> 
     if device.is_cpu() && options.pins.is_empty() {
         return Program::new(request, setup, None);
     }
-    if !device.is_cpu() && matches!(options.backend_for(device)?, Backend::Models(_)) {
+    if !device.is_cpu() && !options.takes_whole_models(device) {
+        options.backend_for(device)?;
+    }
+    if !device.is_cpu() && options.takes_whole_models(device) {
         if let Some(pin) = options.pins.first() {
             return Err(Error::Pin { pin: pin.clone(), reason: format!("{device} runs only whole models") });
         }

@@ -13,8 +13,8 @@ const MAX_BYTES: usize = 64 << 20;
 /// The runners for one set of input shapes.
 pub(crate) struct Prepared {
     pub(crate) main: Runner,
-    /// What answers while the accelerator of `main` is out of order.
-    pub(crate) twin: Option<Runner>,
+    /// What answers while the device of `main` is out of order: the first of these that works.
+    pub(crate) stand_ins: Vec<Runner>,
 }
 
 impl Prepared {
@@ -23,7 +23,7 @@ impl Prepared {
     }
 
     pub(crate) fn programs(&self) -> impl Iterator<Item = &Program> + Clone {
-        self.twin.iter().chain([&self.main]).map(|runner| &*runner.program)
+        self.stand_ins.iter().chain([&self.main]).map(|runner| &*runner.program)
     }
 }
 

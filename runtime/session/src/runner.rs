@@ -6,9 +6,9 @@ use edgerun_kernels::Stop;
 use crate::buffer::Buffer;
 use crate::driver::Accelerator;
 use crate::interrupt::{StoppableThreads, Watch};
-use crate::offload::{Devices, Failure, Operators};
+use crate::offload::{Devices, Failure, Operators, Served};
 use crate::program::Program;
-use crate::{Device, Error, Options, Placement, TensorInfo, ThreadPool, Variables, state};
+use crate::{Device, Error, Placement, TensorInfo, ThreadPool, Variables, state};
 
 /// A program with a workspace, and the devices that run parts of it.
 pub(crate) struct Runner {
@@ -57,15 +57,25 @@ impl Runner {
         Ok(())
     }
 
-    /// A runner on the same devices, for the input shapes of `options`.
-    pub(crate) fn resized(&self, options: &Options) -> Result<Self, Error> {
-        Self::new(Arc::new(self.program.resized(options)?), self.devices.accelerator.clone())
+    /// A runner on the same devices, for inputs of these `shapes`.
+    pub(crate) fn resized(&self, shapes: &[&[usize]]) -> Result<Self, Error> {
+        let mut options = self.program.options.clone();
+        // By position, since a twin's inputs may have other names.
+        options.input_shapes =
+            shapes.iter().enumerate().map(|(position, shape)| (position.into(), shape.to_vec())).collect();
+        let mut resized = Self::new(Arc::new(self.program.resized(&options)?), self.devices.accelerator.clone())?;
+        resized.devices.served =
+            self.devices.served().map(|served| Served::new(&resized.program, Arc::clone(&served.remote)));
+        Ok(resized)
     }
 
     /// Takes the inputs and the state that have kept their size from `other`, which runs the same model at other shapes.
     /// The rest is as in a new runner.
     pub(crate) fn continue_after_resize(&mut self, other: &Self) {
-        self.reset();
+        // A server resizes its own session, and keeps what state fits.
+        if self.devices.served().is_none() {
+            self.reset();
+        }
         self.take_state_that_fits(other);
         let own_plan = self.program.view();
         for (index, before) in other.inputs().enumerate() {
@@ -98,7 +108,10 @@ impl Runner {
     }
 
     pub(crate) fn fork(&self) -> Result<Self, Error> {
-        Self::new(Arc::clone(&self.program), self.devices.accelerator.as_ref().map(|accelerator| accelerator.fork()))
+        let accelerator = self.devices.accelerator.as_ref().map(|accelerator| accelerator.fork());
+        let mut fork = Self::new(Arc::clone(&self.program), accelerator)?;
+        fork.devices.served = self.devices.served().map(|served| Served::new(&self.program, served.remote.fork()));
+        Ok(fork)
     }
 
     pub(crate) fn device(&self) -> Device {
@@ -118,7 +131,11 @@ impl Runner {
         match &self.devices.guest {
             Some(guest) => guest.output(&self.program, index).ok_or(missing),
             None => {
-                let room = self.program.view().output(&self.workspace, index).ok_or(missing)?;
+                let room = match self.devices.served() {
+                    Some(served) => served.output(&self.program, index),
+                    None => self.program.view().output(&self.workspace, index),
+                };
+                let room = room.ok_or(missing)?;
                 Ok(self.real_outputs().map_or(room, |outputs| &room[..outputs[index].stored_bytes()]))
             }
         }
@@ -128,12 +145,15 @@ impl Runner {
         if let Some(guest) = self.devices.guest.as_mut().filter(|_| self.program.sizes.state > 0) {
             guest.reset();
         }
+        if let Some(served) = self.devices.served() {
+            served.remote.reset();
+        }
         self.program.view().reset(&mut self.workspace).expect("the workspace was sized by the plan");
     }
 
-    /// Whether a runtime other than edgerun runs the model, and keeps its state.
+    /// Whether another runtime or a server runs the model, and keeps its state.
     pub(crate) fn is_in_another_runtime(&self) -> bool {
-        self.devices.guest.is_some()
+        self.devices.guest.is_some() || self.devices.served().is_some()
     }
 
     /// Runs the model on the shared `variables`, if there are any, and otherwise on its own.
@@ -153,7 +173,8 @@ impl Runner {
         if let Some(store) = &mut store {
             store.save(&self.program.shared_state, &self.workspace);
         }
-        if let Some(outputs) = self.real_outputs.as_mut().filter(|_| outcome.is_ok() && self.devices.guest.is_none()) {
+        let is_planned_here = outcome.is_ok() && !self.is_in_another_runtime();
+        if let Some(outputs) = self.real_outputs.as_mut().filter(|_| is_planned_here) {
             self.program.open_sizes.iter().for_each(|sizes| sizes.apply(&self.workspace, outputs));
         }
         outcome
@@ -161,7 +182,11 @@ impl Runner {
 
     fn run(&mut self, threads: &ThreadPool, watch: Watch, monitor: Option<&mut dyn Monitor>) -> Result<(), Error> {
         self.devices.status()?;
-        let Devices { accelerator, partitions, guest } = &mut self.devices;
+        let Devices { accelerator, partitions, guest, served } = &mut self.devices;
+        if let Some(served) = served.as_mut().filter(|_| cfg!(feature = "remote")) {
+            let data = Vec::from_iter(inputs(&self.program, &self.workspace));
+            return served.run(&self.program, &data, watch, self.real_outputs.as_deref_mut());
+        }
         if let Some(guest) = guest {
             watch.check()?;
             guest.run(&self.program, &Vec::from_iter(inputs(&self.program, &self.workspace)))?;

@@ -2,15 +2,19 @@
 
 use clap::Args;
 use edgerun::edgetpu::{Diagnosis, Verdict};
+use edgerun::remote::HttpClient;
 use edgerun::{Availability, Device, Stick};
 use serde::Serialize;
 
-use crate::arguments::CoralArguments;
+use crate::arguments::{CoralArguments, device};
 use crate::failure::Failure;
 use crate::terminal::{self, Report};
 
 #[derive(Args)]
 pub struct DevicesArguments {
+    /// Also ask the servers in this list what they have [default: EDGERUN_DEVICE]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = device)]
+    device: Vec<Device>,
     /// Print one JSON value in place of text
     #[arg(long)]
     json: bool,
@@ -28,6 +32,30 @@ struct Entry {
     reason: String,
     trouble: Option<&'static str>,
     fix: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<Server>,
+}
+
+#[derive(Serialize)]
+struct Server {
+    devices: Vec<String>,
+    models: Vec<String>,
+}
+
+/// What the server that `device` names has, if it names one.
+fn ask(device: &Device) -> Option<Entry> {
+    let Device::Remote(address) = device else { return None };
+    let found = HttpClient::new().describe(address);
+    let status = found.clone().map(|server| {
+        let models = if server.models.is_empty() {
+            "no models".into()
+        } else {
+            format!("the models {}", server.models.join(", "))
+        };
+        format!("{} on {}, with {models}", server.program, server.devices.join(", "))
+    });
+    let server = found.ok().map(|server| Server { devices: server.devices, models: server.models });
+    Some(Entry { server, ..Entry::from(&Availability::new(device.clone(), status)) })
 }
 
 pub fn devices(arguments: &DevicesArguments) -> Result<(), Failure> {
@@ -36,6 +64,11 @@ pub fn devices(arguments: &DevicesArguments) -> Result<(), Failure> {
     let sticks = arguments.coral.driver()?.diagnose(Stick::Any);
     let others = others.iter().filter(|entry| !matches!(entry.device, Device::EdgeTpu(_)));
     let entries = cpus.iter().map(Entry::from).chain(sticks.iter().map(Entry::from)).chain(others.map(Entry::from));
+    let mut named = arguments.device.clone();
+    if named.is_empty() {
+        named = edgerun::devices_from_environment().unwrap_or_default();
+    }
+    let entries = entries.chain(named.iter().filter_map(ask));
     terminal::print(&Devices(entries.collect()), arguments.json)
 }
 
@@ -48,6 +81,7 @@ impl From<&Availability> for Entry {
             reason: status.as_deref().unwrap_or_else(|error| error.reason()).into(),
             trouble: error.map(|error| error.trouble().name()),
             fix: error.map(|error| error.fix().into()),
+            server: None,
         }
     }
 }
@@ -63,6 +97,7 @@ impl From<&Diagnosis> for Entry {
                 if let Verdict::Failed(trouble) = check.verdict { Some(trouble.name()) } else { None }
             }),
             fix: concern.and_then(|check| check.fix.clone()),
+            server: None,
         }
     }
 }

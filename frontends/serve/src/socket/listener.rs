@@ -18,9 +18,11 @@ use crate::{Address, Settings};
 /// For a socket that is given a group and no mode. Connecting takes the permission to write.
 const GROUP_MODE: u32 = 0o660;
 
-pub(super) struct Listener {
+pub(crate) struct Listener {
     /// With the port that was chosen.
-    pub(super) address: Address,
+    pub(crate) address: Address,
+    /// Whether other machines can reach it.
+    pub(crate) is_public: bool,
     socket: Socket,
     file: Option<PathBuf>,
 }
@@ -30,20 +32,30 @@ enum Socket {
     Unix(UnixListener),
 }
 
+pub(crate) enum Accepted {
+    Tcp(mio::net::TcpStream),
+    Unix(mio::net::UnixStream),
+}
+
+impl Accepted {
+    pub(crate) fn into_stream(self) -> Box<dyn Stream> {
+        match self {
+            Self::Tcp(stream) => Box::new(stream),
+            Self::Unix(stream) => Box::new(stream),
+        }
+    }
+}
+
 impl Listener {
-    pub(super) fn bind(address: &Address, settings: &Settings) -> io::Result<Self> {
-        let unix = |listener, file| Self { address: address.clone(), socket: Socket::Unix(listener), file };
+    pub(crate) fn bind(address: &Address, settings: &Settings) -> io::Result<Self> {
+        let unix =
+            |listener, file| Self { address: address.clone(), is_public: false, socket: Socket::Unix(listener), file };
         match &address.0 {
             Endpoint::Tcp { host, port } => {
                 let listener = TcpListener::bind(resolve(host, *port)?)?;
                 let bound = listener.local_addr()?;
-                if !bound.ip().is_loopback() {
-                    tracing::warn!(
-                        "{address} can be reached from other machines, and the protocol has no authentication"
-                    );
-                }
                 let address = Address(Endpoint::Tcp { host: Host::Ip(bound.ip()), port: bound.port() });
-                Ok(Self { address, socket: Socket::Tcp(listener), file: None })
+                Ok(Self { address, is_public: !bound.ip().is_loopback(), socket: Socket::Tcp(listener), file: None })
             }
             Endpoint::Ipc(IpcPath::Filesystem(path)) => {
                 vacate(path)?;
@@ -60,21 +72,21 @@ impl Listener {
         }
     }
 
-    pub(super) fn source(&mut self) -> &mut dyn Source {
+    pub(crate) fn source(&mut self) -> &mut dyn Source {
         match &mut self.socket {
             Socket::Tcp(listener) => listener,
             Socket::Unix(listener) => listener,
         }
     }
 
-    pub(super) fn accept(&self) -> io::Result<Box<dyn Stream>> {
+    pub(crate) fn accept(&self) -> io::Result<Accepted> {
         Ok(match &self.socket {
             Socket::Tcp(listener) => {
                 let (stream, _) = listener.accept()?;
                 stream.set_nodelay(true)?;
-                Box::new(stream)
+                Accepted::Tcp(stream)
             }
-            Socket::Unix(listener) => Box::new(listener.accept()?.0),
+            Socket::Unix(listener) => Accepted::Unix(listener.accept()?.0),
         })
     }
 }

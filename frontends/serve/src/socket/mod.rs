@@ -9,7 +9,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use listener::Listener;
+pub(crate) use listener::{Accepted, Listener};
 use mio::{Events, Interest, Poll, Token};
 use omq_proto::Message;
 pub(crate) use peer::Peer;
@@ -57,6 +57,9 @@ impl Router {
         for address in &settings.addresses {
             let failure = |cause: io::Error| Error::Listen { address: address.to_string(), cause: cause.to_string() };
             let mut listener = Listener::bind(address, settings).map_err(failure)?;
+            if listener.is_public {
+                tracing::warn!("{address} can be reached from other machines, and the protocol has no authentication");
+            }
             poll.registry().register(listener.source(), Token(listeners.len()), Interest::READABLE).map_err(failure)?;
             listeners.push(listener);
         }
@@ -108,8 +111,8 @@ impl Router {
         const AT_ONCE: usize = MAX_CONNECTIONS / 4;
         let count = self.listeners.len();
         let is_emptied = |index: usize| {
-            let stopped =
-                (0..AT_ONCE).try_for_each(|_| self.listeners[index].accept().and_then(|stream| self.add(stream)));
+            let stopped = (0..AT_ONCE)
+                .try_for_each(|_| self.listeners[index].accept().and_then(|accepted| self.add(accepted.into_stream())));
             match stopped {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return true,
                 Err(error) => self.refusals.note_connection(&format!("it cannot be accepted: {error}")),

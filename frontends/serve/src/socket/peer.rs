@@ -16,7 +16,7 @@ const CHUNK_OVERHEAD: usize = 64;
 /// A frame of 2 bytes takes up to this many times as much once it is parsed.
 const FRAME_GROWTH: usize = 32;
 
-pub(super) trait Stream: io::Read + io::Write + mio::event::Source + Send {}
+pub(crate) trait Stream: io::Read + io::Write + mio::event::Source + Send {}
 
 impl<S: io::Read + io::Write + mio::event::Source + Send> Stream for S {}
 

@@ -155,6 +155,7 @@ impl<'a> Host<'a> {
             TargetDevice::Cpu | TargetDevice::Other(Device::CpuReference | Device::Xla(Xla::Plugin(_))) => {
                 &["--version"]
             }
+            TargetDevice::Other(Device::Remote(_)) => &["devices", "--json", "--device", &name],
             _ => &["devices", "--json"],
         };
         let ended = self.run_script(&self.bare(question), Duration::ZERO)?;

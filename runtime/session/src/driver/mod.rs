@@ -17,6 +17,8 @@ mod compiled;
 pub mod library;
 mod partition;
 mod product;
+#[doc(hidden)]
+pub mod remote;
 
 pub use backend::{Availability, Backend, Executable, Interpreter, ModelBackend, PartitionBackend, Ran};
 pub use compiled::{Accelerator, Driver, OperatorFailure};

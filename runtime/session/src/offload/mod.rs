@@ -1,4 +1,5 @@
-//! The devices that do a runner's work in the CPU's place: one file for each of the [three seams](crate::driver).
+//! The devices that do a runner's work in the CPU's place: one file for each of the [three seams](crate::driver), and one
+//! for servers.
 //!
 //! Whichever its seam, a device is asked for its status before an invocation, fails with a [`DeviceError`], and tells
 //! its [`DeviceHealth`].
@@ -7,6 +8,7 @@ mod accelerator;
 mod failure;
 mod guest;
 mod partitions;
+mod remote;
 
 use std::sync::Arc;
 
@@ -14,6 +16,7 @@ pub(crate) use accelerator::Operators;
 pub(crate) use failure::Failure;
 use guest::Guest;
 use partitions::Partitions;
+pub(crate) use remote::Served;
 
 use crate::driver::Accelerator;
 use crate::program::Program;
@@ -32,18 +35,25 @@ pub(crate) struct Devices {
     pub(crate) accelerator: Option<Arc<dyn Accelerator>>,
     pub(crate) partitions: Partitions,
     pub(crate) guest: Option<Guest>,
+    pub(crate) served: Option<Served>,
 }
 
 impl Devices {
     /// Opens the back ends that `program` names. An `accelerator` is open already.
     pub(crate) fn open(program: &Program, accelerator: Option<Arc<dyn Accelerator>>) -> Result<Self, Error> {
-        Ok(Self { accelerator, partitions: Partitions::compile(program)?, guest: Guest::load(program)? })
+        Ok(Self { accelerator, partitions: Partitions::compile(program)?, guest: Guest::load(program)?, served: None })
+    }
+
+    /// A build without the feature has none of the code for it.
+    pub(crate) fn served(&self) -> Option<&Served> {
+        self.served.as_ref().filter(|_| cfg!(feature = "remote"))
     }
 
     fn each(&self) -> impl Iterator<Item = &dyn Monitored> {
         let accelerator = self.accelerator.iter().map(|device| device as &dyn Monitored);
         let executables = self.partitions.devices().iter().map(|device| device as &dyn Monitored);
-        accelerator.chain(executables).chain(self.guest.iter().map(|device| device as &dyn Monitored))
+        let served = self.served().into_iter().map(|device| device as &dyn Monitored);
+        accelerator.chain(executables).chain(self.guest.iter().map(|device| device as &dyn Monitored)).chain(served)
     }
 
     /// Why the first device that cannot be used now cannot.

@@ -1,26 +1,22 @@
 //! Which sessions a pipeline has, and on which devices.
 
 use super::Pipeline;
+use super::worker::Peer;
 use crate::choice::{self, Choice, Compiled};
 use crate::driver::Driver;
 use crate::{Device, Error, Model, Options, Session};
 
 impl Pipeline {
     /// Runs `model` on every accelerator that `options` names: with `auto` or `edgetpu`, on all that can be opened.
+    /// Each server that it names takes part too.
     /// A frame whose device fails goes to another, and to the twin only if none is left. Each session has one CPU thread
     /// unless `options` says otherwise.
     pub fn pool(model: &Model, options: &Options) -> Result<Self, Error> {
         // The sessions already run side by side.
         let options = &options.with_one_thread_by_default();
-        let Some(driver) = options.driver_for(model)? else {
-            return Self::start(vec![doubled(vec![Session::with_options(model, options)?])?]);
-        };
-        let compiled = Compiled::plan(model, options, driver)?;
-        let opened =
-            Opened::all(driver, model, options, if compiled.program().sizes.state > 0 { 1 } else { usize::MAX });
         let sessions =
-            (0..opened.devices.len().max(1)).map(|index| Session::of(compiled.choose(&opened.preferences(index))?));
-        Self::start(vec![doubled(sessions.collect::<Result<_, _>>()?)?])
+            if options.names_a_server() { with_servers(model, options)? } else { on_own_devices(model, options)? };
+        Self::start(vec![doubled(sessions)?])
     }
 
     /// Runs `segments` one after another, each on an accelerator of its own as far as there are enough. Tensors pass
@@ -30,6 +26,12 @@ impl Pipeline {
         let options = &options.with_one_thread_by_default();
         if segments.is_empty() || (segments.len() > 1 && options.cpu_model.is_some()) {
             return Err(Error::Segments("there must be at least one, and each finds its twin by name".into()));
+        }
+        if options.names_a_server() {
+            let lists = server_lists(options);
+            let stage =
+                |(model, list): (_, &Vec<_>)| doubled(vec![Session::of(Choice::chain(model, options, list, false)?)?]);
+            return Self::start(segments.iter().zip(lists.iter().cycle()).map(stage).collect::<Result<_, _>>()?);
         }
         let plan = |model| {
             options.driver_for(model)?.map(|driver| Ok((driver, Compiled::plan(model, options, driver)?))).transpose()
@@ -62,9 +64,55 @@ impl Pipeline {
     }
 }
 
-/// Adds a fork of each session that has an accelerator, to overlap with. State cannot be split between two.
+fn on_own_devices(model: &Model, options: &Options) -> Result<Vec<Session>, Error> {
+    let Some(driver) = options.driver_for(model)? else { return Ok(vec![Session::with_options(model, options)?]) };
+    let compiled = Compiled::plan(model, options, driver)?;
+    let opened = Opened::all(driver, model, options, if compiled.program().sizes.state > 0 { 1 } else { usize::MAX });
+    (0..opened.devices.len().max(1)).map(|index| Session::of(compiled.choose(&opened.preferences(index))?)).collect()
+}
+
+/// For each server in `options`, a list of devices with it and the CPU, if that may stand in.
+fn server_lists(options: &Options) -> Vec<Vec<Device>> {
+    let asked = options.preferences(None);
+    let cpu = asked.iter().find(|device| device.is_cpu());
+    let servers = options.devices.iter().filter(|device| device.is_remote());
+    servers.map(|server| [server].into_iter().chain(cpu).cloned().collect()).collect()
+}
+
+/// A session on each server, and on each of this machine's accelerators that `options` name too.
+fn with_servers(model: &Model, options: &Options) -> Result<Vec<Session>, Error> {
+    let mut sessions = Vec::new();
+    let mut failures = Vec::new();
+    for list in server_lists(options) {
+        // A session that has no server of its own would only repeat the CPU's.
+        match Choice::chain(model, options, &list[..1], true) {
+            Ok(alone) if alone.main.program.sizes.state > 0 => return Ok(vec![Session::of(alone)?]),
+            Ok(alone) if list.len() == 1 => sessions.push(Session::of(alone)?),
+            Ok(_) => sessions.push(Session::of(Choice::chain(model, options, &list, true)?)?),
+            Err(failure) => failures.push(failure),
+        }
+    }
+    let own = Vec::from_iter(options.devices.iter().filter(|device| !device.is_remote()).cloned());
+    if options.driver_for(model)?.is_some() && own.iter().any(|device| !device.is_cpu()) {
+        match on_own_devices(model, &options.clone().devices(own)) {
+            Ok(found) => sessions.extend(found.into_iter().filter(|session| session.accelerator().is_some())),
+            Err(failure) => failures.push(failure),
+        }
+    }
+    let can_answer =
+        |session: &Session| session.device().is_cpu() || Peer::of(session).is_some_and(|peer| peer.is_well());
+    if !sessions.iter().any(can_answer) {
+        // That falls back, or gives the reason.
+        return Ok(vec![Session::with_options(model, options)?]);
+    }
+    let down = sessions.iter().filter_map(|session| session.remote()?.1.status().err()).map(Error::from);
+    failures.into_iter().chain(down).for_each(|failure| tracing::warn!("the pool lacks a device: {failure}"));
+    Ok(sessions)
+}
+
+/// Adds a fork of each session that has an accelerator or a server, to overlap with. State cannot be split between two.
 fn doubled(mut sessions: Vec<Session>) -> Result<Vec<Session>, Error> {
-    let overlapping = sessions.iter().filter(|session| session.accelerator().is_some() && !session.has_state());
+    let overlapping = sessions.iter().filter(|session| Peer::of(session).is_some() && !session.has_state());
     sessions.extend(overlapping.map(Session::fork).collect::<Result<Vec<_>, _>>()?);
     Ok(sessions)
 }

@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use wiring::Wiring;
-use worker::Worker;
+use worker::{Peer, Worker};
 
 use crate::driver::Accelerator;
 use crate::{Device, DeviceError, Error, Isa, Model, Session, TensorInfo};
@@ -87,6 +87,8 @@ pub struct StageReport {
     pub model: Model,
     /// Why, if that is not what was asked for first.
     pub fallback: Option<Arc<str>>,
+    /// If the device is a server, the name of its own device that ran.
+    pub remote_device: Option<Arc<str>>,
 }
 
 /// How one accelerator is doing.
@@ -155,13 +157,14 @@ impl Pipeline {
         };
         let started = Arc::new(Barrier::new(2));
         for (stage, sessions) in stages.into_iter().enumerate() {
-            let peers: Arc<[_]> = sessions.iter().filter_map(Session::accelerator).cloned().collect();
+            let peers: Arc<[_]> = sessions.iter().filter_map(Peer::of).collect();
             for session in sessions {
                 if !pipeline.devices.contains(&session.device()) {
                     pipeline.devices.push(session.device());
                     pipeline.accelerators.extend(session.accelerator().map(|own| own.fork()));
                 }
                 let worker = Worker {
+                    own: Peer::of(&session),
                     session,
                     stage,
                     peers: Arc::clone(&peers),

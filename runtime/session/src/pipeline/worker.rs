@@ -6,17 +6,46 @@ use std::time::{Duration, Instant};
 
 use super::{Frame, Shared, StageReport, Wiring};
 use crate::driver::Accelerator;
+use crate::driver::remote::Remote;
 use crate::interrupt::Watch;
-use crate::{Error, Session};
+use crate::{Device, Error, Session};
 
 /// How often a worker that stands aside looks whether its device is back, or the others' have gone too.
 const RECHECK: Duration = Duration::from_millis(20);
 
+/// A device that can fail and come back, and that a stage's workers take frames off each other for.
+pub(super) enum Peer {
+    Accelerator(Arc<dyn Accelerator>),
+    Server(Device, Arc<dyn Remote>),
+}
+
+impl Peer {
+    pub(super) fn of(session: &Session) -> Option<Self> {
+        let server = || session.remote().map(|(device, remote)| Self::Server(device, Arc::clone(remote)));
+        session.accelerator().cloned().map(Self::Accelerator).or_else(server)
+    }
+
+    fn device(&self) -> Device {
+        match self {
+            Self::Accelerator(accelerator) => accelerator.device(),
+            Self::Server(device, _) => device.clone(),
+        }
+    }
+
+    pub(super) fn is_well(&self) -> bool {
+        match self {
+            Self::Accelerator(accelerator) => accelerator.status().is_ok(),
+            Self::Server(_, remote) => remote.status().is_ok(),
+        }
+    }
+}
+
 pub(super) struct Worker {
     pub(super) session: Session,
     pub(super) stage: usize,
-    /// The accelerators of all the stage's workers.
-    pub(super) peers: Arc<[Arc<dyn Accelerator>]>,
+    /// Its own, and those of all the stage's workers.
+    pub(super) own: Option<Peer>,
+    pub(super) peers: Arc<[Peer]>,
     pub(super) wiring: Arc<Wiring>,
     pub(super) shared: Arc<Shared>,
 }
@@ -46,8 +75,8 @@ impl Worker {
     }
 
     fn another_device_is_well(&self) -> bool {
-        let own = self.session.accelerator().map(|own| own.device());
-        self.peers.iter().any(|peer| Some(peer.device()) != own && peer.status().is_ok())
+        let own = self.own.as_ref().map(Peer::device);
+        self.peers.iter().any(|peer| Some(peer.device()) != own && peer.is_well())
     }
 
     /// Waits for any frame, or for the one whose `turn` it is.
@@ -57,9 +86,7 @@ impl Worker {
             let oldest = queues.waiting[self.stage].front();
             queues = if oldest.is_none_or(|frame| turn.is_some_and(|turn| turn != frame.number)) {
                 self.shared.changed.wait(queues).unwrap_or_else(PoisonError::into_inner)
-            } else if self.session.accelerator().is_some_and(|own| own.status().is_err())
-                && self.another_device_is_well()
-            {
+            } else if self.own.as_ref().is_some_and(|own| !own.is_well()) && self.another_device_is_well() {
                 self.shared.changed.wait_timeout(queues, RECHECK).unwrap_or_else(PoisonError::into_inner).0
             } else {
                 return queues.waiting[self.stage].pop_front();
@@ -83,7 +110,7 @@ impl Worker {
             Err(Error::Device(_)) if frame.failures < self.peers.len() && self.another_device_is_well() => {
                 return Ok(false);
             }
-            Err(Error::Device(trouble)) => self.session.run_twin(trouble, watch, None)?,
+            Err(Error::Device(trouble)) => self.session.run_stand_in(trouble, watch, None)?,
             other => other?,
         }
         for (index, &slot) in writes.iter().enumerate() {
@@ -92,6 +119,7 @@ impl Worker {
         let session = &self.session;
         frame.stages.push(StageReport {
             device: session.device(),
+            remote_device: session.far_device().cloned(),
             model: session.model().clone(),
             fallback: session.fallback_reason().cloned(),
         });

@@ -34,8 +34,8 @@ pub struct Session {
     variables: Option<Variables>,
     /// Why the main runner is not what was asked for first.
     note: Option<Arc<str>>,
-    /// Why the twin gave the last answer.
-    on_twin: Option<Arc<str>>,
+    /// Which stand-in gave the last answer, and why.
+    on_stand_in: Option<(usize, Arc<str>)>,
     lacks_outputs: bool,
     /// The strings in the inputs that the model does not have itself.
     strings: Strings,
@@ -70,8 +70,8 @@ impl Session {
     /// [variables](Self::share_variables) until it is asked to.
     pub fn fork(&self) -> Result<Self, Error> {
         let main = self.current.main.fork()?;
-        let twin = self.current.twin.as_ref().map(Runner::fork).transpose()?;
-        Ok(Self { given: self.given.clone(), ..Self::of(Choice { main, twin, note: self.note.clone() })? })
+        let stand_ins = self.current.stand_ins.iter().map(Runner::fork).collect::<Result<_, _>>()?;
+        Ok(Self { given: self.given.clone(), ..Self::of(Choice { main, stand_ins, note: self.note.clone() })? })
     }
 
     /// Uses `variables` from now on, in place of its own resource variables, whose values are dropped.
@@ -87,16 +87,22 @@ impl Session {
         Ok(())
     }
 
-    pub(crate) fn of(Choice { main, twin, note }: Choice) -> Result<Self, Error> {
+    pub(crate) fn of(Choice { main, stand_ins, note }: Choice) -> Result<Self, Error> {
         let threads = main.program.options.pool_of(main.program.setup.threads)?;
+        // A server can be down from the start.
+        let on_stand_in = main.devices.served().and_then(|served| {
+            let trouble = served.remote.status().err()?;
+            let position = stand_ins.iter().position(|runner| runner.devices.status().is_ok())?;
+            Some((position, announce(&stand_ins[position], &trouble.to_string())))
+        });
         Ok(Self {
             given: main.program.model.clone(),
-            current: Prepared { main, twin },
+            current: Prepared { main, stand_ins },
             recent: RecentShapes::default(),
             threads,
             variables: None,
             note,
-            on_twin: None,
+            on_stand_in,
             lacks_outputs: false,
             strings: Strings::default(),
         })
@@ -104,7 +110,7 @@ impl Session {
 
     /// The runner that gave the last answer, or will give the first.
     fn answering(&self) -> &Runner {
-        self.current.twin.as_ref().filter(|_| self.on_twin.is_some()).unwrap_or(&self.current.main)
+        self.on_stand_in.as_ref().map_or(&self.current.main, |&(position, _)| &self.current.stand_ins[position])
     }
 
     /// What the inputs hold.
@@ -147,7 +153,8 @@ impl Session {
     /// Runs the model once.
     ///
     /// If the accelerator fails, the twin answers where the options allow the CPU, and otherwise this is an error.
-    /// Either way the driver reopens the device in the background, and later calls use it again.
+    /// Either way the driver reopens the device in the background, and later calls use it again. For a server, the next
+    /// device in the list answers in the same way.
     pub fn invoke(&mut self) -> Result<(), Error> {
         self.run(None, None)
     }
@@ -178,7 +185,7 @@ impl Session {
     fn run(&mut self, interrupt: Option<&Interrupt>, mut stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
         let watch = Watch::new(interrupt, self.time_limit());
         match self.run_main(watch, stopwatch.as_deref_mut()) {
-            Err(Error::Device(trouble)) => self.run_twin(trouble, watch, stopwatch),
+            Err(Error::Device(trouble)) => self.run_stand_in(trouble, watch, stopwatch),
             other => other,
         }
     }
@@ -189,36 +196,50 @@ impl Session {
         let monitor = stopwatch.map(|stopwatch| stopwatch.restart(&self.current.main) as _);
         self.current.main.invoke(self.variables.as_ref(), &self.threads, watch, monitor)?;
         self.lacks_outputs = false;
-        if self.on_twin.take().is_some() {
+        if self.on_stand_in.take().is_some() {
             tracing::warn!("back on {}", self.current.main.device());
         }
         Ok(())
     }
 
-    /// Has the twin answer for a device in `trouble`, if there is one.
-    pub(crate) fn run_twin(
+    /// Has the first stand-in that works answer for a device in `trouble`, if there is one.
+    pub(crate) fn run_stand_in(
         &mut self,
         trouble: DeviceError,
         watch: Watch,
-        stopwatch: Option<&mut Stopwatch>,
+        mut stopwatch: Option<&mut Stopwatch>,
     ) -> Result<(), Error> {
-        let Some(twin) = &mut self.current.twin else { return Err(Error::Device(trouble)) };
-        for index in 0..twin.program.inputs.len() {
-            twin.input_mut(index)?.copy_from_slice(self.current.main.input_mut(index)?);
+        let Prepared { main, stand_ins } = &mut self.current;
+        for (position, stand_in) in stand_ins.iter_mut().enumerate() {
+            for index in 0..stand_in.program.inputs.len() {
+                stand_in.input_mut(index)?.copy_from_slice(main.input_mut(index)?);
+            }
+            let monitor = stopwatch.as_deref_mut().map(|stopwatch| stopwatch.restart(stand_in) as _);
+            // Only a model without state has stand-ins.
+            let outcome = stand_in.invoke(None, &self.threads, watch, monitor);
+            if matches!(outcome, Err(Error::Device(_))) {
+                continue;
+            }
+            if self.on_stand_in.as_ref().is_none_or(|&(before, _)| before != position) {
+                self.on_stand_in = Some((position, announce(stand_in, &trouble.to_string())));
+            }
+            self.lacks_outputs = outcome.is_err();
+            return outcome;
         }
-        self.on_twin.get_or_insert_with(|| announce(twin, &trouble.to_string()));
-        let monitor = stopwatch.map(|stopwatch| stopwatch.restart(twin) as _);
-        // Only a model without state has a twin that stands by.
-        twin.invoke(None, &self.threads, watch, monitor)?;
-        self.lacks_outputs = false;
-        Ok(())
+        Err(Error::Device(trouble))
     }
 
     pub(crate) fn accelerator(&self) -> Option<&Arc<dyn crate::driver::Accelerator>> {
         self.current.main.devices.accelerator.as_ref()
     }
 
-    pub(crate) fn has_state(&self) -> bool {
+    pub(crate) fn remote(&self) -> Option<(Device, &Arc<dyn crate::driver::remote::Remote>)> {
+        let main = &self.current.main;
+        main.devices.served().map(|served| (main.device(), &served.remote))
+    }
+
+    /// Whether the model carries anything from one invocation to the next.
+    pub fn has_state(&self) -> bool {
         self.current.main.program.sizes.state > 0
     }
 
@@ -236,6 +257,15 @@ impl Session {
         self.answering().device()
     }
 
+    /// If that is a server, the name of its own device that gave the last answer.
+    pub fn remote_device(&self) -> Option<&str> {
+        self.far_device().map(|name| &**name)
+    }
+
+    pub(crate) fn far_device(&self) -> Option<&Arc<str>> {
+        self.answering().devices.served()?.far_device.as_ref()
+    }
+
     /// The model that runs there, which is the twin if a compiled model is on the CPU.
     pub fn model(&self) -> &Model {
         &self.answering().program.model
@@ -248,7 +278,8 @@ impl Session {
     }
 
     pub(crate) fn fallback_reason(&self) -> Option<&Arc<str>> {
-        self.on_twin.as_ref().or(self.note.as_ref())
+        let far = self.answering().devices.served().and_then(|served| served.far_fallback.as_ref());
+        self.on_stand_in.as_ref().map(|(_, reason)| reason).or(self.note.as_ref()).or(far)
     }
 
     /// The accelerator's temperature in °C, or none if the session has no accelerator.

@@ -46,17 +46,12 @@ impl Session {
 
     /// Plans for these `shapes`, one for each input.
     fn prepare(&self, shapes: Vec<&[usize]>) -> Result<Prepared, Error> {
-        let mut options = self.current.main.program.options.clone();
-        // By position, since a twin's inputs may have other names.
-        options.input_shapes =
-            shapes.into_iter().enumerate().map(|(position, shape)| (position.into(), shape.to_vec())).collect();
-        let main = self.current.main.resized(&options)?;
-        let twin = self.current.twin.as_ref().map(|twin| twin.resized(&options)).transpose()?;
-        if let Some(twin) = &twin {
-            check_twin(&twin.program, &main.program)?;
-        }
+        let main = self.current.main.resized(&shapes)?;
+        let stand_ins =
+            self.current.stand_ins.iter().map(|runner| runner.resized(&shapes)).collect::<Result<Vec<_>, _>>()?;
+        stand_ins.iter().try_for_each(|runner| check_twin(&runner.program, &main.program))?;
         placement::log(&main.placement);
-        Ok(Prepared { main, twin })
+        Ok(Prepared { main, stand_ins })
     }
 
     fn switch_to(&mut self, mut prepared: Prepared) {

@@ -29,6 +29,9 @@ pub struct DeviceReport {
     pub share: DeviceShare,
     /// The file that ran there, which may be a twin.
     model: String,
+    /// The device that ran on a server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remote_device: Option<String>,
     /// The other devices that pins gave some of its operators to.
     pinned: Vec<DeviceShare>,
 }
@@ -36,6 +39,7 @@ pub struct DeviceReport {
 impl std::fmt::Display for DeviceReport {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{}", self.share)?;
+        self.remote_device.iter().try_for_each(|device| write!(formatter, ", there on {device}"))?;
         self.pinned.iter().try_for_each(|share| write!(formatter, ", with {share}"))
     }
 }
@@ -139,6 +143,7 @@ impl ParityReport {
             DeviceReport {
                 share: DeviceShare::of(&session.device(), session.placement()),
                 model: path_of(session.model()).display().to_string(),
+                remote_device: session.remote_device().map(Into::into),
                 pinned: Vec::from_iter(
                     DeviceShare::beside_the_cpu(&session.device(), session.placement())
                         .into_iter()

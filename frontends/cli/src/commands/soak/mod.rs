@@ -72,8 +72,9 @@ fn answer(session: &mut Session, inputs: &[Vec<u8>], device: &str) -> Result<Opt
     }
     let (time_us, mut hash) = (microseconds(start.elapsed()), Sha256::new());
     (0..session.outputs().len()).try_for_each(|index| session.output_bytes(index).map(|bytes| hash.update(bytes)))?;
-    // A twin's answer is not the device's.
-    Ok((session.device().to_string() == device).then(|| (hash.finalize().into(), time_us)))
+    // A twin's answer is not the device's, on a server either.
+    let is_far_twin = session.remote_device().is_some() && session.fallback().is_some();
+    Ok((session.device().to_string() == device && !is_far_twin).then(|| (hash.finalize().into(), time_us)))
 }
 
 /// Pages of files are left out: code that first runs late is no leak.

@@ -1,5 +1,7 @@
 //! Which device a model runs on, and what stands in for it.
 
+mod chain;
+
 use std::io;
 use std::sync::Arc;
 
@@ -11,8 +13,8 @@ use crate::{Device, DeviceError, Error, Model, Options, TensorInfo, pin, placeme
 /// What a session is made of.
 pub(crate) struct Choice {
     pub(crate) main: Runner,
-    /// What answers while the accelerator of `main` is out of order.
-    pub(crate) twin: Option<Runner>,
+    /// What answers while the device of `main` is out of order: the first of these that works.
+    pub(crate) stand_ins: Vec<Runner>,
     /// Why `main` is not the model that was given, on the first device that was asked for.
     pub(crate) note: Option<Arc<str>>,
 }
@@ -23,6 +25,7 @@ impl Choice {
         let driver = options.driver_for(model)?;
         let preferences = options.preferences(driver);
         match driver {
+            _ if options.names_a_server() => Self::chain(model, options, &preferences, false),
             // Another runtime may have a delegate for the compiled operator.
             Some(driver) if !matches!(options.backend_for(&preferences[0]), Ok(Backend::Models(_))) => {
                 Compiled::plan(model, options, driver)?.choose(&preferences)
@@ -43,7 +46,7 @@ impl Choice {
             match opened {
                 Ok(main) => {
                     let note = first_failure.map(|failure: Error| announce(&main, &failure.to_string()));
-                    return Ok(Self { main, twin: None, note });
+                    return Ok(Self { main, stand_ins: Vec::new(), note });
                 }
                 Err(failure @ (Error::NotCompiled { .. } | Error::Device(_))) => {
                     _ = first_failure.get_or_insert(failure)
@@ -130,13 +133,14 @@ impl<'a> Compiled<'a> {
                     Ok(accelerator) => {
                         let main = Runner::new(Arc::clone(&self.program), Some(accelerator))?;
                         let note = trouble.map(|trouble: DeviceError| announce(&main, &trouble.to_string()));
-                        return Ok(Choice { main, twin: twin.and_then(|twin| self.stand_in(twin)), note });
+                        let stand_ins = Vec::from_iter(twin.and_then(|twin| self.stand_in(twin)));
+                        return Ok(Choice { main, stand_ins, note });
                     }
                     Err(error) => _ = trouble.get_or_insert(error),
                 }
             } else if let Some(Ok(main)) = twin.take_if(|twin| device.is_cpu() && twin.is_ok()) {
                 let why = trouble.map_or("a compiled model cannot run on a CPU".into(), |trouble| trouble.to_string());
-                return Ok(Choice { note: Some(announce(&main, &why)), main, twin: None });
+                return Ok(Choice { note: Some(announce(&main, &why)), main, stand_ins: Vec::new() });
             }
         }
         Err(match (trouble, twin.and_then(Result::err).map(Box::new)) {

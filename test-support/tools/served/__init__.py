@@ -1,0 +1,1 @@
+"""Drives `edgerun serve --http` from outside."""
