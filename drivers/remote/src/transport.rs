@@ -1,6 +1,6 @@
 //! The sockets under ureq: Unix ones, which it lacks, and TCP ones that notice a cut link while the server computes.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, IoSlice, Read};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -16,9 +16,11 @@ const SILENCE: Duration = Duration::from_secs(2);
 const BETWEEN_KEEPALIVES: Duration = Duration::from_secs(1);
 /// Room for a whole picture, so that it goes in one call.
 const BUFFER_BYTES: usize = 320 << 10;
+/// A request's head is no longer, and waits for its body, so that the server is woken once.
+const MAX_HELD_BYTES: usize = 1024;
+/// A program in C has not turned SIGPIPE off. Elsewhere socket2 does that for the whole socket.
 #[cfg(target_os = "linux")]
-/// `MSG_NOSIGNAL`: a program in C has not turned SIGPIPE off. Elsewhere socket2 sets that for the whole socket.
-const SEND_FLAGS: i32 = 0x4000;
+const SEND_FLAGS: i32 = libc::MSG_NOSIGNAL;
 #[cfg(not(target_os = "linux"))]
 const SEND_FLAGS: i32 = 0;
 
@@ -61,7 +63,7 @@ impl Connector for Dialer {
                 outcome?
             }
         };
-        Ok(Some(Stream { socket, buffers: LazyBuffers::new(BUFFER_BYTES, BUFFER_BYTES) }))
+        Ok(Some(Stream { socket, held: Vec::new(), buffers: LazyBuffers::new(BUFFER_BYTES, BUFFER_BYTES) }))
     }
 }
 
@@ -83,6 +85,8 @@ fn limit(timeout: NextTimeout) -> Duration {
 #[derive(Debug)]
 pub(crate) struct Stream {
     socket: Socket,
+    /// What goes out before the next bytes, or before the next read.
+    held: Vec<u8>,
     buffers: LazyBuffers,
 }
 
@@ -101,24 +105,39 @@ fn until(
     }
 }
 
+impl Stream {
+    /// Sends what is held, and then `amount` bytes of the output buffer.
+    fn flush(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), ureq::Error> {
+        let end = Instant::now() + limit(timeout);
+        let mut unsent = &mut [IoSlice::new(&self.held), IoSlice::new(&self.buffers.output()[..amount])][..];
+        while unsent.iter().any(|piece| !piece.is_empty()) {
+            let send = |left| {
+                self.socket.set_write_timeout(Some(left))?;
+                self.socket.send_vectored_with_flags(unsent, SEND_FLAGS)
+            };
+            let sent = until(end, timeout, send)?;
+            IoSlice::advance_slices(&mut unsent, sent);
+        }
+        self.held.clear();
+        Ok(())
+    }
+}
+
 impl Transport for Stream {
     fn buffers(&mut self) -> &mut dyn Buffers {
         &mut self.buffers
     }
 
     fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), ureq::Error> {
-        let end = Instant::now() + limit(timeout);
-        let mut unsent = &self.buffers.output()[..amount];
-        while !unsent.is_empty() {
-            let send = |left| {
-                self.socket.set_write_timeout(Some(left)).and_then(|()| self.socket.send_with_flags(unsent, SEND_FLAGS))
-            };
-            unsent = &unsent[until(end, timeout, send)?..];
+        if self.held.len() + amount > MAX_HELD_BYTES {
+            return self.flush(amount, timeout);
         }
+        self.held.extend_from_slice(&self.buffers.output()[..amount]);
         Ok(())
     }
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, ureq::Error> {
+        self.flush(0, timeout)?;
         let room = self.buffers.input_append_buf();
         let receive = |left| self.socket.set_read_timeout(Some(left)).and_then(|()| (&self.socket).read(room));
         let amount = until(Instant::now() + limit(timeout), timeout, receive)?;
@@ -127,8 +146,15 @@ impl Transport for Stream {
     }
 
     /// An idle connection is whole only if there is nothing to read from it, not even its end.
+    #[cfg(unix)]
     fn is_open(&mut self) -> bool {
-        let is_quiet = || (&self.socket).read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-        self.socket.set_nonblocking(true).is_ok() && is_quiet() && self.socket.set_nonblocking(false).is_ok()
+        let read = self.socket.recv_with_flags(&mut [std::mem::MaybeUninit::uninit()], libc::MSG_DONTWAIT);
+        read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    }
+
+    /// A request that meets a closed connection is sent again.
+    #[cfg(not(unix))]
+    fn is_open(&mut self) -> bool {
+        true
     }
 }
