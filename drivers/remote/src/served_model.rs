@@ -18,6 +18,7 @@ const SLOWEST_UPLOAD: u64 = 250_000;
 /// A model is sent again if the server has dropped it, and a request if the server was overloaded.
 const ATTEMPTS: u32 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
+const MAX_REPEATING: Duration = Duration::from_secs(1);
 /// How long a server whose own device has failed is passed over.
 const DEVICE_REST: Duration = Duration::from_millis(200);
 /// A sequence that is not ended in this time is left to expire.
@@ -35,14 +36,18 @@ pub(crate) struct ServedModel {
 /// The invocations that share a state on the server. The server checks their count, so that neither a lost state nor an
 /// invocation whose answer was lost goes unnoticed.
 struct Sequence {
-    id: String,
+    /// Each start has a new one, so that a start which arrives late cannot replace a later state.
+    id: Option<String>,
     answered: u64,
 }
 
 fn new_sequence() -> Mutex<Sequence> {
+    Mutex::new(Sequence { id: None, answered: 0 })
+}
+
+fn new_id() -> String {
     // A forked child has its parent's random state.
-    let id = format!("{:032x}-{}", fastrand::u128(..), std::process::id());
-    Mutex::new(Sequence { id, answered: 0 })
+    format!("{:032x}-{}", fastrand::u128(..), std::process::id())
 }
 
 impl ServedModel {
@@ -75,6 +80,14 @@ impl ServedModel {
         self.sequence.as_ref().map(|sequence| sequence.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// Frees the state on the server, if that can be reached.
+    fn end(&self, sequence: &mut Sequence) {
+        if let Some(id) = sequence.id.take().filter(|_| self.status().is_ok()) {
+            let path = format!("{}/sequences/{id}", self.path);
+            let _ = self.link.send(&Request::bare("DELETE", &path, FAREWELL_TIMEOUT));
+        }
+    }
+
     fn describe(&self, call: &Call, sequence: Option<&Sequence>) -> Vec<u8> {
         let names = protocol::names("input", call.inputs).into_iter();
         let inputs = names.zip(call.inputs).map(|(name, input)| Tensor::binary(name, input, input.byte_count()));
@@ -93,9 +106,10 @@ impl ServedModel {
 
     fn infer(&self, call: &Call, json: &[u8]) -> Result<Reply, Fault> {
         let path = &format!("{}/infer", self.path);
+        let started = Instant::now();
         let mut attempt = 1;
+        let mut own = link::after(self.link.timeout);
         loop {
-            let own = link::after(self.link.timeout);
             let deadline = call.deadline.map_or(own, |deadline| deadline.min(own));
             let mut fault = match self.link.send(&Request { method: "POST", path, json, binary: call.data, deadline }) {
                 Ok(reply) => return read_reply(reply, call.outputs),
@@ -103,10 +117,15 @@ impl ServedModel {
                 Err(fault) => Some(fault),
             };
             if fault.as_ref().is_some_and(|fault| fault.has_code(code::UNKNOWN_MODEL)) {
+                let start = Instant::now();
                 fault = self.upload(call.deadline).err();
+                own += start.elapsed();
             }
+            let backoff = FIRST_BACKOFF * attempt * attempt;
+            // A refusal that comes after a long wait in line is not worth another.
+            let is_worth_repeating = started.elapsed() + backoff < MAX_REPEATING.min(self.link.timeout / 2);
             match fault {
-                Some(fault) if fault.has_code(code::OVERLOADED) => thread::sleep(FIRST_BACKOFF * attempt * attempt),
+                Some(fault) if fault.has_code(code::OVERLOADED) && is_worth_repeating => thread::sleep(backoff),
                 Some(fault) => return Err(fault),
                 None => {}
             }
@@ -159,6 +178,10 @@ impl Remote for ServedModel {
 
     fn run(&self, call: &Call) -> Result<Reply, Failure> {
         let mut sequence = self.sequence();
+        if let Some(sequence) = sequence.as_mut().filter(|sequence| sequence.answered == 0) {
+            self.end(sequence);
+            sequence.id = Some(new_id());
+        }
         let fault = match self.infer(call, &self.describe(call, sequence.as_deref())) {
             Ok(reply) => {
                 sequence.iter_mut().for_each(|sequence| sequence.answered += 1);
@@ -196,11 +219,6 @@ impl Remote for ServedModel {
 
 impl Drop for ServedModel {
     fn drop(&mut self) {
-        if self.status().is_ok()
-            && let Some(sequence) = self.sequence()
-        {
-            let path = format!("{}/sequences/{}", self.path, sequence.id);
-            let _ = self.link.send(&Request::bare("DELETE", &path, FAREWELL_TIMEOUT));
-        }
+        self.sequence().iter_mut().for_each(|sequence| self.end(sequence));
     }
 }

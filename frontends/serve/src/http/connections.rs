@@ -29,6 +29,8 @@ const MAX_CONNECTIONS: usize = 128;
 const TICK: Duration = Duration::from_millis(100);
 /// At a stop, what a client has to finish sending or reading.
 const FAREWELL: Duration = Duration::from_secs(1);
+/// What a new connection has to send its first request.
+const GRACE: Duration = Duration::from_secs(1);
 const FULL: &str = r#"{"error":"every connection has a request waiting","code":"overloaded"}"#;
 
 pub(crate) struct HttpServer {
@@ -152,14 +154,15 @@ impl HttpServer {
     }
 }
 
-/// Closes the longest idle connection if there are too many. One that has never been let in goes first.
+/// Closes the longest idle connection if there are too many. One that has long sent no request that was let in goes first.
 fn make_room(open: &mut Vec<Open>) -> bool {
     open.retain(|open| !open.has_ended());
     if open.len() < MAX_CONNECTIONS {
         return true;
     }
     let idle = open.iter().map(|open| open.0.activity()).enumerate().filter(|(_, activity)| !activity.is_busy);
-    let longest = idle.min_by_key(|(_, activity)| (activity.is_admitted, activity.last));
+    let longest =
+        idle.min_by_key(|(_, activity)| (activity.is_admitted || activity.last.elapsed() < GRACE, activity.last));
     longest.map(|(position, _)| open.swap_remove(position)).is_some()
 }
 

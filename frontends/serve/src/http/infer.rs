@@ -148,11 +148,12 @@ impl Service {
             let unknown = "the sequence is not open: it lacked sequence_start, or it has ended, failed or expired";
             job.entry.instance(&key).ok_or_else(|| Refusal::state_lost(unknown))?
         };
-        let done = self.run(job, &key, &instance)?;
-        if job.parameters.sequence_end {
+        let outcome = self.run(job, &key, &instance);
+        let is_over = if outcome.is_ok() { job.parameters.sequence_end } else { job.parameters.sequence_start };
+        if is_over {
             job.entry.forget(|other| *other == key);
         }
-        Ok(done)
+        outcome
     }
 
     fn run(&self, job: &Job, key: &Key, instance: &Instance) -> Result<Done, Refusal> {

@@ -44,7 +44,14 @@ impl Refusal {
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        let with = |status| Self::new(status, error.to_string());
+        let cause = match &error {
+            // The usual advice is to name a twin, which a client cannot do here.
+            Error::NoFallback { trouble, twin, .. } if matches!(**twin, Error::NoTwin { looked_for: None, .. }) => {
+                format!("{trouble} For its CPU to stand in, put the model and its twin in the server's --models.")
+            }
+            other => other.to_string(),
+        };
+        let with = |status| Self::new(status, cause);
         match error.kind() {
             ErrorKind::Input => with(StatusCode::UNPROCESSABLE_ENTITY).with_code(code::BAD_DATA),
             ErrorKind::Device => with(StatusCode::SERVICE_UNAVAILABLE).with_code(code::DEVICE),

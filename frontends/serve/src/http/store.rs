@@ -94,16 +94,21 @@ impl Store {
 
     pub(super) fn find(&self, name: &str) -> Option<Arc<Entry>> {
         let mut entries = lock(&self.entries);
-        // A file of the server's own goes before an upload of the same bytes, as it may have a twin.
+        // A file of the server's own goes before an upload of the same bytes, as it may have a twin, unless that has sequences.
         let matching = entries.iter().enumerate().filter(|(_, entry)| entry.found.answers_to(name));
-        let (position, _) =
-            matching.min_by_key(|(_, entry)| (entry.found.source == Source::Upload, entry.found.model.id()))?;
+        let rank =
+            |entry: &Entry| (entry.sequences() == 0, entry.found.source == Source::Upload, entry.found.model.id());
+        let (position, _) = matching.min_by_key(|(_, entry)| rank(entry))?;
         entries[position..].rotate_left(1);
         entries.last().cloned()
     }
 
     pub(super) fn add(&self, found: Found) -> Result<Arc<Entry>, Refusal> {
-        let entry = Arc::new(Entry { found, description: OnceLock::new(), instances: Mutex::default() });
+        // A file that was only touched keeps its sessions.
+        let is_same = |old: &mut Arc<Entry>| (&old.found.name, &old.found.hash) == (&found.name, &found.hash);
+        let old = lock(&self.entries).extract_if(.., is_same).next();
+        let instances = old.map(|old| std::mem::take(&mut *lock(&old.instances))).unwrap_or_default();
+        let entry = Arc::new(Entry { found, description: OnceLock::new(), instances: Mutex::new(instances) });
         lock(&self.entries).push(Arc::clone(&entry));
         self.make_room(&entry).inspect_err(|_| lock(&self.entries).retain(|other| !Arc::ptr_eq(other, &entry)))?;
         Ok(entry)

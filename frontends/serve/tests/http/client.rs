@@ -58,6 +58,19 @@ fn each_session_has_its_own_state_and_never_goes_on_without_it() {
 }
 
 #[test]
+fn a_reset_or_a_closed_session_leaves_no_sequence_behind() {
+    let server = start("0", |_, _| {});
+    let mut session = Session::with_options(&model("variables"), &on(&[&server.address])).unwrap();
+    for _ in 0..3 {
+        assert_eq!(call(&mut session, &[1.0]).unwrap(), [101.0]);
+        assert!(server.metrics().contains("edgerun_sequences 1\n"));
+        session.reset();
+    }
+    drop(session);
+    assert!(server.metrics().contains("edgerun_sequences 0\n"));
+}
+
+#[test]
 fn a_model_that_was_unloaded_is_uploaded_again() {
     let server = start("0", |_, http| http.max_models = 1);
     let mut negator = Session::with_options(&model("signatures"), &on(&[&server.address])).unwrap();

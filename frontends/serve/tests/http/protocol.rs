@@ -150,3 +150,36 @@ fn an_address_that_others_can_reach_needs_a_token() {
     let error = Server::start(settings("0.0.0.0:0", |_, _| {})).err().unwrap();
     assert!(error.to_string().contains("needs --token-file"), "{error}");
 }
+
+#[test]
+fn a_refused_start_opens_no_sequence_and_a_touched_file_loses_none() {
+    let folder = TempDir::new().unwrap();
+    let save = || std::fs::write(folder.path().join("m.tflite"), model("variables").bytes()).unwrap();
+    save();
+    let server = start("0", |_, http| http.model_folder = Some(folder.path().into()));
+    let add = |value: Value, is_start: bool| {
+        let mut request = request("add_x:0", json!([1]), json!([value]));
+        request["parameters"] = json!({"sequence_id": "a", "sequence_start": is_start});
+        infer(&server, "m", &request).1["outputs"][0]["data"].clone()
+    };
+    assert_eq!(add(json!("text"), true), Value::Null);
+    assert!(server.metrics().contains("edgerun_sequences 0\n"));
+    assert_eq!(add(json!(1), true), json!([101.0]));
+    save();
+    assert_eq!(add(json!(1), false), json!([102.0]));
+}
+
+#[test]
+fn new_connections_displace_old_idle_ones_and_not_each_other() {
+    let server = start("0", |_, http| http.idle_timeout = PATIENCE * 2);
+    let ask = |mut stream: TcpStream| {
+        stream.write_all(b"GET /v2/health/live HTTP/1.1\r\n\r\n").unwrap();
+        let mut status = [0; 12];
+        stream.read_exact(&mut status).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 200");
+        stream
+    };
+    let _old = Vec::from_iter((0..128).map(|_| ask(connect(&server))));
+    let new = Vec::from_iter((0..16).map(|_| connect(&server)));
+    new.into_iter().for_each(|stream| drop(ask(stream)));
+}
