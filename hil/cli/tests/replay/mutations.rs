@@ -83,8 +83,9 @@ fn every_value_and_hash_counts() {
 #[test]
 fn a_hint_must_be_read_to_its_last_byte_before_the_next_message() {
     let trace = Trace::shared_or("movenet_int8", || format_1::running(MOVENET));
-    // Parameters follow the second output.
-    let read = trace.all("bulk_in")[1];
+    // Parameters follow the second output, which a recording may have in several reads.
+    let is_before_a_message = |&index: &usize| trace.records[index + 1]["t"] == "bulk_out";
+    let read = trace.all("bulk_in").into_iter().skip(1).find(is_before_a_message).unwrap();
     let early = trace.changed(|records| records.swap(read, read + 1)).differs();
     assert_eq!((early.line, &*early.found), (read + 1, "a wait for more on 0x81"));
     let late = trace.changed(|records| records.swap(read + 1, read + 2)).differs();
