@@ -7,6 +7,7 @@ use std::time::Duration;
 use edgerun_edgetpu::host::Stage;
 use edgerun_edgetpu::{Chip, Error, Link, Past, Settings, Transport, boot};
 
+use super::first_sensor::FirstSensor;
 use super::models::Models;
 use super::player::{Player, Wire};
 use super::residency::Residency;
@@ -63,7 +64,7 @@ impl Director<'_> {
                 play_bootloader(&script, wire, self.firmware)?;
                 is_fresh = true;
             } else if let Some(chip) = settle(&script, Chip::open(Player::new(&script, wire), settings))? {
-                play_chip(&script, chip, self.models)?;
+                play_chip(&script, wire, chip, self.models)?;
                 is_fresh = false;
             }
             let script = script.into_inner();
@@ -114,14 +115,6 @@ fn play_reset(script: &RefCell<Script>, wire: Wire) -> Result<(), Difference> {
     script.borrow_mut().verdict()
 }
 
-/// Passes over the register accesses of a reading in format 2, and tells whether the chip outlived them.
-fn skip_reading(script: &mut Script) -> bool {
-    while let Some(Record::Control(_)) = script.next() {
-        script.advance();
-    }
-    script.admit(Call::Control, None).is_ok() && !matches!(script.next(), Some(Record::Close))
-}
-
 fn play_bootloader(script: &RefCell<Script>, wire: Wire, real: Option<&[u8]>) -> Result<(), Difference> {
     let mut ahead = script.borrow_mut();
     // The recorded driver found no firmware.
@@ -136,8 +129,9 @@ fn play_bootloader(script: &RefCell<Script>, wire: Wire, real: Option<&[u8]>) ->
     blocks.into_iter().chain(total).min_by_key(|difference| difference.line).map_or(Ok(()), Err)
 }
 
-fn play_chip(script: &RefCell<Script>, mut chip: Chip<Player>, models: &Models) -> Result<(), Difference> {
+fn play_chip(script: &RefCell<Script>, wire: Wire, mut chip: Chip<Player>, models: &Models) -> Result<(), Difference> {
     let mut residency = Residency::default();
+    let mut first_sensor = FirstSensor::default();
     while !chip.has_failed() {
         let Some(step) = script.borrow().steps.front().cloned() else { break };
         match step.record {
@@ -160,8 +154,12 @@ fn play_chip(script: &RefCell<Script>, mut chip: Chip<Player>, models: &Models) 
                 if !script.borrow().is_format_2 {
                     let reading = chip.temperature();
                     settle(script, if reading == Err(Error::NoTemperature) { Ok(0.0) } else { reading })?;
-                } else if !skip_reading(&mut script.borrow_mut()) {
-                    break;
+                } else {
+                    let reading = first_sensor.read(&mut Player::new(script, wire));
+                    let reading = reading.map_err(|cause| Error::Usb { doing: "reading the temperature", cause });
+                    if settle(script, reading)?.is_none() {
+                        break;
+                    }
                 }
             }
             Record::Phase { name: Phase::Heat } => {

@@ -2,6 +2,7 @@
 
 mod connection;
 mod firmware;
+mod first_sensor;
 mod inference;
 mod models;
 mod player;
