@@ -11,6 +11,5 @@ pub use common::CommonArguments;
 pub use coral::{CoralArguments, why_no_twin_runs, with_coral};
 pub use engine::EngineArguments;
 pub use spread::SpreadArguments;
-#[cfg(feature = "serve")]
 pub use values::device;
 pub use values::{finite_number, positive_seconds};
