@@ -93,8 +93,8 @@ impl Command {
     }
 }
 
-pub fn parse() -> Command {
-    let line = CommandLine::parse();
+pub fn parse(arguments: &[std::ffi::OsString]) -> Command {
+    let line = CommandLine::parse_from(arguments);
     // After an option, clap takes a command's name for the model's.
     let mut definition = CommandLine::command();
     if let Some(run) = &line.run

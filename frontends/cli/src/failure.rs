@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::path::Path;
-use std::process::ExitCode;
 
 use edgerun::{ErrorKind, Trouble};
 
@@ -48,8 +47,8 @@ impl Failure {
         &self.message
     }
 
-    pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(self.code)
+    pub fn exit_code(&self) -> u8 {
+        self.code
     }
 }
 

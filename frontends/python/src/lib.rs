@@ -6,6 +6,9 @@ mod model;
 mod parity;
 mod session;
 
+use std::ffi::OsString;
+use std::path::PathBuf;
+
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -36,9 +39,16 @@ fn stick_paths() -> Vec<String> {
     edgerun::edgetpu::attached().unwrap_or_default().iter().flat_map(edgerun::edgetpu::sysfs_path).collect()
 }
 
+/// Runs the `edgerun` command, and returns its exit code.
+#[pyfunction]
+fn command(python: Python, program: PathBuf, arguments: Vec<OsString>) -> u8 {
+    python.detach(|| edgerun_cli::run(edgerun_cli::Launch { program, arguments }))
+}
+
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(devices, module)?)?;
     module.add_function(wrap_pyfunction!(stick_paths, module)?)?;
     module.add_class::<model::Model>()?;

@@ -59,10 +59,11 @@ fn restart_unless_offline() -> Result<(), Failure> {
     if OFFLINE_TPU_SETTINGS.iter().all(|(name, value)| env::var_os(name).is_some_and(|found| found == *value)) {
         return Ok(());
     }
+    let launch = crate::LAUNCH.get().expect("`run` has kept it");
     let status = tempfile::tempdir().and_then(|logs| {
         let log_folder = env::var_os("TPU_LOG_DIR").unwrap_or(logs.path().into());
-        Command::new(env::current_exe()?)
-            .args(env::args_os().skip(1))
+        Command::new(&launch.program)
+            .args(launch.arguments.iter().skip(1))
             .envs(OFFLINE_TPU_SETTINGS)
             .env("TPU_LOG_DIR", log_folder)
             .status()

@@ -1,0 +1,50 @@
+//! The `edgerun` command. It is a library only so that the Python package can hold it too, and makes no promise.
+//!
+//! Imports run one way: `command_line`, then the subcommands in `commands`, then the modules that those share.
+
+#![doc(hidden)]
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod command_line;
+mod commands;
+mod failure;
+mod inputs;
+mod interrupt;
+mod loaded;
+mod output_files;
+mod share;
+mod table;
+mod tensors;
+mod terminal;
+mod unused;
+mod warnings;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+/// How this process was started.
+pub struct Launch {
+    /// The file that starts the command again.
+    pub program: PathBuf,
+    /// The command line, with the command's name first.
+    pub arguments: Vec<OsString>,
+}
+
+static LAUNCH: OnceLock<Launch> = OnceLock::new();
+
+/// Runs the command, and returns its exit code. It takes over the process's log and signals, so call it only once.
+pub fn run(launch: Launch) -> u8 {
+    let command = command_line::parse(&LAUNCH.get_or_init(|| launch).arguments);
+    warnings::show(command.engine().is_some_and(|engine| engine.log_placement), command.keeps_a_log());
+    let code = match command.execute() {
+        Ok(()) => 0,
+        Err(failure) => {
+            format!("error: {}", failure.message()).lines().for_each(terminal::note);
+            failure.exit_code()
+        }
+    };
+    interrupt::pass_on();
+    code
+}
