@@ -1,1 +1,1 @@
-"""Random .tflite models with LiteRT's answers, to compare edgerun with. See docs/differential.md."""
+"""Random .tflite models with LiteRT's answers, to compare edgerun with. See docs/testing.md."""
