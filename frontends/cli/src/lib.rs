@@ -36,9 +36,11 @@ static LAUNCH: OnceLock<Launch> = OnceLock::new();
 
 /// Runs the command, and returns its exit code. It takes over the process's log and signals, so call it only once.
 pub fn run(launch: Launch) -> u8 {
-    let command = command_line::parse(&LAUNCH.get_or_init(|| launch).arguments);
-    warnings::show(command.engine().is_some_and(|engine| engine.log_placement), command.keeps_a_log());
-    let code = match command.execute() {
+    let outcome = command_line::parse(&LAUNCH.get_or_init(|| launch).arguments).and_then(|command| {
+        warnings::show(command.engine().is_some_and(|engine| engine.log_placement), command.keeps_a_log());
+        command.execute()
+    });
+    let code = match outcome {
         Ok(()) => 0,
         Err(failure) => {
             format!("error: {}", failure.message()).lines().for_each(terminal::note);

@@ -8,8 +8,8 @@ use super::values::device;
 
 #[derive(Args)]
 pub struct CommonArguments {
-    /// Where to run: auto, cpu, cpu:reference, edgetpu[:N|:PORT-PATH], cuda[:N], xla:cpu, xla:gpu, xla:tpu, tflite or
-    /// litert[:reference|:xnnpack]. A list with commas is an order of preference
+    /// Where to run the model: auto, cpu, cpu:reference, edgetpu[:N|:PORT-PATH], cuda[:N], xla:cpu, xla:gpu, xla:tpu,
+    /// tflite, litert[:reference|:xnnpack], or a server's address. A list with commas is an order of preference
     #[arg(long, env = "EDGERUN_DEVICE", default_value = "auto", value_delimiter = ',', value_parser = device)]
     pub device: Vec<Device>,
     /// Print one JSON value in place of text

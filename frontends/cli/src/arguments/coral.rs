@@ -24,7 +24,7 @@ pub struct CoralArguments {
     /// The chip's clock: max (which makes the case hot enough to burn), standard, medium or low [default: standard]
     #[arg(long, value_name = "NAME")]
     clock: Option<Clock>,
-    /// How long an inference may go without progress before the stick counts as stalled [default: 5]
+    /// How many seconds an inference may go without progress before the stick counts as stalled [default: 5]
     #[arg(long, value_name = "S", value_parser = positive_seconds)]
     usb_timeout: Option<Duration>,
     /// Record the USB traffic, with the tensors in it, for `edgerun-hil replay`

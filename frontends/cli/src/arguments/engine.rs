@@ -10,27 +10,29 @@ use super::model::ModelArguments;
 use crate::failure::Failure;
 use crate::unused;
 
+const HEADING: &str = "Back ends and kernels";
+
 #[derive(Args)]
 pub struct EngineArguments {
-    /// Put operators on devices of their own, as in 0..40=cuda,41..=cpu,SOFTMAX=cpu. Ranges include both ends
-    #[arg(long, value_name = "OPERATORS=DEVICE", value_delimiter = ',')]
+    /// Pin operators to devices, as in 0..40=cuda,41..=cpu,SOFTMAX=cpu. Ranges include both ends
+    #[arg(long, value_name = "OPERATORS=DEVICE", value_delimiter = ',', help_heading = HEADING)]
     place: Vec<Pin>,
-    /// Fail if anything would run on the CPU, or on a later device, in place of the named one
-    #[arg(long)]
+    /// Fail if anything would fall back from the first device to the CPU or to a later device
+    #[arg(long, help_heading = HEADING)]
     strict: bool,
-    /// Say where each operator goes, and why
-    #[arg(long)]
+    /// Say which device runs each operator, and why
+    #[arg(long, help_heading = HEADING)]
     pub log_placement: bool,
-    /// A delegate for the device tflite to load, such as libedgetpu.so.1
-    #[arg(long, value_name = "LIBRARY")]
+    /// A delegate library for --device tflite to load, such as libedgetpu.so.1
+    #[arg(long, value_name = "LIBRARY", help_heading = HEADING)]
     delegate: Option<PathBuf>,
     /// An option for the delegate, such as Performance=High. It can be given more than once
-    #[arg(long, value_name = "KEY=VALUE", requires = "delegate", value_parser = key_and_value)]
+    #[arg(long, value_name = "KEY=VALUE", requires = "delegate", value_parser = key_and_value, help_heading = HEADING)]
     delegate_option: Vec<(String, String)>,
     /// Cap the instruction set: portable; sse4.1, avx2, avx-vnni or avx512; neon32; neon, neon-dot or neon-i8mm
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
     isa: Option<Isa>,
-    /// The number of CPU threads [default: one for each core, up to 8, or in serve 4]
+    /// The number of CPU threads [default: one for each core, up to 8; for serve, up to 4]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
     #[command(flatten)]

@@ -12,7 +12,7 @@ use crate::failure::Failure;
 #[derive(Args)]
 #[command(next_help_heading = "Shapes and limits")]
 pub struct ModelArguments {
-    /// Run the model's signature of this name, and not its first graph
+    /// Run the signature with this name, in place of the model's first graph
     #[arg(long, value_name = "NAME")]
     signature: Option<String>,
     /// Choose the sizes that the model leaves open, as in 4x224x224x3. INPUT is a position or a name; without it, the first --shape is for the first input, and so on

@@ -13,13 +13,13 @@ use crate::failure::Failure;
 #[derive(Args)]
 #[command(next_help_heading = "Coral USB Accelerator")]
 pub struct SpreadArguments {
-    /// The uncompiled twin that the CPU runs in its place [default: MODEL without _edgetpu]
+    /// The uncompiled model that the CPU runs when no stick can [default: MODEL without _edgetpu]
     #[arg(long, value_name = "FILE")]
     pub cpu_model: Option<PathBuf>,
     /// Use every stick that --device names, and overlap CPU work with inference
     #[arg(long)]
     pub pool: bool,
-    /// Run all segments of the model that MODEL is one of, each on its own stick
+    /// Run MODEL together with the other segments of the same model, each on its own stick
     #[arg(long, conflicts_with_all = ["pool", "cpu_model"])]
     pub pipeline: bool,
     #[command(flatten)]

@@ -31,7 +31,7 @@ pub struct ServeArguments {
     /// [default without --http: tcp://127.0.0.1:5555]
     #[arg(long, value_name = "ENDPOINT")]
     zmq: Vec<Address>,
-    /// The permissions of a socket's file, in octal. A client needs to write [default: 660 with a group, else by the umask]
+    /// The permissions of a socket's file, in octal. A client needs write permission [default: 660 with a group, else by the umask]
     #[arg(long, value_name = "MODE", value_parser = mode)]
     socket_mode: Option<u32>,
     /// The group of a socket's file, by name or number
@@ -52,7 +52,7 @@ pub struct ServeArguments {
     /// The lowest score to send [default: 0.4 for SSD, 0.25 for YOLO]
     #[arg(long, value_name = "SCORE", value_parser = finite_number)]
     threshold: Option<f32>,
-    /// The seconds between the lines with latency, resets and temperature
+    /// The seconds between the log's summaries of latency, resets and temperature
     #[arg(long, value_name = "S", default_value = "60", value_parser = positive_seconds)]
     log_interval: Duration,
     /// Where to run, as for `run`. With auto or edgetpu, all sticks share the work
@@ -60,7 +60,7 @@ pub struct ServeArguments {
     device: Vec<Device>,
     #[command(flatten)]
     pub engine: EngineArguments,
-    /// The uncompiled twin that answers while no stick can [default: MODEL without _edgetpu]
+    /// The uncompiled model that the CPU runs when no stick can [default: MODEL without _edgetpu]
     #[arg(long, value_name = "FILE", help_heading = "Coral USB Accelerator")]
     cpu_model: Option<PathBuf>,
     #[command(flatten)]

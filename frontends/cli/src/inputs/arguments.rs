@@ -16,22 +16,22 @@ const HEADING: &str = "Inputs";
 
 #[derive(Args)]
 pub struct InputArguments {
-    /// Photos, sound, .npy, .npz, CSV or raw files, one for each of the model's inputs; folders of them; or - for a stream
+    /// A photo, sound, .npy, .npz, CSV or raw file for each of the model's inputs, a folder of such files, or - for standard input
     #[arg(value_name = "INPUT")]
     pub files: Vec<PathBuf>,
-    /// The seed of the random tensors that stand in when no input is given [default: 0]
+    /// The seed of the random tensors that are used when no input is given [default: 0]
     #[arg(long, value_name = "N", help_heading = HEADING)]
     seed: Option<u64>,
-    /// How a photo is fitted: stretch, crop or letterbox [default: letterbox for YOLO and poses, crop for Ultralytics' classifiers, else stretch]
+    /// How a photo is fitted to the model's input: stretch, crop or letterbox [default: letterbox for YOLO and poses, crop for Ultralytics' classifiers, else stretch]
     #[arg(long, value_name = "HOW", help_heading = HEADING)]
     fit: Option<Fit>,
-    /// Subtract this from pixels of 0 to 255: one number, or R,G,B
+    /// Subtract this mean from each pixel of 0 to 255. Give one number, or R,G,B
     #[arg(long, value_name = "M", value_parser = channel_values, allow_hyphen_values = true, help_heading = HEADING)]
     mean: Option<ChannelValues>,
-    /// Then divide them by this
+    /// Divide each pixel by this, after subtracting the mean
     #[arg(long, value_name = "S", value_parser = divisors, help_heading = HEADING)]
     std: Option<ChannelValues>,
-    /// The samples a second that the model takes [default: from its metadata, else 16000]
+    /// The sample rate that the model expects [default: from its metadata, else 16000]
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1000..=768_000), help_heading = HEADING)]
     sample_rate: Option<u32>,
     /// The seconds from one window of sound to the next [default: the window's length]
@@ -40,7 +40,7 @@ pub struct InputArguments {
     /// The columns of a table that hold the values, by heading or by position from 1, as in speed,load or 2-4,7
     #[arg(long, value_name = "LIST", help_heading = HEADING)]
     columns: Option<Columns>,
-    /// What marks the decimals in a table: point or comma. The other then parts thousands [default: what the table shows]
+    /// The decimal mark of a table: point or comma. The other mark may then separate thousands [default: inferred from the table]
     #[arg(long, value_name = "MARK", help_heading = HEADING)]
     decimal: Option<DecimalMark>,
     /// What a stream holds: pixels, pixels:WIDTHxHEIGHT, samples or tensors [default: what the model takes]

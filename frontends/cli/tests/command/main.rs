@@ -6,6 +6,7 @@ mod bad_input;
 mod bench;
 mod coral;
 mod harness;
+mod help;
 mod imports;
 mod inputs;
 mod inspect;

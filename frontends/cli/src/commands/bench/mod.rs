@@ -29,7 +29,7 @@ pub struct BenchArguments {
     model: PathBuf,
     #[command(flatten)]
     inputs: InputArguments,
-    /// How long to keep invoking the model
+    /// How many seconds to keep invoking the model
     #[arg(long, value_name = "S", default_value = "1", value_parser = positive_seconds)]
     seconds: Duration,
     /// Time exactly N invocations

@@ -23,10 +23,10 @@ pub struct ParityArguments {
     model: PathBuf,
     #[command(flatten)]
     inputs: InputArguments,
-    /// Two or more, with commas. The others are compared with the first
+    /// Two or more devices, separated by commas. Each is compared with the first
     #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
     devices: Vec<Device>,
-    /// The number of seeded random inputs that stand in when none is given
+    /// How many random inputs to use when no input is given
     #[arg(long, value_name = "N", default_value = "10", conflicts_with = "files")]
     runs: NonZeroUsize,
     /// Also compare every tensor inside the model, and name the first operator that differs
@@ -49,7 +49,7 @@ pub struct ParityArguments {
     html: Option<PathBuf>,
     #[command(flatten)]
     pub engine: EngineArguments,
-    /// The uncompiled twin that the CPU runs in place of a compiled model [default: MODEL without _edgetpu]
+    /// The uncompiled model that the CPU runs in place of a compiled model [default: MODEL without _edgetpu]
     #[arg(long, value_name = "FILE", help_heading = "Coral USB Accelerator")]
     cpu_model: Option<PathBuf>,
     #[command(flatten)]

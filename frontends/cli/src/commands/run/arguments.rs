@@ -11,7 +11,7 @@ use crate::arguments::{CommonArguments, SpreadArguments, finite_number, positive
 use crate::inputs::InputArguments;
 use crate::unused;
 
-const HEADING: &str = "Answers";
+const HEADING: &str = "Outputs";
 
 #[derive(Args)]
 // Clap cannot tell by itself whether a struct that flattens others is present.
@@ -21,26 +21,26 @@ pub struct RunArguments {
     pub model: PathBuf,
     #[command(flatten)]
     pub inputs: InputArguments,
-    /// What the model is for: classify, ssd, yolo, segment, pose, audio, or raw for its tensors [default: recognized]
+    /// How to read the outputs: classify, ssd, yolo, segment, pose, audio, or raw for the bare tensors [default: recognized from the model]
     #[arg(long, value_name = "NAME", value_parser = task, help_heading = HEADING)]
     pub task: Option<TaskChoice>,
     /// A file that names the classes, in place of the model's own list
-    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    #[arg(long, value_name = "FILE")]
     pub labels: Option<PathBuf>,
-    /// The most classes, boxes or poses to give [default: 5 classes]
-    #[arg(long, value_name = "N", help_heading = HEADING)]
+    /// The most classes, boxes or poses to print [default: 5 classes]
+    #[arg(long, value_name = "N")]
     top: Option<NonZeroUsize>,
-    /// The lowest score to give [default: 0.4 for SSD, 0.25 for YOLO, 0.2 for keypoints]
-    #[arg(long, value_name = "SCORE", value_parser = finite_number, allow_negative_numbers = true, help_heading = HEADING)]
+    /// The lowest score to print [default: 0.4 for SSD, 0.25 for YOLO, 0.2 for keypoints]
+    #[arg(long, value_name = "SCORE", value_parser = finite_number, allow_negative_numbers = true)]
     threshold: Option<f32>,
-    /// Draw the answer on the photo, and save that as FILE, or for several photos as FILE with _<n> in its name
-    #[arg(long, value_name = "FILE", value_parser = picture_path, help_heading = HEADING)]
+    /// Draw the answer on the photo, and save the picture as FILE. With several photos, _<n> is added to the name
+    #[arg(long, value_name = "FILE", value_parser = picture_path)]
     pub draw: Option<PathBuf>,
-    /// Write each output tensor, untouched, as DIR/output_<k>.npy
+    /// Write each output tensor, unchanged, to DIR/output_<k>.npy
     #[arg(long, value_name = "DIR", help_heading = HEADING)]
     pub output_dir: Option<PathBuf>,
-    /// Wait this long between invocations, as between a camera's frames
-    #[arg(long, value_name = "S", value_parser = positive_seconds)]
+    /// Wait this many seconds between invocations, as if frames came from a camera
+    #[arg(long, value_name = "S", value_parser = positive_seconds, help_heading = "Inputs")]
     pub interval: Option<Duration>,
     #[command(flatten)]
     pub common: CommonArguments,

@@ -31,7 +31,7 @@ pub struct SoakArguments {
     model: PathBuf,
     #[command(flatten)]
     inputs: InputArguments,
-    /// How long to go on
+    /// How many seconds to run for
     #[arg(long, value_name = "S", default_value = "60", value_parser = positive_seconds)]
     seconds: Duration,
     /// End once the device has been lost and is back, and fail if that does not happen
