@@ -1,8 +1,9 @@
 //! What every call does at the border: reading the caller's pointers, stopping panics, and reporting errors.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use edgerun_session::life_cycle::StepError;
 
 /// `TfLiteStatus`.
 pub type Status = c_int;
@@ -16,9 +17,16 @@ pub type Callback = Option<unsafe extern "C" fn()>;
 
 unsafe extern "C" {
     fn edgerun_call_reporter(reporter: unsafe extern "C" fn(), user_data: *mut c_void, format: *const c_char, ...);
+    fn edgerun_print(message: *const c_char);
 }
 
-/// Where messages go: to the caller's function, or else to standard error.
+/// Writes to standard error. What is no error never goes to a reporter: Go ends a program that is called back unawares.
+pub fn notify(message: &str) {
+    // SAFETY: it takes a string.
+    unsafe { edgerun_print(c_string(message).as_ptr()) }
+}
+
+/// Where errors go: to the caller's function, or else to standard error.
 #[derive(Clone, Copy, Default)]
 pub struct Reporter {
     callback: Callback,
@@ -33,7 +41,7 @@ impl Reporter {
     }
 
     pub fn say(self, message: &str) {
-        let Some(callback) = self.callback else { return drop(writeln!(std::io::stderr(), "edgerun: {message}")) };
+        let Some(callback) = self.callback else { return notify(message) };
         let (message, user_data) = (c_string(message), std::ptr::with_exposed_provenance_mut(self.user_data));
         // SAFETY: `new` was promised a reporter. The format takes one string, so names from a model are never read as a format.
         unsafe { edgerun_call_reporter(callback, user_data, c"%s".as_ptr(), message.as_ptr()) }
@@ -48,6 +56,10 @@ pub struct Fault {
 }
 
 impl Fault {
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn to(self, reporter: Reporter) -> Self {
         Self { reporter, ..self }
     }
@@ -79,6 +91,15 @@ impl From<edgerun::Error> for Fault {
             _ => ERROR,
         };
         Self { status, ..error.to_string().into() }
+    }
+}
+
+impl From<StepError> for Fault {
+    fn from(error: StepError) -> Self {
+        match error {
+            StepError::Session(error) => error.into(),
+            other => other.to_string().into(),
+        }
     }
 }
 

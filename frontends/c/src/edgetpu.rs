@@ -2,12 +2,12 @@
 
 use std::ffi::{CString, c_char, c_int};
 
-use edgerun::edgetpu::{Delegate, attached, sysfs_path};
+use edgerun::edgetpu::{attached, sysfs_path};
 
-use crate::boundary::{c_string, list, string, value};
+use crate::boundary::{c_string, list, value};
+use crate::delegates::{DELEGATES, add_stick};
 use crate::handles::{Handle, NULL, Registry};
 
-pub static DELEGATES: Registry<Delegate> = Registry::new("delegate");
 static LISTS: Registry<DeviceList> = Registry::new("device list");
 
 const USB: c_int = 1;
@@ -60,15 +60,8 @@ unsafe extern "C" fn edgetpu_create_delegate(
             return Err("only USB Edge TPUs are supported".into());
         }
         let device = (!path.is_null()).then_some([c"device".as_ptr(), path]);
-        let mut pairs = Vec::new();
         // SAFETY: the header asks for `count` pairs of strings, and a string or null for the path.
-        unsafe {
-            for &[name, setting] in list(options, count)?.iter().chain(&device) {
-                pairs.push((string(name)?.to_string_lossy(), string(setting)?.to_string_lossy()));
-            }
-        }
-        let delegate = Delegate::new(pairs.iter().map(|(name, setting)| (&**name, &**setting)));
-        Ok(DELEGATES.add(delegate.map_err(|trouble| trouble.to_string())?))
+        unsafe { add_stick(list(options, count)?.iter().copied().chain(device)) }
     })
 }
 

@@ -2,28 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::boundary::{Fault, value};
+use crate::fork::Brief;
 
 pub type Handle = *mut c_void;
 pub const NULL: Handle = std::ptr::null_mut();
 
-/// A panic leaves an object usable, if not useful, and is reported where it happens.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// The live objects of one type.
 pub struct Registry<T> {
     noun: &'static str,
-    live: Mutex<BTreeMap<usize, Arc<T>>>,
+    live: Brief<BTreeMap<usize, Arc<T>>>,
 }
 
 impl<T> Registry<T> {
     pub const fn new(noun: &'static str) -> Self {
-        Self { noun, live: Mutex::new(BTreeMap::new()) }
+        Self { noun, live: Brief::new(BTreeMap::new()) }
     }
 
     /// Handles are counted over all types, so none is taken for a later object or for one of another type.
@@ -36,15 +32,15 @@ impl<T> Registry<T> {
 
     /// For an object that C may also look into.
     pub fn add_at(&self, handle: Handle, object: T) {
-        lock(&self.live).insert(handle.addr(), Arc::new(object));
+        self.live.with(|live| live.insert(handle.addr(), Arc::new(object)));
     }
 
     pub fn get(&self, handle: Handle) -> Result<Arc<T>, Fault> {
-        lock(&self.live).get(&handle.addr()).cloned().ok_or_else(|| self.unknown(handle))
+        self.live.with(|live| live.get(&handle.addr()).cloned()).ok_or_else(|| self.unknown(handle))
     }
 
     pub fn take(&self, handle: Handle) -> Result<Arc<T>, Fault> {
-        lock(&self.live).remove(&handle.addr()).ok_or_else(|| self.unknown(handle))
+        self.live.with(|live| live.remove(&handle.addr())).ok_or_else(|| self.unknown(handle))
     }
 
     /// Like `free`, it accepts null. A call that is under way keeps the object until it returns.

@@ -4,11 +4,15 @@
 //! trust.
 
 mod boundary;
+mod delegates;
 mod edgetpu;
+mod fork;
 mod graph;
 mod handles;
 mod interpreter;
+mod layout;
 mod model;
 mod options;
+mod registrations;
 mod signature;
 mod tensor;

@@ -20,7 +20,7 @@ type Names = Vec<(CString, c_int)>;
 
 pub struct Signature {
     pub key: CString,
-    graph: Arc<Graph>,
+    pub graph: Arc<Graph>,
     inputs: Names,
     outputs: Names,
 }
@@ -34,7 +34,8 @@ impl Signature {
             let graph = match graphs.entry(declared.subgraph) {
                 Entry::Occupied(known) => Arc::clone(known.get()),
                 Entry::Vacant(new) => {
-                    Arc::clone(new.insert(main.for_signature(declared.name, declared.subgraph)?.into()))
+                    let entry_point = model.with_signature(declared.name)?;
+                    Arc::clone(new.insert(Graph::new(entry_point, declared.subgraph, Arc::clone(&main.shared))?))
                 }
             };
             let (inputs, outputs) = (names(declared.inputs()?)?, names(declared.outputs()?)?);

@@ -2,120 +2,99 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::{CString, c_char, c_int};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Weak};
 
 use edgerun::TensorType;
 
-use crate::boundary::{Fault, Reporter, Status, c_string, status, value};
-use crate::graph::at;
-use crate::handles::{Handle, NULL, Registry, lock};
+use crate::boundary::{Fault, Status, c_string, status, value};
+use crate::fork::Brief;
+use crate::graph::{Graph, at};
+use crate::handles::{Handle, NULL, Registry};
+use crate::layout::{self, Affine, Array, Fields, Parameters, Quantization, TYPES};
 
-static TENSORS: Registry<Arc<Tensor>> = Registry::new("tensor");
+static TENSORS: Registry<Entry> = Registry::new("tensor");
 
-/// The types in the order of `TfLiteType`, from 1, with their names there.
-const TYPES: [(TensorType, &std::ffi::CStr); 19] = [
-    (TensorType::Float32, c"FLOAT32"),
-    (TensorType::Int32, c"INT32"),
-    (TensorType::Uint8, c"UINT8"),
-    (TensorType::Int64, c"INT64"),
-    (TensorType::String, c"STRING"),
-    (TensorType::Bool, c"BOOL"),
-    (TensorType::Int16, c"INT16"),
-    (TensorType::Complex64, c"COMPLEX64"),
-    (TensorType::Int8, c"INT8"),
-    (TensorType::Float16, c"FLOAT16"),
-    (TensorType::Float64, c"FLOAT64"),
-    (TensorType::Complex128, c"COMPLEX128"),
-    (TensorType::Uint64, c"UINT64"),
-    (TensorType::Resource, c"RESOURCE"),
-    (TensorType::Variant, c"VARIANT"),
-    (TensorType::Uint32, c"UINT32"),
-    (TensorType::Uint16, c"UINT16"),
-    (TensorType::Int4, c"INT4"),
-    (TensorType::Bfloat16, c"BFLOAT16"),
-];
-
-/// `TfLiteQuantizationParams`.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-struct Parameters {
-    scale: f32,
-    zero_point: i32,
+struct Entry {
+    tensor: Arc<Tensor>,
+    /// It owns the data of its inputs and outputs.
+    graph: Weak<Graph>,
 }
 
-/// The start of TensorFlow Lite's own struct, which many programs read in place of calling the functions. Pointers are kept as addresses.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-struct Fields {
-    element: c_int,
-    data: usize,
-    dims: usize,
-    parameters: Parameters,
-    allocation_type: c_int,
-    bytes: usize,
-    allocation: usize,
-    name: usize,
-    /// The fields of delegates, sparsity and per-channel quantization read as absent.
-    rest: [usize; 16],
-}
-
-/// What the fields point at.
-#[derive(Default)]
-struct Storage {
-    /// A `TfLiteIntArray`: the rank, and then the sizes.
-    dims: Vec<c_int>,
-    /// In wide words, for their alignment. None until the tensor is allocated.
-    data: Option<Vec<u128>>,
-    length: usize,
-}
-
+/// The fields that C reads, and what they point at.
 pub struct Tensor {
-    /// C reads them at any time. They are written, and read here, only under the lock of `storage`.
+    /// C reads them at any time. They are written, and read here, only in a section of `dims`.
     fields: UnsafeCell<Fields>,
-    storage: Mutex<Storage>,
+    dims: Brief<Array>,
     element: TensorType,
     name: CString,
-    reporter: Reporter,
+    _dims_signature: Array,
+    _affine: Option<Box<Affine>>,
+    /// A constant's copy, in wide words for their alignment.
+    _constant: Vec<u128>,
 }
 
-// SAFETY: the lock of `storage` guards `fields`.
+// SAFETY: the lock of `dims` guards `fields`.
 unsafe impl Sync for Tensor {}
 
+/// None if a `usize` cannot count them.
+fn byte_count(element: TensorType, sizes: &[c_int]) -> Option<usize> {
+    let bits = sizes.iter().try_fold(element.bits(), |bits, &size| bits.checked_mul(size.max(0) as usize));
+    bits.map(|bits| bits.div_ceil(8))
+}
+
 impl Tensor {
-    pub fn new(declared: &edgerun_model::Tensor, reporter: Reporter) -> Result<Arc<Self>, Fault> {
-        let (name, edgerun_model::Quantization { scales, zero_points, .. }) =
-            (c_string(declared.name()), declared.quantization);
-        let whole = scales.get(0).filter(|_| scales.len() == 1);
-        let fields = Fields {
-            element: TYPES
-                .iter()
-                .position(|(element, _)| *element == declared.element)
-                .map_or(0, |position| position as c_int + 1),
-            parameters: whole
-                .map(|scale| Parameters { scale, zero_point: zero_points.get(0).unwrap_or(0) as i32 })
-                .unwrap_or_default(),
+    pub fn new(declared: &edgerun_model::Tensor) -> Result<Arc<Self>, Fault> {
+        let name = c_string(declared.name());
+        let dims = Array::new(declared.shape.iter().map(|size| size.max(0)));
+        let dims_signature = Array::new(declared.shape_signature().iter());
+        let affine = Affine::new(&declared.quantization).map(Box::new);
+        let length =
+            byte_count(declared.element, dims.values()).ok_or_else(|| format!("tensor {name:?} is too large"))?;
+        let mut fields = Fields {
+            element: layout::type_code(declared.element),
+            dims: dims.address(),
+            parameters: affine.as_deref().and_then(Affine::for_whole_tensor).unwrap_or_default(),
+            allocation_type: if declared.is_variable { layout::PERSISTENT } else { layout::IN_ARENA },
+            bytes: length,
             name: name.as_ptr().expose_provenance(),
+            buffer_handle: layout::NO_BUFFER,
+            is_variable: declared.is_variable,
+            dims_signature: dims_signature.address(),
             ..Fields::default()
         };
-        let tensor = Arc::new(Self {
+        if let Some(affine) = affine.as_deref() {
+            let parameters = std::ptr::from_ref(affine).expose_provenance();
+            fields.quantization = Quantization { kind: layout::AFFINE, parameters };
+        }
+        let mut constant = Vec::new();
+        if length > 0 && declared.data.bytes.len() == length {
+            constant.resize(length.div_ceil(size_of::<u128>()), 0);
+            bytemuck::cast_slice_mut(&mut constant)[..length].copy_from_slice(declared.data.bytes);
+            fields.data = constant.as_mut_ptr().expose_provenance();
+            fields.allocation_type = layout::CONSTANT;
+        }
+        Ok(Arc::new(Self {
             fields: fields.into(),
-            storage: Mutex::default(),
+            dims: Brief::new(dims),
             element: declared.element,
             name,
-            reporter,
-        });
-        let (shape, constant) = (Vec::from_iter(declared.shape.iter().map(|size| size.max(0))), declared.data.bytes);
-        tensor.reshape(&shape, false)?;
-        if !constant.is_empty() && tensor.fields().bytes == constant.len() {
-            tensor.reshape(&shape, true)?;
-            tensor.copy_from(constant)?;
-        }
-        TENSORS.add_at(tensor.handle(), Arc::clone(&tensor));
-        Ok(tensor)
+            _dims_signature: dims_signature,
+            _affine: affine,
+            _constant: constant,
+        }))
+    }
+
+    pub fn element(&self) -> TensorType {
+        self.element
     }
 
     pub fn handle(&self) -> Handle {
         self.fields.get().cast()
+    }
+
+    /// Makes its handle known.
+    pub fn register(self: &Arc<Self>, graph: Weak<Graph>) {
+        TENSORS.add_at(self.handle(), Entry { tensor: Arc::clone(self), graph });
     }
 
     /// Makes its handle stale.
@@ -123,64 +102,50 @@ impl Tensor {
         TENSORS.delete(self.handle());
     }
 
-    pub fn shape(&self) -> Vec<c_int> {
-        lock(&self.storage).dims[1..].to_vec()
+    pub fn check_size(&self, sizes: &[c_int]) -> Result<(), Fault> {
+        byte_count(self.element, sizes).map(drop).ok_or_else(|| format!("tensor {:?} is too large", self.name).into())
     }
 
     fn fields(&self) -> Fields {
-        let _guard = lock(&self.storage);
         // SAFETY: the lock is held.
-        unsafe { *self.fields.get() }
+        self.dims.with(|_| unsafe { *self.fields.get() })
     }
 
-    /// Data that keeps its length also keeps its address and its content.
-    pub fn reshape(&self, sizes: &[c_int], is_allocated: bool) -> Result<(), Fault> {
-        let bits = sizes.iter().try_fold(self.element.bits(), |bits, &size| bits.checked_mul(size as usize));
-        let length = bits.ok_or_else(|| format!("tensor {:?} is too large", self.name))?.div_ceil(8);
-        let storage = &mut *lock(&self.storage);
-        let dims = [&[sizes.len() as c_int], sizes].concat();
-        if storage.dims != dims {
-            *storage = Storage { dims, data: None, length };
-        }
-        if is_allocated && storage.data.is_none() {
-            storage.data = Some(vec![0; length.div_ceil(size_of::<u128>())]);
-        }
-        // SAFETY: the lock is held.
-        let fields = unsafe { &mut *self.fields.get() };
-        fields.data = storage.data.as_mut().map_or(0, |data| data.as_mut_ptr().expose_provenance());
-        (fields.dims, fields.bytes) = (storage.dims.as_ptr().expose_provenance(), length);
-        Ok(())
-    }
-
-    fn with_bytes(&self, given: usize, work: impl FnOnce(&mut [u8])) -> Result<(), Fault> {
-        let Storage { data, length, .. } = &mut *lock(&self.storage);
-        match data {
-            None => Err(format!(
-                "tensor {:?} has no data: it is not allocated, or is neither an input nor an output",
-                self.name
-            )
-            .into()),
-            Some(_) if given != *length => {
-                Err(format!("tensor {:?} has {length} bytes, and the buffer {given}", self.name).into())
+    /// Shows C the present `shape` and `data` of an input or an output. Fields that are the same are not written.
+    pub fn show(&self, shape: &[usize], data: Option<*mut u8>) {
+        let sizes = shape.iter().map(|&size| size as c_int);
+        let data = data.map_or(0, <*mut u8>::expose_provenance);
+        self.dims.with(|dims| {
+            // SAFETY: the lock is held.
+            let fields = unsafe { &mut *self.fields.get() };
+            if !sizes.clone().eq(dims.values().iter().copied()) {
+                *dims = Array::new(sizes);
+                fields.dims = dims.address();
+                fields.bytes = byte_count(self.element, dims.values()).expect("a shape is checked before it is given");
             }
-            Some(words) => {
-                work(&mut bytemuck::cast_slice_mut(words)[..given]);
-                Ok(())
+            if fields.data != data {
+                fields.data = data;
             }
+        });
+    }
+
+    /// Its data, if that has this `length`.
+    fn data(&self, length: usize) -> Result<*mut u8, Fault> {
+        let Fields { data, bytes, .. } = self.fields();
+        let name = &self.name;
+        if data == 0 {
+            Err(format!("tensor {name:?} has no data: it is not allocated, or is neither an input nor an output")
+                .into())
+        } else if bytes != length {
+            Err(format!("tensor {name:?} has {bytes} bytes, and the buffer {length}").into())
+        } else {
+            Ok(std::ptr::with_exposed_provenance_mut(data))
         }
-    }
-
-    pub fn copy_from(&self, source: &[u8]) -> Result<(), Fault> {
-        self.with_bytes(source.len(), |bytes| bytes.copy_from_slice(source))
-    }
-
-    pub fn copy_to(&self, destination: &mut [u8]) -> Result<(), Fault> {
-        self.with_bytes(destination.len(), |bytes| destination.copy_from_slice(bytes))
     }
 }
 
 fn field<T>(tensor: Handle, otherwise: T, pick: impl FnOnce(Fields) -> T) -> T {
-    value(otherwise, || Ok(pick(TENSORS.get(tensor)?.fields())))
+    value(otherwise, || Ok(pick(TENSORS.get(tensor)?.tensor.fields())))
 }
 
 #[unsafe(no_mangle)]
@@ -210,24 +175,25 @@ extern "C" fn TfLiteTensorQuantizationParams(tensor: Handle) -> Parameters {
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteTensorNumDims(tensor: Handle) -> i32 {
-    value(-1, || Ok(TENSORS.get(tensor)?.shape().len() as i32))
+    value(-1, || Ok(TENSORS.get(tensor)?.tensor.dims.with(|dims| dims.values().len() as i32)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn TfLiteTensorDim(tensor: Handle, axis: i32) -> i32 {
-    value(-1, || at(&TENSORS.get(tensor)?.shape(), axis).copied())
+    value(-1, || TENSORS.get(tensor)?.tensor.dims.with(|dims| at(dims.values(), axis).copied()))
 }
 
 /// `copy` gets the tensor's data, which the caller's buffer may be, and is only called if that is there and has the right length.
 fn transfer(tensor: Handle, buffer: *const u8, length: usize, copy: impl FnOnce(*mut u8)) -> Status {
     status(|| {
-        let tensor = TENSORS.get(tensor)?;
-        let checked = if buffer.is_null() && length > 0 {
-            Err("the buffer is null".into())
-        } else {
-            tensor.with_bytes(length, |bytes| copy(bytes.as_mut_ptr()))
-        };
-        checked.map_err(|fault| fault.to(tensor.reporter))
+        let entry = TENSORS.get(tensor)?;
+        let graph = entry.graph.upgrade().ok_or("the tensor's interpreter has been deleted")?;
+        graph.reporting(|graph| {
+            if buffer.is_null() && length > 0 {
+                return Err("the buffer is null".into());
+            }
+            graph.exclusively(|_| entry.tensor.data(length).map(copy))
+        })
     })
 }
 

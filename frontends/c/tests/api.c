@@ -6,14 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "FAILED line %d: %s\n", __LINE__, #condition), exit(1)))
+#include "check.h"
 
 enum { PIXELS = 64 * 64 * 3, CLASSES = 8 };
-static char said[1000];
 static int8_t input[2][PIXELS], expected[CLASSES];
 static atomic_bool has_stopped;
-
-static void remember(void *place, const char *format, va_list arguments) { vsnprintf(place, sizeof said, format, arguments); }
 
 static const char *in_folder(const char *folder, const char *name) {
   static char path[4096];
@@ -112,6 +109,25 @@ static float run_on_ones(TfLiteInterpreter *interpreter, const char *key, int le
   return first;
 }
 
+static void a_tensor_that_keeps_its_shape_keeps_its_address(const char *path) {
+  TfLiteInterpreter *interpreter = load(path);
+  TfLiteSignatureRunner *add = TfLiteInterpreterGetSignatureRunner(interpreter, "add");
+  CHECK(!TfLiteSignatureRunnerAllocateTensors(add));
+  float *x = TfLiteSignatureRunnerGetInputTensor(add, "x")->data.f;
+  /* More shapes than a session caches. */
+  for (int length = 2; length < 14; length++) {
+    *x = length;
+    CHECK(!TfLiteSignatureRunnerResizeInputTensor(add, "y", &length, 1) && !TfLiteSignatureRunnerAllocateTensors(add));
+    CHECK(x == TfLiteSignatureRunnerGetInputTensor(add, "x")->data.f && *x == length);
+    *x = 10 * length;
+    TfLiteSignatureRunnerGetInputTensor(add, "y")->data.f[length - 1] = 1;
+    CHECK(!TfLiteSignatureRunnerInvoke(add));
+    CHECK(TfLiteSignatureRunnerGetOutputTensor(add, TfLiteSignatureRunnerGetOutputName(add, 0))->data.f[length - 1] == *x + 1);
+  }
+  TfLiteSignatureRunnerDelete(add);
+  TfLiteInterpreterDelete(interpreter);
+}
+
 static void a_variable_outlasts_resizes(const char *path) {
   TfLiteInterpreter *interpreter = load(path);
   CHECK(run_on_ones(interpreter, "add", 2) == 102);
@@ -162,6 +178,7 @@ int main(int count, char **arguments) {
   memcpy(input[1], input[0], PIXELS);
   the_sample_gives_its_golden_alone_and_in_a_batch(in_folder(arguments[1], "model.tflite"));
   signatures_run_by_name_and_can_be_cancelled(arguments[2]);
+  a_tensor_that_keeps_its_shape_keeps_its_address(arguments[2]);
   a_variable_outlasts_resizes(arguments[3]);
   signatures_share_their_variables(arguments[3]);
   bad_models_and_delegates_are_refused(in_folder(arguments[1], "model.tflite"));

@@ -11,6 +11,7 @@ mod commands;
 mod failure;
 mod inputs;
 mod interrupt;
+mod launch;
 mod loaded;
 mod output_files;
 mod share;
@@ -20,19 +21,8 @@ mod terminal;
 mod unused;
 mod warnings;
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::sync::OnceLock;
-
-/// How this process was started.
-pub struct Launch {
-    /// The file that starts the command again.
-    pub program: PathBuf,
-    /// The command line, with the command's name first.
-    pub arguments: Vec<OsString>,
-}
-
-static LAUNCH: OnceLock<Launch> = OnceLock::new();
+use launch::LAUNCH;
+pub use launch::Launch;
 
 /// Runs the command, and returns its exit code. It takes over the process's log and signals, so call it only once.
 pub fn run(launch: Launch) -> u8 {

@@ -1,28 +1,22 @@
 """Runs .tflite models on CPUs and Coral sticks, in place of tflite_runtime and pycoral."""
 
-from ._devices import devices, parity
-from ._graph import FallbackWarning
-from ._native import VERSION as __version__
-from .adapters import classify, common, detect, segment
-from .interpreter import Delegate, Interpreter, OpResolverType, SignatureRunner, load_delegate
-from .utils.dataset import read_label_file
-from .utils.edgetpu import list_edge_tpus, make_interpreter
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Delegate",
-    "FallbackWarning",
-    "Interpreter",
-    "OpResolverType",
-    "SignatureRunner",
-    "__version__",
-    "classify",
-    "common",
-    "detect",
-    "devices",
-    "list_edge_tpus",
-    "load_delegate",
-    "make_interpreter",
-    "parity",
-    "read_label_file",
-    "segment",
-]
+from ._native import VERSION as __version__  # noqa: F401
+
+if TYPE_CHECKING:
+    from ._public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports all the rest at first use. The `edgerun` command starts here too, and should not wait for NumPy."""
+        if name == "__all__" or not name.startswith("_"):
+            public = importlib.import_module("._public", __name__)
+            globals().update({export: getattr(public, export) for export in public.__all__}, __all__=public.__all__)
+            if name in globals():
+                return globals()[name]
+        raise AttributeError(f"module 'edgerun' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

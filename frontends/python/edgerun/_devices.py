@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._graph import Graph, Settings
+from ._tensors import Tensors
 
 
 def devices() -> list[dict[str, Any]]:
@@ -39,15 +39,17 @@ def parity(
     """
     loaded = _native.Model.from_bytes(model) if isinstance(model, bytes) else _native.Model.open(model)
     names = devices.split(",") if isinstance(devices, str) else list(devices)
-    graph, comparer, count = Graph(loaded, 0, Settings()), _native.Parity(loaded, names, per_layer), 0
-    for group in random_inputs(graph, runs, seed) if inputs is None else inputs:
+    tensors = Tensors(loaded, 0)
+    comparer = _native.Parity(loaded, names, per_layer)
+    count = 0
+    for group in random_inputs(tensors, runs, seed) if inputs is None else inputs:
         arrays = [group] if isinstance(group, np.ndarray) else list(group)
-        if len(arrays) != len(graph.inputs):
-            raise ValueError(f"the model takes {len(graph.inputs)} inputs at a time, and got {len(arrays)}")
+        if len(arrays) != len(tensors.inputs):
+            raise ValueError(f"the model takes {len(tensors.inputs)} inputs at a time, and got {len(arrays)}")
         comparer.compare(
             [
-                graph.checked(index, array).astype(graph.dtype(index)).tobytes()
-                for index, array in zip(graph.inputs, arrays)
+                tensors.checked(index, array).astype(tensors.dtype(index)).tobytes()
+                for index, array in zip(tensors.inputs, arrays)
             ]
         )
         count += 1
@@ -69,7 +71,7 @@ def parity(
     }
 
 
-def random_inputs(graph: Graph, runs: int, seed: int) -> Iterator[list[NDArray[Any]]]:
+def random_inputs(tensors: Tensors, runs: int, seed: int) -> Iterator[list[NDArray[Any]]]:
     generator = np.random.default_rng(seed)
 
     def draw(dtype: np.dtype[Any], shape: list[int]) -> NDArray[Any]:
@@ -82,4 +84,4 @@ def random_inputs(graph: Graph, runs: int, seed: int) -> Iterator[list[NDArray[A
         return generator.integers(least, most + 1, shape).astype(dtype)
 
     for _ in range(runs):
-        yield [draw(graph.dtype(index), graph.shapes[index]) for index in graph.inputs]
+        yield [draw(tensors.dtype(index), tensors.shapes[index]) for index in tensors.inputs]

@@ -1,11 +1,10 @@
-"""One subgraph of a model, through TensorFlow Lite's life cycle: resize, allocate, invoke."""
+"""The tensors of one subgraph as NumPy arrays. Their memory, and the life cycle, are the native graph's."""
 
 from __future__ import annotations
 
 import math
-import operator
 import warnings
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -13,211 +12,176 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-
-# Packed int4 weights are described as int8, and types that NumPy lacks as objects.
-SPECIAL_TYPES = {
-    "string": "S",
-    "int4": "int8",
-    "bool": "?",
-    "resource": "O",
-    "variant": "O",
-    "bfloat16": "O",
-    "unknown": "O",
-}
+from ._tensors import Tensors
 
 
 class FallbackWarning(RuntimeWarning):
     """A model has moved to another device than the one that was asked for, or back."""
 
 
-@dataclass(frozen=True)
-class Settings:
-    devices: tuple[str, ...] = ()
-    stick: _native.Stick | None = None
-    twin: _native.Model | None = None
-    threads: int = 1
-    keeps_all_tensors: bool = False
-    variables: _native.Variables | None = None
-
-
-def fits(shape: list[int], signature: list[int]) -> bool:
-    """Whether `shape` differs from `signature` only where that has -1."""
-    return len(shape) == len(signature) and all(free in (-1, size) for free, size in zip(signature, shape))
+def tell(notice: str | None) -> None:
+    if notice is not None:
+        warnings.warn(notice, FallbackWarning, stacklevel=4)
 
 
 class Graph:
-    def __init__(self, model: _native.Model, subgraph: int, settings: Settings) -> None:
+    def __init__(self, model: _native.Model, subgraph: int, settings: _native.Settings, keeps_all: bool) -> None:
         self.model = model
         self.subgraph = subgraph
-        self.settings = settings
-        self.tensors = model.tensors(subgraph)
-        self.inputs, self.outputs = model.inputs_and_outputs(subgraph)
-        self.shapes = [tensor.shape for tensor in self.tensors]
-        self.dtypes: dict[int, np.dtype[Any]] = {}
-        self.session: _native.Session | None = None
-        # Whether the session and the tensors have the same shapes. Resizing an input ends that.
-        self.is_allocated = False
-        self.buffers: dict[int, bytearray] = {}
+        self.tensors = Tensors(model, subgraph)
+        self.native = _native.Graph(model, settings)
+        # The outputs, and after them the tensors from inside the graph that are kept too.
+        self.results = list(self.tensors.outputs)
+        self.changing_results: list[int] = []
+        self.leases: dict[int, _native.Lease] = {}
+        # One array over each lease, so that `set` and `get` need not make one.
+        self.arrays: dict[int, NDArray[Any]] = {}
         self.strings: dict[int, list[bytes]] = {}
-        self.results = self.outputs
+        # What the arrays from `view`, and all their slices, are based on.
         self.views: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
-        self.fallback: str | None = None
+        # Whether the inputs are still those of the last invocation.
+        self.can_repeat = False
+        if keeps_all:
+            self.keep(self.inner_tensors)
 
-    def number(self, index: int) -> int:
-        if not 0 <= operator.index(index) < len(self.tensors):
-            raise ValueError(f"there is no tensor {index}: the graph has {len(self.tensors)}")
-        return int(index)
+    @cached_property
+    def inner_tensors(self) -> list[int]:
+        """Those that operators compute, that are no outputs, and that NumPy can show."""
+        computed = [index for _, _, outputs in self.model.operators(self.subgraph) for index in outputs]
+        inner = [index for index in dict.fromkeys(computed) if index not in self.tensors.outputs]
+        return [index for index in inner if not self.tensors.dtype(index).hasobject]
 
-    def dtype(self, index: int) -> np.dtype[Any]:
-        if index not in self.dtypes:
-            name = self.tensors[index].dtype
-            self.dtypes[index] = np.dtype(SPECIAL_TYPES.get(name, name))
-        return self.dtypes[index]
-
-    def details(self, index: int) -> dict[str, Any]:
-        tensor, shape = self.tensors[self.number(index)], self.shapes[index]
-        scales, zero_points = tensor.scales, tensor.zero_points if tensor.scales else []
-        return {
-            "name": tensor.name,
-            "index": index,
-            "shape": np.array(shape, np.int32),
-            "shape_signature": np.array(tensor.shape_signature or shape, np.int32),
-            "dtype": self.dtype(index).type,
-            "quantization": (scales[0], zero_points[0] if zero_points else 0) if len(scales) == 1 else (0.0, 0),
-            "quantization_parameters": {
-                "scales": np.array(scales, np.float32),
-                "zero_points": np.array(zero_points).astype(np.int32),
-                "quantized_dimension": tensor.quantized_dimension if scales else 0,
-                "block_size": 0,
-            },
-            "sparsity_parameters": {},
-        }
+    def keep(self, indices: list[int]) -> None:
+        self.native.add_outputs(indices)
+        self.results += indices
 
     def resize(self, index: int, shape: list[int], is_strict: bool = False) -> None:
         self.require_no_views()
-        if index not in self.inputs:
-            raise RuntimeError(f"tensor {index} cannot be resized: the inputs are {self.inputs}")
-        if shape == self.shapes[index]:
+        if index not in self.tensors.inputs:
+            raise RuntimeError(f"tensor {index} cannot be resized: the inputs are {self.tensors.inputs}")
+        if shape == self.tensors.shapes[index]:
             return
-        allowed = self.tensors[index].shape_signature or self.shapes[index]
-        if min(shape, default=1) < 1 or (is_strict and not fits(shape, allowed)):
-            raise RuntimeError(f"tensor {index} has the shape {allowed}, and cannot be resized to {shape}")
-        self.shapes[index] = shape
-        self.buffers.pop(index, None)
+        if is_strict:
+            self.tensors.check_free_axes(index, shape)
+        self.native.resize(index, shape)
+        self.can_repeat = False
         self.strings.pop(index, None)
-        self.is_allocated = False
+        self.look_up(index)
 
     def allocate(self) -> None:
         self.require_no_views()
-        if self.is_allocated:
+        if self.native.is_allocated():
             return
-        if self.session is None or self.session.is_forked():
-            self.session = self.open_session()
+        self.leases.clear()
+        self.arrays.clear()
+        try:
+            notice = self.native.allocate()
+        finally:
+            for index in self.tensors.inputs + self.results:
+                self.look_up(index)
+        self.changing_results = self.native.changing_outputs()
+        for index in self.tensors.inputs + self.results:
+            count = math.prod(self.tensors.shapes[index])
+            if self.tensors.dtype(index).kind == "S" and (
+                index not in self.strings or len(self.strings[index]) != count
+            ):
+                self.strings[index] = [b""] * count
+        tell(notice)
+
+    def look_up(self, index: int) -> None:
+        """Takes the present shape and memory of an input or a result."""
+        self.tensors.shapes[index], lease = self.native.tensor(index)
+        self.arrays.pop(index, None)
+        if lease is None:
+            self.leases.pop(index, None)
         else:
-            self.session.resize([self.shapes[index] for index in self.inputs])
-        for index, (shape, length) in zip(self.inputs + self.results, self.session.sizes()):
-            self.shapes[index] = shape
-            if self.dtype(index).kind == "S":
-                if index not in self.strings or len(self.strings[index]) != math.prod(shape):
-                    self.strings[index] = [b""] * math.prod(shape)
-            elif index not in self.buffers or len(self.buffers[index]) != length:
-                self.buffers[index] = bytearray(length)
-        self.is_allocated = True
-        self.tell_of_fallback(self.session)
-
-    def open_session(self) -> _native.Session:
-        model = self.model
-        settings = self.settings
-        if settings.keeps_all_tensors:
-            computed = [index for _, _, outputs in model.operators(self.subgraph) for index in outputs]
-            self.results = [index for index in dict.fromkeys(self.outputs + computed) if self.dtype(index).kind != "O"]
-            model = model.with_outputs(self.results)
-        shapes = [[max(size, 0) for size in self.shapes[index]] for index in self.inputs]
-        session = _native.Session(
-            model, shapes, list(settings.devices), settings.stick, settings.twin, settings.threads
-        )
-        if settings.variables is not None:
-            session.share_variables(settings.variables)
-        return session
-
-    def reset(self) -> None:
-        if self.session is not None:
-            self.session.reset()
-        elif self.settings.variables is not None:
-            self.settings.variables.reset()
+            self.leases[index] = lease
 
     def invoke(self) -> None:
-        self.require_no_views()
-        session = self.session
-        if session is None or not self.is_allocated:
-            raise RuntimeError("the model is not ready: call allocate_tensors() first")
-        inputs = [self.strings[index] if index in self.strings else self.buffers[index] for index in self.inputs]
-        for index, (content, shape) in zip(self.results, session.invoke(inputs)):
-            if shape is not None:
-                self.shapes[index] = shape
-            if isinstance(content, list):
-                self.strings[index] = content
-            elif shape is None:
-                self.buffers[index][:] = content
-            else:
-                self.buffers[index] = bytearray(content)
-        self.tell_of_fallback(session)
-
-    def tell_of_fallback(self, session: _native.Session) -> None:
-        device, reason = session.whereabouts()
-        if reason != self.fallback:
-            self.fallback = reason
-            message = f"running on {device}, because {reason}" if reason else f"back on {device}"
-            warnings.warn(message, FallbackWarning, stacklevel=4)
+        """Views stay valid, though those of outputs that the data sizes keep their old shape."""
+        if self.strings:
+            for position, index in enumerate(self.tensors.inputs):
+                if index in self.strings:
+                    self.native.set_strings(position, self.strings[index])
+        notice = self.native.invoke()
+        self.can_repeat = True
+        for position in self.changing_results:
+            index = self.results[position]
+            self.look_up(index)
+            if index in self.strings:
+                self.strings[index] = self.native.output_strings(position)
+        tell(notice)
 
     def array(self, index: int) -> NDArray[Any]:
-        """The data of an input or an output, which can be written, or of a constant."""
-        index = self.number(index)
+        """The data of an input or a result, which can be written, or of a constant."""
+        index = self.tensors.number(index)
+        if index in self.arrays:
+            return self.arrays[index]
+        array = self.new_array(index)
+        if index in self.leases:
+            self.arrays[index] = array
+        return array
+
+    def new_array(self, index: int) -> NDArray[Any]:
+        dtype = self.tensors.dtype(index)
+        shape = self.tensors.shapes[index]
         if index in self.strings:
-            return np.array(self.strings[index], object).reshape(self.shapes[index])
-        data = self.buffers[index] if index in self.buffers else self.model.constant(self.subgraph, index)
-        if not data and index not in self.buffers:
-            if not self.is_allocated:
-                raise ValueError(f"tensor {index} has no data: call allocate_tensors() first")
-            raise ValueError(
-                f"tensor {index} has no data: experimental_preserve_all_tensors=True shows what operators compute, "
-                "and nothing shows a model's state"
-            )
-        dtype, shape = self.dtype(index), self.shapes[index]
-        if dtype.hasobject or len(data) != math.prod(shape) * dtype.itemsize:
+            return np.array(self.strings[index], object).reshape(shape)
+        if index in self.leases:
+            data = np.asarray(self.leases[index])
+        else:
+            data = np.frombuffer(self.constant(index), np.uint8)
+        if dtype.hasobject or data.size != math.prod(shape) * dtype.itemsize:
             raise ValueError(f"tensor {index} is stored in a form that NumPy lacks")
-        return np.ndarray(shape, dtype, data)
+        return data.view(dtype).reshape(shape)
+
+    def constant(self, index: int) -> bytes:
+        data = self.model.constant(self.subgraph, index)
+        if data:
+            return data
+        if not self.native.is_allocated():
+            raise ValueError(
+                "Tensor data is null. Run allocate_tensors() first. "
+                f"Tensor is unallocated: tensor {index} has no data: call allocate_tensors() first"
+            )
+        raise ValueError(
+            f"Tensor data is null: tensor {index} has no data: experimental_preserve_all_tensors=True shows what "
+            "operators compute, and nothing shows a model's state"
+        )
+
+    def get(self, index: int) -> NDArray[Any]:
+        index = self.tensors.number(index)
+        if index not in self.leases and self.can_compute_again(index):
+            self.keep([index])
+            self.allocate()
+            self.invoke()
+        return self.array(index).copy()
+
+    def can_compute_again(self, index: int) -> bool:
+        """Whether a tensor from inside the graph can be had by repeating the last invocation.
+
+        Programs read embeddings so, since TensorFlow Lite often happens not to have overwritten them.
+        """
+        is_missing = index not in self.results and index in self.inner_tensors
+        return is_missing and self.can_repeat and not self.views and not self.native.has_state()
 
     def view(self, index: int) -> NDArray[Any]:
-        array = self.array(index)
-        self.views[id(array)] = array
+        index = self.tensors.number(index)
+        array = self.new_array(index)
+        if index in self.tensors.inputs:
+            self.can_repeat = False
+        base = array.base if isinstance(array.base, np.ndarray) else array
+        self.views[id(base)] = base
         return array
 
     def require_no_views(self) -> None:
         if self.views:
-            raise RuntimeError(
-                "an array from tensor() is still referred to; keep the function, and not what it returns"
-            )
-
-    def checked(self, index: int, value: ArrayLike) -> NDArray[Any]:
-        array, dtype, shape = np.asarray(value), self.dtype(self.number(index)), self.shapes[index]
-        if array.dtype.type is not dtype.type and array.dtype != dtype or list(array.shape) != shape:
-            name = self.tensors[index].name
-            raise ValueError(
-                f"cannot set tensor {index} ({name!r}): it is {dtype}{shape}, and got {array.dtype}{list(array.shape)}"
-            )
-        return array
+            raise RuntimeError(_native.VIEW_IS_HELD)
 
     def set(self, index: int, value: ArrayLike) -> None:
+        self.can_repeat = False
         if index in self.strings:
-            self.strings[index] = self.encoded(index, value)
+            self.strings[index] = self.tensors.encoded(index, value)
         else:
-            array = self.checked(index, value)
+            array = self.tensors.checked(index, value)
             self.array(index)[...] = array
-
-    def encoded(self, index: int, value: ArrayLike) -> list[bytes]:
-        """The elements for a string tensor. Text becomes UTF-8."""
-        array = np.asarray(value, object)
-        if list(array.shape) != self.shapes[index] or not all(isinstance(item, (str, bytes)) for item in array.flat):
-            raise ValueError(f"cannot set tensor {index}: it takes str or bytes, in the shape {self.shapes[index]}")
-        return [item.encode() if isinstance(item, str) else bytes(item) for item in array.flat]

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._graph import Graph, Settings
+from ._graph import Graph
 
-__all__ = ["Delegate", "Interpreter", "OpResolverType", "SignatureRunner", "load_delegate"]
+__all__ = ["Delegate", "Interpreter", "InterpreterWithCustomOps", "OpResolverType", "SignatureRunner", "load_delegate"]
 
 
 class OpResolverType(enum.Enum):
@@ -29,14 +29,21 @@ class Delegate:
     """A Coral stick, on edgerun's own USB driver. No library is opened."""
 
     def __init__(self, library: str | os.PathLike[str], options: Mapping[str, object] | None = None) -> None:
-        if not os.path.basename(library).startswith(("libedgetpu.", "edgetpu.")):
+        if not _native.is_libedgetpu(library):
             raise OSError(f"{library}: edgerun loads no delegates, and stands in only for libedgetpu.so.1")
         self._stick = _native.Stick([(str(name), str(value)) for name, value in (options or {}).items()])
 
 
 def load_delegate(library: str | os.PathLike[str], options: Mapping[str, object] | None = None) -> Delegate:
     """Chooses a Coral stick, by the options `device` and `Performance`. It raises ValueError if that is absent."""
-    return Delegate(library, options)
+    try:
+        return Delegate(library, options)
+    except ValueError as error:
+        raise ValueError(f"Failed to load delegate from {library}\n{error}") from None
+
+
+class _NoSuchNode(ValueError, IndexError):
+    """LiteRT raises the first, and edgerun's first release raised the second."""
 
 
 class Interpreter:
@@ -66,45 +73,47 @@ class Interpreter:
     ) -> None:
         delegates = list(experimental_delegates or [])
         if not isinstance(experimental_op_resolver_type, OpResolverType):
-            raise ValueError(f"{experimental_op_resolver_type!r} is not an OpResolverType")
-        if num_threads is not None and (not isinstance(num_threads, int) or num_threads < 1):
-            raise ValueError(f"num_threads must be an int from 1 up, not {num_threads!r}")
+            raise ValueError(f"Unrecognized passed in op resolver type: {experimental_op_resolver_type}")
+        if num_threads is not None and not isinstance(num_threads, int):
+            raise ValueError(f"type of num_threads should be int, not {num_threads!r}")
+        if num_threads is not None and num_threads < 1:
+            raise ValueError(f"num_threads should >= 1, and is {num_threads}")
         if len(delegates) + (device is not None) > 1 or not all(isinstance(given, Delegate) for given in delegates):
             raise ValueError("give either a device, or one delegate from edgerun's load_delegate")
         if model_path and not model_content:
             self._model = _native.Model.open(model_path)
         elif model_content and not model_path:
             self._model = _native.Model.from_bytes(bytes(model_content))
+        elif model_path:
+            raise ValueError("Can't both provide `model_path` and `model_content`")
         else:
-            raise ValueError("give either model_path or model_content")
+            raise ValueError("`model_path` or `model_content` must be specified.")
         if device is None and experimental_op_resolver_type is OpResolverType.BUILTIN_REF:
             device = "cpu:reference"
         self._signatures = {
             key: (graph, dict(sorted(inputs)), dict(sorted(outputs)))
             for key, graph, inputs, outputs in self._model.signatures()
         }
-        # A model with one entry point is spared the copying of shared variables.
-        has_other_graphs = any(graph != 0 for graph, _, _ in self._signatures.values())
-        settings = Settings(
-            devices=tuple(device.split(",")) if device else (),
+        self._settings = _native.Settings(
+            self._model,
+            devices=device.split(",") if device else [],
             stick=delegates[0]._stick if delegates else None,
             twin=_native.Model.open(cpu_model) if cpu_model else None,
             threads=num_threads or 1,
-            keeps_all_tensors=experimental_preserve_all_tensors,
-            variables=_native.Variables() if has_other_graphs else None,
         )
-        self._main = Graph(self._model, 0, settings)
+        self._keeps_all_tensors = experimental_preserve_all_tensors
+        self._main = Graph(self._model, 0, self._settings, self._keeps_all_tensors)
         self._graphs = {0: self._main}
 
     @property
     def device(self) -> str | None:
         """The device that gave the last answer or will give the first, once the tensors are allocated."""
-        return self._main.session.whereabouts()[0] if self._main.session else None
+        return self._main.native.device()
 
     @property
     def remote_device(self) -> str | None:
         """If that is a server, its own device that gave the last answer."""
-        return self._main.session.remote_device() if self._main.session else None
+        return self._main.native.remote_device()
 
     def allocate_tensors(self) -> None:
         """Checks and prepares the model, and opens its device."""
@@ -112,17 +121,20 @@ class Interpreter:
 
     def invoke(self) -> None:
         """Runs the model once, with the GIL released."""
+        self._main.require_no_views()
         self._main.invoke()
 
     def reset_all_variables(self) -> None:
         """Puts the first graph's state, and the resource variables of all signatures, back to how they were loaded."""
-        self._main.reset()
+        self._main.native.reset()
 
     def resize_tensor_input(self, input_index: int, tensor_size: ArrayLike, strict: bool = False) -> None:
         """Gives an input another shape, to be allocated anew. If `strict`, only sizes of -1 can change."""
         sizes = np.array(tensor_size, np.int32)
         if sizes.ndim != 1:
-            raise ValueError(f"a shape is a list of sizes, not {tensor_size!r}")
+            raise ValueError(
+                f"Shape should be 1D instead of {sizes.ndim}: a shape is a list of sizes, not {tensor_size!r}"
+            )
         self._main.resize(input_index, sizes.tolist(), strict)
 
     def set_tensor(self, tensor_index: int, value: ArrayLike) -> None:
@@ -130,8 +142,12 @@ class Interpreter:
         self._main.set(tensor_index, value)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> NDArray[Any]:
-        """A copy of an input, an output or a constant, or with experimental_preserve_all_tensors of any tensor."""
-        return self._graph(subgraph_index).array(tensor_index).copy()
+        """A copy of a tensor.
+
+        The first request for one from inside the graph repeats the last invocation, and the tensor is kept from
+        then on. A model with state needs experimental_preserve_all_tensors instead.
+        """
+        return self._graph(subgraph_index).get(tensor_index)
 
     def tensor(self, tensor_index: int) -> Callable[[], NDArray[Any]]:
         """A function that returns a view of the tensor. No view may be kept across an invocation."""
@@ -139,16 +155,16 @@ class Interpreter:
 
     def get_input_details(self) -> list[dict[str, Any]]:
         """The name, index, shape, type and quantization of each input."""
-        return [self._main.details(index) for index in self._main.inputs]
+        return [self._main.tensors.details(index) for index in self._main.tensors.inputs]
 
     def get_output_details(self) -> list[dict[str, Any]]:
         """The name, index, shape, type and quantization of each output."""
-        return [self._main.details(index) for index in self._main.outputs]
+        return [self._main.tensors.details(index) for index in self._main.tensors.outputs]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[dict[str, Any]]:
         """The details of each tensor. Those that hold no data have the shape that the file declares."""
-        graph = self._graph(subgraph_index)
-        return [graph.details(index) for index in range(len(graph.tensors))]
+        tensors = self._graph(subgraph_index).tensors
+        return [tensors.details(index) for index in range(len(tensors.declared))]
 
     def num_subgraphs(self) -> int:
         """How many graphs the model has."""
@@ -163,7 +179,12 @@ class Interpreter:
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
         """A callable for one signature, which need not be named if it is the only one."""
-        if signature_key is None and len(self._signatures) == 1:
+        if signature_key is None:
+            if len(self._signatures) != 1:
+                raise ValueError(
+                    f"SignatureDef signature_key is None and model has {len(self._signatures)} Signatures: "
+                    f"name one of {list(self._signatures)}"
+                )
             (signature_key,) = self._signatures
         return SignatureRunner(self, signature_key)
 
@@ -176,10 +197,20 @@ class Interpreter:
         }
 
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> dict[str, Any]:
-        return self._graph(subgraph_index).details(tensor_index)
+        tensors = self._graph(subgraph_index).tensors
+        try:
+            return tensors.details(tensor_index)
+        except ValueError as error:
+            raise ValueError(f"Tensor with no shape found. {error}") from None
+
+    def _safe_to_run(self) -> bool:
+        return not self._main.views
 
     def _get_op_details(self, op_index: int) -> dict[str, Any]:
-        return self._get_ops_details()[op_index]
+        operators = self._get_ops_details()
+        if not -len(operators) <= op_index < len(operators):
+            raise _NoSuchNode(f"Invalid node index {op_index}: the graph has {len(operators)}")
+        return operators[op_index]
 
     def _get_ops_details(self) -> list[dict[str, Any]]:
         return [
@@ -188,8 +219,8 @@ class Interpreter:
                 "op_name": name,
                 "inputs": np.array(inputs, np.int32),
                 "outputs": np.array(outputs, np.int32),
-                "operand_types": [self._main.dtype(tensor).type for tensor in inputs if tensor >= 0],
-                "result_types": [self._main.dtype(tensor).type for tensor in outputs],
+                "operand_types": [self._main.tensors.dtype(tensor).type for tensor in inputs if tensor >= 0],
+                "result_types": [self._main.tensors.dtype(tensor).type for tensor in outputs],
             }
             for index, (name, inputs, outputs) in enumerate(self._model.operators(0))
         ]
@@ -197,11 +228,23 @@ class Interpreter:
     def _graph(self, subgraph: int) -> Graph:
         if subgraph not in self._graphs:
             if not 0 <= subgraph < self.num_subgraphs():
-                raise ValueError(f"there is no subgraph {subgraph}: the model has {self.num_subgraphs()}")
+                raise ValueError(
+                    f"subgraph_index is out of range: {subgraph}, and the model has {self.num_subgraphs()}"
+                )
             keys = [key for key, (own, _, _) in self._signatures.items() if own == subgraph]
             model = self._model.with_signature(keys[0]) if keys else self._model
-            self._graphs[subgraph] = Graph(model, subgraph, self._main.settings)
+            self._graphs[subgraph] = Graph(model, subgraph, self._settings, self._keeps_all_tensors)
         return self._graphs[subgraph]
+
+
+class InterpreterWithCustomOps(Interpreter):
+    """Runs a model whose custom operators edgerun has itself. It cannot register others."""
+
+    def __init__(self, custom_op_registerers: Sequence[object] | None = None, **kwargs: Any) -> None:
+        if custom_op_registerers:
+            name = getattr(custom_op_registerers[0], "__name__", custom_op_registerers[0])
+            raise ValueError(f"Looking up symbol '{name}' failed: edgerun cannot call TensorFlow Lite's kernels")
+        super().__init__(**kwargs)
 
 
 class SignatureRunner:
@@ -210,14 +253,18 @@ class SignatureRunner:
     def __init__(self, interpreter: Interpreter | None = None, signature_key: str | None = None) -> None:
         if interpreter is None or signature_key is None or signature_key not in interpreter._signatures:
             known = list(interpreter._signatures) if interpreter else []
-            raise ValueError(f"there is no signature {signature_key!r}: the model has {known}")
+            raise ValueError(f'Invalid signature_key provided: "{signature_key}". The model has {known}')
         subgraph, self._inputs, self._outputs = interpreter._signatures[signature_key]
         self._graph = interpreter._graph(subgraph)
 
     def __call__(self, /, **kwargs: ArrayLike) -> dict[str, NDArray[Any]]:
         """Resizes the inputs to the arrays, runs, and returns copies of the outputs."""
         if kwargs.keys() != self._inputs.keys():
-            raise ValueError(f"the signature takes {list(self._inputs)}, and got {list(kwargs)}")
+            if len(kwargs) != len(self._inputs):
+                fault = "Invalid number of inputs provided for running a SignatureDef"
+            else:
+                fault = f"Invalid Input name ({min(kwargs.keys() - self._inputs.keys())}) for SignatureDef"
+            raise ValueError(f"{fault}: the signature takes {list(self._inputs)}, and got {list(kwargs)}")
         for name, value in kwargs.items():
             self._graph.resize(self._inputs[name], list(np.shape(value)))
         self._graph.allocate()
@@ -228,8 +275,8 @@ class SignatureRunner:
 
     def get_input_details(self) -> dict[str, dict[str, Any]]:
         """The details of each input, by its name in the signature."""
-        return {name: self._graph.details(index) for name, index in self._inputs.items()}
+        return {name: self._graph.tensors.details(index) for name, index in self._inputs.items()}
 
     def get_output_details(self) -> dict[str, dict[str, Any]]:
         """The details of each output, by its name in the signature."""
-        return {name: self._graph.details(index) for name, index in self._outputs.items()}
+        return {name: self._graph.tensors.details(index) for name, index in self._outputs.items()}

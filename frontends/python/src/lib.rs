@@ -1,10 +1,12 @@
-//! What the Python package needs from Rust. TensorFlow Lite's life cycle and its arrays are in Python.
+//! What the Python package needs from Rust. Its arrays and its interfaces are in Python.
 
 #![forbid(unsafe_code)]
 
+mod graph;
 mod model;
 mod parity;
-mod session;
+mod pipeline;
+mod stick;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -34,11 +36,6 @@ fn devices(python: Python) -> Vec<(String, bool, String, Option<String>)> {
     python.detach(edgerun::devices).into_iter().map(describe).collect()
 }
 
-#[pyfunction]
-fn stick_paths() -> Vec<String> {
-    edgerun::edgetpu::attached().unwrap_or_default().iter().flat_map(edgerun::edgetpu::sysfs_path).collect()
-}
-
 /// Runs the `edgerun` command, and returns its exit code.
 #[pyfunction]
 fn command(python: Python, program: PathBuf, arguments: Vec<OsString>) -> u8 {
@@ -48,12 +45,16 @@ fn command(python: Python, program: PathBuf, arguments: Vec<OsString>) -> u8 {
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add("VIEW_IS_HELD", graph::VIEW_IS_HELD)?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(devices, module)?)?;
-    module.add_function(wrap_pyfunction!(stick_paths, module)?)?;
+    module.add_function(wrap_pyfunction!(stick::has_twin, module)?)?;
+    module.add_function(wrap_pyfunction!(stick::is_libedgetpu, module)?)?;
+    module.add_function(wrap_pyfunction!(stick::stick_paths, module)?)?;
+    module.add_class::<graph::Graph>()?;
+    module.add_class::<graph::Settings>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<parity::Parity>()?;
-    module.add_class::<session::Session>()?;
-    module.add_class::<session::Stick>()?;
-    module.add_class::<session::Variables>()
+    module.add_class::<pipeline::Pipeline>()?;
+    module.add_class::<stick::Stick>()
 }

@@ -35,24 +35,28 @@ impl Model {
     }
 }
 
+/// It begins as LiteRT's does, since programs match on that.
+fn load_error(error: edgerun::Error) -> PyErr {
+    match &error {
+        edgerun::Error::Read { path, .. } => value_error(format!("Could not open '{}'. {error}", path.display())),
+        _ => value_error(format!("The model is not a valid Flatbuffer buffer: {error}")),
+    }
+}
+
 #[pymethods]
 impl Model {
     #[staticmethod]
     fn open(python: Python, path: PathBuf) -> PyResult<Self> {
-        python.detach(|| edgerun::Model::open(path)).map(Self).map_err(value_error)
+        python.detach(|| edgerun::Model::open(path)).map(Self).map_err(load_error)
     }
 
     #[staticmethod]
     fn from_bytes(content: &[u8]) -> PyResult<Self> {
-        edgerun::Model::from_bytes(content).map(Self).map_err(value_error)
+        edgerun::Model::from_bytes(content).map(Self).map_err(load_error)
     }
 
     fn with_signature(&self, name: &str) -> PyResult<Self> {
         self.0.with_signature(name).map(Self).map_err(value_error)
-    }
-
-    fn with_outputs(&self, tensors: Vec<u32>) -> PyResult<Self> {
-        self.0.with_outputs(&tensors).map(Self).map_err(value_error)
     }
 
     fn subgraph_count(&self) -> PyResult<u32> {

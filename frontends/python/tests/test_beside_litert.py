@@ -163,19 +163,42 @@ MISUSES = {
     "unknown argument": lambda module, path, fresh, ready: ready.get_signature_runner()(x=IMAGE),
     "unknown delegate": lambda module, path, fresh, ready: module.load_delegate("libnothing.so"),
 }
+# What programs look for in the messages.
+PHRASES = {
+    "no model": "`model_path` or `model_content` must be specified.",
+    "two models": "Can't both provide `model_path` and `model_content`",
+    "missing file": "Could not open '",
+    "bad content": "The model is not a valid Flatbuffer buffer",
+    "no threads": "num_threads should >= 1",
+    "threads as text": "type of num_threads should be int",
+    "bad resolver": "Unrecognized passed in op resolver type: 1",
+    "early set": "Tensor is unallocated",
+    "early get": "Tensor data is null. Run allocate_tensors() first",
+    "early invoke": "Invoke called on model that is not ready.",
+    "wrong type": "Cannot set tensor: Got value of type UINT8 but expected type INT8 for input 0, name: ",
+    "wrong rank": "Cannot set tensor: Dimension mismatch. Got 3 but expected 4 for input 0.",
+    "wrong size": "Cannot set tensor: Dimension mismatch. Got 63 but expected 64 for dimension 1 of input 0.",
+    "large index": "Invalid tensor index 999",
+    "kept view": "There is at least 1 reference to internal data",
+    "strict resize": "ResizeInputTensorStrict only allows mutating unknown dimensions identified by -1",
+    "nested shape": "Shape should be 1D instead of 2",
+    "unknown signature": 'Invalid signature_key provided: "x".',
+    "missing argument": "Invalid number of inputs provided for running a SignatureDef",
+    "unknown argument": "Invalid Input name (x) for SignatureDef",
+}
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("misuse", MISUSES)
-def test_misuse_raises_the_same_type(litert, sample, misuse):
+def test_misuse_raises_the_same_type_with_the_same_phrase(litert, sample, misuse):
     def use(module):
         fresh, ready = (load(module, sample / "model.tflite") for _ in range(2))
         ready.allocate_tensors()
         with pytest.raises(Exception) as raised:  # noqa: B017
             MISUSES[misuse](module, str(sample / "model.tflite"), fresh, ready)
-        return raised.type
+        return raised.type, PHRASES.get(misuse, "") in str(raised.value)
 
-    assert use(edgerun) is use(litert)
+    assert use(edgerun) == use(litert) and use(litert)[1]
 
 
 def test_outputs_that_the_data_sizes_have_their_real_shapes(litert):

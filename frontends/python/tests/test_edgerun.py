@@ -136,17 +136,19 @@ def test_other_threads_run_during_an_invocation(sample):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_forked_child_is_refused_the_threads_that_it_lacks(sample):
-    single, threaded = (ready(sample / "model.tflite", num_threads=count) for count in (1, 2))
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_forked_child_uses_its_parents_interpreter(sample, threads):
+    interpreter = ready(sample / "model.tflite", num_threads=threads)
+    unused = ready(sample / "model.tflite", num_threads=threads)
+    interpreter.invoke()
     child = os.fork()
     if child == 0:
         code = 1
         try:
-            single.invoke()
-            threaded.invoke()
-        except RuntimeError as error:
-            del threaded
-            code = int("after the fork" not in str(error))
+            del unused
+            run_inference(interpreter, np.load(sample / "input.npy"))
+            is_right = (common.output_tensor(interpreter, 0) == np.load(sample / "expected.npy")).all()
+            code = int(not is_right or len(os.listdir("/proc/self/task")) != threads)
         finally:
             os._exit(code)
     assert os.waitpid(child, 0)[1] == 0
@@ -189,3 +191,67 @@ def test_a_reset_reaches_the_variables_of_every_signature(variables):
     assert [call("recall"), call("add"), call("scale")] == [1, 101, 101]
     interpreter.reset_all_variables()
     assert call("scale") == 100
+
+
+def test_a_view_is_the_memory_that_the_model_uses_and_outlives_its_interpreter(sample):
+    interpreter = ready(sample / "model.tflite")
+    scores = common.output_tensor(interpreter, 0)[0]
+    with pytest.raises(RuntimeError, match="There is at least 1 reference"):
+        interpreter.invoke()
+    run_inference(interpreter, np.load(sample / "input.npy"))
+    with pytest.raises(RuntimeError, match="There is at least 1 reference"):
+        interpreter.resize_tensor_input(0, [2, 64, 64, 3])
+    del interpreter
+    assert (scores == np.load(sample / "expected.npy")).all()
+
+
+def test_no_output_changes_when_the_next_input_is_set(sample):
+    """A plan may give a reshaped input no memory of its own."""
+    checked = 0
+    for path in sorted((sample / "../../test-support/models").glob("*reshape*.tflite")):
+        interpreter = ready(path)
+        for value in (1, 0):
+            before = [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]
+            for details in interpreter.get_input_details()[:1]:
+                interpreter.set_tensor(details["index"], np.full(details["shape"], value, details["dtype"]))
+            after = [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]
+            np.testing.assert_equal(after, before)
+            interpreter.invoke()
+        checked += 1
+    assert checked
+
+
+def test_a_tensor_inside_the_graph_is_computed_when_it_is_asked_for(sample):
+    plain = ready(sample / "model.tflite")
+    keeping = ready(sample / "model.tflite", experimental_preserve_all_tensors=True)
+    inner = plain._get_ops_details()[-1]["inputs"][0]
+    for pixels in (np.load(sample / "input.npy"), np.zeros([1, 64, 64, 3], np.int8)):
+        for interpreter in (plain, keeping):
+            run_inference(interpreter, pixels)
+        assert (plain.get_tensor(inner) == keeping.get_tensor(inner)).all()
+    plain.set_tensor(0, pixels)
+    with pytest.raises(ValueError, match="experimental_preserve_all_tensors"):
+        plain.get_tensor(plain._get_ops_details()[0]["outputs"][0])
+
+
+@pytest.mark.parametrize(
+    ("chosen", "device", "name", "outcome"),
+    [
+        ("", None, "mobilenet_v1_0.25_128_quant_edgetpu", "cpu"),
+        ("", ":9", "mobilenet_v1_0.25_128_quant_edgetpu", "cpu"),
+        ("cpu:reference", ":0", "mobilenet_v1_0.25_128_quant_edgetpu", "cpu:reference"),
+        ("edgetpu", ":9", "mobilenet_v1_0.25_128_quant_edgetpu", ValueError),
+        ("", ":9", "split_concat_edgetpu", ValueError),
+    ],
+)
+def test_a_pycoral_program_starts_without_a_stick(corpus, monkeypatch, chosen, device, name, outcome):
+    monkeypatch.setenv("EDGERUN_DEVICE", chosen)
+    path = corpus / f"../edgetpu/models/{name}.tflite"
+    if outcome is ValueError:
+        with pytest.raises(ValueError, match="Failed to load delegate from libedgetpu.so.1"):
+            edgerun.make_interpreter(path, device)
+        return
+    interpreter = edgerun.make_interpreter(path, device)
+    with pytest.warns(FallbackWarning):
+        interpreter.allocate_tensors()
+    assert interpreter.device == outcome

@@ -8,6 +8,7 @@
 //! let options = edgerun::Options::new().driver(EdgeTpu::new(settings));
 //! ```
 
+use std::path::Path;
 use std::sync::OnceLock;
 
 pub use edgerun_edgetpu::host::{Check, Diagnosis, EdgeTpu, EdgeTpuSettings, UsbTrace, Verdict, segment_paths};
@@ -50,6 +51,19 @@ pub fn sysfs_path(stick: &Device) -> Option<String> {
         Device::Remote(server) => Some(server.to_string()),
         _ => None,
     }
+}
+
+/// Whether a program that loads the delegate in `library` means libedgetpu, on any system.
+#[doc(hidden)]
+pub fn is_libedgetpu(library: &Path) -> bool {
+    let name = library.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with("libedgetpu.") || name.starts_with("edgetpu.")
+}
+
+/// Whether `model` is compiled for the Edge TPU, and the model that it was made from lies beside it.
+#[doc(hidden)]
+pub fn has_twin(model: &Path) -> bool {
+    shared_driver(Clock::default()).twin_path(model).is_some_and(|twin| twin.is_file())
 }
 
 /// A stick that is chosen with the options of libedgetpu's delegate, for programs that were written against that.

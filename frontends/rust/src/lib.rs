@@ -148,6 +148,8 @@ pub use edgerun_session::{
 #[cfg(feature = "tasks")]
 #[doc(inline)]
 pub use edgerun_tasks as tasks;
+#[doc(hidden)]
+pub use wired::with_drivers;
 pub use wired::{Parity, Pipeline, Session, devices, devices_from_environment, dump, inspect};
 
 /// The back ends that have settings. Sessions use them by themselves; give one to [`Options::backend`] only to change those.

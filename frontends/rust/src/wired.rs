@@ -18,7 +18,8 @@ fn backends() -> Vec<Backend> {
 }
 
 /// `options`, with the process's own driver for each kind of device that it names none for.
-fn with_drivers(options: &Options) -> Options {
+#[doc(hidden)]
+pub fn with_drivers(options: &Options) -> Options {
     let options = backends().into_iter().fold(options.clone(), Options::backend);
     #[cfg(feature = "edgetpu")]
     let options = options.driver(crate::edgetpu::shared_driver(Default::default()));

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::vec::Vec;
-use std::{io, ptr};
+use std::{io, mem, process, ptr};
 
 use crate::Threads;
 
@@ -40,12 +40,14 @@ struct Shared {
 pub struct ThreadPool {
     shared: Arc<Shared>,
     helpers: Vec<JoinHandle<()>>,
+    /// The process that has the helpers.
+    process: u32,
 }
 
 impl ThreadPool {
     /// Starts `count - 1` helpers.
     pub fn new(count: usize) -> io::Result<Self> {
-        let mut pool = Self { shared: Arc::default(), helpers: Vec::new() };
+        let mut pool = Self { shared: Arc::default(), helpers: Vec::new(), process: process::id() };
         for _ in 1..count {
             let shared = Arc::clone(&pool.shared);
             pool.helpers.push(thread::Builder::new().name("edgerun".into()).spawn(move || shared.help())?);
@@ -55,6 +57,12 @@ impl ThreadPool {
             thread::yield_now();
         }
         Ok(pool)
+    }
+
+    /// Whether this process is a child of `fork`, and the helpers stayed in its parent. A job could then wait forever.
+    #[doc(hidden)]
+    pub fn has_lost_its_helpers(&self) -> bool {
+        !self.helpers.is_empty() && self.process != process::id()
     }
 
     fn wake_helpers(&self) {
@@ -130,6 +138,10 @@ impl Threads for ThreadPool {
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
+        if self.has_lost_its_helpers() {
+            // There are no threads to join or to detach.
+            return mem::forget(mem::take(&mut self.helpers));
+        }
         self.shared.closing.store(true, SeqCst);
         self.wake_helpers();
         for helper in self.helpers.drain(..) {

@@ -60,6 +60,12 @@ impl Buffer {
     }
 }
 
+impl Default for Buffer {
+    fn default() -> Self {
+        Self { memory: Memory::Heap(Box::default()), start: 0, length: 0 }
+    }
+}
+
 impl Deref for Buffer {
     type Target = [u8];
 

@@ -55,6 +55,8 @@ pub use pipeline::{Answer, Health, Pipeline, StageReport};
 pub use placement::{Placement, Share};
 pub use server_address::ServerAddress;
 pub use session::Session;
+#[doc(hidden)]
+pub use session::life_cycle;
 pub use shapes::InputKey;
 pub use tensor::{Quantization, Quantized, TensorInfo};
 pub use thread_pool::ThreadPool;

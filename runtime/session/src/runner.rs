@@ -15,7 +15,7 @@ pub(crate) struct Runner {
     pub(crate) program: Arc<Program>,
     pub(crate) devices: Devices,
     pub(crate) placement: Vec<Placement>,
-    workspace: Buffer,
+    pub(crate) workspace: Buffer,
     /// The outputs with the shapes of the last invocation, if the data decides any.
     real_outputs: Option<Vec<TensorInfo>>,
 }

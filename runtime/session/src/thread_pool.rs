@@ -26,6 +26,14 @@ impl ThreadPool {
         self.0.count()
     }
 
+    /// In a child of `fork`, which has none of its parent's threads, starts as many new ones.
+    pub(crate) fn renew_after_fork(&mut self) -> Result<(), Error> {
+        if self.0.has_lost_its_helpers() {
+            *self = Self::new(self.threads())?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn broadcast(&self, job: &(dyn Fn() + Sync)) {
         self.0.broadcast(job);
     }

@@ -59,7 +59,7 @@ fn restart_unless_offline() -> Result<(), Failure> {
     if OFFLINE_TPU_SETTINGS.iter().all(|(name, value)| env::var_os(name).is_some_and(|found| found == *value)) {
         return Ok(());
     }
-    let launch = crate::LAUNCH.get().expect("`run` has kept it");
+    let launch = crate::launch::LAUNCH.get().expect("`run` has kept it");
     let status = tempfile::tempdir().and_then(|logs| {
         let log_folder = env::var_os("TPU_LOG_DIR").unwrap_or(logs.path().into());
         Command::new(&launch.program)

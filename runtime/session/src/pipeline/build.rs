@@ -62,6 +62,14 @@ impl Pipeline {
         }
         Self::start(stages)
     }
+
+    /// Has a stage for each of `sessions`.
+    pub(crate) fn of_sessions(sessions: Vec<Session>) -> Result<Self, Error> {
+        if sessions.is_empty() {
+            return Err(Error::Segments("there must be at least one".into()));
+        }
+        Self::start(sessions.into_iter().map(|session| doubled(vec![session])).collect::<Result<_, _>>()?)
+    }
 }
 
 fn on_own_devices(model: &Model, options: &Options) -> Result<Vec<Session>, Error> {

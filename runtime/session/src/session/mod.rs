@@ -1,3 +1,4 @@
+pub mod life_cycle;
 mod named;
 mod resize;
 mod strings;
@@ -24,6 +25,8 @@ use crate::{
 /// Whatever is wrong with a model is an error when the session is made. After that, [`invoke`](Self::invoke) allocates
 /// nothing on a CPU or a Coral that is well. Inputs start as zeros, and keep their contents and their addresses
 /// until the session is [resized](Self::resize) or [moved](Self::move_to).
+///
+/// On the CPU it also works in a child of `fork`, where its first invocation starts new threads.
 pub struct Session {
     /// The model as it was given, which a twin is not.
     given: Model,
@@ -193,6 +196,7 @@ impl Session {
     /// Runs without falling back.
     pub(crate) fn run_main(&mut self, watch: Watch, stopwatch: Option<&mut Stopwatch>) -> Result<(), Error> {
         self.lacks_outputs = true;
+        self.threads.renew_after_fork()?;
         let monitor = stopwatch.map(|stopwatch| stopwatch.restart(&self.current.main) as _);
         self.current.main.invoke(self.variables.as_ref(), &self.threads, watch, monitor)?;
         self.lacks_outputs = false;

@@ -22,6 +22,17 @@ impl Session {
     ///
     /// Another runtime, such as LiteRT, keeps the state in a form of its own, so there it starts anew.
     pub fn resize<K: TensorKey>(&mut self, shapes: &[(K, &[usize])]) -> Result<(), Error> {
+        if let Some(retired) = self.exchange_shapes(shapes)? {
+            self.recent.keep(retired, &self.current);
+        }
+        Ok(())
+    }
+
+    /// Resizes, and returns what ran the old shapes, if any has changed.
+    pub(super) fn exchange_shapes<K: TensorKey>(
+        &mut self,
+        shapes: &[(K, &[usize])],
+    ) -> Result<Option<Prepared>, Error> {
         let Program { model, inputs, .. } = &*self.current.main.program;
         let position_of = |input: &K| input.key().input_position(model, inputs);
         if let Some((input, shape)) = shapes.iter().find(|(input, _)| position_of(input).is_none()) {
@@ -34,14 +45,13 @@ impl Session {
         let is_wanted =
             |prepared: &Prepared| prepared.main.program.inputs.iter().map(|input| &input.shape[..]).eq(wanted.clone());
         if is_wanted(&self.current) {
-            return Ok(());
+            return Ok(None);
         }
         let prepared = match self.recent.take(is_wanted) {
             Some(prepared) => prepared,
             None => self.prepare(wanted.collect())?,
         };
-        self.switch_to(prepared);
-        Ok(())
+        Ok(Some(self.switch_to(prepared)))
     }
 
     /// Plans for these `shapes`, one for each input.
@@ -54,13 +64,12 @@ impl Session {
         Ok(Prepared { main, stand_ins })
     }
 
-    fn switch_to(&mut self, mut prepared: Prepared) {
+    fn switch_to(&mut self, mut prepared: Prepared) -> Prepared {
         prepared.main.continue_after_resize(&self.current.main);
         if let Some(variables) = &self.variables {
             variables.lock().follow_resize(&self.current.main.program, &prepared.main.program);
         }
-        let retired = mem::replace(&mut self.current, prepared);
-        self.recent.keep(retired, &self.current);
         self.lacks_outputs = true;
+        mem::replace(&mut self.current, prepared)
     }
 }

@@ -1,8 +1,11 @@
 /* edgerun's implementation of the TensorFlow Lite C interface.
  *
  * A null or deleted handle, or a position out of range, is an error. The function then returns kTfLiteError, NULL, -1, or for a size 0, and
- * a message goes to the error reporter if one is known, or else to standard error. A change of device is told the same way.
- * Interpreters can be used from any thread, and several at once. */
+ * a message goes to the error reporter if one is known, or else to standard error. Notices, such as that of a change of
+ * device, always go to standard error.
+ *
+ * Interpreters can be used from any thread, and several at once. One on the CPU also works in a child of fork, unless another thread
+ * was using it at that moment. */
 
 #ifndef EDGERUN_TFLITE_C_API_H
 #define EDGERUN_TFLITE_C_API_H
@@ -12,6 +15,8 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+
+#include "../builtin_ops.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -26,7 +31,8 @@ typedef enum TfLiteStatus {
 typedef enum {
   kTfLiteNoType, kTfLiteFloat32, kTfLiteInt32, kTfLiteUInt8, kTfLiteInt64, kTfLiteString, kTfLiteBool, kTfLiteInt16,
   kTfLiteComplex64, kTfLiteInt8, kTfLiteFloat16, kTfLiteFloat64, kTfLiteComplex128, kTfLiteUInt64, kTfLiteResource,
-  kTfLiteVariant, kTfLiteUInt32, kTfLiteUInt16, kTfLiteInt4, kTfLiteBFloat16
+  kTfLiteVariant, kTfLiteUInt32, kTfLiteUInt16, kTfLiteInt4, kTfLiteBFloat16, kTfLiteInt2, kTfLiteUInt4, kTfLiteFloat8E4M3FN,
+  kTfLiteFloat8E5M2
 } TfLiteType;
 
 /* real = scale * (stored - zero_point). The scale is 0 unless there is one for the whole tensor. */
@@ -66,7 +72,7 @@ TfLiteInterpreterOptions *TfLiteInterpreterOptionsCopy(const TfLiteInterpreterOp
 void TfLiteInterpreterOptionsDelete(TfLiteInterpreterOptions *);
 /* The default, and any number below 1, is one thread. */
 void TfLiteInterpreterOptionsSetNumThreads(TfLiteInterpreterOptions *, int32_t threads);
-/* Only one, from edgetpu_create_delegate. With any other, the interpreter cannot be made. */
+/* A stick, XNNPACK's delegate, or one of each. With any other, the interpreter cannot be made. */
 void TfLiteInterpreterOptionsAddDelegate(TfLiteInterpreterOptions *, TfLiteOpaqueDelegate *);
 void TfLiteInterpreterOptionsSetErrorReporter(TfLiteInterpreterOptions *, EdgerunReporter, void *user_data);
 TfLiteStatus TfLiteInterpreterOptionsEnableCancellation(TfLiteInterpreterOptions *, bool is_enabled);
@@ -125,7 +131,8 @@ int32_t TfLiteTensorNumDims(const TfLiteTensor *);
 int32_t TfLiteTensorDim(const TfLiteTensor *, int32_t axis);
 size_t TfLiteTensorByteSize(const TfLiteTensor *);
 TfLiteQuantizationParams TfLiteTensorQuantizationParams(const TfLiteTensor *);
-/* NULL until the tensors are allocated. The address holds until the tensor's shape changes. */
+/* The memory that the model itself reads or writes. It is NULL until the tensors are allocated, and the address holds until the
+ * tensor's shape changes. */
 void *TfLiteTensorData(const TfLiteTensor *);
 /* The length must be the tensor's size in bytes. */
 TfLiteStatus TfLiteTensorCopyFromBuffer(TfLiteTensor *, const void *buffer, size_t length);

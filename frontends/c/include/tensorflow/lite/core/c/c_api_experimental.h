@@ -1,0 +1,2 @@
+/* For programs that include this name. */
+#include "../../c/c_api_experimental.h"
