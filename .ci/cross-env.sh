@@ -2,6 +2,8 @@
 
 CROSS=${CROSS:-$HOME/.cache/edgerun-cross}
 CROSS_TARGETS=(aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf thumbv7em-none-eabihf riscv32imac-unknown-none-elf)
+# `.ci/full other_systems` only compiles for these, as there is no linker for them here.
+UNLINKED_TARGETS=(aarch64-apple-darwin x86_64-pc-windows-msvc)
 
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu"
@@ -10,7 +12,7 @@ export CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_RUNNER="qemu-arm -cpu cortex-a
 
 export GUEST_FILES=$CROSS/guest
 SYSROOT=$CROSS/$(rustc --version | cut -d' ' -f2)/sysroot
-for target in "${CROSS_TARGETS[@]}"; do
+for target in "${CROSS_TARGETS[@]}" "${UNLINKED_TARGETS[@]}"; do
   [[ -d $SYSROOT/lib/rustlib/$target/lib ]] || continue
   name=${target^^}
   export "CARGO_TARGET_${name//-/_}_"{RUSTFLAGS,RUSTDOCFLAGS}"=--sysroot=$SYSROOT"

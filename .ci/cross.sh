@@ -51,6 +51,9 @@ build_sysroot() {
   [[ -d $root/source ]] || micromamba create -y -q -p "$root/source" -c conda-forge --no-deps "rust-src=$version"
   case $target in
     *-none-*) packages=(-p alloc --features compiler-builtins-mem) ;;
+    # Nothing will run or be linked, so `true` stands for the linker, and optimizing would only take time.
+    *-apple-* | *-windows-*) packages=(-p std --features panic-unwind --config "target.$target.linker='true'"
+      --config profile.release.opt-level=0) ;;
     *) packages=(-p sysroot --features backtrace,panic-unwind) ;;
   esac
   RUSTC_BOOTSTRAP=1 __CARGO_DEFAULT_LIB_METADATA=cross RUSTFLAGS="-Zforce-unstable-if-unmarked -Cembed-bitcode=yes" \
@@ -61,16 +64,17 @@ build_sysroot() {
   mv "$libraries.new" "$libraries"
 }
 
+# Provides the standard library for each target that is named.
 install_targets() {
   local version target
   version=$(rustc --version | cut -d' ' -f2)
-  for target in "${CROSS_TARGETS[@]}"; do
+  for target; do
     [[ -d $(rustc --print target-libdir --target "$target") ]] && continue
     build_sysroot "$target" "$CROSS/$version" "$version"
   done
+  source "$(dirname "${BASH_SOURCE[0]}")/cross-env.sh"
 }
 
 install_emulators
 install_guest
-install_targets
-source "$(dirname "${BASH_SOURCE[0]}")/cross-env.sh"
+install_targets "${CROSS_TARGETS[@]}"

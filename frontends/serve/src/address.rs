@@ -34,7 +34,11 @@ impl fmt::Display for Address {
 impl Address {
     /// Whether it is a socket with a file, and so with permissions.
     pub fn has_file(&self) -> bool {
-        matches!(self.0, Endpoint::Ipc(omq_proto::IpcPath::Filesystem(_)))
+        match self.0 {
+            #[cfg(unix)]
+            Endpoint::Ipc(omq_proto::IpcPath::Filesystem(_)) => true,
+            _ => false,
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 use clap::Args;
 use edgerun::{Device, Model};
 use edgerun_serve::{Address, Error, HttpAddress, HttpSettings, Server, Settings, Token};
+#[cfg(unix)]
 use nix::unistd::Group;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -120,9 +121,15 @@ fn mode(text: &str) -> Result<u32, &'static str> {
     u32::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o777).ok_or("write it in octal, as in 660")
 }
 
+#[cfg(unix)]
 fn group(text: &str) -> Result<u32, &'static str> {
     let by_name = || Some(Group::from_name(text).ok()??.gid.as_raw());
     text.parse().ok().or_else(by_name).ok_or("there is no such group")
+}
+
+#[cfg(not(unix))]
+fn group(_: &str) -> Result<u32, &'static str> {
+    Err("this system has no Unix sockets")
 }
 
 pub fn serve(arguments: &ServeArguments) -> Result<(), Failure> {

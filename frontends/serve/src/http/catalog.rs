@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
+#[cfg(unix)]
 use std::os::unix::fs::MetadataExt;
+#[cfg(windows)]
+use std::os::windows::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -38,15 +41,31 @@ pub(super) enum Source {
 /// What changes when a file is written or replaced.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Stamp {
-    inode: u64,
     length: u64,
+    #[cfg(unix)]
+    inode: u64,
+    #[cfg(unix)]
     changed: (i64, i64),
+    #[cfg(windows)]
+    created: u64,
+    #[cfg(windows)]
+    written: u64,
 }
 
 impl Stamp {
     fn of(path: &Path) -> Option<Self> {
         let file = path.metadata().ok().filter(fs::Metadata::is_file)?;
-        Some(Self { inode: file.ino(), length: file.len(), changed: (file.ctime(), file.ctime_nsec()) })
+        Some(Self {
+            length: file.len(),
+            #[cfg(unix)]
+            inode: file.ino(),
+            #[cfg(unix)]
+            changed: (file.ctime(), file.ctime_nsec()),
+            #[cfg(windows)]
+            created: file.creation_time(),
+            #[cfg(windows)]
+            written: file.last_write_time(),
+        })
     }
 }
 

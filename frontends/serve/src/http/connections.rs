@@ -181,6 +181,7 @@ impl Service {
                 let stream = tokio::net::TcpStream::from_std(stream.into())?;
                 Ok((Client::Host(stream.peer_addr()?.ip()), stream))
             }),
+            #[cfg(unix)]
             Accepted::Unix(stream) => self.spawn(scope, || {
                 let stream = tokio::net::UnixStream::from_std(stream.into())?;
                 Ok((Client::Process(stream.peer_cred()?.pid()), stream))

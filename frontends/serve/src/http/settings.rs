@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use edgerun_remote::protocol;
+#[cfg(unix)]
 use omq_proto::{Endpoint, IpcPath};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -58,7 +59,10 @@ impl FromStr for HttpAddress {
         let text = text.trim();
         let address = match text.strip_prefix("unix:") {
             Some("") => None,
+            #[cfg(unix)]
             Some(path) => Some(Address(Endpoint::Ipc(IpcPath::Filesystem(path.into())))),
+            #[cfg(not(unix))]
+            Some(_) => return Err("this system has no Unix sockets: write it as HOST:PORT, or a port alone".into()),
             None => format!("tcp://{}", text.trim_start_matches("http://").trim_end_matches('/')).parse().ok(),
         };
         let address = address.filter(|_| !text.starts_with("https:"));
@@ -69,6 +73,7 @@ impl FromStr for HttpAddress {
 impl fmt::Display for HttpAddress {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0.0 {
+            #[cfg(unix)]
             Endpoint::Ipc(IpcPath::Filesystem(path)) => write!(formatter, "unix:{}", path.display()),
             other => formatter.write_str(&other.to_string().replacen("tcp", "http", 1)),
         }

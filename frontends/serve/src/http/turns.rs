@@ -28,6 +28,7 @@ const LINGER: Duration = Duration::from_millis(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Client {
     Host(IpAddr),
+    #[cfg(any(unix, test))]
     Process(Option<i32>),
 }
 

@@ -3,19 +3,28 @@
 use std::fs;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+#[cfg(unix)]
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, chown};
+#[cfg(unix)]
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+#[cfg(unix)]
+use std::path::Path;
+use std::path::PathBuf;
 
 use mio::event::Source;
-use mio::net::{TcpListener, UnixListener};
+use mio::net::TcpListener;
+#[cfg(unix)]
+use mio::net::UnixListener;
+use omq_proto::Endpoint;
+#[cfg(unix)]
+use omq_proto::IpcPath;
 use omq_proto::endpoint::Host;
-use omq_proto::{Endpoint, IpcPath};
 
 use super::peer::Stream;
 use crate::{Address, Settings};
 
 /// For a socket that is given a group and no mode. Connecting takes the permission to write.
+#[cfg(unix)]
 const GROUP_MODE: u32 = 0o660;
 
 pub(crate) struct Listener {
@@ -29,11 +38,13 @@ pub(crate) struct Listener {
 
 enum Socket {
     Tcp(TcpListener),
+    #[cfg(unix)]
     Unix(UnixListener),
 }
 
 pub(crate) enum Accepted {
     Tcp(mio::net::TcpStream),
+    #[cfg(unix)]
     Unix(mio::net::UnixStream),
 }
 
@@ -41,13 +52,16 @@ impl Accepted {
     pub(crate) fn into_stream(self) -> Box<dyn Stream> {
         match self {
             Self::Tcp(stream) => Box::new(stream),
+            #[cfg(unix)]
             Self::Unix(stream) => Box::new(stream),
         }
     }
 }
 
 impl Listener {
+    #[cfg_attr(not(unix), expect(unused_variables, reason = "the settings are for Unix sockets"))]
     pub(crate) fn bind(address: &Address, settings: &Settings) -> io::Result<Self> {
+        #[cfg(unix)]
         let unix =
             |listener, file| Self { address: address.clone(), is_public: false, socket: Socket::Unix(listener), file };
         match &address.0 {
@@ -57,6 +71,7 @@ impl Listener {
                 let address = Address(Endpoint::Tcp { host: Host::Ip(bound.ip()), port: bound.port() });
                 Ok(Self { address, is_public: !bound.ip().is_loopback(), socket: Socket::Tcp(listener), file: None })
             }
+            #[cfg(unix)]
             Endpoint::Ipc(IpcPath::Filesystem(path)) => {
                 vacate(path)?;
                 let listener = unix(UnixListener::bind(path)?, Some(path.clone()));
@@ -75,6 +90,7 @@ impl Listener {
     pub(crate) fn source(&mut self) -> &mut dyn Source {
         match &mut self.socket {
             Socket::Tcp(listener) => listener,
+            #[cfg(unix)]
             Socket::Unix(listener) => listener,
         }
     }
@@ -86,6 +102,7 @@ impl Listener {
                 stream.set_nodelay(true)?;
                 Accepted::Tcp(stream)
             }
+            #[cfg(unix)]
             Socket::Unix(listener) => Accepted::Unix(listener.accept()?.0),
         })
     }
@@ -106,6 +123,7 @@ fn resolve(host: &Host, port: u16) -> io::Result<SocketAddr> {
 }
 
 /// Removes what is at `path`, if that is the socket of a server that has died.
+#[cfg(unix)]
 fn vacate(path: &Path) -> io::Result<()> {
     let cause = match path.symlink_metadata() {
         Ok(found) if !found.file_type().is_socket() => "a file of that name exists, and is not a socket",
@@ -119,6 +137,7 @@ fn vacate(path: &Path) -> io::Result<()> {
     Err(io::Error::other(cause))
 }
 
+#[cfg(unix)]
 fn grant_access(path: &Path, settings: &Settings) -> io::Result<()> {
     if let Some(group) = settings.socket_group {
         let refusal = |cause| {
