@@ -39,6 +39,7 @@ class Graph:
         self.strings: dict[int, list[bytes]] = {}
         # What the arrays from `view`, and all their slices, are based on.
         self.views: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
+        self.input_views: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
         # Whether the inputs are still those of the last invocation.
         self.can_repeat = False
         if keeps_all:
@@ -56,11 +57,11 @@ class Graph:
         self.results += indices
 
     def resize(self, index: int, shape: list[int], is_strict: bool = False) -> None:
-        self.require_no_views()
         if index not in self.tensors.inputs:
             raise RuntimeError(f"tensor {index} cannot be resized: the inputs are {self.tensors.inputs}")
         if shape == self.tensors.shapes[index]:
             return
+        self.require_no_views()
         if is_strict:
             self.tensors.check_free_axes(index, shape)
         self.native.resize(index, shape)
@@ -69,9 +70,9 @@ class Graph:
         self.look_up(index)
 
     def allocate(self) -> None:
-        self.require_no_views()
         if self.native.is_allocated():
             return
+        self.require_no_views()
         self.leases.clear()
         self.arrays.clear()
         try:
@@ -104,7 +105,8 @@ class Graph:
                 if index in self.strings:
                     self.native.set_strings(position, self.strings[index])
         notice = self.native.invoke()
-        self.can_repeat = True
+        # An input can still be written through a view that is held.
+        self.can_repeat = not self.input_views
         for position in self.changing_results:
             index = self.results[position]
             self.look_up(index)
@@ -168,10 +170,11 @@ class Graph:
     def view(self, index: int) -> NDArray[Any]:
         index = self.tensors.number(index)
         array = self.new_array(index)
-        if index in self.tensors.inputs:
-            self.can_repeat = False
         base = array.base if isinstance(array.base, np.ndarray) else array
         self.views[id(base)] = base
+        if index in self.tensors.inputs:
+            self.input_views[id(base)] = base
+            self.can_repeat = False
         return array
 
     def require_no_views(self) -> None:

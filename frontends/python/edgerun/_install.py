@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import importlib
+import importlib.abc
 import importlib.util
 import multiprocessing.spawn
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
 from . import _native
@@ -45,17 +47,31 @@ def install() -> None:
     add_package("tflite_runtime")
     add_package("pycoral")
     # LiteRT has much beside its interpreter, and that stays available.
-    try:
-        importlib.import_module("ai_edge_litert")
-    except ImportError:
+    if "ai_edge_litert" not in sys.modules and importlib.util.find_spec("ai_edge_litert") is None:
         add_package("ai_edge_litert")
-    for name, own_name in STAND_INS.items():
-        module = importlib.import_module(f"edgerun.{own_name}")
-        parent, _, child = name.rpartition(".")
-        sys.modules[name] = module
-        setattr(sys.modules[parent], child, module)
+    sys.meta_path.insert(0, StandInImporter())
+    for name in STAND_INS:
+        was_imported = sys.modules.pop(name, None) is not None
+        if was_imported:
+            importlib.import_module(name)
     pass_on_to_workers()
     _is_installed = True
+
+
+class StandInImporter:
+    """Imports a stand-in only when the program asks for it.
+
+    The stand-ins import NumPy, and programs set variables such as OMP_NUM_THREADS before their own import of that.
+    """
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, StandInLoader()) if name in STAND_INS else None
+
+
+class StandInLoader(importlib.abc.Loader):
+    def exec_module(self, module: ModuleType) -> None:
+        """An import gives whatever this leaves in `sys.modules`, so edgerun's module keeps its own name."""
+        sys.modules[module.__name__] = importlib.import_module(f"edgerun.{STAND_INS[module.__name__]}")
 
 
 def add_package(name: str) -> None:

@@ -37,8 +37,9 @@ class Tensors:
 
     def number(self, index: int) -> int:
         if not 0 <= operator.index(index) < len(self.declared):
+            count = len(self.declared)
             raise ValueError(
-                f"Invalid tensor index {index}: there is no tensor {index}: the graph has {len(self.declared)}"
+                f"Invalid tensor index {index} exceeds max tensor index {count}: there is no tensor {index}"
             )
         return int(index)
 

@@ -117,6 +117,7 @@ class Interpreter:
 
     def allocate_tensors(self) -> None:
         """Checks and prepares the model, and opens its device."""
+        self._main.require_no_views()
         self._main.allocate()
 
     def invoke(self) -> None:
@@ -135,6 +136,7 @@ class Interpreter:
             raise ValueError(
                 f"Shape should be 1D instead of {sizes.ndim}: a shape is a list of sizes, not {tensor_size!r}"
             )
+        self._main.require_no_views()
         self._main.resize(input_index, sizes.tolist(), strict)
 
     def set_tensor(self, tensor_index: int, value: ArrayLike) -> None:

@@ -178,7 +178,7 @@ PHRASES = {
     "wrong type": "Cannot set tensor: Got value of type UINT8 but expected type INT8 for input 0, name: ",
     "wrong rank": "Cannot set tensor: Dimension mismatch. Got 3 but expected 4 for input 0.",
     "wrong size": "Cannot set tensor: Dimension mismatch. Got 63 but expected 64 for dimension 1 of input 0.",
-    "large index": "Invalid tensor index 999",
+    "large index": "Invalid tensor index 999 exceeds max tensor index",
     "kept view": "There is at least 1 reference to internal data",
     "strict resize": "ResizeInputTensorStrict only allows mutating unknown dimensions identified by -1",
     "nested shape": "Shape should be 1D instead of 2",

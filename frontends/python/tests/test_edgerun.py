@@ -234,12 +234,36 @@ def test_a_tensor_inside_the_graph_is_computed_when_it_is_asked_for(sample):
         plain.get_tensor(plain._get_ops_details()[0]["outputs"][0])
 
 
+def test_a_tensor_inside_the_graph_is_not_computed_from_a_later_input(sample):
+    interpreter = ready(sample / "model.tflite")
+    view = common.input_tensor(interpreter)
+    run_inference(interpreter, np.load(sample / "input.npy"))
+    view[...] = 0
+    del view
+    with pytest.raises(ValueError, match="experimental_preserve_all_tensors"):
+        interpreter.get_tensor(interpreter._get_ops_details()[-1]["inputs"][0])
+
+
+def test_a_signature_runs_beside_a_view_unless_it_must_resize(signatures):
+    interpreter = ready(signatures)
+    runners = map(interpreter.get_signature_runner, interpreter.get_signature_list())
+    runner = next(runner for runner in runners if runner._graph is interpreter._main)
+    inputs = {name: np.ones(found["shape"], found["dtype"]) for name, found in runner.get_input_details().items()}
+    name, output = next(iter(runner.get_output_details().items()))
+    view = interpreter.tensor(output["index"])()
+    np.testing.assert_array_equal(runner(**inputs)[name], view)
+    with pytest.raises(RuntimeError, match="There is at least 1 reference"):
+        runner(**{name: np.concatenate([array, array]) for name, array in inputs.items()})
+
+
 @pytest.mark.parametrize(
     ("chosen", "device", "name", "outcome"),
     [
         ("", None, "mobilenet_v1_0.25_128_quant_edgetpu", "cpu"),
         ("", ":9", "mobilenet_v1_0.25_128_quant_edgetpu", "cpu"),
         ("cpu:reference", ":0", "mobilenet_v1_0.25_128_quant_edgetpu", "cpu:reference"),
+        ("auto", ":9", "mobilenet_v1_0.25_128_quant_edgetpu", "cpu"),
+        ("edgetpu,cpu:reference", ":9", "mobilenet_v1_0.25_128_quant_edgetpu", "cpu:reference"),
         ("edgetpu", ":9", "mobilenet_v1_0.25_128_quant_edgetpu", ValueError),
         ("", ":9", "split_concat_edgetpu", ValueError),
     ],

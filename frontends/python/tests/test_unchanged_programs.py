@@ -54,6 +54,29 @@ def test_workers_get_edgerun(program, method):
     assert run("-m", "edgerun", program).stdout == "[['edgerun']]\n"
 
 
+OBSERVER = """
+import atexit, sys
+print(sorted(globals()), type(__builtins__), sys.argv, sys.path[:2], "numpy" in sys.modules)
+atexit.register(lambda: print(vars(sys.modules["__main__"]) is globals()))
+raise KeyError("the end")
+"""
+
+
+@pytest.mark.parametrize(
+    "arguments", [["sub/__main__.py"], ["sub"], ["-m", "sub"], ["-m", "absent"], ["-c", OBSERVER], ["-"]]
+)
+def test_a_program_sees_what_it_sees_under_python(tmp_path, arguments):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/__main__.py").write_text(OBSERVER)
+    plain = run(*arguments, "argument", cwd=tmp_path, input=OBSERVER)
+    ours = run("-m", "edgerun", *arguments, "argument", cwd=tmp_path, input=OBSERVER)
+    assert (ours.stdout, ours.returncode) == (plain.stdout, 1)
+    # Newer Pythons also quote the lines of a program that has no file.
+    assert [line for line in ours.stderr.splitlines() if not line.startswith("    ")] == [
+        line for line in plain.stderr.splitlines() if not line.startswith("    ")
+    ]
+
+
 def test_install_leaves_the_rest_of_litert(litert, program):
     program.write_text(
         "import ai_edge_litert.interpreter, edgerun\n"

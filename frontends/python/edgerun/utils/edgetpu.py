@@ -13,6 +13,9 @@ import numpy as np
 from .. import _native
 from ..interpreter import Delegate, Interpreter, load_delegate
 
+# How the names in EDGERUN_DEVICE begin that may lead to a stick. A server takes a stick's place.
+_STICK_PREFIXES = ("edgetpu", "auto", "http:", "unix:")
+
 
 def list_edge_tpus() -> list[dict[str, str]]:
     """The `type` and the `path` of each attached stick."""
@@ -37,41 +40,58 @@ def make_interpreter(
     Without either, EDGERUN_DEVICE chooses the device if it is set. If the stick is absent, the CPU runs the twin that
     lies beside a compiled model, with a FallbackWarning. Where nothing can stand in, that is a ValueError.
     """
-    is_content = isinstance(model_path_or_content, bytes)
-    source: dict[str, Any] = {"model_content" if is_content else "model_path": model_path_or_content}
+    model = model_path_or_content
     if delegate is not None:
-        return Interpreter(**source, experimental_delegates=[delegate])
+        return _open(model, experimental_delegates=[delegate])
     chosen = [name for name in os.environ.get("EDGERUN_DEVICE", "").split(",") if name]
-    chosen_others = [name for name in chosen if not name.startswith(("edgetpu", "auto", "http:", "unix:"))]
-    if chosen and chosen == chosen_others:
-        return Interpreter(**source)
+    if chosen and not any(name.startswith(_STICK_PREFIXES) for name in chosen):
+        return _open(model)
     try:
         stick = load_edgetpu_delegate({"device": device} if device else None)
     except ValueError:
-        if chosen_others:
-            return Interpreter(**source, device=",".join(_on_stick(device, chosen)))
-        allows_cpu = not chosen or "auto" in chosen
-        on_cpu = Interpreter(**source, device=",".join(_on_stick(device, ["edgetpu", "cpu"]))) if allows_cpu else None
-        if on_cpu is None or not _can_stand_in(on_cpu, source.get("model_path"), is_stick_named=bool(device)):
+        stand_in = _open_without_stick(model, device, chosen)
+        if stand_in is None:
             raise
-        return on_cpu
+        return stand_in
     if chosen and not device:
-        return Interpreter(**source)
-    return Interpreter(**source, experimental_delegates=[stick])
+        return _open(model)
+    return _open(model, experimental_delegates=[stick])
 
 
-def _on_stick(device: str | None, names: list[str]) -> list[str]:
-    """`names`, where any stick means only the one that `device` numbers."""
-    number = (device or "").partition(":")[2]
-    return [f"edgetpu:{number}" if name == "edgetpu" and number.isdecimal() else name for name in names]
+def _open(model: str | os.PathLike[str] | bytes, **options: Any) -> Interpreter:
+    """Unless `options` name a device or a delegate, the interpreter follows EDGERUN_DEVICE."""
+    if isinstance(model, bytes):
+        return Interpreter(model_content=model, **options)
+    return Interpreter(model_path=model, **options)
 
 
-def _can_stand_in(interpreter: Interpreter, path: str | os.PathLike[str] | None, is_stick_named: bool) -> bool:
-    """Whether the CPU runs the model in place of an absent stick."""
-    if any(name == "edgetpu-custom-op" for name, _, _ in interpreter._model.operators(0)):
-        return path is not None and _native.has_twin(path)
-    # A program that names a stick for any model is finding out whether that stick is there.
-    return not is_stick_named
+def _open_without_stick(
+    model: str | os.PathLike[str] | bytes, stick: str | None, chosen: list[str]
+) -> Interpreter | None:
+    """An interpreter on what stands in for the absent `stick`, or None if nothing may.
+
+    `chosen` has the names in EDGERUN_DEVICE. The stick stays in the list of devices, so that the fallback is told.
+    """
+    names_another_device = any(not name.startswith(_STICK_PREFIXES) for name in chosen)
+    if names_another_device:
+        return _open(model, device=_device_list(chosen, stick))
+    allows_only_sticks = chosen and "auto" not in chosen
+    if allows_only_sticks:
+        return None
+    interpreter = _open(model, device=_device_list(["edgetpu", "cpu"], stick))
+    is_compiled = any(name == "edgetpu-custom-op" for name, _, _ in interpreter._model.operators(0))
+    if is_compiled:
+        has_twin = not isinstance(model, bytes) and _native.has_twin(model)
+        return interpreter if has_twin else None
+    # A program that names a stick for an uncompiled model is finding out whether that stick is there.
+    return None if stick else interpreter
+
+
+def _device_list(names: list[str], stick: str | None) -> str:
+    """Joins `names`. If pycoral's name `stick` has a number, `edgetpu` becomes the stick with that number."""
+    number = (stick or "").partition(":")[2]
+    numbered = f"edgetpu:{number}" if number.isdecimal() else "edgetpu"
+    return ",".join(numbered if name == "edgetpu" else name for name in names)
 
 
 def set_verbosity(verbosity: int) -> bool:
