@@ -31,6 +31,7 @@ pub struct ModelBuilder {
     buffers: Vec<Table>,
     subgraphs: Vec<Table>,
     signatures: Vec<Table>,
+    metadata: Vec<Table>,
     tensors: Vec<Table>,
     operators: Vec<Table>,
 }
@@ -42,6 +43,7 @@ impl Default for ModelBuilder {
             buffers: vec![vec![]],
             subgraphs: vec![],
             signatures: vec![],
+            metadata: vec![],
             tensors: vec![],
             operators: vec![],
         }
@@ -53,6 +55,12 @@ impl ModelBuilder {
     pub fn tensor(&mut self, element: TensorType, shape: &[i32]) -> i32 {
         self.tensors.push(vec![(0, Field::Ints(shape.to_vec())), (1, Field::Byte(element as u8))]);
         self.tensors.len() as i32 - 1
+    }
+
+    /// Adds a named buffer to the model's metadata.
+    pub fn metadata(&mut self, name: &str, content: &[u8]) {
+        self.metadata.push(vec![(0, Field::Text(name.into())), (1, Field::Int(self.buffers.len() as i32))]);
+        self.buffers.push(vec![(0, Field::Bytes(content.into()))]);
     }
 
     /// Adds a constant.
@@ -153,7 +161,8 @@ impl ModelBuilder {
             (4, Field::Tables(self.buffers)),
             (7, Field::Tables(self.signatures)),
         ];
-        flatbuffer(&root, Some("TFL3"))
+        let metadata = (!self.metadata.is_empty()).then_some((6, Field::Tables(self.metadata)));
+        flatbuffer(&Vec::from_iter(root.into_iter().chain(metadata)), Some("TFL3"))
     }
 }
 

@@ -52,6 +52,17 @@ impl Failure {
     }
 }
 
+impl From<edgerun_tasks::Error> for Failure {
+    fn from(error: edgerun_tasks::Error) -> Self {
+        use edgerun_tasks::Error::{NoClasses, NoSuchClass, Runtime, Usage};
+        match error {
+            Runtime(error) => error.into(),
+            Usage(_) | NoSuchClass { .. } | NoClasses(_) => Self::usage(error.to_string()),
+            _ => Self::bad_files(error.to_string()),
+        }
+    }
+}
+
 impl From<edgerun::Error> for Failure {
     fn from(error: edgerun::Error) -> Self {
         let code = match error.kind() {

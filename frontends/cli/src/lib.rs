@@ -16,7 +16,6 @@ mod loaded;
 mod output_files;
 mod share;
 mod table;
-mod tensors;
 mod terminal;
 mod unused;
 mod warnings;

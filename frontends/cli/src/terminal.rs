@@ -32,8 +32,12 @@ pub fn text_of(lines: impl IntoIterator<Item = String>) -> String {
 
 /// Sends `text` out at once, and returns whether anyone still reads.
 pub fn write_while_read(text: &str) -> Result<bool, Failure> {
+    send_while_read(text.as_bytes())
+}
+
+pub fn send_while_read(bytes: &[u8]) -> Result<bool, Failure> {
     let mut output = io::stdout().lock();
-    match output.write_all(text.as_bytes()).and_then(|()| output.flush()) {
+    match output.write_all(bytes).and_then(|()| output.flush()) {
         // A reader such as `head` may leave early.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::unwritable("standard output", error)),
         outcome => Ok(outcome.is_ok()),

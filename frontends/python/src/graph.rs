@@ -10,7 +10,7 @@ use pyo3::types::{PyBytes, PyDict};
 
 use crate::model::Model;
 use crate::stick::Stick;
-use crate::{parse_devices, runtime_error, value_error};
+use crate::{devices_or_environment, runtime_error, value_error};
 
 /// It begins as LiteRT's does, since programs match on that.
 pub const VIEW_IS_HELD: &str = "There is at least 1 reference to internal data in the interpreter: an array from \
@@ -30,10 +30,7 @@ impl Settings {
         twin: Option<&Model>,
         threads: usize,
     ) -> PyResult<Self> {
-        let devices = match &devices[..] {
-            [] => edgerun::devices_from_environment().map_err(value_error)?,
-            names => parse_devices(names)?,
-        };
+        let devices = devices_or_environment(&devices)?;
         let mut options = Options::like_tensorflow_lite().devices(devices).threads(threads);
         if let Some(twin) = twin {
             options = options.cpu_model(twin.0.clone());

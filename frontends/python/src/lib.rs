@@ -1,11 +1,13 @@
 //! What the Python package needs from Rust. Its arrays and its interfaces are in Python.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod graph;
 mod model;
 mod parity;
 mod pipeline;
+mod predictor;
+mod source;
 mod stick;
 
 use std::ffi::OsString;
@@ -24,6 +26,11 @@ fn runtime_error(cause: impl ToString) -> PyErr {
 
 fn parse_devices(names: &[String]) -> PyResult<Vec<edgerun::Device>> {
     names.iter().map(|name| name.trim().parse().map_err(value_error)).collect()
+}
+
+/// Those that are named, or else those in `EDGERUN_DEVICE`.
+fn devices_or_environment(names: &[String]) -> PyResult<Vec<edgerun::Device>> {
+    if names.is_empty() { edgerun::devices_from_environment().map_err(value_error) } else { parse_devices(names) }
 }
 
 /// For each device its name, whether it is available, what it is or why not, and what to do.
@@ -56,5 +63,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::Model>()?;
     module.add_class::<parity::Parity>()?;
     module.add_class::<pipeline::Pipeline>()?;
+    module.add_class::<predictor::Predictor>()?;
+    module.add("BadFrame", module.py().get_type::<predictor::BadFrame>())?;
     module.add_class::<stick::Stick>()
 }

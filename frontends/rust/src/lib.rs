@@ -114,13 +114,15 @@
 //! | `edgetpu` | Yes | The Coral USB Accelerator, with a vendored libusb |
 //! | `cuda`, `xla`, `tflite` | Yes | Back ends for parity runs, which open their libraries at run time |
 //! | `remote` | Yes | The devices `http://HOST:PORT` and `unix:PATH`, of an `edgerun serve --http` |
-//! | `tasks` | No | The module `tasks`: photos and sound to tensors, and tensors to classes, boxes, masks and poses |
+//! | `tasks` | No | The module `tasks`: from photos, video and sound to classes, boxes, masks, poses and wake words |
 //! | `tflitec`, `xla-crate` | No | The same back ends through crates that link their libraries |
 
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "edgetpu")]
 pub mod edgetpu;
+#[cfg(feature = "tasks")]
+pub mod tasks;
 mod wired;
 
 /// Another process's or another host's devices. Sessions reach them by themselves; make a client here only to change its
@@ -145,9 +147,6 @@ pub use edgerun_session::{
     Quantized, ServerAddress, Share, StageReport, Stick, TensorInfo, TensorKey, TensorType, ThreadPool, Tolerance,
     Trouble, UnknownDevice, UnknownIr, UnknownIsa, Unsupported, Variables, Xla,
 };
-#[cfg(feature = "tasks")]
-#[doc(inline)]
-pub use edgerun_tasks as tasks;
 #[doc(hidden)]
 pub use wired::with_drivers;
 pub use wired::{Parity, Pipeline, Session, devices, devices_from_environment, dump, inspect};

@@ -5,8 +5,9 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use edgerun::{Device, Model, Options, Pipeline, TensorInfo};
-use edgerun_tasks::{Findings, Selection, Task, TaskKind};
+use edgerun::{Device, Health, Model, Options, TensorInfo};
+use edgerun_session::Pipeline;
+use edgerun_tasks::{Context, Engine, Findings, Predictor, PredictorOptions, Selection, Task, TaskKind};
 
 use crate::frame::{Encoding, FrameFormat};
 use crate::log::{Period, Refusals, TIMEOUT_SETTING};
@@ -95,7 +96,7 @@ impl Detector {
         settings: &Settings,
         refusals: &Arc<Refusals>,
     ) -> Result<Self, Error> {
-        let mut pipeline = Pipeline::pool(model, options)?;
+        let mut pipeline = Pipeline::pool(model, &edgerun::with_drivers(options))?;
         let (task, format) = recognize(model, pipeline.inputs(), pipeline.outputs())?;
         let WarmedUp { sessions, is_on_twin } = warm_up(&mut pipeline, model)?;
         let devices = pipeline.devices().to_vec();
@@ -109,11 +110,11 @@ impl Detector {
         let queue = Mutex::new((Queue::new(capacity, settings.max_wait), true));
         let shared = Arc::new(Shared { queue, changed: Condvar::new(), refusals: Arc::clone(refusals) });
         let kind = task.kind();
+        let engine = Engine::of_pipeline(std::slice::from_ref(model), pipeline);
+        let predictor = Predictor::with_engine(engine, &PredictorOptions::new().task(kind).selection(selection));
         let feeder = Feeder {
-            pipeline,
+            predictor: predictor.map_err(|error| Error::NotADetector(error.to_string()))?,
             sessions,
-            task,
-            selection,
             format: format.clone(),
             running: VecDeque::new(),
             period: Period::default(),
@@ -187,10 +188,8 @@ fn warm_up(pipeline: &mut Pipeline, model: &Model) -> Result<WarmedUp, edgerun::
 }
 
 struct Feeder {
-    pipeline: Pipeline,
+    predictor: Predictor,
     sessions: usize,
-    task: Task,
-    selection: Selection,
     format: FrameFormat,
     /// The frames in the pipeline, and when each was started.
     running: VecDeque<(Job, Instant)>,
@@ -215,16 +214,20 @@ impl Feeder {
             self.finish_oldest();
             self.read_health_if_due();
             if logged.elapsed() >= log_interval {
-                let line = std::mem::take(&mut self.period).line(&self.shared.refusals, &self.pipeline.health());
+                let line = std::mem::take(&mut self.period).line(&self.shared.refusals, &self.health());
                 tracing::info!("{line}");
                 logged = Instant::now();
             }
         }
     }
 
+    fn health(&self) -> Vec<Health> {
+        self.predictor.engine().pipeline().map_or_else(Vec::new, Pipeline::health)
+    }
+
     fn read_health_if_due(&mut self) {
         if self.next_reading.is_some_and(|due| due <= Instant::now()) {
-            for stick in self.pipeline.health() {
+            for stick in self.health() {
                 self.shared.refusals.metrics.note_health(&stick.device, stick.resets, stick.temperature.ok());
             }
             self.next_reading = Some(Instant::now() + BETWEEN_READINGS);
@@ -259,32 +262,31 @@ impl Feeder {
     fn begin(&mut self, job: Job) {
         let started = Instant::now();
         let input = self.format.tensor_of(job.tensor.bytes(), job.encoding);
-        match input.and_then(|input| self.pipeline.submit(&[input]).map_err(|error| error.to_string())) {
+        match input
+            .and_then(|input| self.predictor.submit(&[input], Context::default()).map_err(|error| error.to_string()))
+        {
             Ok(()) => self.running.push_back((job, started)),
             Err(cause) => self.shared.refusals.refuse(job.client, &cause),
         }
     }
 
     fn finish_oldest(&mut self) {
-        let count = self.pipeline.outputs().len();
-        let Some((answer, (job, started))) = self.pipeline.receive().zip(self.running.pop_front()) else { return };
-        let decoded = answer.and_then(|answer| {
-            let outputs = (0..count).map(|index| answer.output_bytes(index)).collect::<Result<Vec<_>, _>>()?;
-            Ok((self.task.decode(&outputs, self.selection), &answer.stages()[0]))
-        });
+        let Some((decoded, (job, started))) = self.predictor.receive(None).zip(self.running.pop_front()) else {
+            return;
+        };
         let was_in_vain = lock(&self.shared.queue).0.note_finished(&job, started.elapsed());
         let Job { client, received, .. } = job;
         match decoded {
             Ok(_) if was_in_vain => self.shared.refusals.drop_frame(client, Dropped::Abandoned),
-            Ok((Findings::Detections(detections), stage)) => {
+            Ok(prediction) => {
+                let stage = &prediction.stages()[0];
                 let (device, is_fallback) = (&stage.device, stage.fallback.is_some());
                 let answered = Answered { model: "frigate", device, is_fallback, latency: received.elapsed() };
                 self.shared.refusals.metrics.count_request(Protocol::Zmq, "answered");
                 self.shared.refusals.metrics.count_answer(Protocol::Zmq, &answered);
-                client.send_detections(&detections);
+                client.send_detections(&prediction.findings().map_or_else(Vec::new, Findings::boxes));
                 self.period.add(device, received.elapsed());
             }
-            Ok(_) => unreachable!("only detectors are started"),
             Err(error) => self.shared.refusals.refuse(client, &error.to_string()),
         }
         if received.elapsed() > USUAL_TIMEOUT && !std::mem::replace(&mut self.has_warned_of_time, true) {

@@ -9,6 +9,7 @@
 mod builtin;
 #[doc(hidden)]
 pub mod compressed;
+mod detector_metadata;
 mod error;
 pub mod flatbuffer;
 mod flexbuffer;
@@ -19,6 +20,7 @@ pub mod options;
 mod tensor;
 
 pub use builtin::{Builtin, OpCode};
+pub use detector_metadata::DetectorMetadata;
 pub use error::Error;
 pub use flatbuffer::{Scalar, Vector};
 pub use flexbuffer::FlexMap;

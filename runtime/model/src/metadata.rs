@@ -1,7 +1,7 @@
 //! The `TFLITE_METADATA` buffer: a second flatbuffer, which says what a model's inputs and outputs mean.
 
 use crate::flatbuffer::Table;
-use crate::{Error, Model, Vector};
+use crate::{DetectorMetadata, Error, Model, Vector};
 
 const NORMALIZATION_UNIT: u8 = 1;
 const AUDIO_CONTENT: u8 = 4;
@@ -37,6 +37,18 @@ impl<'a> Metadata<'a> {
     /// What is said about the output at `position` in the graph's list of outputs.
     pub fn output(&self, position: usize) -> Result<TensorMetadata<'a>, Error> {
         entry_or_empty(&self.graph, 3, position).map(TensorMetadata)
+    }
+
+    /// The anchors of a MediaPipe detector that has no post-processing.
+    pub fn detector(&self) -> Result<Option<DetectorMetadata<'a>>, Error> {
+        let custom_entries = self.graph.tables(9)?;
+        for index in 0..custom_entries.len() {
+            let entry = custom_entries.get(index, "metadata entry")?;
+            if entry.text(0)? == "DETECTOR_METADATA" {
+                return DetectorMetadata::parse(entry.span(1, 1)?.bytes).map(Some);
+            }
+        }
+        Ok(None)
     }
 }
 

@@ -11,7 +11,7 @@ use embedded_graphics::primitives::{Circle, Line, PrimitiveStyle, PrimitiveStyle
 use embedded_graphics::text::{Baseline, Text};
 use image::{ImageFormat, RgbImage};
 
-use crate::{Error, Findings, Frame, Labels, Mask, Photo, Pose};
+use crate::{Error, Findings, Frame, InstanceMask, Keypoint, Labels, Mask, Object, Photo, Pose};
 
 /// Light enough to carry black text.
 const PALETTE: [[u8; 3]; 8] = [
@@ -43,6 +43,8 @@ const BONES: [[usize; 2]; 16] = [
     [12, 14],
     [14, 16],
 ];
+/// YOLO gives every keypoint, and Ultralytics draws those from this score on.
+const LEAST_DRAWN_SCORE: f32 = 0.25;
 const MAX_CAPTION_CHARACTERS: usize = 40;
 
 /// The upright `photo` with `findings` on it, as a file of the kind that has `extension`: png, jpg, bmp or webp.
@@ -68,20 +70,25 @@ pub fn draw(
                 canvas.caption(&caption(class.index, class.score), Point::zero(), colour(rank));
             }
         }
-        Findings::Detections(detections) => {
-            let corners =
-                Vec::from_iter(detections.iter().map(|found| canvas.outline(found.bounds, colour(found.index))));
-            for (found, corner) in detections.iter().zip(corners) {
-                canvas.caption(&caption(found.index, found.score.into()), corner, colour(found.index));
-            }
-        }
-        Findings::Mask(mask) => {
+        Findings::Mask(mask) | Findings::People { mask, .. } => {
             canvas.tint(mask);
             for segment in mask.segments(frame).iter().filter(|segment| segment.index > 0).take(PALETTE.len()) {
                 canvas.caption(&caption(segment.index, segment.share.into()), Point::zero(), colour(segment.index));
             }
         }
-        Findings::Poses(poses) => poses.iter().enumerate().for_each(|(rank, pose)| canvas.skeleton(pose, colour(rank))),
+        Findings::Objects(objects) => objects.iter().for_each(|object| canvas.details(object)),
+        Findings::Detections(_) | Findings::Poses(_) => {}
+    }
+    let are_turned =
+        matches!(findings, Findings::Objects(objects) if objects.iter().any(|object| object.turned.is_some()));
+    let boxes = findings.boxes();
+    boxes.iter().filter(|_| !are_turned).for_each(|found| canvas.outline(found.bounds, colour(found.index)));
+    if let Findings::Poses(poses) | Findings::People { poses, .. } = findings {
+        poses.iter().enumerate().for_each(|(rank, pose)| canvas.skeleton(pose, colour(rank)));
+    }
+    for found in boxes {
+        let corner = canvas.dot([found.bounds[0], found.bounds[1]]);
+        canvas.caption(&caption(found.index, found.score.into()), corner, colour(found.index));
     }
     let format = ImageFormat::from_extension(extension).ok_or_else(|| Error::PhotoFormat(extension.into()))?;
     let mut file = Cursor::new(Vec::new());
@@ -111,14 +118,30 @@ impl Canvas<'_> {
         let Ok(_) = shape.draw(self);
     }
 
-    /// Returns the top left corner.
-    fn outline(&mut self, [left, top, right, bottom]: [f32; 4], colour: Rgb888) -> Point {
+    fn outline(&mut self, [left, top, right, bottom]: [f32; 4], colour: Rgb888) {
         let corner = self.dot([left, top]);
         let style =
             PrimitiveStyleBuilder::new().stroke_color(colour).stroke_width(2).stroke_alignment(StrokeAlignment::Inside);
         let opposite = self.dot([right, bottom]).component_min(Point::zero() + self.size() - Size::new(1, 1));
         self.put(&Rectangle::with_corners(corner, opposite).into_styled(style.build()));
-        corner
+    }
+
+    fn line(&mut self, from: Point, to: Point, colour: Rgb888, width: u32) {
+        self.put(&Line::new(from, to).into_styled(PrimitiveStyle::with_stroke(colour, width)));
+    }
+
+    /// All of `object` but its upright box.
+    fn details(&mut self, object: &Object) {
+        let index = object.detection.index;
+        object.mask.iter().for_each(|mask| self.tint_object(mask, index));
+        if let Some(turned) = object.turned {
+            // A corner may lie outside the photo, and drawing takes time in step with how far.
+            let reach = 2.0 * self.size().width.max(self.size().height) as f32;
+            let dot = |corner| self.frame.place(corner).map(|at| (at / self.scale as f32).clamp(-reach, reach) as i32);
+            let corners = turned.corners.map(|corner| Point::from(dot(corner)));
+            (0..4).for_each(|side| self.line(corners[side], corners[(side + 1) % 4], colour(index), 2));
+        }
+        self.joints(&object.keypoints);
     }
 
     /// Writes above `corner`, or as far below as it takes to be inside the photo and clear of other captions.
@@ -141,22 +164,44 @@ impl Canvas<'_> {
     /// Class 0 is the background, and stays as it is.
     fn tint(&mut self, mask: &Mask) {
         for (x, y, pixel) in self.pixels.enumerate_pixels_mut() {
-            if let Some(class @ 1..) = mask.class_at(self.frame.fraction([x, y].map(|at| at as f32 + 0.5))) {
-                pixel.0 = [0, 1, 2].map(|channel| pixel.0[channel].midpoint(PALETTE[class % PALETTE.len()][channel]));
+            let class = mask.class_at(self.frame.fraction([x, y].map(|at| at as f32 + 0.5)));
+            if let Some(class) = class.filter(|&class| class > 0 && mask.shows(class)) {
+                pixel.0 = tinted(pixel.0, class);
+            }
+        }
+    }
+
+    fn tint_object(&mut self, mask: &InstanceMask, class: usize) {
+        let [left, top, right, bottom] = self.frame.bounds(mask.bounds());
+        for y in top as u32..(bottom.ceil() as u32).min(self.pixels.height()) {
+            for x in left as u32..(right.ceil() as u32).min(self.pixels.width()) {
+                if mask.covers(self.frame.fraction([x, y].map(|at| at as f32 + 0.5))) {
+                    self.pixels[(x, y)].0 = tinted(self.pixels[(x, y)].0, class);
+                }
             }
         }
     }
 
     fn skeleton(&mut self, pose: &Pose, colour: Rgb888) {
-        let joints = Vec::from_iter(pose.keypoints.iter().map(|point| (point.index, self.dot(point.place))));
-        let joint = |wanted| joints.iter().find(|(index, _)| *index == wanted).map(|(_, dot)| *dot);
+        let is_shown = |point: &Keypoint| pose.detection.is_none() || point.score >= LEAST_DRAWN_SCORE;
+        let shown = Vec::from_iter(pose.keypoints.iter().copied().filter(is_shown));
+        let joint = |wanted| shown.iter().find(|point| point.index == wanted && pose.is_human);
         for (from, to) in BONES.into_iter().filter_map(|[from, to]| joint(from).zip(joint(to))) {
-            self.put(&Line::new(from, to).into_styled(PrimitiveStyle::with_stroke(colour, 3)));
+            self.line(self.dot(from.place), self.dot(to.place), colour, 3);
         }
-        for (_, dot) in &joints {
-            self.put(&Circle::with_center(*dot, 7).into_styled(PrimitiveStyle::with_fill(Rgb888::new(255, 64, 129))));
+        self.joints(&shown);
+    }
+
+    fn joints(&mut self, keypoints: &[Keypoint]) {
+        for point in keypoints {
+            let style = PrimitiveStyle::with_fill(Rgb888::new(255, 64, 129));
+            self.put(&Circle::with_center(self.dot(point.place), 7).into_styled(style));
         }
     }
+}
+
+fn tinted(pixel: [u8; 3], class: usize) -> [u8; 3] {
+    [0, 1, 2].map(|channel| pixel[channel].midpoint(PALETTE[class % PALETTE.len()][channel]))
 }
 
 impl OriginDimensions for Canvas<'_> {

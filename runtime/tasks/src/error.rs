@@ -1,10 +1,11 @@
 use std::io;
+use std::path::{Path, PathBuf};
 
 use edgerun_session::{TensorInfo, TensorType};
 
-use crate::TaskKind;
+use crate::{PixelLayout, TaskKind};
 
-/// Why a file cannot become a tensor or a list of labels. The caller knows which file it is, and adds its name.
+/// Why a file cannot become a tensor or a list of labels, or why a prediction failed. Only a file that was given by its path is named.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message documents its variant")]
@@ -82,8 +83,8 @@ pub enum Error {
     #[error("the sound lasts over {minutes:.0} minutes, and {most:.0} can be held at once; read it in parts")]
     SoundTooLong { minutes: f64, most: f64 },
     #[error(
-        "the file is sound, and the input is {0}, which does not look like samples; a model that takes features, such \
-         as a spectrogram, needs them as .npy, and one that does take samples needs --sample-rate"
+        "the file is sound, and the input is {0}, which does not look like samples; a model that takes features, other \
+         than the micro front end's, needs them as .npy, and one that does take samples needs --sample-rate"
     )]
     NotASoundInput(TensorInfo),
 
@@ -112,6 +113,43 @@ pub enum Error {
     Packed(&'static str),
     #[error("it holds a file with a header, and not raw frames; leave out --stream")]
     NotRawFrames,
+
+    #[error("frame {number}: {cause}")]
+    BadFrame { number: usize, cause: String },
+    #[error("it holds no frame")]
+    NoFrames,
+    #[error("the y4m video cannot be read: {0}")]
+    Y4m(String),
+    #[error("it is a video, which cannot be held whole; read it frame by frame")]
+    WholeVideo,
+    #[error("{} x {} pixels of {layout} take {needed_bytes} bytes, and there are {found_bytes}", size[0], size[1])]
+    PixelCount { found_bytes: usize, needed_bytes: usize, layout: PixelLayout, size: [u32; 2] },
+    #[error("raw sound needs a rate from 1000 to 768000 Hz, and 1 to 64 channels")]
+    RawSound,
+    #[error("the manifest cannot be used: {0}")]
+    Manifest(String),
+    #[error("the anchors cannot be read: {0}")]
+    Anchors(String),
+    #[error("there are {anchors} anchors, and the model's outputs have {rows} rows")]
+    AnchorCount { anchors: usize, rows: usize },
+    #[error("anchors need a picture in, and two outputs: boxes [1, N, 4 or more] and scores [1, N, classes]")]
+    NotAnchored,
+    #[error("the model has no post-processing, and does not hold its anchors; --anchors FILE gives them")]
+    NeedsAnchors,
+    #[error("the model has no class {name:?}; name {known}")]
+    NoSuchClass { name: String, known: String },
+    #[error("{0}")]
+    Usage(&'static str),
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: Box<Error> },
+    #[error(transparent)]
+    Runtime(#[from] edgerun_session::Error),
+}
+
+impl Error {
+    pub(crate) fn in_file(self, path: &Path) -> Self {
+        Self::File { path: path.into(), cause: self.into() }
+    }
 }
 
 fn shape_hint(tensor: &TensorInfo) -> &'static str {

@@ -1,11 +1,12 @@
 //! Files to tensors, and tensors to answers.
 //!
-//! A [`Reader`] turns photos, sound and numbers into a model's inputs, and a [`Task`] turns its outputs into
-//! [`Findings`]. Tensors are little-endian bytes in row-major order, described by a
-//! [`TensorInfo`](edgerun_session::TensorInfo). Nothing here runs a model.
+//! A [`Predictor`] does all of it in one call. Beneath that, a [`Reader`] turns photos, sound and numbers into a model's
+//! inputs, and a [`Task`] turns its outputs into [`Findings`]. Tensors are little-endian bytes in row-major order, described
+//! by a [`TensorInfo`](edgerun_session::TensorInfo).
 
 #![forbid(unsafe_code)]
 
+pub mod answer;
 mod draw;
 mod error;
 mod file;
@@ -13,7 +14,9 @@ mod graph;
 mod input;
 mod labels;
 pub mod npy;
+mod predictor;
 mod random;
+mod summary;
 mod task;
 mod values;
 
@@ -21,13 +24,20 @@ pub use draw::draw;
 pub use error::Error;
 pub use file::decode_text;
 pub use input::{
-    Columns, DecimalMark, Fit, Frame, ImageShape, Input, InputOptions, Inputs, Origin, Photo, Reader, Scaling,
-    ScalingSource, Stream, StreamFormat, has_signature,
+    Columns, DecimalMark, Fit, Frame, ImageShape, Input, InputOptions, Inputs, Origin, Photo, PixelLayout, Pixels,
+    Position, RawSound, RawVideo, Reader, SampleEncoding, Scaling, ScalingSource, Stream, StreamFormat, YuvColours,
+    has_signature,
 };
 pub use labels::Labels;
+#[doc(hidden)]
+pub use predictor::{Context, Engine, Ran};
+pub use predictor::{Manifest, Part, Prediction, Predictions, Predictor, PredictorOptions, Source, Stage, TaskChoice};
 pub use random::RandomTensors;
+#[doc(hidden)]
+pub use summary::{Description, Summary};
 pub use task::{
-    Class, Detection, Findings, KEYPOINT_NAMES, Keypoint, Mask, Pose, Segment, Selection, Task, TaskKind, UnknownTask,
+    Anchors, Class, Detection, Findings, InstanceMask, KEYPOINT_NAMES, Keypoint, Mask, Object, Pose, Segment,
+    Selection, Task, TaskKind, TurnedBox, UnknownTask,
 };
 pub use values::real_values;
 

@@ -38,7 +38,18 @@ pub fn real_values<'a>(
 
 /// The same as floats, of which there are none for another type.
 pub(crate) fn floats(tensor: &TensorInfo, bytes: &[u8]) -> Vec<f32> {
-    real_values(tensor, bytes).map_or_else(Vec::new, |values| values.map(|value| value as f32).collect())
+    let one_by_one =
+        |bytes: &[u8]| real_values(tensor, bytes).into_iter().flatten().map(|value| value as f32).collect();
+    match tensor.element {
+        TensorType::Float32 => bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect(),
+        // A detector's output has hundreds of thousands of values, and only 256 different ones.
+        TensorType::Int8 | TensorType::Uint8 => {
+            let table: Vec<f32> = one_by_one(&std::array::from_fn::<_, 256, _>(|byte| byte as u8));
+            let table = &table[..256];
+            bytes.iter().map(|&byte| table[usize::from(byte)]).collect()
+        }
+        _ => one_by_one(bytes),
+    }
 }
 
 pub(crate) fn is_float(element: TensorType) -> bool {

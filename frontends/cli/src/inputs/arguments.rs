@@ -1,12 +1,11 @@
 //! The options that say how files become tensors. Doc comments here are the help text.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use edgerun_tasks::{Columns, DecimalMark, Fit, InputOptions, StreamFormat, TaskKind};
 
-use super::bad_file::STANDARD_INPUT;
 use super::group::Media;
 use crate::arguments::{finite_number, positive_seconds};
 use crate::failure::Failure;
@@ -43,9 +42,15 @@ pub struct InputArguments {
     /// The decimal mark of a table: point or comma. The other mark may then separate thousands [default: inferred from the table]
     #[arg(long, value_name = "MARK", help_heading = HEADING)]
     decimal: Option<DecimalMark>,
-    /// What a stream holds: pixels, pixels:WIDTHxHEIGHT, samples or tensors [default: what the model takes]
+    /// What a stream holds: mjpeg, y4m, a layout and a size such as nv12:1280x720 (also rgb, bgr, gray, i420, yuyv), samples:RATE:CHANNELS, pixels or tensors [default: what the model takes]
     #[arg(long, value_name = "FORMAT", help_heading = HEADING)]
     pub stream: Option<StreamFormat>,
+    /// Answer only for the newest frame of a camera, and drop and count those that came while the model was busy
+    #[arg(long, help_heading = HEADING)]
+    pub(super) live: bool,
+    /// The frames a second of a video, which gives each frame its time [default: from the file, else when a frame arrives]
+    #[arg(long, value_name = "RATE", value_parser = positive_number, help_heading = HEADING)]
+    fps: Option<f32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,8 +63,8 @@ impl InputArguments {
 
     /// Refuses or warns of what does not go with the inputs that are named.
     pub(super) fn check(&self) -> Result<(), Failure> {
-        if self.stream.is_some() && self.files != [Path::new(STANDARD_INPUT)] {
-            return Err(Failure::usage("--stream describes standard input, so the only input must be -"));
+        if self.stream.is_some() && self.files.is_empty() {
+            return Err(Failure::usage("--stream describes the input, so name a file, or - for standard input"));
         }
         if !self.files.is_empty() {
             unused::warn(&[("--seed", self.seed.is_some())], "inputs are given");
@@ -69,12 +74,14 @@ impl InputArguments {
 
     /// For a command that draws random tensors by itself.
     pub fn check_for_random_tensors(&self) -> Result<(), Failure> {
-        self.warn_of_unused(Media::default());
+        self.warn_of_unused(Media::default(), false);
         self.check()
     }
 
     /// Warns of the options for other `media` than were read.
-    pub(super) fn warn_of_unused(&self, media: Media) {
+    pub(super) fn warn_of_unused(&self, media: Media, is_from_pipe: bool) {
+        unused::warn(&[("--fps", self.fps.is_some() && !media.has_video)], "no input is a video");
+        unused::warn(&[("--live", self.live && !(media.has_video && is_from_pipe))], "no input is a video from a pipe");
         if !media.has_pictures {
             let options =
                 [("--fit", self.fit.is_some()), ("--mean", self.mean.is_some()), ("--std", self.std.is_some())];
@@ -94,13 +101,14 @@ impl InputArguments {
         }
     }
 
-    pub(super) fn options(&self, task: Option<TaskKind>) -> InputOptions {
+    pub fn options(&self, task: Option<TaskKind>) -> InputOptions {
         let mut options = InputOptions::default();
         (options.task, options.fit, options.sample_rate) = (task, self.fit, self.sample_rate);
         [options.means, options.deviations] =
             [&self.mean, &self.std].map(|values| values.clone().map(|values| values.0));
         options.hop_seconds = self.hop.map(|hop| hop.as_secs_f64());
         options.columns.clone_from(&self.columns);
+        options.frame_rate = self.fps.map(f64::from);
         options.decimal_mark = self.decimal;
         options
     }
@@ -114,6 +122,10 @@ fn channel_values(text: &str) -> Result<ChannelValues, &'static str> {
         .contains(&values.len())
         .then_some(ChannelValues(values))
         .ok_or("one number is needed, or three with commas, such as 123.7,116.3,103.5")
+}
+
+fn positive_number(text: &str) -> Result<f32, &'static str> {
+    finite_number(text).and_then(|number| if number > 0.0 { Ok(number) } else { Err("it must be above 0") })
 }
 
 fn divisors(text: &str) -> Result<ChannelValues, &'static str> {

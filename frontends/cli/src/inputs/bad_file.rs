@@ -12,11 +12,18 @@ pub(super) const STANDARD_INPUT: &str = "-";
 pub struct BadFile {
     pub input: String,
     pub error: String,
+    /// Whether only one frame is bad, and its video goes on.
+    #[serde(skip)]
+    pub is_frame: bool,
 }
 
 impl BadFile {
     pub(super) fn new(path: &Path, error: impl ToString) -> Self {
-        Self { input: name_of(path), error: error.to_string() }
+        Self { input: name_of(path), error: error.to_string(), is_frame: false }
+    }
+
+    pub(super) fn of_part(path: &Path, error: edgerun_tasks::Error) -> Self {
+        Self { is_frame: matches!(error, edgerun_tasks::Error::BadFrame { .. }), ..Self::new(path, error) }
     }
 }
 

@@ -14,6 +14,11 @@ use super::file_set::FileSet;
 use super::group::Group;
 use crate::terminal::{counted, note};
 
+/// Whether an input can be read only once, and may keep its reader waiting.
+pub(super) fn is_pipe(path: &Path) -> bool {
+    path == STANDARD_INPUT || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
 /// What is read, and how.
 #[derive(Clone)]
 pub(super) struct Deck {
@@ -21,6 +26,7 @@ pub(super) struct Deck {
     pub(super) input_count: usize,
     pub(super) files: Arc<[PathBuf]>,
     pub(super) stream: Option<StreamFormat>,
+    pub(super) drops_late_frames: bool,
     pub(super) keeps_photos: bool,
 }
 
@@ -58,14 +64,21 @@ impl Deck {
     /// Reads all files to find any fault, and counts their invocations.
     pub(super) fn check(&self, progress: ProgressBar) -> Result<usize, BadFile> {
         let mut dealer = self.deal(progress);
+        dealer.notes.is_silent = true;
         std::iter::from_fn(|| dealer.open_set()).map(|set| set?.check()).sum()
     }
 
     fn open(&self, path: &Path, position: usize) -> Result<Inputs<'static>, Error> {
-        match (path == STANDARD_INPUT, self.files.len()) {
-            (true, 1) => self.reader.open_pipe(io::stdin(), self.stream),
-            (true, _) => self.reader.open(io::stdin(), position),
-            (false, _) => self.reader.open(File::open(path)?, position),
+        let parts = match (path == STANDARD_INPUT, self.files.len(), self.stream) {
+            (true, 1, _) | (true, _, Some(_)) => self.reader.open_pipe(io::stdin(), self.stream),
+            (true, _, None) => self.reader.open(io::stdin(), position),
+            (false, _, Some(_)) => self.reader.open_pipe(File::open(path)?, self.stream),
+            (false, _, None) => self.reader.open(File::open(path)?, position),
+        }?;
+        match (is_pipe(path), self.drops_late_frames) {
+            (true, true) => parts.live().dropping_late_frames(),
+            (true, false) => Ok(parts.live()),
+            (false, _) => Ok(parts),
         }
     }
 }
@@ -95,7 +108,7 @@ impl Dealer {
                 }
             };
             if let Some(frames) = parts.stream_description() {
-                self.notes.say(&format!("reading {frames} from standard input (--stream changes that)"));
+                self.notes.say(&format!("reading {frames} from {} (--stream changes that)", name_of(&path)));
             }
             set.add(&path, parts);
             if set.width() == self.deck.input_count {
@@ -129,6 +142,7 @@ impl Iterator for Dealer {
                     return Some(Ok(group));
                 }
                 Ok(None) => self.set = FileSet::default(),
+                Err(bad) if bad.is_frame => return Some(Err(bad)),
                 Err(bad) => {
                     self.set = FileSet::default();
                     return Some(Err(bad));

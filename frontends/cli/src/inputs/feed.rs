@@ -1,17 +1,17 @@
 //! Hands out the groups of a command line, and holds only a bounded number of them.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::task::Poll;
 use std::time::Duration;
 
 use edgerun::{Model, TensorInfo};
-use edgerun_tasks::{Reader, TaskKind};
+use edgerun_tasks::{Predictor, Reader, TaskKind};
 use indicatif::ProgressBar;
 
 use super::arguments::InputArguments;
-use super::bad_file::{BadFile, STANDARD_INPUT};
-use super::dealer::{Dealer, Deck};
+use super::bad_file::BadFile;
+use super::dealer::{Dealer, Deck, is_pipe};
 use super::folders;
 use super::group::{Group, Media};
 use super::live::Live;
@@ -25,6 +25,8 @@ use crate::terminal::{self, note};
 pub const MAX_HELD_BYTES: usize = 32 << 20;
 /// What a photo's file is reckoned at, where it is kept for drawing.
 const PHOTO_BYTES: usize = 8 << 20;
+/// What the message about one is reckoned at.
+const BAD_FRAME_BYTES: usize = 512;
 /// How long a pipe gets to show whether its first row or window is its only one.
 const PATIENCE: Duration = Duration::from_millis(100);
 
@@ -53,7 +55,7 @@ pub enum FeedKind {
     Undecided,
     /// Folders. The other files follow a bad one.
     Batch,
-    /// Raw frames.
+    /// The frames of a pipe.
     Stream,
 }
 
@@ -70,6 +72,25 @@ impl<'a> Feed<'a> {
         model: &Model,
         tensors: &[TensorInfo],
         task: Option<TaskKind>,
+    ) -> Result<Self, Failure> {
+        Self::with_reader(arguments, model, tensors, Reader::new(model, tensors, arguments.options(task)), false)
+    }
+
+    /// Like [`open`](Self::open), with the inputs converted as `predictor` needs them.
+    pub fn for_predictor(
+        arguments: &'a InputArguments,
+        predictor: &Predictor,
+        keeps_photos: bool,
+    ) -> Result<Self, Failure> {
+        let engine = predictor.engine();
+        Self::with_reader(arguments, engine.first(), engine.inputs(), predictor.reader().clone(), keeps_photos)
+    }
+
+    fn with_reader(
+        arguments: &'a InputArguments,
+        model: &Model,
+        tensors: &[TensorInfo],
+        reader: Reader,
         keeps_photos: bool,
     ) -> Result<Self, Failure> {
         arguments.check()?;
@@ -77,10 +98,11 @@ impl<'a> Feed<'a> {
             return Err(Failure::bad_file(path_of(model), "the model takes no inputs"));
         }
         let deck = Deck {
-            reader: Reader::new(model, tensors, arguments.options(task)),
+            reader,
             input_count: tensors.len(),
             files: folders::files_within(&arguments.files)?.into(),
             stream: arguments.stream,
+            drops_late_frames: arguments.live,
             keeps_photos,
         };
         let has_folders = arguments.files.iter().any(|path| path.is_dir());
@@ -99,7 +121,8 @@ impl<'a> Feed<'a> {
             note(&format!("no input given: using random tensors (--seed {})", arguments.seed()));
             feed.ready.extend(random_groups(arguments, model, tensors).next().transpose()?.map(Ok));
         } else if has_folders {
-            feed.rest = if feed.is_live() { Rest::Live(Live::start(dealer)?) } else { Rest::Files(dealer.into()) };
+            feed.rest =
+                if feed.is_live() { Rest::Live(Live::start(dealer, false)?) } else { Rest::Files(dealer.into()) };
         } else if feed.is_live() {
             feed.start_live(dealer)?;
         } else {
@@ -115,8 +138,7 @@ impl<'a> Feed<'a> {
 
     /// Whether an input can be read only once, and may keep its reader waiting.
     pub fn is_live(&self) -> bool {
-        let is_pipe = |path: &Path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
-        self.arguments.files.iter().any(|path| path == STANDARD_INPUT || is_pipe(path))
+        self.arguments.files.iter().any(|path| is_pipe(path))
     }
 
     /// Its groups again from the start, unless it [is live](Self::is_live).
@@ -125,14 +147,20 @@ impl<'a> Feed<'a> {
     }
 
     /// A bad file must leave no partial results. If the groups are too many to hold, the files are read twice.
-    fn read_ahead(&mut self, mut dealer: Dealer) -> Result<(), BadFile> {
+    fn read_ahead(&mut self, mut dealer: Dealer) -> Result<(), Failure> {
         let mut bytes = 0;
-        while let Some(group) = dealer.next().transpose()? {
-            bytes += group.bytes() + if group.photo.is_some() { PHOTO_BYTES } else { 0 };
-            self.ready.push_back(Ok(group));
-            if bytes > MAX_HELD_BYTES {
+        while let Some(next) = dealer.next() {
+            let group = match next {
+                Err(bad) if !bad.is_frame => return Err(bad.into()),
+                other => self.ready.push_back_mut(other).as_ref().ok(),
+            };
+            let has_photo = group.is_some_and(|group| group.context.photo.is_some());
+            bytes += group.map_or(BAD_FRAME_BYTES, Group::bytes) + if has_photo { PHOTO_BYTES } else { 0 };
+            // A video's first answer should not wait for its later frames.
+            let is_video = group.is_some_and(|group| group.media.has_video);
+            if bytes > MAX_HELD_BYTES || is_video && self.ready.len() > 1 {
                 self.invocations = Some(self.deck.check(terminal::progress(self.files().len(), "files checked"))?);
-                self.rest = Rest::Files(dealer.into());
+                self.rest = if is_video { Rest::Live(Live::start(dealer, false)?) } else { Rest::Files(dealer.into()) };
                 break;
             }
         }
@@ -144,21 +172,25 @@ impl<'a> Feed<'a> {
 
     /// Waits for the first group, which shows what kind of feed it is.
     fn start_live(&mut self, dealer: Dealer) -> Result<(), Failure> {
-        let live = Live::start(dealer)?;
+        let mut live = Live::start(dealer, self.arguments.live)?;
         let Poll::Ready(Some(first)) = live.poll(Duration::MAX) else { unreachable!("a file has a part, or an error") };
-        let first = first?;
-        let second = match (first.is_streamed, first.is_last) {
+        let (is_streamed, is_last) = match first {
+            Ok(ref group) => (group.is_streamed, group.is_last),
+            Err(ref bad) if bad.is_frame => (true, false),
+            Err(bad) => return Err(bad.into()),
+        };
+        let second = match (is_streamed, is_last) {
             (true, _) => Poll::Pending,
             (false, true) => Poll::Ready(None),
             (false, false) => live.poll(PATIENCE),
         };
         self.kind = match second {
-            Poll::Pending if first.is_streamed => FeedKind::Stream,
+            Poll::Pending if is_streamed => FeedKind::Stream,
             Poll::Pending => FeedKind::Undecided,
             Poll::Ready(Some(_)) => FeedKind::Several,
             Poll::Ready(None) => FeedKind::Single,
         };
-        self.ready.push_back(Ok(first));
+        self.ready.push_back(first);
         if let Poll::Ready(Some(second)) = second {
             self.ready.push_back(second);
         }
@@ -189,7 +221,7 @@ impl<'a> Feed<'a> {
         };
         match &next {
             Some(Ok(group)) => self.note_media(group),
-            Some(Err(_)) if self.kind == FeedKind::Batch => {}
+            Some(Err(bad)) if bad.is_frame || self.kind == FeedKind::Batch => {}
             Some(Err(_)) => self.end(),
             None => {
                 self.warn_of_unused_options();
@@ -208,25 +240,29 @@ impl<'a> Feed<'a> {
     fn note_media(&mut self, group: &Group) {
         self.media.iter_mut().for_each(|media| media.add(group.media));
         // No other files will follow, and the end of these may be far off.
-        if group.source.inputs.len() == self.files().len() {
+        if group.context.inputs.len() == self.files().len() {
             self.warn_of_unused_options();
         }
     }
 
     fn warn_of_unused_options(&mut self) {
         if let Some(media) = self.media.take() {
-            self.progress.suspend(|| self.arguments.warn_of_unused(media));
+            self.progress.suspend(|| self.arguments.warn_of_unused(media, self.is_live()));
         }
     }
 }
 
+/// It passes over a bad frame, with a warning.
 impl Iterator for Feed<'_> {
     type Item = Result<Group, BadFile>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        match self.poll(true) {
-            Poll::Ready(next) => next,
-            Poll::Pending => unreachable!("it may wait"),
+        loop {
+            match self.poll(true) {
+                Poll::Ready(Some(Err(bad))) if bad.is_frame => note(&format!("warning: {}: {}", bad.input, bad.error)),
+                Poll::Ready(next) => return next,
+                Poll::Pending => unreachable!("it may wait"),
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use edgerun_tasks::{Input, Inputs};
 
 use super::bad_file::BadFile;
-use super::group::{Group, Part};
+use super::group::Group;
 
 /// If one of the files holds a single invocation, such as a photo beside a table, it is used for each of the others'.
 #[derive(Default)]
@@ -53,6 +53,9 @@ impl FileSet {
             // One that has ended after a single invocation keeps that.
             if member.count == self.count {
                 has_more |= member.advance(observer)?;
+            } else {
+                // It has gone on already, before a bad frame of another.
+                has_more |= member.count > self.count;
             }
         }
         if !has_more {
@@ -65,12 +68,12 @@ impl FileSet {
         let mut group = Group::default();
         for member in &self.members {
             let (input, invocation) = member.current.as_ref().expect("a file has a part, or an error");
-            group.source.inputs.push(member.path.display().to_string());
+            group.context.inputs.push(member.path.display().to_string());
             group.add(input, *invocation);
             group.is_streamed |= member.parts.stream_description().is_some();
         }
         if group.is_streamed || self.members.iter().any(|member| member.stated_invocations > Some(1)) {
-            group.source.part.get_or_insert(Part::Numbered { frame: self.count - 1 });
+            group.context.number(self.count - 1);
         }
         Ok(Some(group))
     }
@@ -98,7 +101,7 @@ impl Member {
             Some((input, invocation)) if *invocation + 1 < input.invocations() => *invocation += 1,
             _ => {
                 let Some(part) = self.parts.next() else { return Ok(false) };
-                let mut input = part.map_err(|error| BadFile::new(&self.path, error))?;
+                let mut input = part.map_err(|error| BadFile::of_part(&self.path, error))?;
                 observer(&mut input, &self.path, self.position);
                 self.current = Some((input, 0));
             }

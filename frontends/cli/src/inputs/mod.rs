@@ -15,10 +15,10 @@ pub use bad_file::BadFile;
 use edgerun::{Model, TensorInfo};
 use edgerun_tasks::{Task, TaskKind};
 pub use feed::{Feed, FeedKind, MAX_HELD_BYTES};
-pub use group::{Group, Source};
+pub use group::Group;
 pub use random::random_groups;
 
 /// The task that decides how photos are fitted, where the user names none.
 pub fn recognized_task(model: &Model, inputs: &[TensorInfo], outputs: &[TensorInfo]) -> Option<TaskKind> {
-    Task::recognize(model, inputs, outputs).map(|task| task.kind())
+    Task::recognize(model, inputs, outputs).map(|task| task.input_kind())
 }

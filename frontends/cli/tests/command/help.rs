@@ -12,7 +12,7 @@ fn help_opens_with_examples_and_then_the_everyday_options() {
     let (_, options) = help.split_once("\nOptions:\n").unwrap();
     let (everyday, others) = options.split_once("\n\n").unwrap();
     let flags = everyday.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next());
-    assert_eq!(Vec::from_iter(flags), ["labels", "top", "threshold", "draw", "device", "json", "threads"]);
+    assert_eq!(Vec::from_iter(flags), ["labels", "top", "threshold", "classes", "draw", "device", "json", "threads"]);
     assert!(others.contains("--place") && others.contains("--clock"), "{others}");
 }
 

@@ -69,7 +69,8 @@ fn a_piped_photo_is_a_photo() {
 #[test]
 fn a_piped_series_of_photos_is_not_taken_for_its_first() {
     let photos = fs::read(sample("cat.jpg")).unwrap().repeat(2);
-    piped(&Scratch::new(), &[&sample("model.tflite"), "-"], photos).assert_fails(3, &["a series of JPEG files"]);
+    let outcome = piped(&Scratch::new(), &[&sample("model.tflite"), "-"], photos).succeeded();
+    assert_eq!(outcome.stdout.lines().count(), 2);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod answers;
 mod backends;
 mod bad_input;
 mod bench;
+mod cameras;
 mod coral;
 mod harness;
 mod help;

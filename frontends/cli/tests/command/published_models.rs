@@ -84,3 +84,48 @@ fn yamnet_hears_speech() {
     let Some(classes) = answers("yamnet_i8", "speech.wav", "classes") else { return };
     assert_eq!(classes[0]["label"], "Speech");
 }
+
+#[test]
+fn yolo_and_posenet_agree_with_movenet_on_a_squat() {
+    let model = |name: &str| format!("../zoo/{name}.tflite");
+    let nose = |model: &str| {
+        let corpus = corpus()?;
+        let result = edgerun(&[&corpus(model), &corpus("_media/squat.bmp"), "--json"]).json();
+        let nose = &result["results"][0]["poses"][0]["keypoints"][0];
+        assert_eq!(nose["label"], "nose", "{model}");
+        Some(["x", "y"].map(|axis| nose[axis].as_f64().unwrap()))
+    };
+    let Some([x, y]) = nose("movenet_lightning_i8/model.tflite") else { return };
+    for name in
+        ["tfliteyolo26-yolo26n_pose_full_integer_quant", "projectposen-posenet_mobilenet_v1_075_353_481_quant_decoder"]
+    {
+        let [own_x, own_y] = nose(&model(name)).unwrap();
+        assert!((own_x - x).hypot(own_y - y) < 25.0, "{name}: {own_x}, {own_y}, and MoveNet has {x}, {y}");
+    }
+}
+
+#[test]
+fn a_wake_word_fires_once_and_follows_its_manifest() {
+    let Some(corpus) = corpus() else { return };
+    let scratch = Scratch::new();
+    let model = scratch.file("nabu.tflite", fs::read(corpus("mww_okay_nabu_i8/model.tflite")).unwrap());
+    let heard =
+        |sound: &str| edgerun(&[&model, &corpus(&format!("_media/{sound}.wav")), "--json"]).json()["results"].take();
+    assert_eq!(["okay_nabu", "speech"].map(|sound| heard(sound).as_array().unwrap().len()), [1, 0]);
+    let manifest = |cutoff| {
+        let micro = format!(r#"{{"probability_cutoff": {cutoff}, "sliding_window_size": 5, "feature_step_size": 10}}"#);
+        scratch.file("nabu.json", format!(r#"{{"wake_word": "Okay Nabu", "micro": {micro}}}"#))
+    };
+    manifest(0.85);
+    assert_eq!(heard("okay_nabu")[0]["wake_words"][0]["label"], "Okay Nabu");
+    manifest(1.0);
+    assert_eq!(heard("okay_nabu"), Value::Array(Vec::new()));
+}
+
+#[test]
+fn micro_speech_tells_yes_from_no_in_a_sound_file() {
+    for (word, index) in [("yes", 2), ("no", 3)] {
+        let Some(classes) = answers("tflm_micro_speech_i8", &format!("{word}_1000ms.wav"), "classes") else { return };
+        assert_eq!(classes[0]["index"], index);
+    }
+}

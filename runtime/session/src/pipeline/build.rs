@@ -13,10 +13,7 @@ impl Pipeline {
     /// unless `options` says otherwise.
     pub fn pool(model: &Model, options: &Options) -> Result<Self, Error> {
         // The sessions already run side by side.
-        let options = &options.with_one_thread_by_default();
-        let sessions =
-            if options.names_a_server() { with_servers(model, options)? } else { on_own_devices(model, options)? };
-        Self::start(vec![doubled(sessions)?])
+        Self::start(vec![pool_sessions(model, &options.with_one_thread_by_default())?])
     }
 
     /// Runs `segments` one after another, each on an accelerator of its own as far as there are enough. Tensors pass
@@ -63,6 +60,19 @@ impl Pipeline {
         Self::start(stages)
     }
 
+    /// Like [`pool`](Self::pool), but if that comes to the CPU, with so many `cores`: a session of one thread for each.
+    #[doc(hidden)]
+    pub fn on_sticks_or_cores(model: &Model, options: &Options, cores: usize) -> Result<Self, Error> {
+        let mut sessions = pool_sessions(model, &options.clone().threads(1))?;
+        if let [only] = &sessions[..]
+            && only.device().is_cpu()
+            && !only.has_state()
+        {
+            sessions.extend((1..cores).map(|_| only.fork()).collect::<Result<Vec<_>, _>>()?);
+        }
+        Self::start(vec![sessions])
+    }
+
     /// Has a stage for each of `sessions`.
     pub(crate) fn of_sessions(sessions: Vec<Session>) -> Result<Self, Error> {
         if sessions.is_empty() {
@@ -70,6 +80,10 @@ impl Pipeline {
         }
         Self::start(sessions.into_iter().map(|session| doubled(vec![session])).collect::<Result<_, _>>()?)
     }
+}
+
+fn pool_sessions(model: &Model, options: &Options) -> Result<Vec<Session>, Error> {
+    doubled(if options.names_a_server() { with_servers(model, options)? } else { on_own_devices(model, options)? })
 }
 
 fn on_own_devices(model: &Model, options: &Options) -> Result<Vec<Session>, Error> {

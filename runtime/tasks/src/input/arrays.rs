@@ -5,8 +5,8 @@ use std::io::{self, Cursor, Read};
 use edgerun_session::TensorInfo;
 use zip::ZipArchive;
 
+use super::lookahead::up_to;
 use super::lookahead::{Lookahead, Source};
-use super::stream::up_to;
 use super::{Input, MAX_EXCESS_BYTES, Origin, Series, bare_name, clamping_warning};
 use crate::file::read_limited;
 use crate::values::{Quantizer, is_float};

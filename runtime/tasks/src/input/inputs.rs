@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use image::DynamicImage;
-
 use super::arrays::Batch;
 use super::lookahead::Source;
-use super::pixels::PixelFormat;
+use super::picture::PixelFormat;
 use super::sound::Recording;
+use super::stream::{Frames, goes_on_after};
 use super::table::Rows;
-use super::{Input, Origin, Photo, Stream};
+use super::video::Newest;
+use super::{Input, Origin, Photo, Pixels, Stream};
 use crate::Error;
 
 /// What a file holds, as one [`Input`] after another: a photo, each row of a table, each window of a sound, each frame
-/// of a stream, or some entries of a batch. There is at least one, or an error. It ends after an error.
+/// of a stream, or some entries of a batch. There is at least one, or an error. It ends after any error but
+/// [`Error::BadFrame`].
 pub struct Inputs<'a> {
     parts: Parts<'a>,
     width: usize,
@@ -21,11 +22,12 @@ pub struct Inputs<'a> {
 
 pub(super) enum Parts<'a> {
     Whole(Input),
-    Picture { picture: DynamicImage, photo: Photo, warning: Option<&'static str>, format: Arc<PixelFormat> },
+    Picture { pixels: Pixels<'static>, photo: Photo, warnings: Vec<String>, format: Arc<PixelFormat> },
     Batch(Batch<'a>),
     Rows(Box<Rows<'a>>),
     Sound(Box<Recording<'a>>),
-    Frames(Stream<Source<'a>>),
+    Frames(Box<Stream<Source<'a>>>),
+    Newest(Newest),
     Ended,
 }
 
@@ -34,7 +36,7 @@ impl<'a> Inputs<'a> {
         Self { parts, width }
     }
 
-    pub(super) fn one(input: Input) -> Self {
+    pub(crate) fn one(input: Input) -> Self {
         Self { width: input.series.len(), parts: Parts::Whole(input) }
     }
 
@@ -49,17 +51,45 @@ impl<'a> Inputs<'a> {
             Parts::Whole(input) => Some(input.invocations),
             Parts::Picture { .. } => Some(1),
             Parts::Batch(batch) => Some(batch.invocations),
-            Parts::Rows(_) | Parts::Sound(_) | Parts::Frames(_) | Parts::Ended => None,
+            Parts::Rows(_) | Parts::Sound(_) | Parts::Frames(_) | Parts::Newest(_) | Parts::Ended => None,
         }
     }
 
     /// What its frames are taken for, if it is a stream of raw ones: see [`Stream::description`].
     pub fn stream_description(&self) -> Option<String> {
-        if let Parts::Frames(stream) = &self.parts { Some(stream.description()) } else { None }
+        match &self.parts {
+            Parts::Frames(stream) => Some(stream.description()),
+            Parts::Newest(newest) => Some(newest.description.clone()),
+            _ => None,
+        }
+    }
+
+    /// Whether its parts are the frames of a video.
+    pub fn is_video(&self) -> bool {
+        match &self.parts {
+            Parts::Frames(stream) => matches!(stream.frames, Frames::Video(_)),
+            other => matches!(other, Parts::Newest(_)),
+        }
+    }
+
+    /// Says that a video's frames come as they are taken. If it has no rate, each then has the time when it arrived.
+    pub fn live(mut self) -> Self {
+        if let Parts::Frames(stream) = &mut self.parts
+            && let Frames::Video(video) = &mut stream.frames
+        {
+            video.is_live = true;
+        }
+        self
     }
 
     /// Reads the whole file to find any fault in it, and counts its invocations. It neither resizes nor resamples.
-    pub fn check(self) -> Result<usize, Error> {
+    pub fn check(mut self) -> Result<usize, Error> {
+        // A frame that cannot be decoded spoils no other, so they are only counted.
+        if let Parts::Frames(stream) = &mut self.parts
+            && let Frames::Video(video) = &mut stream.frames
+        {
+            return std::iter::from_fn(|| video.next(&mut stream.source).transpose()).map(|shot| shot.map(|_| 1)).sum();
+        }
         match self.parts {
             Parts::Picture { .. } => Ok(1),
             Parts::Sound(recording) => recording.count_windows(),
@@ -72,6 +102,7 @@ impl<'a> Inputs<'a> {
         match self.parts {
             Parts::Sound(recording) => return recording.read_whole(),
             Parts::Batch(mut batch) => return batch.read(usize::MAX)?.ok_or(Error::Empty),
+            Parts::Frames(_) => return Err(Error::WholeVideo),
             _ => {}
         }
         let mut whole = self.next().ok_or(Error::Empty)??;
@@ -89,6 +120,21 @@ impl<'a> Inputs<'a> {
     }
 }
 
+impl Inputs<'static> {
+    /// Reads a video on a thread of its own from now on, and gives only its newest frame each time. The others are dropped
+    /// and [counted](super::Position::dropped). Anything but a video stays as it is.
+    pub fn dropping_late_frames(self) -> Result<Self, Error> {
+        let parts = match self.parts {
+            Parts::Frames(stream) if matches!(stream.frames, Frames::Video(_)) => {
+                let Stream { source, frames: Frames::Video(video), .. } = *stream else { unreachable!("it is one") };
+                Parts::Newest(Newest::start(video, source)?)
+            }
+            other => other,
+        };
+        Ok(Self { parts, width: self.width })
+    }
+}
+
 impl Iterator for Inputs<'_> {
     type Item = Result<Input, Error>;
 
@@ -98,18 +144,16 @@ impl Iterator for Inputs<'_> {
             Parts::Rows(rows) => rows.next().transpose(),
             Parts::Sound(recording) => recording.next().transpose(),
             Parts::Frames(stream) => stream.next(),
+            Parts::Newest(newest) => newest.next().transpose(),
             single => match std::mem::replace(single, Parts::Ended) {
                 Parts::Whole(input) => Some(Ok(input)),
-                Parts::Picture { picture, photo, warning, format } => {
-                    Some(format.input_of(&picture, Some(photo)).map(|mut input| {
-                        input.warnings.extend(warning.map(String::from));
-                        input
-                    }))
+                Parts::Picture { pixels, photo, warnings, format } => {
+                    Some(Ok(Input { warnings, ..format.input_of(&pixels, Some(photo)) }))
                 }
                 _ => None,
             },
         };
-        if !matches!(part, Some(Ok(_))) {
+        if !goes_on_after(&part) {
             self.parts = Parts::Ended;
         }
         part

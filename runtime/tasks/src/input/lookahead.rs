@@ -2,6 +2,8 @@
 
 use std::io::{self, Cursor, ErrorKind, Read};
 
+use crate::Error;
+
 /// Where an input's bytes come from. The decoders of sound need it to be `Send` and `Sync`.
 pub(super) type Source<'a> = Box<dyn Read + Send + Sync + 'a>;
 
@@ -31,18 +33,8 @@ impl<'a> Lookahead<'a> {
 
     /// Waits for any further bytes, or for the end. A live source may have no more to give for a long time.
     pub(super) fn read_more(&mut self) -> io::Result<()> {
-        let mut block = [0; READ_BYTES];
-        loop {
-            match self.source.read(&mut block) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                outcome => {
-                    let count = outcome?;
-                    self.bytes.extend_from_slice(&block[..count]);
-                    self.is_complete = count == 0;
-                    return Ok(());
-                }
-            }
-        }
+        self.is_complete = read_some(&mut self.source, &mut self.bytes)? == 0;
+        Ok(())
     }
 
     /// Reads until there are at least `length` bytes, or to the end.
@@ -68,5 +60,33 @@ impl<'a> Lookahead<'a> {
         let start = Cursor::new(self.bytes);
         // A terminal that has ended would wait for more if it were asked again.
         if self.is_complete { Box::new(start) } else { Box::new(start.chain(self.source)) }
+    }
+}
+
+/// Waits for any bytes, and adds them to `bytes`. It returns their number, which is 0 at the end.
+pub(super) fn read_some(source: &mut dyn Read, bytes: &mut Vec<u8>) -> io::Result<usize> {
+    let mut block = [0; READ_BYTES];
+    loop {
+        match source.read(&mut block) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            outcome => return outcome.inspect(|&count| bytes.extend_from_slice(&block[..count])),
+        }
+    }
+}
+
+pub(super) fn up_to(source: &mut dyn Read, length: usize) -> io::Result<Vec<u8>> {
+    /// Room for a 4K frame is made at once. Beyond that, only bytes that really come take memory.
+    const MAX_RESERVED_BYTES: usize = 32 << 20;
+    let mut bytes = Vec::with_capacity(length.min(MAX_RESERVED_BYTES));
+    source.take(length as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// None if the source has ended between two frames.
+pub(super) fn whole_frame(source: &mut dyn Read, frame_bytes: usize) -> Result<Option<Vec<u8>>, Error> {
+    match up_to(source, frame_bytes)? {
+        frame if frame.is_empty() => Ok(None),
+        frame if frame.len() == frame_bytes => Ok(Some(frame)),
+        part => Err(Error::PartialFrame { found_bytes: part.len(), frame_bytes }),
     }
 }

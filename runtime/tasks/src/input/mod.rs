@@ -2,29 +2,33 @@
 
 mod arrays;
 mod content;
-mod fit;
 mod inputs;
 mod lookahead;
 mod photo;
-mod pixels;
+mod picture;
 mod reader;
 mod scaling;
 mod signature;
 mod sound;
 mod stream;
+mod stream_format;
 mod table;
+mod video;
 
 use edgerun_model::Metadata;
 use edgerun_session::{Session, TensorInfo};
-pub use fit::{Fit, Frame};
 pub use inputs::Inputs;
 pub use photo::Photo;
-pub use pixels::ImageShape;
+pub use picture::{Fit, Frame, ImageShape, PixelLayout, Pixels, YuvColours};
 pub use reader::{Reader, has_signature};
 pub use scaling::{Scaling, ScalingSource};
 use sound::SoundFormat;
-pub use stream::{Stream, StreamFormat};
+pub(crate) use sound::streams_features;
+pub use sound::{RawSound, SampleEncoding};
+pub use stream::Stream;
+pub use stream_format::StreamFormat;
 pub use table::{Columns, DecimalMark};
+pub use video::RawVideo;
 
 use crate::TaskKind;
 use crate::values::Quantizer;
@@ -52,6 +56,10 @@ pub struct InputOptions {
     pub columns: Option<Columns>,
     /// What marks the decimals in a table, for numbers such as 1,200 that could be read in two ways.
     pub decimal_mark: Option<DecimalMark>,
+    /// The frames a second of a video, from which each gets its time.
+    pub frame_rate: Option<f64>,
+    /// The seconds from one row of the micro front end's features to the next.
+    pub feature_step_seconds: Option<f64>,
 }
 
 /// What a file or a part of it holds: one or more of the model's inputs, for one or more invocations.
@@ -70,6 +78,20 @@ pub struct Input {
     pub warnings: Vec<String>,
     /// How its pixels were scaled, if it is a picture.
     pub scaling: Option<Scaling>,
+    /// Where it is in its video, if it is a frame of one.
+    pub position: Option<Position>,
+}
+
+/// Where a frame is in its video.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Position {
+    /// From 0. Frames that were damaged or dropped count too.
+    pub number: usize,
+    /// Since the first frame.
+    pub seconds: f64,
+    /// How many frames have been dropped so far, if late ones are.
+    pub dropped: Option<usize>,
 }
 
 /// What an [`Input`] was made from.
@@ -116,6 +138,7 @@ impl Input {
             conversion_warnings: Vec::new(),
             warnings: Vec::new(),
             scaling: None,
+            position: None,
         }
     }
 

@@ -9,11 +9,11 @@ use edgerun_session::{Model, TensorInfo};
 use super::content::{self, Content, Expectation};
 use super::inputs::{Inputs, Parts};
 use super::lookahead::Lookahead;
-use super::pixels::PixelFormat;
+use super::picture::PixelFormat;
 use super::scaling::Evidence;
 use super::signature::{self, Format, Match};
 use super::sound::{Recording, SoundFormat};
-use super::{Input, InputOptions, MAX_EXCESS_BYTES, Photo, StreamFormat, arrays, table};
+use super::{Input, InputOptions, MAX_EXCESS_BYTES, Photo, Pixels, StreamFormat, arrays, photo, table};
 use crate::file::read_limited;
 use crate::{Error, view};
 
@@ -25,7 +25,7 @@ const SHORT_TENSOR_BYTES: usize = 8;
 pub struct Reader {
     model: Model,
     pub(super) tensors: Vec<TensorInfo>,
-    options: InputOptions,
+    pub(super) options: InputOptions,
     /// For each input, from its first picture on. Finding one takes a look through the whole model.
     pixel_formats: Vec<OnceLock<Arc<PixelFormat>>>,
 }
@@ -51,8 +51,8 @@ impl Reader {
         self.open(&bytes[..], position)?.read_whole()
     }
 
-    /// Opens a file for the input at `position`, to be read part by part. A table, a sound or a batch of any length then
-    /// takes little memory. Otherwise it is like [`read`](Self::read).
+    /// Opens a file for the input at `position`, to be read part by part. A table, a sound, a video or a batch of any
+    /// length then takes little memory. Otherwise it is like [`read`](Self::read).
     pub fn open<'a>(&self, file: impl Read + Send + Sync + 'a, position: usize) -> Result<Inputs<'a>, Error> {
         let mut start = Lookahead::new(Box::new(file));
         let tensor = &self.tensors[position];
@@ -75,7 +75,7 @@ impl Reader {
     /// Opens a pipe that fills all inputs. It holds a file as for [`open`](Self::open), or else raw frames as for
     /// [`stream`](Self::stream). Each part is given as soon as its bytes have arrived.
     ///
-    /// With a `format` it is not taken for a table. A picture or a video is then refused, and a file of sound decoded.
+    /// With a `format` it is not taken for a table. A picture or another video is then refused, and a file of sound decoded.
     /// Only [`StreamFormat::Tensors`] takes any bytes.
     pub fn open_pipe<'a>(
         &self,
@@ -88,7 +88,7 @@ impl Reader {
             return Err(Error::Empty);
         }
         let content = match format {
-            Some(StreamFormat::Tensors) => Content::Raw,
+            Some(StreamFormat::Tensors | StreamFormat::Mjpeg | StreamFormat::Y4m) => Content::Raw,
             Some(_) => content::format_of(&mut start)?.map_or(Content::Raw, Content::Signed),
             None => {
                 let row_values = self.tensors[0].element_count();
@@ -98,12 +98,16 @@ impl Reader {
         };
         match (content, format) {
             (Content::Raw, _) if format.is_some() || self.options.columns.is_none() => {
-                Ok(Inputs::new(Parts::Frames(self.stream(start.rewound(), format)?), self.tensors.len()))
+                Ok(Inputs::new(Parts::Frames(self.stream(start.rewound(), format)?.into()), self.tensors.len()))
             }
-            (Content::Signed(Format::Photo | Format::Npy | Format::Zip), Some(_))
-            | (Content::Signed(Format::Wav | Format::CompressedSound), Some(StreamFormat::Pixels(_))) => {
-                Err(Error::NotRawFrames)
-            }
+            (
+                Content::Signed(Format::Photo | Format::Y4m | Format::MjpegOverHttp | Format::Npy | Format::Zip),
+                Some(_),
+            )
+            | (
+                Content::Signed(Format::Wav | Format::CompressedSound),
+                Some(StreamFormat::Pixels(_) | StreamFormat::Video(_)),
+            ) => Err(Error::NotRawFrames),
             _ => self.open_content(start, content, 0),
         }
     }
@@ -129,6 +133,8 @@ impl Reader {
                 arrays::read_npz(&file, candidates, &self.signature_names(candidates.len())).map(Inputs::one)
             }
             Format::Photo => self.open_photo(start, position),
+            Format::Y4m => self.open_video(start, position, StreamFormat::Y4m),
+            Format::MjpegOverHttp => self.open_video(start, position, StreamFormat::Mjpeg),
             Format::Wav | Format::CompressedSound => {
                 let recording = Recording::open(start.rewound(), format == Format::Wav, self.sound_format(position)?)?;
                 Ok(Inputs::new(Parts::Sound(recording.into()), 1))
@@ -140,15 +146,47 @@ impl Reader {
         }
     }
 
-    fn open_photo<'a>(&self, start: Lookahead, position: usize) -> Result<Inputs<'a>, Error> {
-        let (photo, warning) = Photo::read(start, self.limit_bytes(position))?;
-        let picture = match photo.decode() {
+    fn open_photo<'a>(&self, mut start: Lookahead<'a>, position: usize) -> Result<Inputs<'a>, Error> {
+        let series_warning = match photo::read_one(&mut start, self.limit_bytes(position)) {
+            Err(Error::PhotoSeries(format)) if format == "JPEG" => {
+                return self.open_video(start, position, StreamFormat::Mjpeg);
+            }
+            other => other?,
+        };
+        let photo = Photo::of_file(start.into_bytes());
+        let (pixels, warning) = match photo.decode() {
             Err(_) if photo.file().len() == self.tensors[position].byte_count() => {
                 return Ok(Inputs::one(Input::of_tensors(vec![photo.file().to_vec()])));
             }
             other => other?,
         };
-        Ok(Inputs::new(Parts::Picture { picture, photo, warning, format: self.pixel_format(position)? }, 1))
+        let pixels = pixels.into_owned();
+        let warnings = warning.into_iter().chain(series_warning).map(String::from).collect();
+        Ok(Inputs::new(Parts::Picture { pixels, photo, warnings, format: self.pixel_format(position)? }, 1))
+    }
+
+    fn open_video<'a>(&self, start: Lookahead<'a>, position: usize, format: StreamFormat) -> Result<Inputs<'a>, Error> {
+        Ok(Inputs::new(Parts::Frames(self.stream_for(position, start.rewound(), format)?.into()), 1))
+    }
+
+    /// Converts a picture in memory for the input at `position`. It panics if the model has no such input.
+    ///
+    /// Pixels that are owned are kept in the input's [`Origin`](super::Origin), to draw on. Borrowed ones are not copied.
+    pub fn read_pixels(&self, pixels: Pixels, position: usize) -> Result<Input, Error> {
+        let mut input = self.pixel_format(position)?.input_of(&pixels, None);
+        if let (super::Origin::Picture { photo, .. }, false) = (&mut input.origin, pixels.is_borrowed()) {
+            *photo = Some(pixels.into());
+        }
+        Ok(input)
+    }
+
+    /// Whether the first input takes sound, as samples or as features.
+    pub fn takes_sound(&self) -> bool {
+        !self.tensors.is_empty() && self.sound_format(0).is_ok()
+    }
+
+    pub(crate) fn input_count(&self) -> usize {
+        self.tensors.len()
     }
 
     /// The error for raw data that is not one tensor.

@@ -15,6 +15,9 @@ pub(super) enum Format {
     Npy,
     Zip,
     Photo,
+    Y4m,
+    /// JPEG files between the boundaries of a multipart body, as network cameras send them.
+    MjpegOverHttp,
     Wav,
     CompressedSound,
     OtherPhoto(&'static str),
@@ -106,7 +109,7 @@ const SIGNATURES: &[Signature] = {
         plain(b"\0\0\0?ftyphe", OtherPhoto("HEIC")),
         plain(b"\0\0\0?ftypm?f1", OtherPhoto("HEIC")),
         plain(b"\0\0\0?ftyp", Video("MP4")),
-        plain(b"YUV4MPEG2", Video("y4m")),
+        plain(b"YUV4MPEG2", Y4m),
         plain(b"RIFF????AVI ", Video("AVI")),
         plain(b"\x1a\x45\xdf\xa3", Video("Matroska or WebM")),
         plain(b"\x30\x26\xb2\x75", Video("ASF")),
@@ -237,7 +240,7 @@ fn multipart(start: &[u8], is_complete: bool) -> Match {
     };
     let known = second_line.len().min(HEADER.len());
     match second_line[..known].eq_ignore_ascii_case(&HEADER[..known]) {
-        true if known == HEADER.len() => Match::Found(Format::Video("MJPEG")),
+        true if known == HEADER.len() => Match::Found(Format::MjpegOverHttp),
         true if !is_complete => Match::NeedsMore,
         _ => Match::Nothing,
     }

@@ -56,6 +56,29 @@ impl Labels {
         &self.warnings
     }
 
+    /// The classes that have this name, in any case.
+    pub(crate) fn indices_of(&self, name: &str) -> Vec<usize> {
+        let has_name = |index: &usize| self.get(*index).is_some_and(|own| own.to_lowercase() == name.to_lowercase());
+        (0..self.names.len()).filter(has_name).collect()
+    }
+
+    /// What can be named, for a message. The model has `count` classes, if that is known.
+    pub(crate) fn sample(&self, count: Option<usize>) -> String {
+        let names = Vec::from_iter(self.names.iter().filter(|name| !name.is_empty()).take(4));
+        let indices = count.map_or("an index".into(), |count| format!("an index below {count}"));
+        if names.is_empty() {
+            format!("{indices}, as it has no labels")
+        } else {
+            format!("{indices}, or a label such as {names:?}")
+        }
+    }
+
+    /// These as the names of the classes from 1 on.
+    pub(crate) fn behind_background(mut self) -> Self {
+        self.names.insert(0, "background".into());
+        self
+    }
+
     pub(crate) fn without_warnings(self) -> Self {
         Self { warnings: Vec::new(), ..self }
     }

@@ -3,7 +3,7 @@
 use edgerun_model::{Builtin, OpCode, Operator};
 use edgerun_session::TensorInfo;
 
-use super::{Selection, Subject};
+use super::{Outputs, Selection, Subject, Wanted};
 use crate::graph::{Graph, has_activation, quantized_range};
 use crate::real_values;
 
@@ -59,6 +59,14 @@ impl Classifier {
         (is_evident || has_logits).then_some(Self { scores, is_guess: !is_evident, is_binary: false })
     }
 
+    /// One probability, from a model that takes the micro front end's features a few at a time.
+    pub(super) fn of_wake_word(subject: &Subject) -> Option<Self> {
+        let has_one_score = matches!(subject.outputs, [output] if output.element_count() == 1);
+        let is_evident = subject.is_named || subject.streams_features;
+        let classifier = Self { scores: Scores::Probabilities, is_guess: false, is_binary: false };
+        (has_one_score && is_evident).then_some(classifier)
+    }
+
     /// This as a choice between two classes, if its `output` is one sigmoid, or the logit of one.
     pub(super) fn as_binary(self, output: &TensorInfo) -> Option<Self> {
         let is_possible = output.element_count() == 1 && matches!(self.scores, Scores::Probabilities | Scores::Logits);
@@ -70,17 +78,21 @@ impl Classifier {
         Self { is_binary: false, ..self }
     }
 
-    pub(super) fn decode(&self, tensor: &TensorInfo, output: &[u8], selection: Selection) -> Vec<Class> {
+    pub(super) fn class_count(&self, output: &TensorInfo) -> usize {
+        if self.is_binary { 2 } else { output.element_count() }
+    }
+
+    pub(super) fn decode(&self, outputs: &Outputs, wanted: &Wanted) -> Vec<Class> {
+        let (tensor, output) = outputs.raw(0);
         let values = real_values(tensor, output).into_iter().flatten();
         let scores = values.map(|value| match self.scores {
             Scores::LogProbabilities => value.exp(),
             Scores::Logits if self.is_binary => 1.0 / (1.0 + (-value).exp()),
             _ => value,
         });
-        match self.is_binary {
-            true => best(scores.flat_map(|score| [1.0 - score, score]), selection),
-            false => best(scores, selection),
-        }
+        let scores = scores.flat_map(|score| self.is_binary.then_some(1.0 - score).into_iter().chain([score]));
+        let classes = scores.enumerate().map(|(index, score)| Class { index, score });
+        best(&mut classes.filter(|class| wanted.classes.has(class.index)), wanted.selection)
     }
 }
 
@@ -125,7 +137,7 @@ fn is_linear_layer(graph: &Graph, operator: &Operator) -> bool {
 }
 
 /// Of equal scores the lower index comes first. NaN is left out.
-fn best(scores: impl Iterator<Item = f64>, selection: Selection) -> Vec<Class> {
+pub(crate) fn best(all: &mut dyn Iterator<Item = Class>, selection: Selection) -> Vec<Class> {
     let count = selection.top.unwrap_or(DEFAULT_TOP);
     let least = selection.threshold.unwrap_or(f32::NEG_INFINITY);
     let mut classes = Vec::new();
@@ -133,8 +145,8 @@ fn best(scores: impl Iterator<Item = f64>, selection: Selection) -> Vec<Class> {
         classes.sort_by(|a, b| b.score.total_cmp(&a.score));
         classes.truncate(count);
     };
-    for (index, score) in scores.enumerate().filter(|(_, score)| *score as f32 >= least) {
-        classes.push(Class { index, score });
+    for class in all.filter(|class| class.score as f32 >= least) {
+        classes.push(class);
         // An output can be far larger than a list of all its classes could be.
         if classes.len() / 2 > count.max(1024) {
             keep_best(&mut classes);

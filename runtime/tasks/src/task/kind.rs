@@ -7,21 +7,27 @@ use std::str::FromStr;
 pub enum TaskKind {
     /// A score for each class.
     Classify,
-    /// Boxes from TFLite_Detection_PostProcess, as in SSD and EfficientDet.
+    /// Boxes from TFLite_Detection_PostProcess or from anchors, as in SSD, EfficientDet and BlazeFace.
     Ssd,
-    /// Boxes from YOLO v5, v8 or 11.
+    /// Boxes from YOLO or RT-DETR.
     Yolo,
-    /// A class for each pixel.
+    /// A class for each pixel, or from YOLO a mask for each object.
     Segment,
-    /// The 17 keypoints of MoveNet.
+    /// Keypoints from MoveNet, PoseNet or YOLO.
     Pose,
     /// A score for each class, for each window of sound.
     Audio,
+    /// YOLO's oriented bounding boxes.
+    Obb,
+    /// The centres of objects, from Edge Impulse's FOMO.
+    Fomo,
+    /// One word in a stream of sound, from microWakeWord.
+    WakeWord,
 }
 
 /// A name that is no [`TaskKind`].
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the tasks are classify, ssd, yolo, segment, pose and audio")]
+#[error("the tasks are classify, ssd, yolo, segment, pose, obb, fomo, audio and wake-word")]
 #[non_exhaustive]
 pub struct UnknownTask;
 
@@ -33,8 +39,11 @@ impl TaskKind {
             Self::Yolo => {
                 "a picture in, and [1, 4 + classes, N], [1, N, 5 + classes], or [1, N, 64] with [1, N, classes] out"
             }
-            Self::Segment => "one output of [1, height, width] or [1, height, width, classes]",
-            Self::Pose => "one output of [1, 1, 17, 3] or [1, people, 56]",
+            Self::Segment => "one output of [1, height, width] or [1, height, width, classes], or YOLO's two",
+            Self::Pose => "one output of [1, 1, 17, 3] or [1, people, 56], or those of YOLO or PoseNet",
+            Self::Obb => "a picture in, and [1, 4 + classes + 1, N] or [1, N, 7] out",
+            Self::Fomo => "a picture in, and [1, rows, columns, classes] out",
+            Self::WakeWord => "one output that is one score",
         }
     }
 }
@@ -48,6 +57,9 @@ impl fmt::Display for TaskKind {
             Self::Segment => "segment",
             Self::Pose => "pose",
             Self::Audio => "audio",
+            Self::Obb => "obb",
+            Self::Fomo => "fomo",
+            Self::WakeWord => "wake-word",
         })
     }
 }
@@ -59,10 +71,13 @@ impl FromStr for TaskKind {
         match name.to_ascii_lowercase().as_str() {
             "classify" | "classification" => Ok(Self::Classify),
             "ssd" => Ok(Self::Ssd),
-            "yolo" | "yolov5" | "yolov8" | "yolo11" => Ok(Self::Yolo),
+            "yolo" | "yolov5" | "yolov8" | "yolo11" | "yolo26" => Ok(Self::Yolo),
             "segment" | "segmentation" => Ok(Self::Segment),
-            "pose" | "movenet" => Ok(Self::Pose),
+            "pose" | "movenet" | "posenet" => Ok(Self::Pose),
             "audio" => Ok(Self::Audio),
+            "obb" => Ok(Self::Obb),
+            "fomo" => Ok(Self::Fomo),
+            "wake-word" | "wakeword" | "wake_word" => Ok(Self::WakeWord),
             _ => Err(UnknownTask),
         }
     }

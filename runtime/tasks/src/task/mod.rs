@@ -1,26 +1,37 @@
 //! Recognizes what a model is for, and decodes its outputs.
 
+mod anchored;
+mod anchors;
 mod boxes;
 mod classes;
+mod decoder;
+mod findings;
+mod fomo;
 mod kind;
+mod movenet;
+mod naming;
 mod pose;
+mod posenet;
 mod segmentation;
 mod ssd;
 mod subject;
 mod yolo;
 
-use std::borrow::Cow;
-use std::io::Read;
-
-pub use boxes::Detection;
+use anchored::{Anchored, Heads};
+pub use anchors::Anchors;
+pub use boxes::{Detection, Object};
 pub use classes::Class;
+pub(crate) use classes::best as best_classes;
+use decoder::Decoder;
 use edgerun_session::{Model, Session, TensorInfo};
+pub use findings::{Findings, Selection};
+use findings::{KeptClasses, Outputs, Wanted};
 pub use kind::{TaskKind, UnknownTask};
 pub use pose::{KEYPOINT_NAMES, Keypoint, Pose};
 pub use segmentation::{Mask, Segment};
 use subject::Subject;
+pub use yolo::{InstanceMask, TurnedBox};
 
-use crate::labels::{self, Export, embedded_list};
 use crate::{Error, Labels};
 
 /// What a model's outputs mean.
@@ -30,36 +41,10 @@ pub struct Task {
     decoder: Decoder,
     outputs: Vec<TensorInfo>,
     labels: Labels,
-}
-
-#[derive(Clone, Debug)]
-enum Decoder {
-    Classes(classes::Classifier),
-    Ssd(ssd::Ssd),
-    Yolo(yolo::Yolo),
-    Mask(segmentation::Segmentation),
-    Pose,
-}
-
-/// Which answers are wanted. What is left out is the task's default.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Selection {
-    /// At most this many classes, boxes or poses.
-    pub top: Option<usize>,
-    /// The lowest score of a class, box or keypoint.
-    pub threshold: Option<f32>,
-}
-
-/// The answer of one invocation, best first. Places are fractions of the input; a [`Frame`](crate::Frame) maps them to a photo.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "each is documented by its content")]
-pub enum Findings {
-    Classes(Vec<Class>),
-    Detections(Vec<Detection>),
-    Mask(Mask),
-    Poses(Vec<Pose>),
+    keypoint_names: Vec<String>,
+    kept: KeptClasses,
+    /// Whether the outputs of another task could look the same.
+    is_in_doubt: bool,
 }
 
 impl Task {
@@ -68,7 +53,7 @@ impl Task {
         use TaskKind::*;
         let subject = Subject::new(model, inputs, outputs, false).ok()?;
         let listener = inputs.first().is_some_and(|input| crate::input::takes_sound(&subject.model, input));
-        [Ssd, Pose, Yolo, Segment, if listener { Audio } else { Classify }]
+        [Ssd, Pose, Yolo, Obb, Fomo, Segment, WakeWord, if listener { Audio } else { Classify }]
             .into_iter()
             .find_map(|kind| Self::of(kind, &subject))
     }
@@ -80,25 +65,60 @@ impl Task {
         inputs: &[TensorInfo],
         outputs: &[TensorInfo],
     ) -> Result<Self, Error> {
-        Self::of(kind, &Subject::new(model, inputs, outputs, true)?).ok_or_else(|| Error::WrongTask {
-            task: kind,
-            outputs: Vec::from_iter(outputs.iter().map(TensorInfo::to_string)).join(", "),
+        let subject = Subject::new(model, inputs, outputs, true)?;
+        Self::of(kind, &subject).ok_or_else(|| match kind {
+            TaskKind::Ssd if Heads::recognize(&subject).is_some() => Error::NeedsAnchors,
+            _ => Error::WrongTask {
+                task: kind,
+                outputs: Vec::from_iter(outputs.iter().map(TensorInfo::to_string)).join(", "),
+            },
         })
     }
 
+    /// Takes `model` to be an SSD or a BlazeFace without post-processing, which has these `anchors`.
+    pub fn with_anchors(
+        anchors: &Anchors,
+        model: &Model,
+        inputs: &[TensorInfo],
+        outputs: &[TensorInfo],
+    ) -> Result<Self, Error> {
+        let subject = Some(Subject::new(model, inputs, outputs, true)?).filter(Subject::has_numbers);
+        let subject = subject.ok_or(Error::NotAnchored)?;
+        Ok(Self::new(TaskKind::Ssd, Decoder::Anchored(Anchored::with_anchors(&subject, anchors)?), &subject))
+    }
+
+    /// For a model that is not recognized: what the user could try, in the words of the command.
+    pub(crate) fn suggestions(model: &Model, inputs: &[TensorInfo], outputs: &[TensorInfo]) -> Vec<String> {
+        use TaskKind::*;
+        let Ok(subject) = Subject::new(model, inputs, outputs, true) else { return Vec::new() };
+        let has_several_values = outputs.iter().any(|output| output.element_count() > 1);
+        let kinds = [Classify, Ssd, Yolo, Pose, Segment, Obb, Fomo].into_iter().filter(|_| has_several_values);
+        let fitting = kinds.filter(|&kind| Self::of(kind, &subject).is_some()).map(|kind| format!("--task {kind}"));
+        fitting.chain(Heads::recognize(&subject).map(|_| "--task ssd with --anchors FILE".into())).collect()
+    }
+
     fn of(kind: TaskKind, subject: &Subject) -> Option<Self> {
-        if !subject.outputs.iter().all(|output| crate::real_values(output, &[]).is_some() && output.element_count() > 0)
-        {
-            return None;
-        }
-        let decoder = match kind {
-            TaskKind::Classify | TaskKind::Audio => classes::Classifier::recognize(subject).map(Decoder::Classes),
-            TaskKind::Ssd => ssd::Ssd::recognize(subject).map(Decoder::Ssd),
-            TaskKind::Yolo => yolo::Yolo::recognize(subject).map(Decoder::Yolo),
-            TaskKind::Segment => segmentation::Segmentation::recognize(subject).map(Decoder::Mask),
-            TaskKind::Pose => pose::fits(subject).then_some(Decoder::Pose),
+        let decoder = subject.has_numbers().then(|| Decoder::recognize(kind, subject))??;
+        Some(Self::new(kind, decoder, subject))
+    }
+
+    fn new(kind: TaskKind, decoder: Decoder, subject: &Subject) -> Self {
+        let is_in_doubt = match &decoder {
+            Decoder::Classes(classifier) => classifier.is_guess,
+            Decoder::Mask(segmentation) => segmentation.is_guess,
+            Decoder::Yolo(_) => yolo::Head::is_in_doubt(subject),
+            Decoder::Fomo(_) => !subject.is_named,
+            _ => false,
         };
-        Some(Self { kind, decoder: decoder?, outputs: subject.outputs.to_vec(), labels: Labels::default() })
+        Self {
+            kind,
+            is_in_doubt,
+            decoder,
+            outputs: subject.outputs.to_vec(),
+            labels: Labels::default(),
+            keypoint_names: subject.export.keypoint_names.clone(),
+            kept: KeptClasses::default(),
+        }
     }
 
     /// Which task it is.
@@ -106,64 +126,43 @@ impl Task {
         self.kind
     }
 
+    /// What [`InputOptions::task`](crate::InputOptions::task) should be. All of YOLO's tasks prepare a photo alike.
+    pub fn input_kind(&self) -> TaskKind {
+        match self.decoder {
+            Decoder::Yolo(_) => TaskKind::Yolo,
+            // Unlike MoveNet, it takes a stretched photo with the usual range.
+            Decoder::PoseNet(_) => TaskKind::Segment,
+            _ => self.kind,
+        }
+    }
+
     /// Whether only the last layer suggests this task, so that the user should be told. Labels that fit confirm it.
     pub fn is_guess(&self) -> bool {
-        matches!(&self.decoder, Decoder::Classes(classifier) if classifier.is_guess) && self.labels == Labels::default()
+        self.is_in_doubt && self.labels == Labels::default()
     }
 
-    /// The names of its classes, of which there are none until some are loaded.
-    pub fn labels(&self) -> &Labels {
-        &self.labels
-    }
-
-    /// Takes the labels that `model` carries, if any.
-    pub fn load_embedded_labels(&mut self, model: &Model) -> Result<(), Error> {
-        let model = crate::view(model)?;
-        let listing = match Export::read(&model)?.and_then(|export| export.names) {
-            Some(names) => Some(names),
-            None => {
-                subject::label_file(&model, self.outputs.len())?.map(|name| embedded_list(&model, name)).transpose()?
+    /// What it has assumed, for the user.
+    pub fn doubt(&self) -> Option<&str> {
+        match &self.decoder {
+            Decoder::Anchored(anchored) => anchored.doubt.as_deref(),
+            Decoder::PoseNet(posenet) => posenet.doubt(),
+            _ if !self.is_guess() => None,
+            Decoder::Classes(_) => Some(
+                "the output comes from a linear layer, and is taken for a classifier's logits; --task raw gives it as values",
+            ),
+            Decoder::Mask(_) => {
+                Some("the output has the input's size, and is taken for a mask; --task raw gives it as values")
             }
-        };
-        listing.filter(|_| self.kind != TaskKind::Pose).map_or(Ok(()), |listing| self.adopt(vec![listing]))?;
-        if self.kind == TaskKind::Ssd {
-            // The list inside such a model begins with a background by convention.
-            self.labels = std::mem::take(&mut self.labels).without_warnings();
+            Decoder::Fomo(_) => Some(
+                "the output is a coarse grid of classes, and is taken for FOMO's; --task segment reads it as a mask",
+            ),
+            _ if self.kind == TaskKind::Pose => {
+                Some("the model has no metadata, and is taken for YOLO's poses; --task yolo reads it as plain boxes")
+            }
+            _ => Some(
+                "the model has no metadata, and is taken for a plain YOLO detector; --task pose or obb reads it otherwise",
+            ),
         }
-        Ok(())
-    }
-
-    /// Takes the labels in `file`; see [`Labels::read`].
-    pub fn load_labels(&mut self, file: impl Read) -> Result<(), Error> {
-        self.adopt(labels::listings(file)?)
-    }
-
-    fn adopt(&mut self, listings: Vec<labels::Listing>) -> Result<(), Error> {
-        // Two lines can also be a heading and one name.
-        let is_one_name = || {
-            Labels::first_that_fits(listings.clone(), Some(1), false).is_ok_and(|labels| labels.warnings().is_empty())
-        };
-        if let Decoder::Classes(classifier) = &mut self.decoder
-            && let Some(binary) = classifier.as_binary(&self.outputs[0])
-            && !is_one_name()
-            && let Ok(labels) = Labels::first_that_fits(listings.clone(), Some(2), false)
-        {
-            *classifier = binary;
-            self.labels = labels;
-            return Ok(());
-        }
-        let classes = match &self.decoder {
-            Decoder::Classes(_) => Some(self.outputs[0].element_count()),
-            Decoder::Ssd(ssd) => ssd.classes,
-            Decoder::Yolo(yolo) => yolo.classes(),
-            Decoder::Mask(segmentation) => segmentation.classes,
-            Decoder::Pose => return Err(Error::NoClasses(self.kind)),
-        };
-        self.labels = Labels::first_that_fits(listings, classes, self.kind == TaskKind::Ssd)?;
-        if let Decoder::Classes(classifier) = &mut self.decoder {
-            *classifier = classifier.as_list();
-        }
-        Ok(())
     }
 
     /// What the last invocation of `session` found. It panics if that runs another model.
@@ -175,27 +174,6 @@ impl Task {
     /// What `outputs` say. It panics unless they have the number and the lengths of the model's. One that is
     /// [sized by the data](TensorInfo::is_sized_by_data) may be shorter, and is then read as if zeros followed.
     pub fn decode(&self, outputs: &[&[u8]], selection: Selection) -> Findings {
-        let filled_up = outputs.iter().enumerate().map(|(position, &bytes)| match self.outputs.get(position) {
-            Some(tensor) if tensor.is_sized_by_data => {
-                Cow::from_iter(bytes.iter().copied().chain(std::iter::repeat(0)).take(tensor.byte_count()))
-            }
-            _ => Cow::Borrowed(bytes),
-        });
-        let filled_up = Vec::from_iter(filled_up);
-        let outputs = Vec::from_iter(filled_up.iter().map(|bytes| &**bytes));
-        assert!(
-            outputs.iter().map(|bytes| bytes.len()).eq(self.outputs.iter().map(TensorInfo::byte_count)),
-            "the outputs are not those of the task's model"
-        );
-        let values = |position: usize| crate::values::floats(&self.outputs[position], outputs[position]);
-        match &self.decoder {
-            Decoder::Classes(classifier) => {
-                Findings::Classes(classifier.decode(&self.outputs[0], outputs[0], selection))
-            }
-            Decoder::Ssd(ssd) => Findings::Detections(ssd.decode(values, selection)),
-            Decoder::Yolo(yolo) => Findings::Detections(yolo.decode(values, selection)),
-            Decoder::Mask(segmentation) => Findings::Mask(segmentation.decode(&values(0), selection)),
-            Decoder::Pose => Findings::Poses(pose::decode(&values(0), selection)),
-        }
+        self.decoder.decode(&Outputs::new(&self.outputs, outputs), &Wanted { selection, classes: &self.kept })
     }
 }

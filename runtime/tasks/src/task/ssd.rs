@@ -2,11 +2,11 @@
 
 use edgerun_model::{FlexMap, OpCode};
 
-use super::boxes::{Detection, select};
-use super::{Selection, Subject};
+use super::boxes::{Candidate, Detection, select};
+use super::{Findings, Outputs, Subject, Wanted};
 
 const OPERATOR: &str = "TFLite_Detection_PostProcess";
-const DEFAULT_THRESHOLD: f32 = 0.4;
+pub(super) const DEFAULT_THRESHOLD: f32 = 0.4;
 
 #[derive(Clone, Debug)]
 pub(super) struct Ssd {
@@ -46,17 +46,15 @@ impl Ssd {
         Some(Self { roles: if is_first_order { [0, 1, 2, 3] } else { [1, 3, 0, 2] }, classes: None })
     }
 
-    pub(super) fn decode(&self, values: impl Fn(usize) -> Vec<f32>, selection: Selection) -> Vec<Detection> {
-        let [boxes, classes, scores, count] = self.roles.map(values);
-        let least = selection.threshold.unwrap_or(DEFAULT_THRESHOLD);
-        let rows = boxes.as_chunks().0.iter().zip(classes).zip(scores).take(count[0] as usize);
-        let found = rows.filter(|&((_, class), score)| score >= least && class >= 0.0).map(
-            |((&[top, left, bottom, right], class), score)| Detection {
-                index: class.round() as usize,
-                score,
-                bounds: [left, top, right, bottom],
-            },
-        );
-        select(found.collect(), selection.top.unwrap_or(usize::MAX), None)
+    pub(super) fn decode(&self, outputs: &Outputs, wanted: &Wanted) -> Findings {
+        let [boxes, classes, scores, count] = self.roles.map(|position| outputs.floats(position));
+        let least = wanted.selection.threshold.unwrap_or(DEFAULT_THRESHOLD);
+        let rows = (0..scores.len()).take(count[0] as usize).filter(|&row| scores[row] >= least && classes[row] >= 0.0);
+        let candidate = |row: usize| {
+            let [top, left, bottom, right] = boxes.as_chunks().0[row];
+            let bounds = [left, top, right, bottom];
+            Candidate { detection: Detection { index: classes[row].round() as usize, score: scores[row], bounds }, row }
+        };
+        Findings::of_boxes(select(rows.map(candidate).collect(), wanted, usize::MAX, None))
     }
 }

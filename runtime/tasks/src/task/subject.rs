@@ -14,6 +14,8 @@ pub(super) struct Subject<'a> {
     pub(super) outputs: &'a [TensorInfo],
     /// The input, if that is one picture.
     pub(super) image: Option<ImageShape>,
+    /// Whether the one input takes features of sound, a few at a time.
+    pub(super) streams_features: bool,
     pub(super) export: Export,
     /// Whether the user has named the task, so that fitting shapes are evidence enough.
     pub(super) is_named: bool,
@@ -30,7 +32,14 @@ impl<'a> Subject<'a> {
         // Damage is reported when the labels are loaded.
         let export = Export::read(&model).ok().flatten().unwrap_or_default();
         let input_values = inputs.first().map_or(0, TensorInfo::element_count);
-        Ok(Self { model, input_values, outputs, image: inputs.first().and_then(ImageShape::of), export, is_named })
+        let image = inputs.first().and_then(ImageShape::of);
+        let streams_features = matches!(inputs, [input] if crate::input::streams_features(input));
+        Ok(Self { model, input_values, outputs, image, streams_features, export, is_named })
+    }
+
+    /// Whether every output has real numbers.
+    pub(super) fn has_numbers(&self) -> bool {
+        self.outputs.iter().all(|output| crate::real_values(output, &[]).is_some() && output.element_count() > 0)
     }
 
     pub(super) fn has_labels(&self) -> bool {

@@ -6,6 +6,7 @@ mod pipes;
 mod scaling;
 mod sound;
 mod tables;
+mod video;
 
 use edgerun_session::{Model, Quantization, TensorInfo, TensorType};
 use edgerun_tasks::{Input, InputOptions, Reader, real_values};

@@ -108,12 +108,10 @@ fn each_part_is_given_as_soon_as_its_bytes_are_there() {
 
 #[test]
 fn what_is_recognizably_something_else_is_not_taken_for_frames() {
-    let cases: [(&[u8], &str); 8] = [
-        (b"YUV4MPEG2 W4 H4 F25:1\nFRAME\n", "y4m"),
+    let cases: [(&[u8], &str); 6] = [
         (b"\0\0\0\x01\x67\x64\0\x28\xac\0\0\0\x01\x68", "H.264"),
         (b"\0\0\0\x20ftypisom", "MP4"),
         (b"P6\n4 4\n255\n", "PNM"),
-        (b"--frame\r\nContent-Type: image/jpeg\r\n\r\n", "MJPEG"),
         (b"\x1f\x8b\x08\0", "gzip"),
         (include_bytes!("../sounds/tone.aac"), "AAC"),
         (include_bytes!("../sounds/tone.mp2"), "MP2"),
@@ -157,7 +155,7 @@ fn a_dark_picture_is_no_table_and_a_noisy_table_is_no_picture() {
 
 #[test]
 fn a_series_of_pictures_is_refused_by_name_and_from_a_pipe_without_end() {
-    for format in [ImageFormat::Png, ImageFormat::Bmp, ImageFormat::WebP, ImageFormat::Jpeg] {
+    for format in [ImageFormat::Png, ImageFormat::Bmp, ImageFormat::WebP] {
         let two = [picture(8, format), vec![0; 3], picture(4, format)].concat();
         assert_refused(read(&two, &picture_tensor()), "it holds a series of");
         let live = open(Pipe { bytes: &two.repeat(3), step: 100, stays_open: true }, &picture_tensor(), None).map(drop);

@@ -8,13 +8,14 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use edgerun::Session;
+use edgerun_session::Session;
+use edgerun_tasks::{Context, PredictorOptions, TaskChoice};
 use serde::Serialize;
 use times::Times;
 
 use crate::arguments::{CommonArguments, SpreadArguments, positive_seconds};
 use crate::failure::Failure;
-use crate::inputs::{Feed, Group, InputArguments, MAX_HELD_BYTES, recognized_task};
+use crate::inputs::{Feed, Group, InputArguments, MAX_HELD_BYTES};
 use crate::interrupt;
 use crate::loaded::{Loaded, Setup, fill, microseconds};
 use crate::table::Align::{Left, Right};
@@ -74,7 +75,8 @@ struct OperatorTime {
 }
 
 pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
-    let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.common)?;
+    let settings = PredictorOptions::new().task(TaskChoice::Raw).input(arguments.inputs.options(None));
+    let mut loaded = Loaded::open(&arguments.model, &arguments.spread, &arguments.common, &settings)?;
     let groups = held_groups(arguments, &loaded)?;
     let mut inputs = groups.iter().map(|group| &group.tensors[..]).cycle();
 
@@ -88,11 +90,11 @@ pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
     let elapsed = start.elapsed();
     let runs = times.count();
     let interrupted = interrupt::has_come();
-    let session = loaded.session().filter(|_| arguments.profile && !interrupted);
+    let session = loaded.predictor.engine_mut().session().filter(|_| arguments.profile && !interrupted);
     let profile = session.map(|session| profile(session, &groups, runs.min(MAX_PROFILED_RUNS))).transpose()?;
 
     let report = BenchReport {
-        arena_bytes: loaded.arena_bytes(),
+        arena_bytes: loaded.predictor.engine().arena_bytes(),
         setup: loaded.setup,
         runs,
         runs_per_s: runs as f64 / elapsed.as_secs_f64(),
@@ -110,8 +112,7 @@ pub fn bench(arguments: &BenchArguments) -> Result<(), Failure> {
 
 /// The first groups, as many as can be held. Reading more between the runs would disturb them.
 fn held_groups(arguments: &BenchArguments, loaded: &Loaded) -> Result<Vec<Group>, Failure> {
-    let task = recognized_task(loaded.last(), loaded.inputs(), loaded.outputs());
-    let feed = Feed::open(&arguments.inputs, loaded.first(), loaded.inputs(), task, false)?;
+    let feed = Feed::for_predictor(&arguments.inputs, &loaded.predictor, false)?;
     interrupt::watch()?;
     let progress = feed.progress.clone();
     let mut groups = Vec::new();
@@ -135,9 +136,9 @@ fn held_groups(arguments: &BenchArguments, loaded: &Loaded) -> Result<Vec<Group>
 fn time_each<'a>(loaded: &mut Loaded, mut inputs: impl Iterator<Item = &'a [Vec<u8>]>) -> Result<Times, Failure> {
     let mut times = Times::default();
     loaded.invoke_all(
-        |_| Poll::Ready(inputs.next()),
-        |_, answer| {
-            times.add(answer.microseconds);
+        |_| Poll::Ready(inputs.next().map(|tensors| (tensors, Context::default()))),
+        |prediction| {
+            times.add(microseconds(prediction.duration()));
             Ok(ControlFlow::Continue(()))
         },
     )?;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use edgerun::{Device, TensorInfo};
+use edgerun_tasks::Description;
 use firmware::{FirmwareReport, Microcontroller};
 use serde::Serialize;
 
@@ -13,7 +14,6 @@ use crate::arguments::CommonArguments;
 use crate::failure::Failure;
 use crate::table::Align::{Left, Right};
 use crate::table::table;
-use crate::tensors::Description;
 use crate::terminal::{self, Report, counted};
 use crate::unused;
 

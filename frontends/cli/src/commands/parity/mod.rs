@@ -91,7 +91,7 @@ pub fn parity(arguments: &ParityArguments) -> Result<(), Failure> {
         (Some(runs), Box::new(random_groups(&arguments.inputs, &model, &tensors).take(runs)))
     } else {
         let task = recognized_task(&model, &tensors, parity.outputs());
-        let feed = Feed::open(&arguments.inputs, &model, &tensors, task, false)?;
+        let feed = Feed::open(&arguments.inputs, &model, &tensors, task)?;
         files.protect(feed.files());
         (feed.invocations, Box::new(feed.map(|group| Ok(group?))))
     };

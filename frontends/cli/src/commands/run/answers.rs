@@ -1,148 +1,85 @@
-//! A task's findings, with their names and in the photo's pixels.
+//! A prediction as text.
 
-use edgerun_tasks::{Findings, Frame, KEYPOINT_NAMES, Labels};
-use serde::Serialize;
+use edgerun_tasks::answer::{Class, Detection, Keypoint, Pose};
+use edgerun_tasks::{Prediction, TaskKind};
 
-use crate::table::Align::{Left, Right};
+use crate::table::Align::{self, Left, Right};
 use crate::table::table;
 
-#[derive(Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Answers {
-    Classes(Vec<Class>),
-    Detections(Vec<Detection>),
-    Segments(Vec<Segment>),
-    Poses(Vec<Pose>),
-}
+const EDGES: [&str; 4] = ["x_min", "y_min", "x_max", "y_max"];
 
-#[derive(Serialize)]
-pub struct Named {
-    index: usize,
-    label: Option<String>,
-}
-
-#[derive(Serialize)]
-pub struct Class {
-    #[serde(flatten)]
-    class: Named,
-    score: f64,
-}
-
-#[derive(Serialize)]
-pub struct Detection {
-    #[serde(flatten)]
-    class: Named,
-    score: f32,
-    r#box: [f32; 4],
-}
-
-#[derive(Serialize)]
-pub struct Segment {
-    #[serde(flatten)]
-    class: Named,
-    share: f32,
-    r#box: [f32; 4],
-}
-
-#[derive(Serialize)]
-pub struct Pose {
-    score: f32,
-    keypoints: Vec<Keypoint>,
-}
-
-#[derive(Serialize)]
-struct Keypoint {
-    index: usize,
-    label: &'static str,
-    score: f32,
-    x: f32,
-    y: f32,
-}
-
-impl Answers {
-    pub fn new(findings: &Findings, labels: &Labels, frame: &Frame, top: Option<usize>) -> Option<Self> {
-        let named = |index| Named { index, label: labels.get(index).map(Into::into) };
-        Some(match findings {
-            Findings::Classes(classes) => Self::Classes(
-                classes.iter().map(|found| Class { class: named(found.index), score: found.score }).collect(),
-            ),
-            Findings::Detections(found) => Self::Detections(Vec::from_iter(found.iter().map(|found| Detection {
-                class: named(found.index),
-                score: found.score,
-                r#box: frame.bounds(found.bounds),
-            }))),
-            Findings::Mask(mask) => Self::Segments(Vec::from_iter(
-                mask.segments(frame).iter().take(top.unwrap_or(usize::MAX)).map(|found| Segment {
-                    class: named(found.index),
-                    share: found.share,
-                    r#box: frame.bounds(found.bounds),
-                }),
-            )),
-            Findings::Poses(poses) => Self::Poses(poses.iter().map(|pose| Pose::new(pose, frame)).collect()),
-            _ => return None,
-        })
+pub fn lines(prediction: &Prediction, task: Option<TaskKind>) -> Vec<String> {
+    if task.is_none() || task == Some(TaskKind::WakeWord) && prediction.wake_words().is_empty() {
+        return tensors(prediction);
     }
-
-    /// There are none if nothing was found.
-    pub fn lines(&self) -> Vec<String> {
-        let boxes = |first, rows: Vec<(f32, &Named, [f32; 4])>| {
-            let headings = [
-                (first, Right),
-                ("class", Right),
-                ("x_min", Right),
-                ("y_min", Right),
-                ("x_max", Right),
-                ("y_max", Right),
-                ("label", Left),
-            ];
-            table(
-                headings,
-                rows.into_iter().map(|(score, class, edges)| {
-                    let [left, top, right, bottom] = edges.map(|edge| format!("{edge:.0}"));
-                    [format!("{score:.3}"), class.index.to_string(), left, top, right, bottom, class.name()]
-                }),
-            )
-        };
-        let lines = match self {
-            Self::Classes(classes) => {
-                let rows = classes
-                    .iter()
-                    .map(|Class { class, score }| [format!("{score:.3}"), class.index.to_string(), class.name()]);
-                table([("score", Right), ("class", Right), ("label", Left)], rows)
-            }
-            Self::Detections(found) => {
-                boxes("score", found.iter().map(|found| (found.score, &found.class, found.r#box)).collect())
-            }
-            Self::Segments(found) => {
-                boxes("share", found.iter().map(|found| (found.share, &found.class, found.r#box)).collect())
-            }
-            Self::Poses(poses) => {
-                let points = poses
-                    .iter()
-                    .enumerate()
-                    .flat_map(|(person, pose)| pose.keypoints.iter().map(move |point| (person, point)));
-                let rows = points.map(|(person, Keypoint { label, score, x, y, .. })| {
-                    [person.to_string(), format!("{score:.3}"), format!("{x:.0}"), format!("{y:.0}"), label.to_string()]
-                });
-                table([("person", Right), ("score", Right), ("x", Right), ("y", Right), ("keypoint", Left)], rows)
-            }
-        };
-        if lines.len() > 1 { lines } else { Vec::new() }
+    let segments = prediction.segments().iter().map(|found| (found.share, found.index, found.bounds, &found.label));
+    let tables = [
+        classes(prediction.classes()),
+        classes(prediction.wake_words()),
+        detections(prediction.detections()),
+        boxes("share", segments.collect()),
+        poses(prediction.poses()),
+    ];
+    // A table that has only its headings is left out.
+    let lines = Vec::from_iter(tables.into_iter().filter(|table| table.len() > 1).flatten());
+    match prediction.summaries().iter().map(|output| output.nan_count).sum() {
+        0 if lines.is_empty() => vec!["nothing reaches the threshold".into()],
+        0 => lines,
+        count => [lines, vec![format!("NaN (not a number) in {count} of the model's output values")]].concat(),
     }
 }
 
-impl Named {
-    fn name(&self) -> String {
-        self.label.as_deref().unwrap_or("-").to_owned()
+fn tensors(prediction: &Prediction) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (position, output) in prediction.summaries().iter().enumerate() {
+        lines.push(format!("output {position}: {}", output.description));
+        lines.extend(output.content().map(|content| format!("  {content}")));
     }
+    lines
 }
 
-impl Pose {
-    fn new(pose: &edgerun_tasks::Pose, frame: &Frame) -> Self {
-        let keypoints = pose.keypoints.iter().map(|point| {
-            let [x, y] = frame.point(point.place);
-            Keypoint { index: point.index, label: KEYPOINT_NAMES[point.index], score: point.score, x, y }
-        });
-        Self { score: pose.score, keypoints: keypoints.collect() }
+fn name(label: &Option<String>) -> String {
+    label.as_deref().unwrap_or("-").to_owned()
+}
+
+fn classes(classes: &[Class]) -> Vec<String> {
+    let rows = classes.iter().map(|class| [format!("{:.3}", class.score), class.index.to_string(), name(&class.label)]);
+    table([("score", Right), ("class", Right), ("label", Left)], rows)
+}
+
+/// Each row has the number under `first`, a class, a box and a label.
+fn boxes(first: &'static str, rows: Vec<(f32, usize, [f32; 4], &Option<String>)>) -> Vec<String> {
+    let [left, top, right, bottom] = EDGES.map(|edge| (edge, Right));
+    let cells = rows.into_iter().map(|(score, index, bounds, label)| {
+        let [left, top, right, bottom] = bounds.map(|edge| format!("{edge:.0}"));
+        [format!("{score:.3}"), index.to_string(), left, top, right, bottom, name(label)]
+    });
+    table([(first, Right), ("class", Right), left, top, right, bottom, ("label", Left)], cells)
+}
+
+fn detections(found: &[Detection]) -> Vec<String> {
+    if found.iter().all(|found| found.turned_box.is_none()) {
+        return boxes(
+            "score",
+            found.iter().map(|found| (found.score, found.index, found.bounds, &found.label)).collect(),
+        );
     }
+    let rows = found.iter().filter_map(|found| {
+        let turned = found.turned_box?;
+        let numbers = [turned.x, turned.y, turned.width, turned.height, turned.angle.to_degrees()];
+        let [x, y, width, height, degrees] = numbers.map(|number| format!("{number:.0}"));
+        Some([format!("{:.3}", found.score), found.index.to_string(), x, y, width, height, degrees, name(&found.label)])
+    });
+    let align = |heading: &'static str| -> (&str, Align) { (heading, if heading == "label" { Left } else { Right }) };
+    table(["score", "class", "x", "y", "width", "height", "degrees", "label"].map(align), rows)
+}
+
+fn poses(poses: &[Pose]) -> Vec<String> {
+    let points =
+        poses.iter().enumerate().flat_map(|(person, pose)| pose.keypoints.iter().map(move |point| (person, point)));
+    let rows = points.map(|(person, Keypoint { index, label, score, x, y, .. })| {
+        let name = label.clone().unwrap_or_else(|| index.to_string());
+        [person.to_string(), format!("{score:.3}"), format!("{x:.0}"), format!("{y:.0}"), name]
+    });
+    table([("person", Right), ("score", Right), ("x", Right), ("y", Right), ("keypoint", Left)], rows)
 }

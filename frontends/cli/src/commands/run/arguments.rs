@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use edgerun_tasks::{Selection, TaskKind, UnknownTask};
+use edgerun_tasks::{PredictorOptions, Selection, TaskChoice, UnknownTask};
 
 use crate::arguments::{CommonArguments, SpreadArguments, finite_number, positive_seconds};
 use crate::inputs::InputArguments;
@@ -21,7 +21,7 @@ pub struct RunArguments {
     pub model: PathBuf,
     #[command(flatten)]
     pub inputs: InputArguments,
-    /// How to read the outputs: classify, ssd, yolo, segment, pose, audio, or raw for the bare tensors [default: recognized from the model]
+    /// How to read the outputs: classify, ssd, yolo, segment, pose, obb, fomo, audio, wake-word, or raw for the bare tensors [default: recognized from the model]
     #[arg(long, value_name = "NAME", value_parser = task, help_heading = HEADING)]
     pub task: Option<TaskChoice>,
     /// A file that names the classes, in place of the model's own list
@@ -33,7 +33,25 @@ pub struct RunArguments {
     /// The lowest score to print [default: 0.4 for SSD, 0.25 for YOLO, 0.2 for keypoints]
     #[arg(long, value_name = "SCORE", value_parser = finite_number, allow_negative_numbers = true)]
     threshold: Option<f32>,
-    /// Draw the answer on the photo, and save the picture as FILE. With several photos, _<n> is added to the name
+    /// Report only these classes, by label or by index, as in person,car
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    classes: Option<Vec<String>>,
+    /// Drop the weaker of two boxes if their intersection over union is above this [default: the task's]
+    #[arg(long, value_name = "SHARE", value_parser = share, help_heading = HEADING)]
+    iou: Option<f32>,
+    /// The anchors of an SSD or a BlazeFace that has no post-processing, as .npy or as text
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    anchors: Option<PathBuf>,
+    /// The JSON manifest of a wake word [default: MODEL with .json in place of .tflite]
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    manifest: Option<PathBuf>,
+    /// Leave the description of the output tensors out of the JSON
+    #[arg(long, help_heading = HEADING)]
+    pub no_tensors: bool,
+    /// Write the results to FILE, as a line of JSON each, and not to standard output
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    pub json_file: Option<PathBuf>,
+    /// Draw the answer on the photo, and save the picture as FILE. With several photos, _<n> is added to the name. - writes MJPEG to standard output
     #[arg(long, value_name = "FILE", value_parser = picture_path)]
     pub draw: Option<PathBuf>,
     /// Write each output tensor, unchanged, to DIR/output_<k>.npy
@@ -48,33 +66,43 @@ pub struct RunArguments {
     pub spread: SpreadArguments,
 }
 
-#[derive(Clone, Copy)]
-pub enum TaskChoice {
-    Kind(TaskKind),
-    /// Whichever detector fits.
-    Detect,
-    Raw,
-}
-
 impl RunArguments {
-    pub fn selection(&self) -> Selection {
+    pub fn predictor_options(&self) -> PredictorOptions {
         let mut selection = Selection::default();
-        (selection.top, selection.threshold) = (self.top.map(NonZeroUsize::get), self.threshold);
-        selection
+        selection.top = self.top.map(NonZeroUsize::get);
+        selection.threshold = self.threshold;
+        selection.overlap = self.iou;
+        let mut options = PredictorOptions::new().task(self.task.unwrap_or_default());
+        options = self.labels.iter().fold(options, PredictorOptions::labels);
+        options = self.anchors.iter().fold(options, PredictorOptions::anchors);
+        options = self.manifest.iter().fold(options, PredictorOptions::manifest);
+        options = self.classes.iter().fold(options, PredictorOptions::classes);
+        options.selection(selection).input(self.inputs.options(None))
+    }
+
+    /// Those that its options name.
+    pub fn files_read(&self) -> impl Iterator<Item = &PathBuf> {
+        self.labels.iter().chain(&self.anchors).chain(&self.manifest)
     }
 
     pub fn warn_of_unused_selection(&self) {
-        let options = [("--top", self.top.is_some()), ("--threshold", self.threshold.is_some())];
+        let options = [
+            ("--top", self.top.is_some()),
+            ("--threshold", self.threshold.is_some()),
+            ("--classes", self.classes.is_some()),
+            ("--iou", self.iou.is_some()),
+        ];
         unused::warn(&options, "the outputs are given as tensors; --task says what they mean");
     }
 }
 
 fn task(name: &str) -> Result<TaskChoice, String> {
-    match name.to_ascii_lowercase().as_str() {
-        "raw" => Ok(TaskChoice::Raw),
-        "detect" | "detection" => Ok(TaskChoice::Detect),
-        _ => name.parse().map(TaskChoice::Kind).map_err(|error: UnknownTask| format!("{error}; raw gives the tensors")),
-    }
+    name.parse().map_err(|error: UnknownTask| format!("{error}; raw gives the tensors"))
+}
+
+fn share(text: &str) -> Result<f32, &'static str> {
+    finite_number(text)
+        .and_then(|share| if (0.0..=1.0).contains(&share) { Ok(share) } else { Err("it must be from 0 to 1") })
 }
 
 fn picture_path(text: &str) -> Result<PathBuf, &'static str> {
@@ -83,5 +111,7 @@ fn picture_path(text: &str) -> Result<PathBuf, &'static str> {
         .extension()
         .is_some_and(|own| ["png", "jpg", "jpeg", "bmp", "webp"].iter().any(|known| own.eq_ignore_ascii_case(known)));
     let is_nameless_stream = path.extension().is_none() && super::drawing::is_stream(&path);
-    (is_known || is_nameless_stream).then_some(path).ok_or("the name must end in .png, .jpg, .bmp or .webp")
+    (is_known || is_nameless_stream || text == super::drawing::STANDARD_OUTPUT)
+        .then_some(path)
+        .ok_or("the name must end in .png, .jpg, .bmp or .webp")
 }

@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
-use edgerun_tasks::{Findings, Labels};
+use edgerun_tasks::Prediction;
 
 use crate::failure::Failure;
-use crate::inputs::{FeedKind, Group};
+use crate::inputs::FeedKind;
 use crate::output_files::Files;
-use crate::terminal::note;
+use crate::terminal::{self, note};
+
+pub const STANDARD_OUTPUT: &str = "-";
 
 pub struct Drawing<'a> {
     pub path: &'a Path,
@@ -22,22 +24,25 @@ pub fn is_stream(path: &Path) -> bool {
 }
 
 impl Drawing<'_> {
-    /// Draws result `number`.
-    pub fn draw(&self, number: usize, group: &Group, findings: &Findings, labels: &Labels) -> Result<(), Failure> {
-        let Some((photo, frame)) = group.photo.as_ref().zip(group.frame) else {
+    /// Draws result `number`, and returns whether anyone still takes the pictures.
+    pub fn draw(&self, number: usize, prediction: &Prediction) -> Result<bool, Failure> {
+        if prediction.context().photo.is_none() {
             if !matches!(self.kind, FeedKind::Several | FeedKind::Batch) {
-                return Err(Failure::usage("--draw needs a photo's file as the input"));
+                return Err(Failure::usage("--draw needs a photo or a video as the input"));
             }
-            note(&format!("warning: {}: there is no photo to draw on", group.source));
-            return Ok(());
-        };
+            note(&format!("warning: {}: there is no photo to draw on", prediction.context()));
+            return Ok(true);
+        }
+        if self.path == STANDARD_OUTPUT {
+            return terminal::send_while_read(&prediction.draw("jpg")?);
+        }
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let extension = self.path.extension().map_or("png".into(), |extension| extension.to_string_lossy());
         let path = match self.kind == FeedKind::Single || is_stream(self.path) {
             true => self.path.to_owned(),
             false => self.path.with_file_name(format!("{stem}_{number}.{extension}")),
         };
-        let picture = edgerun_tasks::draw(photo, &frame, findings, labels, &extension);
-        self.files.write(&path, &[&picture.map_err(|error| Failure::unwritable(path.display(), error))?])
+        let picture = prediction.draw(&extension).map_err(|error| Failure::unwritable(path.display(), error))?;
+        self.files.write(&path, &[&picture]).map(|()| true)
     }
 }

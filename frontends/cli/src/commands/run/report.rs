@@ -1,41 +1,20 @@
 //! What `run` prints. Each result goes out as soon as it is there, and none is kept.
 
-use edgerun_tasks::Scaling;
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use edgerun_tasks::{Prediction, TaskKind};
 use serde::Serialize;
 
-use super::answers::Answers;
+use super::answers;
+use super::arguments::RunArguments;
+use super::drawing::STANDARD_OUTPUT;
 use crate::failure::Failure;
-use crate::inputs::{BadFile, Feed, FeedKind, Source};
-use crate::loaded::{Ran, Setup};
-use crate::tensors::Summary;
-use crate::terminal::{self, Report};
-
-#[derive(Serialize)]
-pub struct Invocation {
-    #[serde(flatten)]
-    pub source: Source,
-    #[serde(flatten)]
-    pub ran: Ran,
-    pub invoke_us: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub scaling: Option<PixelScaling>,
-    pub outputs: Vec<Summary>,
-    #[serde(flatten)]
-    pub answers: Option<Answers>,
-}
-
-#[derive(Serialize)]
-pub struct PixelScaling {
-    mean: Vec<f32>,
-    std: Vec<f32>,
-    source: String,
-}
-
-impl From<Scaling> for PixelScaling {
-    fn from(scaling: Scaling) -> Self {
-        Self { source: scaling.source.to_string(), mean: scaling.means, std: scaling.deviations }
-    }
-}
+use crate::inputs::{BadFile, Feed, FeedKind};
+use crate::loaded::Setup;
+use crate::output_files::Files;
+use crate::terminal::{self, note};
 
 /// The fields of the JSON that follow the results, as they are known only then.
 #[derive(Serialize)]
@@ -51,10 +30,11 @@ pub struct Closing<'a> {
 
 pub struct Printer {
     form: Form,
+    task: Option<TaskKind>,
+    has_tensors: bool,
     has_begun: bool,
 }
 
-#[derive(Clone, Copy)]
 enum Form {
     Text {
         has_headings: bool,
@@ -64,38 +44,63 @@ enum Form {
         after_result: &'static str,
     },
     JsonLines,
+    JsonLinesInFile(PathBuf, File),
+    /// Standard output carries pictures.
+    Nothing,
 }
 
 const OPENING: &str = r#"{"results":["#;
 
 impl Printer {
-    pub fn new(feed: &Feed, as_json: bool) -> Self {
+    pub fn new(
+        feed: &Feed,
+        arguments: &RunArguments,
+        task: Option<TaskKind>,
+        files: &mut Files,
+    ) -> Result<Self, Failure> {
         let is_single = feed.kind == FeedKind::Single;
-        let form = match feed.kind {
-            FeedKind::Stream => Form::JsonLines,
-            _ if as_json => Form::Document { after_result: if feed.is_live() && !is_single { "\n" } else { "" } },
+        let form = match (&arguments.json_file, feed.kind) {
+            (Some(path), _) => {
+                files.reserve(path)?;
+                let file = File::create(path).map_err(|error| Failure::unwritable(path.display(), error))?;
+                Form::JsonLinesInFile(path.clone(), file)
+            }
+            _ if arguments.draw.as_ref().is_some_and(|path| path == STANDARD_OUTPUT) => {
+                note(
+                    "standard output carries the pictures, so the results are not printed; --json-file FILE keeps them",
+                );
+                Form::Nothing
+            }
+            (None, FeedKind::Stream) => Form::JsonLines,
+            _ if arguments.common.json => {
+                Form::Document { after_result: if feed.is_live() && !is_single { "\n" } else { "" } }
+            }
             _ => Form::Text { has_headings: !is_single },
         };
-        Self { form, has_begun: false }
+        Ok(Self { form, task, has_tensors: !arguments.no_tensors, has_begun: false })
     }
 
     /// Returns whether anyone still reads.
-    pub fn print(&mut self, result: &Invocation) -> Result<bool, Failure> {
+    pub fn print(&mut self, result: &Prediction) -> Result<bool, Failure> {
         let has_begun = std::mem::replace(&mut self.has_begun, true);
-        match self.form {
-            Form::JsonLines => terminal::print_while_read(result, true),
-            Form::Text { has_headings: false } => terminal::print_while_read(result, false),
-            Form::Text { has_headings: true } => {
-                let indented = result.lines().into_iter().map(|line| format!("  {line}"));
-                terminal::write_while_read(&terminal::text_of(
-                    [format!("{}:", result.source)].into_iter().chain(indented),
-                ))
+        let json = || if self.has_tensors { result.to_json() } else { result.to_json_without_tensors() };
+        let text = match &mut self.form {
+            Form::Nothing => return Ok(true),
+            Form::JsonLinesInFile(path, file) => {
+                let written = file.write_all((json() + "\n").as_bytes());
+                return written.map(|()| true).map_err(|error| Failure::unwritable(path.display(), error));
             }
+            Form::JsonLines => json() + "\n",
             Form::Document { after_result } => {
-                let before = if has_begun { "," } else { OPENING };
-                terminal::write_while_read(&format!("{before}{}{after_result}", terminal::json_of(result)))
+                format!("{}{}{after_result}", if has_begun { "," } else { OPENING }, json())
             }
-        }
+            Form::Text { has_headings: false } => terminal::text_of(answers::lines(result, self.task)),
+            Form::Text { has_headings: true } => {
+                let indented = answers::lines(result, self.task).into_iter().map(|line| format!("  {line}"));
+                terminal::text_of([format!("{}:", result.context())].into_iter().chain(indented))
+            }
+        };
+        terminal::write_while_read(&text)
     }
 
     /// Completes the JSON value. A run that failed before its first result prints nothing.
@@ -107,24 +112,5 @@ impl Printer {
         let fields = terminal::json_of(closing);
         let without_brace = &fields[1..];
         terminal::write_while_read(&format!("{before}],{without_brace}\n")).map(drop)
-    }
-}
-
-impl Report for Invocation {
-    fn lines(&self) -> Vec<String> {
-        if let Some(answers) = &self.answers {
-            let lines = answers.lines();
-            return match self.outputs.iter().map(|output| output.nan_count).sum() {
-                0 if lines.is_empty() => vec!["nothing reaches the threshold".into()],
-                0 => lines,
-                count => [lines, vec![format!("NaN (not a number) in {count} of the model's output values")]].concat(),
-            };
-        }
-        let mut lines = Vec::new();
-        for (position, output) in self.outputs.iter().enumerate() {
-            lines.push(format!("output {position}: {}", output.description));
-            lines.extend(output.content().map(|content| format!("  {content}")));
-        }
-        lines
     }
 }

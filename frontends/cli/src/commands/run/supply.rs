@@ -9,6 +9,9 @@ use crate::inputs::{BadFile, Feed, FeedKind, Group};
 use crate::interrupt;
 use crate::terminal::{counted, note};
 
+/// A camera can send bad frames for weeks, so only the first are kept for the JSON.
+const MAX_LISTED_FRAMES: usize = 1000;
+
 pub struct Supply<'a> {
     feed: Feed<'a>,
     interval: Option<Duration>,
@@ -16,11 +19,12 @@ pub struct Supply<'a> {
     waiting: Option<(Group, Instant)>,
     has_begun: bool,
     pub errors: Vec<BadFile>,
+    bad_frames: usize,
 }
 
 impl<'a> Supply<'a> {
     pub fn new(feed: Feed<'a>, interval: Option<Duration>) -> Self {
-        Self { feed, interval, waiting: None, has_begun: false, errors: Vec::new() }
+        Self { feed, interval, waiting: None, has_begun: false, errors: Vec::new(), bad_frames: 0 }
     }
 
     /// Like [`Feed::poll`].
@@ -48,15 +52,22 @@ impl<'a> Supply<'a> {
     }
 
     fn note_error(&mut self, bad: BadFile) {
-        if self.feed.kind == FeedKind::Batch {
+        if bad.is_frame || self.feed.kind == FeedKind::Batch {
             self.feed.progress.suspend(|| note(&format!("error: {}: {}", bad.input, bad.error)));
         }
-        self.errors.push(bad);
+        self.bad_frames += usize::from(bad.is_frame);
+        if !bad.is_frame || self.bad_frames <= MAX_LISTED_FRAMES {
+            self.errors.push(bad);
+        }
     }
 
-    /// Fails if a file was bad.
+    /// Fails if a file or a frame was bad.
     pub fn verdict(mut self) -> Result<(), Failure> {
+        self.errors.retain(|bad| !bad.is_frame);
         match self.errors.len() {
+            0 if self.bad_frames > 0 => {
+                Err(Failure::bad_files(format!("{} could not be used", counted(self.bad_frames, "frame"))))
+            }
             bad @ 1.. if self.feed.kind == FeedKind::Batch => Err(Failure::bad_files(format!(
                 "{bad} of {} could not be used",
                 counted(self.feed.files().len(), "file")

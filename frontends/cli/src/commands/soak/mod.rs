@@ -95,7 +95,7 @@ pub fn soak(arguments: &SoakArguments) -> Result<(), Failure> {
     let mut session = Session::with_options(&model, &with_coral(common.options(), &arguments.coral, None)?)?;
     arguments.coral.warn_of_unused(&model, &common.device);
     let task = recognized_task(&model, session.inputs(), session.outputs());
-    let feed = Feed::open(&arguments.inputs, &model, session.inputs(), task, false)?;
+    let feed = Feed::open(&arguments.inputs, &model, session.inputs(), task)?;
     let mut report = SoakReport { device: session.device().to_string(), ..SoakReport::default() };
     interrupt::watch()?;
     let mut rounds = Rounds::after_first(feed, |inputs| match answer(&mut session, inputs, &report.device)? {

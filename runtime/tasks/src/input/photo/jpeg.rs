@@ -33,7 +33,7 @@ impl<'a> Jpeg<'a> {
 
     /// The bytes up to and with the end marker, if there is one.
     pub(super) fn length(&self) -> Option<usize> {
-        let end = self.scans.windows(2).position(|pair| pair == END_OF_IMAGE)?;
+        let end = memchr::memmem::find(self.scans, &END_OF_IMAGE)?;
         Some(self.file.len() - self.scans.len() + end + END_OF_IMAGE.len())
     }
 
@@ -48,6 +48,14 @@ impl<'a> Jpeg<'a> {
     /// Whether it says that previews or maps follow it (CIPA DC-007).
     pub(super) fn is_multi_picture(&self) -> bool {
         self.segment(APP2, b"MPF\0").is_some()
+    }
+
+    /// Whether another picture of the same size begins anywhere after its header, even if it is itself cut short.
+    pub(super) fn has_successor(&self) -> bool {
+        /// Each try may have to pass over the rest of the file.
+        const MAX_TRIES: usize = 4;
+        let mut starts = memchr::memmem::find_iter(self.scans, &[0xff, 0xd8, 0xff]).take(MAX_TRIES);
+        self.area().is_some() && starts.any(|start| Self::parse(&self.scans[start..]).area() == self.area())
     }
 
     /// How many pixels it has.

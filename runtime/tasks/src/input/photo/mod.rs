@@ -4,56 +4,85 @@ mod jpeg;
 mod orientation;
 mod series;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::Cursor;
 use std::sync::Arc;
 
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, RgbImage};
+use image::{DynamicImage, GenericImageView, ImageDecoder, ImageError, ImageFormat, ImageReader, RgbImage};
 
+use super::Pixels;
 use super::lookahead::Lookahead;
 use crate::Error;
 
 const MAX_MEGAPIXELS: u64 = 128;
-/// Resizing keeps rows of the photo's full width in floats, so the sides need a limit of their own.
+/// Resizing keeps rows of the photo's full width, so the sides need a limit of their own.
 const MAX_SIDE: u32 = 32_768;
 
-/// The file of a photo, which is far smaller than its pixels.
+/// A picture to draw on: its file, which is far smaller than its pixels, or else those.
 #[derive(Clone)]
-pub struct Photo(Arc<[u8]>);
+pub struct Photo(Content);
+
+#[derive(Clone)]
+enum Content {
+    File(Arc<[u8]>),
+    Pixels(Arc<Pixels<'static>>),
+}
+
+impl From<Pixels<'_>> for Photo {
+    fn from(pixels: Pixels) -> Self {
+        Self(Content::Pixels(pixels.into_owned().into()))
+    }
+}
+
+/// Reads `source` to its end, and gives any warning about it. It stops as soon as it sees a series of pictures.
+pub(super) fn read_one(source: &mut Lookahead, limit_bytes: usize) -> Result<Option<&'static str>, Error> {
+    loop {
+        let warning = series::check(source.bytes())?;
+        let length = source.bytes().len();
+        if length > limit_bytes {
+            return Err(Error::TooLarge { limit_bytes });
+        }
+        if source.is_complete() {
+            return Ok(warning);
+        }
+        // Growing by a third, all the checks take four times the work of the last, and one falls within any second frame.
+        source.fill((length + length / 3 + 1).min(limit_bytes.saturating_add(1)))?;
+    }
+}
 
 impl Photo {
-    /// Reads `source` to its end, and gives any warning about it. An endless series of pictures is refused early.
-    pub(super) fn read(mut source: Lookahead, limit_bytes: usize) -> Result<(Self, Option<&'static str>), Error> {
-        loop {
-            let warning = series::check(source.bytes())?;
-            if source.bytes().len() > limit_bytes {
-                return Err(Error::TooLarge { limit_bytes });
-            }
-            if source.is_complete() {
-                return Ok((Self(source.into_bytes().into()), warning));
-            }
-            // By doubling, all the checks together take twice the work of the last.
-            source.fill((2 * source.bytes().len()).clamp(1, limit_bytes.saturating_add(1)))?;
-        }
+    pub(crate) fn of_file(file: Vec<u8>) -> Self {
+        Self(Content::File(file.into()))
     }
 
     pub(super) fn file(&self) -> &[u8] {
-        &self.0
+        if let Content::File(file) = &self.0 { file } else { &[] }
     }
 
-    /// The upright picture.
-    pub(super) fn decode(&self) -> Result<DynamicImage, Error> {
-        decode_as(&self.0, image::guess_format(&self.0).map_err(damaged)?)
+    /// The upright picture, and any warning about it.
+    pub(super) fn decode(&self) -> Result<(Cow<'_, Pixels<'static>>, Option<&'static str>), Error> {
+        let file = match &self.0 {
+            Content::Pixels(pixels) => return Ok((Cow::Borrowed(pixels), None)),
+            Content::File(file) => file,
+        };
+        let picture = decode_as(file, image::guess_format(file).map_err(damaged)?)?;
+        let is_see_through = picture.has_alpha() && picture.pixels().any(|(_, _, pixel)| pixel[3] < 128);
+        let warning = is_see_through.then_some("its transparent parts are taken as if they were opaque");
+        Ok((Cow::Owned(Pixels::of_decoded(picture)), warning))
     }
 
     pub(crate) fn pixels(&self) -> Result<RgbImage, Error> {
-        Ok(self.decode()?.into_rgb8())
+        Ok(self.decode()?.0.to_rgb())
     }
 }
 
 impl fmt::Debug for Photo {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Photo({} bytes)", self.0.len())
+        match &self.0 {
+            Content::File(file) => write!(formatter, "Photo({} bytes)", file.len()),
+            Content::Pixels(pixels) => write!(formatter, "Photo({pixels:?})"),
+        }
     }
 }
 

@@ -15,6 +15,11 @@ pub(super) fn check(file: &[u8]) -> Result<Option<&'static str>, Error> {
         Vec::from_iter(std::iter::successors(follower(file), |rest| follower(rest)).take(MAX_ATTACHMENTS + 1));
     let format = image::guess_format(file).ok();
     if followers.is_empty() {
+        // In a camera's stream, damage or the headers of HTTP may lie between two frames.
+        let first = (format == Some(ImageFormat::Jpeg)).then(|| Jpeg::parse(file));
+        if first.is_some_and(|first| first.exif().is_none() && !first.is_multi_picture() && first.has_successor()) {
+            return Err(Error::PhotoSeries(super::name_of(ImageFormat::Jpeg)));
+        }
         return Ok(is_animated(file).then_some("it is animated, and only its first frame is used"));
     }
     if format == Some(ImageFormat::Jpeg) && followers.len() <= MAX_ATTACHMENTS {

@@ -4,7 +4,7 @@ mod graph;
 
 use std::fmt;
 
-use edgerun_model::{Metadata, Model};
+use edgerun_model::{Metadata, Model, OpCode};
 use edgerun_session::{Quantization, TensorInfo, TensorType};
 use graph::Opening;
 
@@ -93,6 +93,7 @@ pub(super) enum Ultralytics {
     Classifier,
     /// Also those for poses, masks and turned boxes.
     Detector,
+    RtDetr,
 }
 
 /// What a model says about the pictures of one input.
@@ -102,6 +103,8 @@ pub(super) struct Evidence {
     pub(super) declared: Option<(Vec<f32>, Vec<f32>)>,
     pub(super) ultralytics: Option<Ultralytics>,
     pub(super) graph: Opening,
+    /// Whether it has the operator that only MediaPipe's segmenters have. They take pixels of 0 to 1.
+    pub(super) is_mediapipe_segmenter: bool,
 }
 
 impl Evidence {
@@ -114,6 +117,7 @@ impl Evidence {
         // Damage here is reported when the labels are loaded.
         let export = Export::read(model).ok().flatten().filter(|export| export.is_from_ultralytics);
         let kind = |export: Export| match export.task.as_deref() {
+            _ if export.is_rt_detr => Ultralytics::RtDetr,
             Some("classify") => Ultralytics::Classifier,
             None if options.task == Some(TaskKind::Classify) => Ultralytics::Classifier,
             _ => Ultralytics::Detector,
@@ -121,6 +125,9 @@ impl Evidence {
         Ok(Self {
             declared: declared.map(|found| (found.means.iter().collect(), found.deviations.iter().collect())),
             ultralytics: export.map(kind),
+            is_mediapipe_segmenter: Graph::of(model).is_some_and(|graph| {
+                graph.operators().any(|operator| operator.code == OpCode::Custom("Convolution2DTransposeBias"))
+            }),
             graph: Graph::of(model).map(|graph| Opening::of(&graph, position)).unwrap_or_default(),
         })
     }
@@ -169,7 +176,8 @@ impl Scaling {
             return range.scaling(ScalingSource::Graph);
         }
         let customary = match task {
-            Some(TaskKind::Yolo) => Range::UNIT,
+            Some(TaskKind::Yolo | TaskKind::Obb | TaskKind::Fomo) => Range::UNIT,
+            _ if evidence.is_mediapipe_segmenter => Range::UNIT,
             Some(TaskKind::Pose) => Range::BYTES,
             _ => Range::SIGNED_UNIT,
         };

@@ -17,7 +17,7 @@ use symphonia::default::{get_codecs, get_probe};
 use super::RATES;
 use crate::Error;
 use crate::input::lookahead::Source;
-use crate::input::stream::up_to;
+use crate::input::lookahead::up_to;
 
 /// Floats may clip a little, but beyond this they are the numbers of an integer format.
 const MAX_PEAK: f32 = 64.0;

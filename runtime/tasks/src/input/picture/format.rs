@@ -1,10 +1,10 @@
 //! Turns a picture into the tensor that a model takes.
 
 use edgerun_session::{TensorInfo, TensorType};
-use image::{DynamicImage, GenericImageView, GrayImage, Luma, RgbImage};
 
-use super::scaling::{Evidence, Scaling, ScalingSource, Ultralytics};
-use super::{Fit, Input, InputOptions, Origin, Photo, Series};
+use super::{Fit, Pixels};
+use crate::input::scaling::{Evidence, Scaling, ScalingSource, Ultralytics};
+use crate::input::{Input, InputOptions, Origin, Photo, Series};
 use crate::values::{Quantizer, is_float};
 use crate::{Error, TaskKind};
 
@@ -46,9 +46,9 @@ impl ImageShape {
 
 /// How pictures become the values of one input.
 #[derive(Clone, Debug)]
-pub(super) struct PixelFormat {
+pub(in crate::input) struct PixelFormat {
     tensor: TensorInfo,
-    pub(super) shape: ImageShape,
+    pub(in crate::input) shape: ImageShape,
     fit: Fit,
     fill: u8,
     /// For each channel.
@@ -65,7 +65,11 @@ struct Levels {
 }
 
 impl PixelFormat {
-    pub(super) fn new(tensor: &TensorInfo, evidence: Evidence, options: &InputOptions) -> Result<Self, Error> {
+    pub(in crate::input) fn new(
+        tensor: &TensorInfo,
+        evidence: Evidence,
+        options: &InputOptions,
+    ) -> Result<Self, Error> {
         use TensorType::{Int8, Int16, Int32, Uint8};
         let is_usable = is_float(tensor.element) || [Uint8, Int8, Int16, Int32].contains(&tensor.element);
         let shape =
@@ -75,44 +79,58 @@ impl PixelFormat {
         let levels = levels.collect::<Result<_, _>>()?;
         let (fit, fill) = match (evidence.ultralytics, options.task) {
             (Some(Ultralytics::Classifier), _) => (Fit::Crop, YOLO_FILL),
-            (Some(Ultralytics::Detector), _) | (None, Some(TaskKind::Yolo)) => (Fit::Letterbox, YOLO_FILL),
+            (Some(Ultralytics::Detector), _) | (None, Some(TaskKind::Yolo | TaskKind::Obb)) => {
+                (Fit::Letterbox, YOLO_FILL)
+            }
             (None, Some(TaskKind::Pose)) => (Fit::Letterbox, 0),
-            (None, _) => (Fit::Stretch, 0),
+            (Some(Ultralytics::RtDetr), _) | (None, _) => (Fit::Stretch, 0),
         };
         Ok(Self { tensor: tensor.clone(), shape, fit: options.fit.unwrap_or(fit), fill, levels, scaling })
     }
 
-    /// Transparency is ignored.
-    pub(super) fn input_of(&self, picture: &DynamicImage, photo: Option<Photo>) -> Result<Input, Error> {
-        let ImageShape { size, channels, is_channels_first } = self.shape;
-        let (pixels, frame) = match (channels, picture.as_rgb8()) {
-            (1, _) => self.fit.apply(&grey(picture), size, self.fill),
-            (_, Some(rgb)) => self.fit.apply(rgb, size, self.fill),
-            (_, None) => self.fit.apply(&picture.to_rgb8(), size, self.fill),
+    pub(in crate::input) fn input_of(&self, picture: &Pixels, photo: Option<Photo>) -> Input {
+        let ImageShape { size, channels, .. } = self.shape;
+        let (pixels, frame) = self.fit.apply(picture, size, channels, self.fill);
+        let bytes = match self.tensor.element.bits() / 8 {
+            1 => self.elements::<1>(&pixels),
+            2 => self.elements::<2>(&pixels),
+            4 => self.elements::<4>(&pixels),
+            _ => self.elements::<8>(&pixels),
         };
-        let word = self.tensor.element.bits() / 8;
-        let area = pixels.len() / channels;
-        let mut bytes = vec![0; self.tensor.byte_count()];
-        let mut is_clamped = false;
-        for (place, pixel) in pixels.chunks_exact(channels).enumerate() {
-            for (channel, (&level, levels)) in pixel.iter().zip(&self.levels).enumerate() {
-                let at = if is_channels_first { channel * area + place } else { place * channels + channel };
-                bytes[at * word..][..word].copy_from_slice(&levels.elements[usize::from(level) * word..][..word]);
-                is_clamped |= levels.is_clamped[usize::from(level)];
-            }
-        }
+        let is_clamped = self.levels.iter().enumerate().any(|(channel, levels)| {
+            let mut own = pixels[channel..].iter().step_by(channels);
+            levels.is_clamped.contains(&true) && own.any(|&level| levels.is_clamped[usize::from(level)])
+        });
         let colour = if channels == 1 { "grey" } else { "RGB" };
         let conversion = format!("photos are {} to {} x {} {colour}, {}", self.fit, size[0], size[1], self.scaling);
-        let is_see_through = picture.has_alpha() && picture.pixels().any(|(_, _, pixel)| pixel[3] < 128);
-        let transparency = is_see_through.then(|| "its transparent parts are taken as if they were opaque".into());
         let clamping = is_clamped.then(|| self.clamping_warning());
-        Ok(Input {
+        Input {
             conversion: Some(conversion),
             conversion_warnings: self.scaling.doubt(channels).into_iter().chain(clamping).collect(),
-            warnings: Vec::from_iter(transparency),
             scaling: Some(self.scaling.clone()),
             ..Input::new(vec![Series::of(&self.tensor, bytes)], 1, Origin::Picture { frame, photo })
-        })
+        }
+    }
+
+    /// Scales, quantizes and reorders in one pass, by looking each level up. An element has `BYTES` bytes.
+    fn elements<const BYTES: usize>(&self, pixels: &[u8]) -> Vec<u8> {
+        let table = |channel: usize| -> &[[u8; BYTES]; 256] {
+            self.levels[channel].elements.as_chunks().0.try_into().expect("there is an element for each level")
+        };
+        let channels = self.shape.channels;
+        if channels == 3 && !self.shape.is_channels_first {
+            let [reds, greens, blues] = [0, 1, 2].map(table);
+            let pixel = |&[red, green, blue]: &[u8; 3]| {
+                [reds[usize::from(red)], greens[usize::from(green)], blues[usize::from(blue)]]
+            };
+            return Vec::from_iter(pixels.as_chunks().0.iter().map(pixel)).into_flattened().into_flattened();
+        }
+        let mut planes = Vec::with_capacity(pixels.len());
+        for channel in 0..channels {
+            let table = table(channel);
+            planes.extend(pixels.chunks_exact(channels).map(|pixel| table[usize::from(pixel[channel])]));
+        }
+        planes.into_flattened()
     }
 
     fn clamping_warning(&self) -> String {
@@ -143,36 +161,20 @@ impl Levels {
     }
 }
 
-/// With the weights of ITU-R BT.601, as in Pillow, OpenCV and TensorFlow. The image crate's are those of BT.709.
-fn grey(picture: &DynamicImage) -> GrayImage {
-    /// 0.299, 0.587 and 0.114, times 65,536.
-    const WEIGHTS: [u32; 3] = [19_595, 38_470, 7471];
-    let luma = |[red, green, blue]: [u8; 3]| {
-        let sum = WEIGHTS[0] * u32::from(red) + WEIGHTS[1] * u32::from(green) + WEIGHTS[2] * u32::from(blue);
-        Luma([((sum + (1 << 15)) >> 16) as u8])
-    };
-    let of_colours = |rgb: &RgbImage| GrayImage::from_fn(rgb.width(), rgb.height(), |x, y| luma(rgb[(x, y)].0));
-    match picture.as_rgb8() {
-        Some(rgb) => of_colours(rgb),
-        None if picture.color().has_color() => of_colours(&picture.to_rgb8()),
-        None => picture.to_luma8(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use TensorType::{Bool, Float32, Int8, Int16, Int32, Uint8};
     use edgerun_session::Quantization;
-    use image::Rgb;
 
     use super::*;
+    use crate::PixelLayout;
 
     type Normalization<'a> = Option<(&'a [f32], &'a [f32])>;
 
     fn convert_with(tensor: &TensorInfo, declared: Normalization, options: &InputOptions) -> Result<Vec<u8>, Error> {
         let declared = declared.map(|(means, stds)| (means.to_vec(), stds.to_vec()));
         let format = PixelFormat::new(tensor, Evidence { declared, ..Evidence::default() }, options)?;
-        let input = format.input_of(&RgbImage::from_pixel(4, 4, Rgb([0, 51, 255])).into(), None)?;
+        let input = format.input_of(&Pixels::new([0, 51, 255].repeat(16), [4, 4], PixelLayout::Rgb)?, None);
         Ok(input.tensors(0).next().unwrap().to_vec())
     }
 

@@ -1,5 +1,7 @@
 //! Recognizing tasks, and decoding their outputs.
 
+mod heads;
+
 use std::io::{Cursor, Write};
 
 use edgerun_session::{Model, Quantization, TensorInfo, TensorType};
@@ -270,7 +272,7 @@ fn ultralytics_metadata_gives_the_task_and_the_names() {
             [(1, 0.5, [8.0, 16.0, 24.0, 32.0]); 2]
         );
     }
-    assert!(Network::new(&[&[1, 56, 21]]).with_deflated("metadata.json", r#"{"task": "pose"}"#).task().is_none());
+    assert!(Network::new(&[&[1, 56, 21]]).with_deflated("metadata.json", r#"{"task": "depth"}"#).task().is_none());
 }
 
 #[test]

@@ -1,10 +1,13 @@
-//! How tensors appear in reports.
+//! How tensors appear in reports. It joins edgerun's own crates, and makes no promise.
+
+#![expect(missing_docs, reason = "the command's manual has the fields")]
 
 use std::fmt;
 
-use edgerun::TensorInfo;
-use edgerun_tasks::real_values;
+use edgerun_session::TensorInfo;
 use serde::Serialize;
+
+use crate::real_values;
 
 /// A tensor with more elements is reported by its range and mean alone.
 const MAX_LISTED_VALUES: usize = 16;

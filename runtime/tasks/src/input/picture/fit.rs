@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use image::imageops::{FilterType, crop_imm, replace, resize};
-use image::{ImageBuffer, Pixel};
+use super::Pixels;
+use super::resize::Region;
 
 /// What happens to a photo whose proportions are not the input's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,10 +64,16 @@ impl Frame {
 
     /// The place in the photo's pixels that is nearest to `fraction`.
     pub fn point(&self, fraction: [f32; 2]) -> [f32; 2] {
-        [0, 1].map(|axis| (self.start[axis] + fraction[axis] * self.span[axis]).clamp(0.0, self.size[axis] as f32))
+        let place = self.place(fraction);
+        [0, 1].map(|axis| place[axis].clamp(0.0, self.size[axis] as f32))
     }
 
-    /// The same for a box: x_min, y_min, x_max, y_max.
+    /// The place of `fraction` in the photo's pixels, even if that is outside the photo.
+    pub(crate) fn place(&self, fraction: [f32; 2]) -> [f32; 2] {
+        [0, 1].map(|axis| self.start[axis] + fraction[axis] * self.span[axis])
+    }
+
+    /// Like [`point`](Self::point), for a box: x_min, y_min, x_max, y_max.
     pub fn bounds(&self, [left, top, right, bottom]: [f32; 4]) -> [f32; 4] {
         let ([left, top], [right, bottom]) = (self.point([left, top]), self.point([right, bottom]));
         [left, top, right, bottom]
@@ -79,17 +85,10 @@ impl Frame {
     }
 }
 
-type Picture<P> = ImageBuffer<P, Vec<u8>>;
-
 impl Fit {
     /// The pixels of `photo` at `size`, with bars of the grey `fill`.
-    pub(super) fn apply<P: Pixel<Subpixel = u8> + 'static>(
-        self,
-        photo: &Picture<P>,
-        size: [u32; 2],
-        fill: u8,
-    ) -> (Vec<u8>, Frame) {
-        let whole = [photo.width(), photo.height()];
+    pub(super) fn apply(self, photo: &Pixels, size: [u32; 2], channels: usize, fill: u8) -> (Vec<u8>, Frame) {
+        let whole = photo.size();
         let scales = [0, 1].map(|axis| f64::from(size[axis]) / f64::from(whole[axis]));
         let scaled = |sides: [u32; 2], by: f64, most: [u32; 2]| {
             [0, 1].map(|axis| ((f64::from(sides[axis]) * by).round() as u32).clamp(1, most[axis]))
@@ -102,41 +101,43 @@ impl Fit {
         };
         let [from, to] =
             [(whole, taken), (size, filled)].map(|(outer, inner)| [0, 1].map(|axis| (outer[axis] - inner[axis]) / 2));
-        let part = crop_imm(photo, from[0], from[1], taken[0], taken[1]);
-        let resized =
-            if taken == filled { part.to_image() } else { resize(&*part, filled[0], filled[1], FilterType::Triangle) };
-        let mut input = Picture::<P>::new(size[0], size[1]);
-        input.fill(fill);
-        replace(&mut input, &resized, to[0].into(), to[1].into());
+        let mut input = photo.resized(Region::new(from, taken), filled, channels);
+        if filled != size {
+            let bytes_in = |pixels: u32| pixels as usize * channels;
+            let resized = std::mem::replace(&mut input, vec![fill; bytes_in(size[0]) * size[1] as usize]);
+            let rows = input.chunks_exact_mut(bytes_in(size[0])).skip(to[1] as usize);
+            for (row, part) in rows.zip(resized.chunks_exact(bytes_in(filled[0]))) {
+                row[bytes_in(to[0])..][..part.len()].copy_from_slice(part);
+            }
+        }
 
         let step = [0, 1].map(|axis| taken[axis] as f32 / filled[axis] as f32);
         let start = [0, 1].map(|axis| from[axis] as f32 - to[axis] as f32 * step[axis]);
-        (input.into_raw(), Frame { size: whole, start, span: [0, 1].map(|axis| size[axis] as f32 * step[axis]) })
+        (input, Frame { size: whole, start, span: [0, 1].map(|axis| size[axis] as f32 * step[axis]) })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use image::GrayImage;
-
     use super::*;
+    use crate::PixelLayout;
 
     #[test]
     fn each_fit_places_the_photo_and_maps_back_to_it() {
-        let photo = GrayImage::from_raw(4, 2, vec![10, 20, 30, 40, 50, 60, 70, 80]).unwrap();
-        let (pixels, frame) = Fit::Crop.apply(&photo, [2, 2], 9);
+        let photo = Pixels::new(vec![10, 20, 30, 40, 50, 60, 70, 80], [4, 2], PixelLayout::Grey).unwrap();
+        let (pixels, frame) = Fit::Crop.apply(&photo, [2, 2], 1, 9);
         assert_eq!((pixels, frame.bounds([0.0, 0.0, 1.0, 1.0])), (vec![20, 30, 60, 70], [1.0, 0.0, 3.0, 2.0]));
-        let (pixels, frame) = Fit::Letterbox.apply(&photo, [4, 4], 9);
+        let (pixels, frame) = Fit::Letterbox.apply(&photo, [4, 4], 1, 9);
         assert_eq!(pixels, [[9; 4], [10, 20, 30, 40], [50, 60, 70, 80], [9; 4]].concat());
         assert_eq!(frame.bounds([0.25, 0.0, 0.5, 0.5]), [1.0, 0.0, 2.0, 1.0]);
         assert_eq!(frame.fraction([4.0, 2.0]), [1.0, 0.75]);
-        assert_eq!(Fit::Stretch.apply(&photo, [8, 8], 9).1.point([0.5, 0.5]), [2.0, 1.0]);
+        assert_eq!(Fit::Stretch.apply(&photo, [8, 8], 1, 9).1.point([0.5, 0.5]), [2.0, 1.0]);
     }
 
     #[test]
     fn a_sliver_keeps_a_pixel() {
-        let photo = GrayImage::from_pixel(1000, 1, [7].into());
-        assert_eq!(Fit::Crop.apply(&photo, [2, 9], 0).0, [7; 18]);
-        assert_eq!(Fit::Letterbox.apply(&photo, [2, 3], 0).0, [0, 0, 7, 7, 0, 0]);
+        let photo = Pixels::new(vec![7; 1000], [1000, 1], PixelLayout::Grey).unwrap();
+        assert_eq!(Fit::Crop.apply(&photo, [2, 9], 1, 0).0, [7; 18]);
+        assert_eq!(Fit::Letterbox.apply(&photo, [2, 3], 1, 0).0, [0, 0, 7, 7, 0, 0]);
     }
 }

@@ -1,0 +1,1 @@
+"""The predictor beside the `ultralytics` package and Pillow: its answers, and its speed."""
