@@ -1,0 +1,1 @@
+"""Retraining the last layer of a classifier, as in `pycoral.learn`. It needs the extra `edgerun[learn]`."""

@@ -1,0 +1,1 @@
+"""Retraining from a few photos, by weight imprinting."""
