@@ -241,9 +241,7 @@ impl Translator<'_> {
             label: self.label(index),
             score,
             bounds: self.frame.bounds(bounds),
-            turned_box: object
-                .turned
-                .map(|turned| TurnedBox::of_corners(turned.corners.map(|at| self.frame.place(at)))),
+            turned_box: object.turned.map(|turned| TurnedBox::of_corners(turned.corners_in(&self.frame))),
             mask: object.mask.clone().map(|of_input| Mask { of_input, frame: self.frame }),
             keypoints: self.keypoints(&object.keypoints),
         }

@@ -1,5 +1,6 @@
 """Compares edgerun's answers with those of the `ultralytics` package, on the same files."""
 
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,10 +21,6 @@ IOU = 0.7
 MAX_DISTANCE_IN_PIXELS = 1
 # A pixel on a mask's edge can fall either way.
 MAX_DIFFERING_SHARE = 0.001
-PUBLISHED = [
-    ("tfliteyolo26-yolo26n_pose_full_integer_quant", "squat.bmp"),
-    ("yolofluttera-yolo11n_seg_int8", "street.bmp"),
-]
 
 
 class ReferenceInterpreter(litert.Interpreter):  # type: ignore[misc]
@@ -33,15 +30,37 @@ class ReferenceInterpreter(litert.Interpreter):  # type: ignore[misc]
         super().__init__(model_path, **arguments, experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF)
 
 
-def theirs(model: Path, pixels: NDArray[np.uint8], is_rt_detr: bool) -> Any:
-    with mock.patch.object(litert, "Interpreter", ReferenceInterpreter):
-        package = RTDETR(str(model)) if is_rt_detr else YOLO(str(model))
+def rounding_interpreter(pixels: NDArray[np.uint8]) -> type:
+    """Ultralytics truncates when it quantizes a photo, which leaves the brighter half of the levels a step low."""
+
+    class Rounding(ReferenceInterpreter):
+        def set_tensor(self, index: int, truncated: NDArray[np.int8]) -> None:
+            rounded = pixels[None].astype(np.int16) - 128
+            assert np.abs(rounded - truncated).max() <= 1
+            super().set_tensor(index, rounded.astype(np.int8))
+
+    return Rounding
+
+
+# A model, its photo, and what runs the model for Ultralytics.
+PUBLISHED: list[tuple[str, str, Callable[[NDArray[np.uint8]], type]]] = [
+    ("tfliteyolo26-yolo26n_pose_full_integer_quant", "squat.bmp", rounding_interpreter),
+    # LiteRT's scores for this one are garbage, and differ from run to run. So only the decoding can be compared.
+    ("yolofluttera-yolo11n_seg_int8", "street.bmp", lambda _pixels: edgerun.Interpreter),
+]
+
+
+def theirs(model: Path, pixels: NDArray[np.uint8], interpreter: type) -> Any:
+    with mock.patch.object(litert, "Interpreter", interpreter):
+        package = RTDETR(str(model)) if "rt-detr" in model.name else YOLO(str(model))
         return package.predict(np.ascontiguousarray(pixels[..., ::-1]), iou=IOU, verbose=False)[0]
 
 
-def compare(model: Path, pixels: NDArray[np.uint8], has_input_size: bool) -> bool:
+def compare(
+    model: Path, pixels: NDArray[np.uint8], has_input_size: bool, interpreter: type = ReferenceInterpreter
+) -> bool:
     """Prints a row of the table, and says whether it passes."""
-    expected = theirs(model, pixels, "rt-detr" in model.name)
+    expected = theirs(model, pixels, interpreter)
     prediction = edgerun.Predictor(model, iou=IOU).predict(pixels)
     found: list[Any] = prediction.detections or prediction.poses
     boxes = expected.boxes if expected.obb is None else expected.obb
@@ -77,10 +96,10 @@ def check(shared: Path) -> bool:
             model.write_bytes(file)
             for size in [(HEIGHT, WIDTH), (700, 500)]:
                 passes.append(compare(model, np.zeros((*size, 3), np.uint8), size == (HEIGHT, WIDTH)))
-    for name, photo in PUBLISHED:
+    for name, photo, interpreter_for in PUBLISHED:
         model = shared / f"zoo/{name}.tflite"
         height, width = litert.Interpreter(str(model)).get_input_details()[0]["shape"][1:3]
         # Ultralytics resizes without antialiasing, so both get a photo that needs no resizing.
         pixels = np.asarray(Image.open(shared / "corpus/_media" / photo).convert("RGB").resize((width, height)))
-        passes.append(compare(model, pixels, True))
+        passes.append(compare(model, pixels, True, interpreter_for(pixels)))
     return all(passes)

@@ -104,8 +104,7 @@ impl Predictor {
         let mut jobs = source.open(&self.reader)?.peekable();
         let mut sound: Option<WholeSound> = None;
         loop {
-            let job = jobs.next().ok_or(Error::Empty)??;
-            self.submit(&job.tensors, job.context)?;
+            jobs.next().ok_or(Error::Empty)??.submit_to(self)?;
             let prediction = self.receive(None).expect("one is pending")?;
             match (jobs.peek().is_some(), &mut sound) {
                 (false, None) => return Ok(prediction),

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::Predictor;
 use super::context::Context;
 use crate::{Error, Input, Inputs, Pixels, RawSound, Reader, SampleEncoding, StreamFormat};
 
@@ -84,8 +86,15 @@ conversions! {
 
 /// The inputs of one invocation.
 pub(super) struct Job {
-    pub(super) tensors: Vec<Vec<u8>>,
+    input: Arc<Input>,
+    invocation: usize,
     pub(super) context: Context,
+}
+
+impl Job {
+    pub(super) fn submit_to(self, predictor: &mut Predictor) -> Result<(), Error> {
+        predictor.submit(&Vec::from_iter(self.input.tensors(self.invocation)), self.context)
+    }
 }
 
 /// Those of an open source.
@@ -94,7 +103,7 @@ pub(super) struct Jobs<'a> {
     path: Option<PathBuf>,
     is_batch: bool,
     /// The part that is in use, and its next invocation.
-    current: Option<(Input, usize)>,
+    current: Option<(Arc<Input>, usize)>,
     count: usize,
 }
 
@@ -105,7 +114,7 @@ impl Iterator for Jobs<'_> {
         let (input, invocation) = match self.current.take().filter(|(input, next)| *next < input.invocations()) {
             Some(current) => current,
             None => match self.parts.next()? {
-                Ok(input) => (input, 0),
+                Ok(input) => (Arc::new(input), 0),
                 Err(error) => return Some(Err(named(error, self.path.as_deref()))),
             },
         };
@@ -118,7 +127,7 @@ impl Iterator for Jobs<'_> {
         if self.is_batch {
             context.number(self.count);
         }
-        let job = Job { tensors: input.tensors(invocation).map(Vec::from).collect(), context };
+        let job = Job { input: Arc::clone(&input), invocation, context };
         self.current = Some((input, invocation + 1));
         self.count += 1;
         Some(Ok(job))

@@ -173,7 +173,7 @@ fn drive(mut predictor: Predictor, sources: &Receiver<Jobs>, events: &SyncSender
             Some(Ok(job)) => {
                 let submitted = job.and_then(|mut job| {
                     job.context.number(count);
-                    predictor.submit(&job.tensors, job.context)
+                    job.submit_to(&mut predictor)
                 });
                 count += 1;
                 if let Err(error) = submitted {

@@ -100,9 +100,9 @@ fn subsampled(size: [u32; 2], steps: [u32; 2]) -> [u32; 2] {
     [0, 1].map(|axis| size[axis].div_ceil(steps[axis]))
 }
 
-/// One of each `STEP` bytes.
-fn every<const STEP: usize>(bytes: &[u8], offset: usize) -> Cow<'static, [u8]> {
-    bytes.as_chunks::<STEP>().0.iter().map(|group| group[offset % STEP]).collect()
+/// One byte of each two. The compiler vectorizes a shift, but not an index that it does not know.
+fn of_each_two(bytes: &[u8], offset: usize) -> Cow<'static, [u8]> {
+    bytes.as_chunks().0.iter().map(|&pair| (u16::from_le_bytes(pair) >> (8 * offset)) as u8).collect()
 }
 
 /// The bytes of a picture, borrowed or owned, with its size and its layout.
@@ -169,8 +169,7 @@ impl<'a> Pixels<'a> {
             if channels == 1 {
                 return self.colours.to_grey(&luma);
             }
-            let [blue, red] = [0, 1].map(|which| self.chroma(which, steps).resized(region.subsampled(steps), size));
-            return self.colours.to_rgb(&[luma, blue, red]);
+            return self.colours.to_rgb(&luma, &self.resized_chroma(steps, region.subsampled(steps), size));
         }
         let plane = |bytes, channels| Plane { bytes, size: self.size, channels }.resized(region, size);
         if self.layout == PixelLayout::Grey {
@@ -200,25 +199,33 @@ impl<'a> Pixels<'a> {
         // With an odd width, the packed layouts have one column to spare.
         let padded = [self.size[0].next_multiple_of(2), self.size[1]];
         let (bytes, size) = match self.layout {
-            PixelLayout::Yuyv => (every::<2>(&self.bytes, 0), padded),
-            PixelLayout::Uyvy => (every::<2>(&self.bytes, 1), padded),
+            PixelLayout::Yuyv => (of_each_two(&self.bytes, 0), padded),
+            PixelLayout::Uyvy => (of_each_two(&self.bytes, 1), padded),
             _ => (Cow::Borrowed(&self.bytes[..area(self.size)]), self.size),
         };
         Plane { bytes, size, channels: 1 }
     }
 
-    /// U if `which` is 0, and V if it is 1.
-    fn chroma(&self, which: usize, steps: [u32; 2]) -> Plane<'_> {
-        let size = subsampled(self.size, steps);
+    /// U and V for each pixel.
+    fn resized_chroma(&self, steps: [u32; 2], region: Region, size: [u32; 2]) -> Vec<u8> {
+        let own_size = subsampled(self.size, steps);
+        let resized = |bytes: Cow<[u8]>, channels| Plane { bytes, size: own_size, channels }.resized(region, size);
         let after_luma = &self.bytes[area(self.size)..];
-        let bytes = match self.layout {
-            PixelLayout::Nv12 => every::<2>(after_luma, which),
-            PixelLayout::Nv21 => every::<2>(after_luma, 1 - which),
-            PixelLayout::Yuyv => every::<4>(&self.bytes, 1 + 2 * which),
-            PixelLayout::Uyvy => every::<4>(&self.bytes, 2 * which),
-            _ => Cow::Borrowed(&after_luma[which * area(size)..][..area(size)]),
-        };
-        Plane { bytes, size, channels: 1 }
+        match self.layout {
+            PixelLayout::Nv12 => resized(after_luma.into(), 2),
+            PixelLayout::Nv21 => {
+                let mut pairs = resized(after_luma.into(), 2);
+                pairs.as_chunks_mut::<2>().0.iter_mut().for_each(|pair| pair.reverse());
+                pairs
+            }
+            PixelLayout::Yuyv => resized(of_each_two(&self.bytes, 1), 2),
+            PixelLayout::Uyvy => resized(of_each_two(&self.bytes, 0), 2),
+            _ => {
+                let (blue, red) = after_luma.split_at(area(own_size));
+                let [blue, red] = [blue, red].map(|plane| resized(plane.into(), 1));
+                Vec::from_iter(blue.into_iter().zip(red).map(<[u8; 2]>::from)).into_flattened()
+            }
+        }
     }
 }
 

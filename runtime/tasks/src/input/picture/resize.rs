@@ -1,10 +1,19 @@
 //! Resizes with the antialiased bilinear filter of Pillow, in SIMD.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 
 use fast_image_resize::images::{TypedImage, TypedImageRef};
-use fast_image_resize::pixels::{U8, U8x3};
+use fast_image_resize::pixels::{U8, U8x2, U8x3};
 use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
+
+/// Enough for a 4K frame and a model of 640 x 640.
+const MAX_KEPT_BYTES: usize = 8 << 20;
+
+thread_local! {
+    /// It keeps its buffer from frame to frame, since fresh pages cost about as much as a pass over them.
+    static RESIZER: RefCell<Resizer> = RefCell::default();
+}
 
 /// A rectangle of a picture, in pixels.
 #[derive(Clone, Copy)]
@@ -25,7 +34,7 @@ impl Region {
     }
 }
 
-/// Rows of pixels of one or three bytes.
+/// Rows of pixels of one to three bytes.
 pub(super) struct Plane<'a> {
     pub(super) bytes: Cow<'a, [u8]>,
     pub(super) size: [u32; 2],
@@ -34,8 +43,12 @@ pub(super) struct Plane<'a> {
 
 impl Plane<'_> {
     pub(super) fn resized(&self, region: Region, size: [u32; 2]) -> Vec<u8> {
-        // Naming the two types keeps the code for eleven others out of the program.
-        if self.channels == 1 { self.resized_as::<U8>(region, size) } else { self.resized_as::<U8x3>(region, size) }
+        // Naming the types keeps the code for ten others out of the program.
+        match self.channels {
+            1 => self.resized_as::<U8>(region, size),
+            2 => self.resized_as::<U8x2>(region, size),
+            _ => self.resized_as::<U8x3>(region, size),
+        }
     }
 
     fn resized_as<P: PixelTrait>(&self, Region { start, size: taken }: Region, [width, height]: [u32; 2]) -> Vec<u8> {
@@ -45,7 +58,12 @@ impl Plane<'_> {
         let mut target = TypedImage::<P>::from_buffer(width, height, &mut bytes).expect("it was made to fit");
         let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear)).use_alpha(false);
         let options = options.crop(start[0], start[1], taken[0], taken[1]);
-        Resizer::new().resize_typed(&source, &mut target, &options).expect("the region lies in the plane");
+        RESIZER.with_borrow_mut(|resizer| {
+            resizer.resize_typed(&source, &mut target, &options).expect("the region lies in the plane");
+            if resizer.size_of_internal_buffers() > MAX_KEPT_BYTES {
+                resizer.reset_internal_buffers();
+            }
+        });
         bytes
     }
 }

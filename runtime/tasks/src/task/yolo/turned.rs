@@ -2,11 +2,14 @@
 
 use super::DEFAULT_TOP;
 use super::table::Rows;
+use crate::Frame;
 use crate::task::Wanted;
 use crate::task::boxes::{Candidate, Detection, Object, Suppression, ranked};
 
 /// Every box is compared with all better ones, so a model that finds something everywhere needs a bound.
 const MAX_COMPARED: usize = 5000;
+/// A photo that keeps its shape still has two scales, because it is resized to whole pixels. Beyond this it was stretched.
+const MAX_ROUNDING_OF_SCALES: f32 = 0.02;
 
 /// A box that need not be upright.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,10 +17,27 @@ const MAX_COMPARED: usize = 5000;
 pub struct TurnedBox {
     /// In order around the box, as fractions of the input. From the first to the second runs its width.
     pub corners: [[f32; 2]; 4],
+    shape: Shape,
+    input_size: [u32; 2],
+}
+
+impl TurnedBox {
+    /// Its corners in the pixels of the photo, even if they are outside it.
+    pub(crate) fn corners_in(&self, frame: &Frame) -> [[f32; 2]; 4] {
+        let [start, end] = [[0.0; 2], [1.0; 2]].map(|corner| frame.place(corner));
+        let scales = [0, 1].map(|axis| (end[axis] - start[axis]) / self.input_size[axis] as f32);
+        if (scales[0] / scales[1] - 1.0).abs() > MAX_ROUNDING_OF_SCALES {
+            return self.corners.map(|corner| frame.place(corner));
+        }
+        // As in Ultralytics, the box keeps its angle and stays a rectangle.
+        let centre = [0, 1].map(|axis| start[axis] + self.shape.centre[axis] * scales[axis]);
+        let size = [0, 1].map(|axis| self.shape.size[axis] * scales[axis]);
+        Shape { centre, size, ..self.shape }.corners()
+    }
 }
 
 /// In the pixels of the input, since fractions would distort the angle.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct Shape {
     centre: [f32; 2],
     size: [f32; 2],
@@ -56,16 +76,20 @@ impl Shape {
         1.0 - (1.0 - (-bhattacharyya_distance).exp()).sqrt()
     }
 
-    fn object(&self, detection: Detection, input_size: [u32; 2]) -> Object {
-        let corners = [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]].map(|[along, across]| {
+    fn corners(&self) -> [[f32; 2]; 4] {
+        [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]].map(|[along, across]| {
             let [along, across] = [along * self.size[0], across * self.size[1]];
             let offset = [along * self.cosine - across * self.sine, along * self.sine + across * self.cosine];
-            [0, 1].map(|axis| (self.centre[axis] + offset[axis]) / input_size[axis] as f32)
-        });
+            [0, 1].map(|axis| self.centre[axis] + offset[axis])
+        })
+    }
+
+    fn object(&self, detection: Detection, input_size: [u32; 2]) -> Object {
+        let corners = self.corners().map(|corner| [0, 1].map(|axis| corner[axis] / input_size[axis] as f32));
         let least = |axis: usize| corners.iter().map(|corner| corner[axis]).fold(f32::INFINITY, f32::min);
         let most = |axis: usize| corners.iter().map(|corner| corner[axis]).fold(f32::NEG_INFINITY, f32::max);
         let upright = Detection { bounds: [least(0), least(1), most(0), most(1)], ..detection };
-        Object { turned: Some(TurnedBox { corners }), ..upright.into() }
+        Object { turned: Some(TurnedBox { corners, shape: *self, input_size }), ..upright.into() }
     }
 }
 
