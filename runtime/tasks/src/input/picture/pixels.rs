@@ -105,6 +105,10 @@ fn of_each_two(bytes: &[u8], offset: usize) -> Cow<'static, [u8]> {
     bytes.as_chunks().0.iter().map(|&pair| (u16::from_le_bytes(pair) >> (8 * offset)) as u8).collect()
 }
 
+fn of_each_four(bytes: &[u8], offset: usize) -> Cow<'static, [u8]> {
+    bytes.as_chunks().0.iter().map(|&group| (u32::from_le_bytes(group) >> (8 * offset)) as u8).collect()
+}
+
 /// The bytes of a picture, borrowed or owned, with its size and its layout.
 #[derive(Clone)]
 pub struct Pixels<'a> {
@@ -169,7 +173,8 @@ impl<'a> Pixels<'a> {
             if channels == 1 {
                 return self.colours.to_grey(&luma);
             }
-            return self.colours.to_rgb(&luma, &self.resized_chroma(steps, region.subsampled(steps), size));
+            let [blue, red] = [0, 1].map(|which| self.chroma(which, steps).resized(region.subsampled(steps), size));
+            return self.colours.to_rgb(&[luma, blue, red]);
         }
         let plane = |bytes, channels| Plane { bytes, size: self.size, channels }.resized(region, size);
         if self.layout == PixelLayout::Grey {
@@ -206,26 +211,18 @@ impl<'a> Pixels<'a> {
         Plane { bytes, size, channels: 1 }
     }
 
-    /// U and V for each pixel.
-    fn resized_chroma(&self, steps: [u32; 2], region: Region, size: [u32; 2]) -> Vec<u8> {
-        let own_size = subsampled(self.size, steps);
-        let resized = |bytes: Cow<[u8]>, channels| Plane { bytes, size: own_size, channels }.resized(region, size);
+    /// U if `which` is 0, and V if it is 1.
+    fn chroma(&self, which: usize, steps: [u32; 2]) -> Plane<'_> {
+        let size = subsampled(self.size, steps);
         let after_luma = &self.bytes[area(self.size)..];
-        match self.layout {
-            PixelLayout::Nv12 => resized(after_luma.into(), 2),
-            PixelLayout::Nv21 => {
-                let mut pairs = resized(after_luma.into(), 2);
-                pairs.as_chunks_mut::<2>().0.iter_mut().for_each(|pair| pair.reverse());
-                pairs
-            }
-            PixelLayout::Yuyv => resized(of_each_two(&self.bytes, 1), 2),
-            PixelLayout::Uyvy => resized(of_each_two(&self.bytes, 0), 2),
-            _ => {
-                let (blue, red) = after_luma.split_at(area(own_size));
-                let [blue, red] = [blue, red].map(|plane| resized(plane.into(), 1));
-                Vec::from_iter(blue.into_iter().zip(red).map(<[u8; 2]>::from)).into_flattened()
-            }
-        }
+        let bytes = match self.layout {
+            PixelLayout::Nv12 => of_each_two(after_luma, which),
+            PixelLayout::Nv21 => of_each_two(after_luma, 1 - which),
+            PixelLayout::Yuyv => of_each_four(&self.bytes, 1 + 2 * which),
+            PixelLayout::Uyvy => of_each_four(&self.bytes, 2 * which),
+            _ => Cow::Borrowed(&after_luma[which * area(size)..][..area(size)]),
+        };
+        Plane { bytes, size, channels: 1 }
     }
 }
 

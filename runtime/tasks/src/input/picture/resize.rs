@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 
 use fast_image_resize::images::{TypedImage, TypedImageRef};
-use fast_image_resize::pixels::{U8, U8x2, U8x3};
+use fast_image_resize::pixels::{U8, U8x3};
 use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
 
 /// Enough for a 4K frame and a model of 640 x 640.
@@ -34,7 +34,7 @@ impl Region {
     }
 }
 
-/// Rows of pixels of one to three bytes.
+/// Rows of pixels of one or three bytes.
 pub(super) struct Plane<'a> {
     pub(super) bytes: Cow<'a, [u8]>,
     pub(super) size: [u32; 2],
@@ -43,12 +43,8 @@ pub(super) struct Plane<'a> {
 
 impl Plane<'_> {
     pub(super) fn resized(&self, region: Region, size: [u32; 2]) -> Vec<u8> {
-        // Naming the types keeps the code for ten others out of the program.
-        match self.channels {
-            1 => self.resized_as::<U8>(region, size),
-            2 => self.resized_as::<U8x2>(region, size),
-            _ => self.resized_as::<U8x3>(region, size),
-        }
+        // Naming the two types keeps the code for eleven others out of the program. Each takes about 90 kB.
+        if self.channels == 1 { self.resized_as::<U8>(region, size) } else { self.resized_as::<U8x3>(region, size) }
     }
 
     fn resized_as<P: PixelTrait>(&self, Region { start, size: taken }: Region, [width, height]: [u32; 2]) -> Vec<u8> {

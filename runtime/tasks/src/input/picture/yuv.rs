@@ -32,8 +32,8 @@ impl YuvColours {
         luma.iter().copied().map(self.luma()).map(level).collect()
     }
 
-    /// From Y for each pixel, and U and V for each pixel.
-    pub(super) fn to_rgb(self, luma: &[u8], chroma: &[u8]) -> Vec<u8> {
+    /// From three planes of one size.
+    pub(super) fn to_rgb(self, [luma, blue, red]: &[Vec<u8>; 3]) -> Vec<u8> {
         // The shares of red and of blue in luma, from which the standards derive all else.
         let (red_share, blue_share) = if self.is_bt709 { (0.2126, 0.0722) } else { (0.299, 0.114) };
         let green_share = 1.0 - red_share - blue_share;
@@ -43,13 +43,13 @@ impl YuvColours {
         let red_to_green = fixed(gain * (1.0 - red_share) * red_share / green_share);
         let blue_to_green = fixed(gain * (1.0 - blue_share) * blue_share / green_share);
         let grey_of = self.luma();
-        let pixel = |(&luma, &[blue, red]): (&u8, &[u8; 2])| {
+        let pixel = |((&luma, &blue), &red): ((&u8, &u8), &u8)| {
             let grey = grey_of(luma);
             let blue = i32::from(blue) - 128;
             let red = i32::from(red) - 128;
             let green = grey - red_to_green * red - blue_to_green * blue;
             [level(grey + red_to_red * red), level(green), level(grey + blue_to_blue * blue)]
         };
-        Vec::from_iter(luma.iter().zip(chroma.as_chunks().0).map(pixel)).into_flattened()
+        Vec::from_iter(luma.iter().zip(blue).zip(red).map(pixel)).into_flattened()
     }
 }
