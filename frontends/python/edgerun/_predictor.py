@@ -25,6 +25,15 @@ class BadFrameWarning(UserWarning):
     """A frame of a stream cannot be decoded, and gets no prediction."""
 
 
+def _check_selection(top: int | None, threshold: float | None, iou: float | None) -> None:
+    if top is not None and top < 1:
+        raise ValueError(f"top must be 1 or more, and is {top}")
+    if threshold is not None and not np.isfinite(threshold):
+        raise ValueError(f"threshold must be a number, and is {threshold}")
+    if iou is not None and not 0 <= iou <= 1:
+        raise ValueError(f"iou must be from 0 to 1, and is {iou}")
+
+
 class Predictor:
     """A model with its task: it converts an input, runs, and decodes the outputs, as the `edgerun` command does.
 
@@ -54,6 +63,7 @@ class Predictor:
         threads: int | None = None,
         cpu_model: PathLike | None = None,
     ) -> None:
+        _check_selection(top, threshold, iou)
         if isinstance(labels, Mapping):
             labels = [labels.get(index, "") for index in range(max(labels, default=-1) + 1)]
         is_label_file = isinstance(labels, (str, os.PathLike))

@@ -15,6 +15,8 @@ from . import _native
 # OpenCV keeps these as one plane of grey, with the colour in half as many rows again below it.
 PLANAR_LAYOUTS = ("nv12", "nv21", "i420", "yuv420p")
 MAX_CHANNELS = 8
+# Filters and mixing overshoot 1, but not this far.
+MAX_FLOAT_SAMPLE = 16
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,11 @@ class Sorter:
         if isinstance(x, (str, os.PathLike)):
             return Stored(x, self.format)
         if isinstance(x, (bytes, bytearray, memoryview)):
+            if self.format is not None:
+                raise ValueError("`format` describes a path; make raw bytes an array, as in np.frombuffer(x, np.int16)")
             return Encoded(bytes(x))
         if hasattr(x, "getbands"):
-            return picture(np.asarray(upright(x).convert("RGB")), "rgb")
+            return picture(levels(upright(x)), "rgb")
         array = np.asarray(x)
         if array.dtype.hasobject:
             raise TypeError(f"a predictor takes a path, the bytes of a file, or an array, and got {type(x).__name__}")
@@ -79,6 +83,13 @@ def upright(image: Any) -> Any:
     return ImageOps.exif_transpose(image)
 
 
+def levels(image: Any) -> NDArray[np.uint8]:
+    """Pillow's own conversion would clip 16-bit grey, and not scale it."""
+    if image.mode.startswith("I;16"):
+        return np.rint(np.asarray(image) / 257).astype(np.uint8)
+    return np.asarray(image.convert("RGB"))
+
+
 def picture(array: NDArray[Any], layout: str) -> Picture:
     height, width = array.shape[:2]
     if layout in PLANAR_LAYOUTS:
@@ -93,7 +104,7 @@ def picture(array: NDArray[Any], layout: str) -> Picture:
 
 def looks_like_samples(array: NDArray[Any]) -> bool:
     """A list, or a table with a few channels on either axis. Features have more on both."""
-    has_type = array.dtype.kind == "f" or array.dtype in (np.int16, np.int32)
+    has_type = array.dtype.kind == "f" or array.dtype.kind == "i" and array.dtype.itemsize in (2, 4)
     return has_type and (array.ndim == 1 or array.ndim == 2 and min(array.shape) <= MAX_CHANNELS)
 
 
@@ -103,4 +114,6 @@ def sound(array: NDArray[Any], rate: int | None) -> Sound:
     if frames.shape[1] > MAX_CHANNELS:
         frames = frames.T
     full_scale = 1 if array.dtype.kind == "f" else -np.iinfo(array.dtype).min
+    if array.dtype.kind == "f" and (np.abs(array) > MAX_FLOAT_SAMPLE).any():
+        raise ValueError("samples that are floats must lie from -1 to 1; divide those that were int16 by 32768")
     return Sound((frames / full_scale).astype("<f4").tobytes(), rate, frames.shape[1])

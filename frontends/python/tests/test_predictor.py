@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+import time
 import wave
 
 import numpy as np
@@ -122,4 +123,43 @@ def test_a_long_sound_gives_the_mean_of_its_windows(corpus):
     scores = [
         found.score for window in predictor.stream(sound) for found in window.classes if found.index == best.index
     ]
-    assert len(scores) > 1 and (best.index, best.score) == (0, pytest.approx(np.mean(scores)))
+    seconds = [window.to_dict()["end_s"] - window.time for window in predictor.stream(sound)]
+    assert len(scores) > 1 and (best.index, best.score) == (0, pytest.approx(np.average(scores, weights=seconds)))
+    samples = samples_of(sound)
+    one_window, a_sample_more = (predictor.predict(samples[:length]).classes[0].score for length in (15_600, 15_601))
+    assert a_sample_more == pytest.approx(one_window, abs=1e-3)
+
+
+def test_a_slow_source_gets_each_answer_before_its_next_frame(sample):
+    found, answered_before = [], []
+
+    def camera():
+        for _ in range(3):
+            answered_before.append(len(found))
+            time.sleep(0.5)
+            yield np.zeros((8, 8, 3), np.uint8)
+
+    for prediction in Predictor(sample / "model.tflite", threads=2).stream(camera()):
+        found.append(prediction)
+    assert answered_before == [0, 1, 2]
+
+
+def test_sixteen_bit_grey_is_scaled(sample):
+    grey = Image.open(sample / "cat.jpg").convert("L")
+    deep = Image.fromarray(np.asarray(grey).astype(np.uint16) * 257)
+    predictor = Predictor(sample / "model.tflite")
+    assert predictor.predict(deep).classes == predictor.predict(grey).classes
+
+
+@pytest.mark.filterwarnings("ignore::edgerun.GuessWarning")
+def test_what_would_silently_hear_nothing_is_refused(corpus):
+    model = corpus / "mww_okay_nabu_i8/model.tflite"
+    for setting in ({"hop": 0.01}, {"top": 0}, {"threshold": float("nan")}, {"iou": -1}):
+        with pytest.raises(ValueError, match=next(iter(setting))):
+            Predictor(model, **setting)
+    word = samples_of(corpus / "_media/okay_nabu.wav")
+    with pytest.raises(ValueError, match="from -1 to 1"):
+        Predictor(model).predict(word.astype(np.float32))
+    with pytest.raises(ValueError, match="frombuffer"):
+        list(Predictor(model).stream([word.tobytes()], format="samples"))
+    assert Predictor(model).predict(word).time == pytest.approx(1.44)

@@ -144,8 +144,11 @@ pub(super) fn find(start: &[u8], is_complete: bool) -> Match {
     {
         return Match::Nothing;
     }
-    if b"--".starts_with(&start[..start.len().min(2)]) && !start.is_empty() {
-        return multipart(start, is_complete);
+    // An ESP32 camera ends a line before its first boundary.
+    let line = start.strip_prefix(b"\r").unwrap_or(start);
+    let line = line.strip_prefix(b"\n").unwrap_or(line);
+    if b"--".starts_with(&line[..line.len().min(2)]) && !start.is_empty() {
+        return multipart(line, is_complete);
     }
     for signature in SIGNATURES {
         if !signature.magic.iter().zip(start).all(|(&wanted, &found)| wanted == b'?' || wanted == found) {

@@ -7,7 +7,7 @@ use super::engine::Engine;
 use super::options::{LabelSource, PredictorOptions, TaskChoice};
 use super::wake_word::{Manifest, Trigger};
 use crate::labels::Listing;
-use crate::{Anchors, Error, InputOptions, Task, TaskKind};
+use crate::{Anchors, Error, ImageShape, InputOptions, Task, TaskKind};
 
 /// How a predictor reads its inputs and its outputs.
 #[derive(Default)]
@@ -43,11 +43,13 @@ impl Choice {
 
     fn suggest(&mut self, engine: &Engine) {
         let suggestions = Task::suggestions(engine.last(), engine.inputs(), engine.outputs());
-        if !suggestions.is_empty() {
-            let suggestions = suggestions.join(" or ");
-            self.notes
-                .push(format!("no task is recognized, so the outputs are given as tensors; {suggestions} might fit"));
-        }
+        let advice = match engine.inputs() {
+            _ if !suggestions.is_empty() => format!("{} might fit", suggestions.join(" or ")),
+            [input] if ImageShape::of(input).is_some_and(|shape| shape.channels == 3) => "no --task fits them".into(),
+            // Nobody expects a task of a model for plain numbers.
+            _ => return,
+        };
+        self.notes.push(format!("no task is recognized, so the outputs are given as tensors; {advice}"));
     }
 
     fn set_up(&mut self, task: &mut Task, engine: &Engine, options: &PredictorOptions) -> Result<(), Error> {
@@ -69,6 +71,9 @@ impl Choice {
         self.warnings.extend(task.labels().warnings().iter().map(|warning| format!("{origin}: {warning}")));
         self.notes.extend(task.doubt().map(Into::into));
         if task.kind() == TaskKind::WakeWord {
+            if options.input.hop_seconds.is_some() {
+                return Err(Error::Usage("a wake word model must hear each moment once, so it takes no hop"));
+            }
             self.listen(task, engine, options)?;
         }
         options.classes.iter().try_for_each(|names| task.keep_classes(names))

@@ -94,8 +94,8 @@ impl Predictor {
 
     /// The answer for one photo, sound or array.
     ///
-    /// A sound that is longer than the model's window gives each class's mean score, or each time that the wake word was
-    /// heard. Any other source of several inputs, such as a video, is refused: [`stream`](Self::stream) answers for each.
+    /// A sound that is longer than the model's window gives each class's mean score, or a wake word for each time that it
+    /// was heard, with the window of the first. Any other source of several inputs, such as a video, is refused: [`stream`](Self::stream) answers for each.
     pub fn predict<'a>(&mut self, source: impl Into<Source<'a>>) -> Result<Prediction, Error> {
         self.predict_source(source.into())
     }

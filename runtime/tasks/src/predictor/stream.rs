@@ -10,7 +10,7 @@ use std::sync::mpsc::{
 };
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::source::{Content, Job, Source};
 use super::{Prediction, Predictor};
@@ -19,6 +19,8 @@ use crate::{Error, RawSound, Reader, StreamFormat};
 const QUEUE_LENGTH: usize = 2;
 /// How long the caller waits for a prediction before it offers a chunk of sound again.
 const RETRY_PERIOD: Duration = Duration::from_millis(1);
+/// How long the second source waits for the first prediction. Until then, nothing shows whether the sources are slow.
+const FIRST_PATIENCE: Duration = Duration::from_secs(5);
 
 type Jobs = Receiver<Result<Job, Error>>;
 type Order = (Source<'static>, SyncSender<Result<Job, Error>>);
@@ -42,6 +44,10 @@ pub struct Predictions<I> {
     /// The sound that further samples are added to, and a chunk that it has had no room for.
     sound: Option<(RawSound, SyncSender<Vec<u8>>)>,
     waiting_chunk: Option<Vec<u8>>,
+    /// How long the model took for the latest prediction.
+    model_time: Option<Duration>,
+    /// No source is taken before then, unless a prediction comes.
+    patient_until: Option<Instant>,
 }
 
 impl<I: Iterator<Item: Into<Source<'static>>>> Predictions<I> {
@@ -56,7 +62,22 @@ impl<I: Iterator<Item: Into<Source<'static>>>> Predictions<I> {
             most_open,
             sound: None,
             waiting_chunk: None,
+            model_time: None,
+            patient_until: None,
         })
+    }
+
+    /// Taking a source may wait for a camera, and no prediction can be given meanwhile. So if the sources come more
+    /// slowly than the model works, a prediction is waited for first.
+    fn take_source_and_pace(&mut self) {
+        let start = Instant::now();
+        self.take_source();
+        let waited = start.elapsed();
+        let patience = match self.model_time {
+            None if self.sound.is_none() => Some(FIRST_PATIENCE),
+            model_time => (waited > model_time.unwrap_or_default()).then_some(waited / 2),
+        };
+        self.patient_until = patience.map(|patience| Instant::now() + patience);
     }
 
     fn take_source(&mut self) {
@@ -90,6 +111,14 @@ impl<I: Iterator<Item: Into<Source<'static>>>> Predictions<I> {
         }
     }
 
+    fn longest_wait(&self) -> Duration {
+        match self.patient_until {
+            _ if self.waiting_chunk.is_some() => RETRY_PERIOD,
+            Some(until) => until.saturating_duration_since(Instant::now()),
+            None => Duration::MAX,
+        }
+    }
+
     /// Does one thing that needs no prediction to be taken first, if there is any.
     fn feed(&mut self) -> bool {
         if let Some((chunk, (_, sound))) = self.waiting_chunk.take().zip(self.sound.as_ref()) {
@@ -101,10 +130,11 @@ impl<I: Iterator<Item: Into<Source<'static>>>> Predictions<I> {
         // An open sound ends only when the next source has been seen.
         let has_room =
             self.sources.is_some() && self.open - usize::from(self.sound.is_some()).min(self.open) < self.most_open;
-        if has_room {
-            self.take_source();
+        let may_take = has_room && self.patient_until.is_none();
+        if may_take {
+            self.take_source_and_pace();
         }
-        has_room
+        may_take
     }
 }
 
@@ -118,14 +148,20 @@ impl<I: Iterator<Item: Into<Source<'static>>>> Iterator for Predictions<I> {
                 Ok(event) => event,
                 Err(TryRecvError::Disconnected) => return None,
                 Err(TryRecvError::Empty) if self.feed() => continue,
-                Err(TryRecvError::Empty) if self.waiting_chunk.is_none() => self.events.recv().ok()?,
-                Err(TryRecvError::Empty) => match self.events.recv_timeout(RETRY_PERIOD) {
-                    Err(RecvTimeoutError::Timeout) => continue,
+                Err(TryRecvError::Empty) => match self.events.recv_timeout(self.longest_wait()) {
+                    Err(RecvTimeoutError::Timeout) => {
+                        self.patient_until.take_if(|until| *until <= Instant::now());
+                        continue;
+                    }
                     other => other.ok()?,
                 },
             };
             match event {
-                Event::Answered(prediction) => return Some(*prediction),
+                Event::Answered(prediction) => {
+                    self.model_time = Some((*prediction).as_ref().map_or(Duration::ZERO, Prediction::duration));
+                    self.patient_until = None;
+                    return Some(*prediction);
+                }
                 Event::SourceEnded => self.open -= 1,
             }
         }

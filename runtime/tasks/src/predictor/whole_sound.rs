@@ -8,11 +8,13 @@ use crate::{Class, Findings, Selection};
 /// What the windows so far have said.
 #[derive(Default)]
 pub(super) struct WholeSound {
-    /// The sum of each class's scores, by its index.
+    /// The sum of each class's scores times their windows' seconds, by its index.
     sums: Vec<Option<f64>>,
     wake_words: Vec<crate::answer::Class>,
     duration: std::time::Duration,
-    windows: u32,
+    seconds: f64,
+    /// The window in which the wake word was first heard.
+    first_heard: Option<Part>,
 }
 
 impl WholeSound {
@@ -22,17 +24,22 @@ impl WholeSound {
     }
 
     pub(super) fn add(&mut self, window: &Prediction) {
+        // The last window can be nearly all padding.
+        let seconds = if let Some(Part::Window { start_s, end_s }) = window.part() { end_s - start_s } else { 0.0 };
         let outputs = Vec::from_iter(window.outputs().map(|(_, bytes)| bytes));
         let all = Selection { top: Some(usize::MAX), ..Selection::default() };
         if let Some(Findings::Classes(classes)) = window.task.as_ref().map(|task| task.decode(&outputs, all)) {
             for Class { index, score } in classes {
                 self.sums.resize(self.sums.len().max(index + 1), None);
-                *self.sums[index].get_or_insert(0.0) += score;
+                *self.sums[index].get_or_insert(0.0) += score * seconds;
             }
         }
         self.wake_words.extend_from_slice(window.wake_words());
         self.duration += window.duration();
-        self.windows += 1;
+        self.seconds += seconds;
+        if !window.wake_words().is_empty() {
+            self.first_heard = self.first_heard.or(window.part());
+        }
     }
 
     /// The `last` window, with the mean scores of all, or with each time that the wake word was heard.
@@ -43,10 +50,10 @@ impl WholeSound {
         last.invocation.duration = self.duration;
         if let Some(wake_words) = &mut last.answers.wake_words {
             *wake_words = self.wake_words;
+            last.context.part = self.first_heard.or(last.context.part);
             return last;
         }
-        let mean =
-            |(index, sum): (usize, &Option<f64>)| Some(Class { index, score: (*sum)? / f64::from(self.windows) });
+        let mean = |(index, sum): (usize, &Option<f64>)| Some(Class { index, score: (*sum)? / self.seconds });
         let findings =
             Findings::Classes(best_classes(&mut self.sums.iter().enumerate().filter_map(mean), predictor.selection));
         last.answers = predictor.answers(&findings, &last.context);

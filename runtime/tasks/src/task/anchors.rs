@@ -79,13 +79,35 @@ fn text_rows(text: &str) -> Result<Vec<Vec<f32>>, Error> {
         // Between semicolons or tabs, a comma marks the decimals.
         let line = line.replace(',', if line.contains([';', '\t']) && !line.contains('.') { "." } else { " " });
         let cells = line.split(|letter: char| letter.is_whitespace() || ";[]\"".contains(letter));
-        match cells.filter(|cell| !cell.is_empty()).map(str::parse).collect::<Result<Vec<f32>, _>>() {
-            Ok(row) if !row.is_empty() => rows.push(row),
-            Err(_) if !rows.is_empty() => return Err(Error::Anchors(format!("line {} is not numbers", number + 1))),
-            _ => {}
+        let cells = Vec::from_iter(cells.filter(|cell| !cell.is_empty()));
+        let is_heading = rows.is_empty() && cells.iter().filter(|cell| cell.parse::<f32>().is_ok()).count() < 2;
+        match cells.iter().map(|cell| cell.parse()).collect::<Result<Vec<f32>, _>>() {
+            Ok(row) if row.is_empty() => {}
+            Ok(row) => rows.push(row),
+            Err(_) if is_heading => check_headings(&cells)?,
+            Err(_) => return Err(Error::Anchors(format!("line {} is not numbers", number + 1))),
         }
     }
     if rows.is_empty() && !text.trim().is_empty() { Err(Error::NoRows) } else { Ok(rows) }
+}
+
+/// Refuses columns that are named in another order than the one in which they are read.
+fn check_headings(headings: &[&str]) -> Result<(), Error> {
+    let axis_of_size = |heading: &&str| match &*heading.to_lowercase() {
+        "w" | "width" => Some('x'),
+        "h" | "height" => Some('y'),
+        _ => None,
+    };
+    let [first, second, third, _] = headings else { return Ok(()) };
+    let has_size_first = [first, second].into_iter().any(|heading| axis_of_size(heading).is_some());
+    let has_crossed_axes = axis_of_size(third)
+        .is_some_and(|axis| !first.to_lowercase().contains(axis) && second.to_lowercase().contains(axis));
+    let has_corners = headings.iter().any(|heading| heading.to_lowercase().ends_with("min"));
+    if has_size_first || has_crossed_axes || has_corners {
+        let needed = "they must be the centre's x and y and then the width and height, or y, x, height and width";
+        return Err(Error::Anchors(format!("its columns are {:.80?}, and {needed}", headings.join(", "))));
+    }
+    Ok(())
 }
 
 /// How a row of corrections applies to an anchor.

@@ -141,6 +141,16 @@ fn anchored(shapes: &[&[usize]], anchors: &str) -> Result<Task, Error> {
 }
 
 #[test]
+fn anchors_in_another_order_or_with_a_gap_are_refused() {
+    let refusal = |text: &str| Anchors::read(text.as_bytes()).err().map(|error| error.to_string());
+    for headings in ["h,w,y_center,x_center", "x,y,h,w", "xmin,ymin,xmax,ymax"] {
+        assert!(refusal(&format!("{headings}\n0.5,0.5,1,1\n")).unwrap().contains("its columns are"), "{headings}");
+    }
+    assert_eq!(refusal("y_center,x_center,h,w\n0.5,0.5,1,1\n"), None);
+    assert!(refusal("x,y,w,h\n0.5,n/a,1,1\n0.5,0.5,1,1\n").unwrap().contains("line 2"));
+}
+
+#[test]
 fn blazeface_corrects_its_anchors_in_pixels() {
     let task = anchored(&[&[1, 2, 1], &[1, 2, 6]], "x,y\n0.25,0.25\n0.75,0.25\n").unwrap();
     let found = decode(&task, &[&[-9.0, 9.0], &[0.0, 0.0, 0.0, 0.0, 0.0, 0.0, -8.0, 8.0, 8.0, 16.0, 4.0, 0.0]]);

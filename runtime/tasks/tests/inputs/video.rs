@@ -115,7 +115,7 @@ fn mjpeg_goes_on_after_a_frame_that_is_cut_anywhere() {
 fn mjpeg_reports_junk_and_passes_over_padding_and_http() {
     let boundary = b"\r\n--frame\r\nContent-Type: image/jpeg\r\n\r\n";
     let stream =
-        [&boundary[2..], &jpeg(40), boundary, &jpeg(120), &[0; 900], &jpeg(200), &jpeg(0)[5..], &jpeg(80)].concat();
+        [&boundary[..], &jpeg(40), boundary, &jpeg(120), &[0; 900], &jpeg(200), &jpeg(0)[5..], &jpeg(80)].concat();
     let found = frames(taking(&[1, 8, 8, 3]).open(&stream[..], 0).unwrap());
     assert_eq!(found, [(0, Some(40)), (1, Some(120)), (2, Some(200)), (3, None), (4, Some(80))]);
 }

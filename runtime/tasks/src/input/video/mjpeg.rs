@@ -100,7 +100,7 @@ impl Mjpeg {
                     let is_second_size = START_OF_FRAME.contains(&marker) && std::mem::replace(&mut has_size, true);
                     if is_second_size
                         || self.byte(position + length, source)?.is_none()
-                        || ends_in_next_frame(&self.bytes[position..][..length])
+                        || reaches_next_frame(marker, &self.bytes[position..][..length])
                     {
                         return Ok(None);
                     }
@@ -113,8 +113,12 @@ impl Mjpeg {
     }
 }
 
-/// Whether a segment was cut short, and its length happens to lead to a marker of the frame after it.
-fn ends_in_next_frame(segment: &[u8]) -> bool {
+/// Whether a segment was cut short, so that its length takes in the start of the frame after it.
+fn reaches_next_frame(marker: u8, segment: &[u8]) -> bool {
+    if marker <= START_OF_SCAN && memchr::memmem::find(segment, &START_OF_IMAGE).is_some() {
+        return true;
+    }
+    // Other segments can hold those bytes, as a thumbnail does. But then no chain of segments leads to their end.
     memchr::memmem::find_iter(segment, &START_OF_IMAGE[..2]).any(|start| {
         let mut position = start + 2;
         while let Some(&[0xff, _, high, low, ..]) = segment.get(position..) {
