@@ -9,6 +9,7 @@
 
 mod destination;
 mod inputs;
+mod junit;
 mod outputs;
 #[cfg_attr(unix, path = "system/unix.rs")]
 #[cfg_attr(not(unix), path = "system/other.rs")]
@@ -16,5 +17,6 @@ mod system;
 mod writer;
 
 pub use inputs::Inputs;
+pub use junit::junit_for_jenkins;
 pub use outputs::Outputs;
 pub use writer::write;

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{Failure, files};
 
-const MANIFEST: &str = "manifest.json";
+pub(crate) const MANIFEST: &str = "manifest.json";
 const MODEL_FILES: [&str; 2] = ["model.tflite", "model_edgetpu.tflite"];
 
 pub(crate) struct Model {

@@ -16,7 +16,7 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn unwritable(path: &Path) -> impl Fn(io::Error) -> Failure {
+pub(crate) fn unwritable(path: &Path) -> impl Fn(io::Error) -> Failure {
     move |cause| Failure::Usage(format!("cannot write {path:?}: {cause}"))
 }
 

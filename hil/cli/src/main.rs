@@ -7,13 +7,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use edgerun_hil::{FirstContactArguments, Machine, RunArguments};
+use edgerun_hil::{FirstContactArguments, InitArguments, Machine, RecordArguments, RunArguments};
 
 /// Test equipment for edgerun.
 #[derive(Parser)]
 #[command(name = "edgerun-hil", version)]
 #[command(after_help = "Exit codes: 0 passed, 1 failed, 2 wrong usage, 3 a file is missing or bad, 4 no device.")]
 enum Command {
+    /// Add a model to a corpus, with goldens from your own photos, sounds or arrays
+    Record(RecordArguments),
+    /// Write a rig file for this machine and what is attached to it
+    Init(InitArguments),
     /// Test every board and stick of a rig
     Run(RunArguments),
     /// Check a real Coral stick, and leave one archive to attach to a report
@@ -43,6 +47,8 @@ enum Command {
 fn main() -> ExitCode {
     // The exit code is the verdict, whether or not anyone still reads.
     let outcome = match Command::parse() {
+        Command::Record(arguments) => edgerun_hil::record(&arguments),
+        Command::Init(arguments) => edgerun_hil::stop_on_signals(|| edgerun_hil::init(&arguments)),
         Command::Run(arguments) => edgerun_hil::stop_on_signals(|| edgerun_hil::run(&arguments)),
         Command::FirstContact(arguments) => edgerun_hil::stop_on_signals(|| edgerun_hil::first_contact(&arguments)),
         Command::Emulate { machine, elf } => edgerun_hil::stop_on_signals(|| edgerun_hil::emulate(machine, &elf)),

@@ -162,15 +162,14 @@ pub(crate) fn junit(rows: &[Row]) -> String {
             status.set_message(printable(row.reason.as_deref().unwrap_or_default()));
             let mut case = TestCase::new(printable(&format!("{} {}", row.model, row.suite)), status);
             case.set_classname(printable(&row.target)).set_time(Duration::from_secs_f64(row.seconds));
-            case.add_property(("model_sha256", row.model_sha256.as_str()));
-            for (name, value) in &row.figures {
-                case.add_property((printable(name).as_str(), printable(&value.to_string()).as_str()));
-            }
+            // Jenkins' schema allows properties only in a suite.
+            let figures = row.figures.iter().map(|(name, value)| printable(&format!("{name}: {value}")) + "\n");
+            case.set_system_out(format!("model_sha256: {}\n{}", row.model_sha256, String::from_iter(figures)));
             suite.add_test_case(case);
         }
         report.add_test_suite(suite);
     }
-    report.to_string().expect("a string takes any text")
+    edgerun_output::junit_for_jenkins(report.to_string().expect("a string takes any text"))
 }
 
 /// Prints the counts. A failure outranks a missing device.

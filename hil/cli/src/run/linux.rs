@@ -59,7 +59,7 @@ impl<'a> Host<'a> {
     }
 
     fn stage(&self) -> Result<(), Stop> {
-        let (Job { rig, target, models }, staging) = (self.job, self.shell.staging());
+        let (Job { rig, target, models, .. }, staging) = (self.job, self.shell.staging());
         // Links, since a file that one thread is writing cannot be run while another forks.
         let link = |from: &Path, to: &str| match from.canonicalize() {
             Ok(from) => Ok(std::os::unix::fs::symlink(from, staging.join(to))?),

@@ -111,7 +111,8 @@ fn reach(target: &Target) -> Result<(), Stop> {
 
 fn probe_rs(action: &str, target: &Target) -> Command {
     let mut command = Command::new("probe-rs");
-    command.arg(action).args(target.chip.iter().map(|chip| format!("--chip={chip}")));
+    // With several probes it would ask which to use.
+    command.args([action, "--non-interactive"]).args(target.chip.iter().map(|chip| format!("--chip={chip}")));
     command.args(target.probe.iter().map(|probe| format!("--probe={probe}")));
     command
 }

@@ -7,6 +7,7 @@ mod shell;
 mod verdicts;
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use clap::Args;
@@ -81,6 +82,8 @@ struct Job<'a> {
     rig: &'a Rig,
     target: &'a Target,
     models: Vec<&'a Model>,
+    /// Set when a command of the set-up has succeeded. Until then the board may be someone else's.
+    has_board: OnceLock<()>,
 }
 
 /// Tests the targets of a rig, and writes the reports whatever the outcome.
@@ -96,6 +99,7 @@ pub fn run(arguments: &RunArguments) -> Result<(), Failure> {
     let jobs = Vec::from_iter(targets.iter().zip(&own).map(|(target, own)| {
         let listed = corpus.iter().filter(|model| takes(target, model));
         Job {
+            has_board: OnceLock::new(),
             rig: &rig,
             target,
             models: listed.chain(own.iter().filter(|model| matches(&arguments.only, &model.name))).collect(),
@@ -178,7 +182,8 @@ impl Job<'_> {
             return vec![blank.conclude(&Err(stop), Default::default())];
         }
         let mut rows = self.run_suites(blank.clone(), baseline);
-        for words in &self.target.teardown {
+        let may_release = self.target.setup.is_empty() || self.has_board.get().is_some();
+        for words in self.target.teardown.iter().filter(|_| may_release) {
             let started = Running::start(&mut command_in(&self.rig.folder, &words.0), None, self.target.step_limit_s.0);
             let ended = started.and_then(|mut running| {
                 running.outlasts_signals = true;
@@ -197,6 +202,7 @@ impl Job<'_> {
             note(&format!("{}: {}", self.target.name, words.0.join(" ")));
             let ended = process::run(&mut command_in(&self.rig.folder, &words.0), self.target.build_limit_s.0);
             ended.and_then(process::Ended::succeeded).map_err(|stop| stop.into_failure().during("set-up"))?;
+            self.has_board.get_or_init(|| ());
         }
         Ok(match self.target.is_microcontroller() {
             true => Box::new(microcontroller::Board::find(self)?),

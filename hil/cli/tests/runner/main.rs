@@ -2,6 +2,7 @@
 
 mod first_contact;
 mod mistakes;
+mod recording;
 mod remote;
 mod reports;
 mod suites;

@@ -48,7 +48,7 @@ fn a_probe_gets_firmware_for_its_memory_and_its_cycles_are_not_called_instructio
     lab.script("fw/build", r#"echo "$1 $3 $EDGERUN_MEMORY" >"$2""#);
     lab.script(
         "bin/probe-rs",
-        r#"[ "$1" = reset ] || { cp "$3" "$LAB/flashed"; echo '0.1 measured cycles=7 code_bytes=9'; }"#,
+        r#"[ "$1" = reset ] || { cp "$4" "$LAB/flashed"; echo '0.1 measured cycles=7 code_bytes=9'; }"#,
     );
     let outcome = lab.run(&[target], &[]);
     outcome.expect(0, &[PASSED]);

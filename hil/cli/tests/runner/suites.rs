@@ -48,11 +48,21 @@ fn a_hung_target_fails_alone_is_ended_and_is_torn_down() {
 }
 
 #[test]
+fn a_board_that_was_not_acquired_is_not_released() {
+    for (setup, is_released) in [("[['false']]", false), ("[['true'], ['false']]", true)] {
+        let lab = Lab::new();
+        let target = format!("kind = 'local'\nsetup = {setup}\nteardown = [['touch', 'released']]");
+        lab.run(&[&target], &[]).expect(1, &[("failed", "set-up")]);
+        assert_eq!(lab.path("released").exists(), is_released, "{setup}");
+    }
+}
+
+#[test]
 fn a_signal_ends_the_run_with_a_report_and_a_teardown() {
     let lab = Lab::new();
     for signal in ["TERM", "INT", "HUP"] {
         lab.script("signal", &format!("kill -{signal} $PPID; sleep 600"));
-        lab.run(&["kind = 'local'\nsetup = [['./signal']]\nteardown = [['touch', 'released']]"], &[])
+        lab.run(&["kind = 'local'\nsetup = [['true'], ['./signal']]\nteardown = [['touch', 'released']]"], &[])
             .expect(1, &[("failed", "interrupted")]);
         fs::remove_file(lab.path("released")).unwrap();
     }
