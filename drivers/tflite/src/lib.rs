@@ -10,6 +10,7 @@ mod through_crate;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use edgerun_model::{FlexMap, Model, OpCode};
 use edgerun_session::driver::{Availability, Backend, Interpreter, ModelBackend};
 use edgerun_session::{Device, DeviceError, LiteRt, TensorInfo, Trouble};
 
@@ -47,6 +48,20 @@ fn check_length(runtime: &str, theirs: usize, ours: usize) -> Result<(), DeviceE
     }
 }
 
+/// Whether a model's detection post-processing works class by class. On N threads, LiteRT's skips class N.
+fn has_regular_suppression(file: &[u8]) -> Result<bool, edgerun_model::Error> {
+    let model = Model::reopen(file)?;
+    let graph = model.subgraph(model.main())?;
+    for index in 0..graph.operator_count() {
+        let operator = graph.operator(index)?;
+        if operator.code == OpCode::Custom("TFLite_Detection_PostProcess") {
+            let flag = FlexMap::parse(operator.custom_options.bytes)?.number("use_regular_nms")?;
+            return Ok(flag.is_some_and(|flag| flag != 0.0));
+        }
+    }
+    Ok(false)
+}
+
 impl ModelBackend for TfliteBackend {
     fn serves(&self, device: &Device) -> bool {
         matches!(device, Device::Tflite | Device::LiteRt(_))
@@ -71,6 +86,7 @@ impl ModelBackend for TfliteBackend {
         tensors @ [inputs, _]: [&[TensorInfo]; 2],
         threads: usize,
     ) -> Result<Box<dyn Interpreter>, DeviceError> {
+        let threads = if has_regular_suppression(&model) == Ok(true) { 1 } else { threads };
         Ok(match (device, &self.delegate) {
             (Device::LiteRt(mode), _) => Box::new(litert::Checked::new(model, tensors, *mode, threads)?),
             #[cfg(feature = "tflitec")]

@@ -8,9 +8,11 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::arguments::EngineArguments;
 use crate::commands::bench::{self, BenchArguments};
+use crate::commands::compare::{self, CompareArguments};
 use crate::commands::devices::{self, DevicesArguments};
 use crate::commands::doctor::{self, DoctorArguments};
 use crate::commands::dump::{self, DumpArguments};
+use crate::commands::eval::{self, EvalArguments};
 use crate::commands::generate::{self, GenerateArguments};
 use crate::commands::inspect::{self, InspectArguments};
 use crate::commands::parity::{self, ParityArguments};
@@ -53,6 +55,10 @@ pub enum Command {
     Inspect(InspectArguments),
     /// Time a model
     Bench(BenchArguments),
+    /// Measure a model's accuracy on labelled photos or sounds
+    Eval(EvalArguments),
+    /// Compare two forms of a model, such as float and quantized, and find the layer that loses most
+    Compare(CompareArguments),
     /// Run the same inputs on several devices, and compare their outputs
     Parity(ParityArguments),
     /// Run a model for a long time, and watch for changed answers, resets, heat and growing memory
@@ -76,6 +82,8 @@ impl Command {
             Self::Run(arguments) => run::run(arguments),
             Self::Inspect(arguments) => inspect::inspect(arguments),
             Self::Bench(arguments) => bench::bench(arguments),
+            Self::Eval(arguments) => eval::eval(arguments),
+            Self::Compare(arguments) => compare::compare(arguments),
             Self::Parity(arguments) => parity::parity(arguments),
             Self::Soak(arguments) => soak::soak(arguments),
             #[cfg(feature = "serve")]
@@ -101,6 +109,8 @@ impl Command {
             Self::Run(RunArguments { common, .. })
             | Self::Inspect(InspectArguments { common, .. })
             | Self::Bench(BenchArguments { common, .. })
+            | Self::Eval(EvalArguments { common, .. })
+            | Self::Compare(CompareArguments { common, .. })
             | Self::Soak(SoakArguments { common, .. })
             | Self::Dump(DumpArguments { common, .. }) => Some(&common.engine),
             Self::Parity(arguments) => Some(&arguments.engine),

@@ -86,3 +86,13 @@ pub fn readable_time(microseconds: f64) -> String {
         _ => format!("{:.2} s", microseconds / 1e6),
     }
 }
+
+/// A share that reads as 0% or as 100% only if it is.
+pub fn percent(share: f64) -> String {
+    match 100.0 * share {
+        0.0 | 100.0 => format!("{}%", 100.0 * share),
+        ..0.01 => "<0.01%".into(),
+        99.99.. => ">99.99%".into(),
+        percent => format!("{percent:.2}%"),
+    }
+}

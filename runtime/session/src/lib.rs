@@ -49,6 +49,8 @@ pub use interrupt::Interrupt;
 pub use model::Model;
 pub use names::TensorKey;
 pub use options::Options;
+#[doc(hidden)]
+pub use parity::computed_tensors;
 pub use parity::{Comparison, Drift, Layer, Parity, Tolerance};
 pub use pin::{BadPin, Pin};
 pub use pipeline::{Answer, Health, Pipeline, StageReport};

@@ -12,4 +12,4 @@ pub use coral::{CoralArguments, why_no_twin_runs, with_coral};
 pub use engine::EngineArguments;
 pub use spread::SpreadArguments;
 pub use values::device;
-pub use values::{finite_number, positive_seconds};
+pub use values::{finite_number, positive_seconds, share, task};

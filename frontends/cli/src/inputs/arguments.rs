@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use edgerun_tasks::{Columns, DecimalMark, Fit, InputOptions, StreamFormat, TaskKind};
+use edgerun_tasks::{Columns, DecimalMark, InputOptions, StreamFormat, TaskKind};
 
 use super::group::Media;
+use super::pictures::PictureArguments;
 use crate::arguments::{finite_number, positive_seconds};
 use crate::failure::Failure;
 use crate::unused;
@@ -21,15 +22,8 @@ pub struct InputArguments {
     /// The seed of the random tensors that are used when no input is given [default: 0]
     #[arg(long, value_name = "N", help_heading = HEADING)]
     seed: Option<u64>,
-    /// How a photo is fitted to the model's input: stretch, crop or letterbox [default: letterbox for YOLO and poses, crop for Ultralytics' classifiers, else stretch]
-    #[arg(long, value_name = "HOW", help_heading = HEADING)]
-    fit: Option<Fit>,
-    /// Subtract this mean from each pixel of 0 to 255. Give one number, or R,G,B
-    #[arg(long, value_name = "M", value_parser = channel_values, allow_hyphen_values = true, help_heading = HEADING)]
-    mean: Option<ChannelValues>,
-    /// Divide each pixel by this, after subtracting the mean
-    #[arg(long, value_name = "S", value_parser = divisors, help_heading = HEADING)]
-    std: Option<ChannelValues>,
+    #[command(flatten)]
+    pictures: PictureArguments,
     /// The sample rate that the model expects [default: from its metadata, else 16000]
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1000..=768_000), help_heading = HEADING)]
     sample_rate: Option<u32>,
@@ -52,9 +46,6 @@ pub struct InputArguments {
     #[arg(long, value_name = "RATE", value_parser = positive_number, help_heading = HEADING)]
     fps: Option<f32>,
 }
-
-#[derive(Clone, Debug, PartialEq)]
-struct ChannelValues(Vec<f32>);
 
 impl InputArguments {
     pub(super) fn seed(&self) -> u64 {
@@ -83,9 +74,7 @@ impl InputArguments {
         unused::warn(&[("--fps", self.fps.is_some() && !media.has_video)], "no input is a video");
         unused::warn(&[("--live", self.live && !(media.has_video && is_from_pipe))], "no input is a video from a pipe");
         if !media.has_pictures {
-            let options =
-                [("--fit", self.fit.is_some()), ("--mean", self.mean.is_some()), ("--std", self.std.is_some())];
-            unused::warn(&options, "no input is a picture");
+            self.pictures.warn_of_unused();
         }
         if !media.has_sound {
             unused::warn(
@@ -102,10 +91,8 @@ impl InputArguments {
     }
 
     pub fn options(&self, task: Option<TaskKind>) -> InputOptions {
-        let mut options = InputOptions::default();
-        (options.task, options.fit, options.sample_rate) = (task, self.fit, self.sample_rate);
-        [options.means, options.deviations] =
-            [&self.mean, &self.std].map(|values| values.clone().map(|values| values.0));
+        let mut options = self.pictures.options(task);
+        options.sample_rate = self.sample_rate;
         options.hop_seconds = self.hop.map(|hop| hop.as_secs_f64());
         options.columns.clone_from(&self.columns);
         options.frame_rate = self.fps.map(f64::from);
@@ -114,29 +101,6 @@ impl InputArguments {
     }
 }
 
-/// A list may be pasted from Python.
-fn channel_values(text: &str) -> Result<ChannelValues, &'static str> {
-    let numbers = text.trim().trim_matches(['[', ']', '(', ')']).split([',', ' ']).filter(|number| !number.is_empty());
-    let values = numbers.map(finite_number).collect::<Result<Vec<_>, _>>()?;
-    [1, 3]
-        .contains(&values.len())
-        .then_some(ChannelValues(values))
-        .ok_or("one number is needed, or three with commas, such as 123.7,116.3,103.5")
-}
-
 fn positive_number(text: &str) -> Result<f32, &'static str> {
     finite_number(text).and_then(|number| if number > 0.0 { Ok(number) } else { Err("it must be above 0") })
-}
-
-fn divisors(text: &str) -> Result<ChannelValues, &'static str> {
-    channel_values(text).and_then(|values| if values.0.contains(&0.0) { Err("it cannot be 0") } else { Ok(values) })
-}
-
-#[cfg(test)]
-#[test]
-fn channel_values_are_one_or_three() {
-    for text in ["1,-2.5,3", "[1, -2.5, 3]", " 1 -2.5 3 "] {
-        assert_eq!(channel_values(text), Ok(ChannelValues(vec![1.0, -2.5, 3.0])));
-    }
-    assert!(["", "127,5", "nan", "1,2,3,4", "1,0,1"].iter().all(|text| divisors(text).is_err()));
 }

@@ -18,7 +18,7 @@ pub struct BadFile {
 }
 
 impl BadFile {
-    pub(super) fn new(path: &Path, error: impl ToString) -> Self {
+    pub fn new(path: &Path, error: impl ToString) -> Self {
         Self { input: name_of(path), error: error.to_string(), is_frame: false }
     }
 

@@ -86,7 +86,8 @@ impl<'a> Feed<'a> {
         Self::with_reader(arguments, engine.first(), engine.inputs(), predictor.reader().clone(), keeps_photos)
     }
 
-    fn with_reader(
+    /// Like [`open`](Self::open), with the inputs converted by `reader`.
+    pub fn with_reader(
         arguments: &'a InputArguments,
         model: &Model,
         tensors: &[TensorInfo],

@@ -18,29 +18,31 @@ pub fn files_within(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
 }
 
 fn files_of(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
-    let unreadable = |error| Failure::bad_file(folder, error);
-    let mut files = Vec::new();
-    let mut others = 0;
-    for entry in folder.read_dir().map_err(unreadable)? {
-        let entry = entry.map_err(unreadable)?;
-        let name = entry.file_name().to_string_lossy().to_lowercase();
-        if name.starts_with('.') || CLUTTER.contains(&name.as_str()) {
-            continue;
-        }
-        // A pipe would wait for a writer. A link that leads nowhere stays, to be reported.
-        match entry.path() {
-            path if path.is_file() || !path.exists() => files.push(path),
-            _ => others += 1,
-        }
-    }
-    if others > 0 {
-        note(&format!("warning: {}: left out {} or the like", folder.display(), counted(others, "subfolder")));
+    // A pipe would wait for a writer. A link that leads nowhere stays, to be reported.
+    let (files, others): (Vec<_>, Vec<_>) =
+        entries_of(folder)?.into_iter().partition(|path| path.is_file() || !path.exists());
+    if !others.is_empty() {
+        note(&format!("warning: {}: left out {} or the like", folder.display(), counted(others.len(), "subfolder")));
     }
     if files.is_empty() {
         return Err(Failure::bad_file(folder, "the folder has no files"));
     }
-    files.sort_by_cached_key(|path| natural_order(&path.file_name().unwrap_or_default().to_string_lossy()));
     Ok(files)
+}
+
+/// What `folder` holds, without hidden files and clutter.
+pub fn entries_of(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+    let unreadable = |error| Failure::bad_file(folder, error);
+    let mut entries = Vec::new();
+    for entry in folder.read_dir().map_err(unreadable)? {
+        let entry = entry.map_err(unreadable)?;
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        if !name.starts_with('.') && !CLUTTER.contains(&name.as_str()) {
+            entries.push(entry.path());
+        }
+    }
+    entries.sort_by_cached_key(|path| natural_order(&path.file_name().unwrap_or_default().to_string_lossy()));
+    Ok(entries)
 }
 
 /// A key by which `frame_2` comes before `frame_10`.

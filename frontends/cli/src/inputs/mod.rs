@@ -8,6 +8,7 @@ mod file_set;
 mod folders;
 mod group;
 mod live;
+mod pictures;
 mod random;
 
 pub use arguments::InputArguments;
@@ -15,7 +16,9 @@ pub use bad_file::BadFile;
 use edgerun::{Model, TensorInfo};
 use edgerun_tasks::{Task, TaskKind};
 pub use feed::{Feed, FeedKind, MAX_HELD_BYTES};
+pub use folders::entries_of;
 pub use group::Group;
+pub use pictures::PictureArguments;
 pub use random::random_groups;
 
 /// The task that decides how photos are fitted, where the user names none.

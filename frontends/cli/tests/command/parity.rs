@@ -99,3 +99,24 @@ fn a_tensors_name_stays_text_in_the_reports() {
         );
     }
 }
+
+#[test]
+fn float_functions_may_differ_in_their_last_bits() {
+    for name in ["exp_f32", "logistic_f32", "softmax_f32", "tanh_f32"] {
+        let Some(path) = shared(&format!("operators/{name}/model.tflite")) else { return };
+        parity(&text(&path), "cpu,cpu:reference", &[]).succeeded();
+    }
+}
+
+#[test]
+fn regular_suppression_equals_literts_on_any_number_of_threads() {
+    let (Some(path), Some(())) =
+        (shared("operators/detection_regular_u8/model.tflite"), has_device("litert:reference", |command| command))
+    else {
+        return;
+    };
+    for threads in ["2", "3"] {
+        let report = parity(&text(&path), "cpu,litert:reference", &["--threads", threads, "--json"]).json();
+        assert_eq!(report["comparisons"][0]["outputs"][0]["differing"], 0);
+    }
+}

@@ -8,6 +8,29 @@ use crate::{Device, Error, Model, Options, Session, Share, TensorInfo, TensorTyp
 
 /// What floats may differ by if the model multiplies in floats, where the order of additions is free.
 const FLOAT_MODEL_TOLERANCE: f64 = 1e-3;
+/// What they may differ by if it only has functions that each library approximates in its own way: some 30 last bits.
+const FLOAT_FUNCTION_TOLERANCE: f64 = 4e-6;
+/// Those functions, and the operators that sum up floats in any order.
+const INEXACT_OPERATORS: [&str; 18] = [
+    "ATAN2",
+    "AVERAGE_POOL_2D",
+    "COS",
+    "ELU",
+    "EXP",
+    "GELU",
+    "HARD_SWISH",
+    "L2_NORMALIZATION",
+    "LOCAL_RESPONSE_NORMALIZATION",
+    "LOG",
+    "LOGISTIC",
+    "LOG_SOFTMAX",
+    "MEAN",
+    "POW",
+    "RSQRT",
+    "SIN",
+    "SOFTMAX",
+    "TANH",
+];
 
 /// What still counts as the same; see [`Drift::largest`]. The default is exact, but for the floats of a float model.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -49,7 +72,8 @@ pub struct Parity {
     /// tensor keeps operators from being fused.
     layered: Vec<Session>,
     comparisons: Vec<Comparison>,
-    multiplies_floats: bool,
+    /// What floats may differ by, unless the caller says.
+    usual_fraction: f64,
     invocations: usize,
 }
 
@@ -68,7 +92,7 @@ impl Parity {
                 .collect::<Result<Vec<_>, _>>()
         };
         let sessions = open(model)?;
-        let (tensors, multiplies_floats) = computed_tensors(sessions[0].model(), &unpinned)?;
+        let (tensors, usual_fraction) = computed_tensors(sessions[0].model(), &unpinned)?;
         let mut layered = Vec::new();
         let mut layers = Vec::new();
         if per_layer {
@@ -84,13 +108,7 @@ impl Parity {
             }));
         }
         let comparison = Comparison { outputs: sessions[0].outputs().iter().map(Drift::new).collect(), layers };
-        Ok(Self {
-            comparisons: vec![comparison; devices.len() - 1],
-            sessions,
-            layered,
-            multiplies_floats,
-            invocations: 0,
-        })
+        Ok(Self { comparisons: vec![comparison; devices.len() - 1], sessions, layered, usual_fraction, invocations: 0 })
     }
 
     /// What the inputs hold.
@@ -140,11 +158,7 @@ impl Parity {
 
     /// The largest difference that `tolerance` allows in the tensor of `drift`.
     pub fn allowed(&self, drift: &Drift, tolerance: Tolerance) -> f64 {
-        match (drift.is_float(), self.multiplies_floats) {
-            (false, _) => tolerance.steps as f64,
-            (true, false) => tolerance.fraction.unwrap_or(0.0),
-            (true, true) => tolerance.fraction.unwrap_or(FLOAT_MODEL_TOLERANCE),
-        }
+        if drift.is_float() { tolerance.fraction.unwrap_or(self.usual_fraction) } else { tolerance.steps as f64 }
     }
 
     /// Whether anything was compared, every device ran some of the model, and no difference is past `tolerance`.
@@ -160,22 +174,26 @@ impl Parity {
 /// An operator's position and name, and the index of a tensor that it writes.
 type Written = (usize, String, u32);
 
-/// The tensors of numbers that operators compute, and whether any operator multiplies and adds in floats.
-fn computed_tensors(model: &Model, options: &Options) -> Result<(Vec<Written>, bool), Error> {
+/// The tensors of numbers that operators compute, and the fraction by which the model's floats may differ.
+pub fn computed_tensors(model: &Model, options: &Options) -> Result<(Vec<Written>, f64), Error> {
     let program = inspect::plan(model, &options.clone().device(Device::CpuReference))?;
     let parsed = model.parse()?;
     let blame = |cause| model.blame(cause);
     let graph = parsed.subgraph(parsed.main()).map_err(blame)?;
     let mut tensors = Vec::new();
-    let mut multiplies_floats = false;
+    let mut fraction: f64 = 0.0;
     for (index, placed) in program.placement.iter().enumerate().filter(|(_, placed)| placed.has_work()) {
         for tensor in graph.operator(index as u32).map_err(blame)?.outputs.iter() {
             let declared = graph.tensor(tensor).map_err(blame)?;
-            multiplies_floats |= placed.macs > 0 && declared.element == TensorType::Float32;
+            if declared.element == TensorType::Float32 && placed.macs > 0 {
+                fraction = FLOAT_MODEL_TOLERANCE;
+            } else if declared.element == TensorType::Float32 && INEXACT_OPERATORS.contains(&&*placed.op) {
+                fraction = fraction.max(FLOAT_FUNCTION_TOLERANCE);
+            }
             if declared.element.bits() > 0 && declared.shape.iter().all(|size| size != 0) {
                 tensors.push((index, placed.op.clone(), tensor));
             }
         }
     }
-    Ok((tensors, multiplies_floats))
+    Ok((tensors, fraction))
 }

@@ -24,6 +24,8 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(5);
 
 type Jobs = Receiver<Result<Job, Error>>;
 type Order = (Source<'static>, SyncSender<Result<Job, Error>>);
+/// To the readers, and to the driver.
+type Queues = (Sender<Order>, Sender<Jobs>);
 
 enum Event {
     Answered(Box<Result<Prediction, Error>>),
@@ -35,8 +37,7 @@ enum Event {
 pub struct Predictions<I> {
     /// None once they have ended.
     sources: Option<I>,
-    /// To the readers, and to the driver.
-    queues: Option<(Sender<Order>, Sender<Jobs>)>,
+    queues: Option<Queues>,
     events: Receiver<Event>,
     /// The sources that are being read, and the most that may be.
     open: usize,
@@ -169,7 +170,7 @@ impl<I: Iterator<Item: Into<Source<'static>>>> Iterator for Predictions<I> {
 }
 
 /// Each thread ends when its queue is closed, or when nobody takes what it makes.
-fn start_threads(predictor: Predictor, readers: usize) -> io::Result<((Sender<Order>, Sender<Jobs>), Receiver<Event>)> {
+fn start_threads(predictor: Predictor, readers: usize) -> io::Result<(Queues, Receiver<Event>)> {
     let (to_readers, orders) = channel();
     let orders = Arc::new(Mutex::new(orders));
     for _ in 0..readers {

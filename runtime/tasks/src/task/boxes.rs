@@ -15,6 +15,11 @@ pub struct Detection {
 }
 
 impl Detection {
+    /// One that did not come from a [`Task`](super::Task), such as a true box to compare with.
+    pub fn new(index: usize, score: f32, bounds: [f32; 4]) -> Self {
+        Self { index, score, bounds }
+    }
+
     /// Intersection over union.
     fn overlap(&self, other: &Self) -> f32 {
         let (a, b) = (self.bounds, other.bounds);

@@ -48,10 +48,10 @@ impl Fomo {
             let cell = at / self.classes;
             let place @ [x, y] = [cell % columns, cell / columns];
             object.score = object.score.max(scores[at]);
-            for axis in 0..2 {
+            for (axis, cell) in place.into_iter().enumerate() {
                 let fraction = |cell: usize| cell as f32 / self.size[axis] as f32;
-                object.bounds[axis] = object.bounds[axis].min(fraction(place[axis]));
-                object.bounds[axis + 2] = object.bounds[axis + 2].max(fraction(place[axis] + 1));
+                object.bounds[axis] = object.bounds[axis].min(fraction(cell));
+                object.bounds[axis + 2] = object.bounds[axis + 2].max(fraction(cell + 1));
             }
             for y in y.saturating_sub(1)..rows.min(y + 2) {
                 let row = (x.saturating_sub(1)..columns.min(x + 2)).map(|x| (y * columns + x) * self.classes + index);

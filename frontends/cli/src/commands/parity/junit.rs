@@ -1,19 +1,13 @@
 //! A parity run as JUnit XML: a case for each device's work, for each output, and for the layers.
 
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use quick_junit::{Report, TestSuite};
 
 use super::report::ParityReport;
+use crate::junit;
 use crate::terminal::printable;
 
 pub fn render(report: &ParityReport) -> String {
-    let case = |name: String, passed: bool, message: String| {
-        let mut status =
-            if passed { TestCaseStatus::success() } else { TestCaseStatus::non_success(NonSuccessKind::Failure) };
-        status.set_message(printable(&message));
-        let mut case = TestCase::new(printable(&name), status);
-        case.set_classname(printable(&report.model));
-        case
-    };
+    let case = |name: String, passed: bool, message: String| junit::case(&report.model, &name, passed, &message);
     let (mut whole, mut devices) = (Report::new("edgerun parity"), TestSuite::new("devices"));
     let shares = report.devices.iter().map(|device| &device.share);
     devices.add_test_cases(
@@ -34,5 +28,5 @@ pub fn render(report: &ParityReport) -> String {
         );
         whole.add_test_suite(suite);
     }
-    whole.to_string().expect("a string takes any text")
+    edgerun_output::junit_for_jenkins(whole.to_string().expect("a string takes any text"))
 }

@@ -1,5 +1,6 @@
 //! `edgerun parity`: the same inputs on several devices.
 
+mod detections;
 mod html;
 mod junit;
 mod report;
@@ -8,6 +9,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
+use detections::RankedLists;
 use edgerun::{Device, Parity, Tolerance};
 use indicatif::ProgressBar;
 
@@ -78,7 +80,10 @@ pub fn parity(arguments: &ParityArguments) -> Result<(), Failure> {
         other => other,
     }?;
 
-    warn_of_unused_tolerances(arguments, &parity);
+    let mut lists = RankedLists::of(&parity);
+    if lists.is_none() {
+        warn_of_unused_tolerances(arguments, &parity);
+    }
 
     let tensors = parity.inputs().to_vec();
     let mut files = Files::default();
@@ -102,6 +107,7 @@ pub fn parity(arguments: &ParityArguments) -> Result<(), Failure> {
     let mut runs = 0;
     for group in progress.wrap_iter(groups.take_while(|_| !interrupt::has_come())) {
         parity.compare(&group?.tensors)?;
+        lists.iter_mut().try_for_each(|lists| lists.add(&parity))?;
         runs += 1;
     }
     drop(progress);
@@ -109,7 +115,7 @@ pub fn parity(arguments: &ParityArguments) -> Result<(), Failure> {
     let mut tolerance = Tolerance::default();
     tolerance.steps = arguments.tolerance.unwrap_or(0);
     tolerance.fraction = arguments.float_tolerance;
-    let report = report::ParityReport::new(&arguments.model, &parity, runs, tolerance);
+    let report = report::ParityReport::new(&arguments.model, &parity, lists.as_ref(), runs, tolerance);
     terminal::print(&report, arguments.json)?;
     arguments.junit.iter().try_for_each(|path| files.write(path, &[junit::render(&report).as_bytes()]))?;
     arguments.html.iter().try_for_each(|path| files.write(path, &[html::render(&report).as_bytes()]))?;

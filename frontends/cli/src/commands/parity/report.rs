@@ -5,12 +5,16 @@ use std::path::Path;
 use edgerun::{Drift, Parity, Tolerance};
 use serde::Serialize;
 
+use super::detections::{DetectionDrift, RankedLists};
 use crate::interrupt;
 use crate::loaded::path_of;
 use crate::share::DeviceShare;
 use crate::table::Align::{Left, Right};
 use crate::table::table;
-use crate::terminal::{Report, counted};
+use crate::terminal::{Report, counted, percent};
+
+/// An 8-bit score has so many steps from 0 to 1.
+const STEPS_OF_A_SCORE: f64 = 255.0;
 
 #[derive(Serialize)]
 pub struct ParityReport {
@@ -51,6 +55,8 @@ pub struct ComparisonReport {
     pub outputs: Vec<TensorReport>,
     pub layers: Vec<LayerReport>,
     first_divergence: Option<LayerReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detections: Option<DetectionDrift>,
 }
 
 #[derive(Clone, Serialize)]
@@ -73,16 +79,6 @@ pub struct TensorReport {
     allowed: f64,
     pub top1_agreement: f64,
     pub passed: bool,
-}
-
-/// A share that reads as 0% or as 100% only if it is.
-pub fn percent(share: f64) -> String {
-    match 100.0 * share {
-        0.0 | 100.0 => format!("{}%", 100.0 * share),
-        ..0.01 => "<0.01%".into(),
-        99.99.. => ">99.99%".into(),
-        percent => format!("{percent:.2}%"),
-    }
 }
 
 impl TensorReport {
@@ -118,6 +114,14 @@ impl ComparisonReport {
         format!("{} against {}", self.device, self.reference)
     }
 
+    pub fn detection_verdict(&self) -> Option<String> {
+        let DetectionDrift { matched, unmatched, max_difference } = self.detections.as_ref()?;
+        let matched = counted(*matched, "detection");
+        Some(format!(
+            "by class and overlap: {matched} matched and {unmatched} not, differing by up to {max_difference:.4}"
+        ))
+    }
+
     /// What the layers show, if they were compared.
     pub fn layer_verdict(&self) -> Option<String> {
         match &self.first_divergence {
@@ -138,7 +142,7 @@ impl ComparisonReport {
 }
 
 impl ParityReport {
-    pub fn new(model: &Path, parity: &Parity, runs: usize, tolerance: Tolerance) -> Self {
+    pub fn new(model: &Path, parity: &Parity, lists: Option<&RankedLists>, runs: usize, tolerance: Tolerance) -> Self {
         let devices = Vec::from_iter(parity.sessions().iter().map(|session| {
             DeviceReport {
                 share: DeviceShare::of(&session.device(), session.placement()),
@@ -152,30 +156,36 @@ impl ParityReport {
             }
         }));
         let tensor = |drift| TensorReport::new(drift, parity.allowed(drift, tolerance));
-        let comparisons = parity.comparisons().iter().zip(&devices[1..]).map(|(comparison, other)| {
-            let layers = comparison.layers.iter();
-            let layers = Vec::from_iter(layers.map(|layer| LayerReport {
-                index: layer.operator,
-                op: layer.op.clone(),
-                tensor: tensor(&layer.drift),
-            }));
-            ComparisonReport {
-                reference: devices[0].share.device.clone(),
-                device: other.share.device.clone(),
-                outputs: comparison.outputs.iter().map(tensor).collect(),
-                first_divergence: layers.iter().find(|layer| !layer.tensor.passed).cloned(),
-                layers,
-            }
-        });
+        let comparisons =
+            parity.comparisons().iter().zip(&devices[1..]).enumerate().map(|(at, (comparison, other))| {
+                let detections = lists.map(|lists| lists.drifts[at].clone());
+                let mut outputs = Vec::from_iter(comparison.outputs.iter().map(tensor));
+                let of_floats = outputs.iter().filter(|output| output.unit == "fraction").map(|output| output.allowed);
+                let allowed = of_floats.fold(tolerance.steps as f64 / STEPS_OF_A_SCORE, f64::max);
+                if detections.as_ref().is_some_and(|drift| drift.matched > 0 && drift.max_difference <= allowed) {
+                    outputs.iter_mut().for_each(|output| output.passed = true);
+                }
+                let layers = comparison.layers.iter();
+                let layers = Vec::from_iter(layers.map(|layer| LayerReport {
+                    index: layer.operator,
+                    op: layer.op.clone(),
+                    tensor: tensor(&layer.drift),
+                }));
+                ComparisonReport {
+                    reference: devices[0].share.device.clone(),
+                    device: other.share.device.clone(),
+                    outputs,
+                    detections,
+                    first_divergence: layers.iter().find(|layer| !layer.tensor.passed).cloned(),
+                    layers,
+                }
+            });
         let interrupted = interrupt::has_come();
-        Self {
-            model: model.display().to_string(),
-            runs,
-            passed: parity.passes(tolerance) && !interrupted,
-            interrupted,
-            comparisons: comparisons.collect(),
-            devices,
-        }
+        let comparisons = Vec::from_iter(comparisons);
+        let mut report =
+            Self { model: model.display().to_string(), runs, passed: false, interrupted, comparisons, devices };
+        report.passed = runs > 0 && report.faults().is_empty();
+        report
     }
 
     /// Why it did not pass, a line for each device that is to blame.
@@ -225,7 +235,12 @@ impl Report for ParityReport {
                 ("", Left),
                 ("name", Left),
             ];
-            lines.extend(table(columns, rows).into_iter().chain(comparison.layer_verdict()));
+            lines.extend(
+                table(columns, rows)
+                    .into_iter()
+                    .chain(comparison.detection_verdict())
+                    .chain(comparison.layer_verdict()),
+            );
         }
         let verdict = match (self.passed, self.interrupted) {
             (true, _) => "passed",

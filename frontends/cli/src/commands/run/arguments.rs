@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use edgerun_tasks::{PredictorOptions, Selection, TaskChoice, UnknownTask};
+use edgerun_tasks::{PredictorOptions, Selection, TaskChoice};
 
-use crate::arguments::{CommonArguments, SpreadArguments, finite_number, positive_seconds};
+use crate::arguments::{CommonArguments, SpreadArguments, finite_number, positive_seconds, share, task};
 use crate::inputs::InputArguments;
 use crate::unused;
 
@@ -94,15 +94,6 @@ impl RunArguments {
         ];
         unused::warn(&options, "the outputs are given as tensors; --task says what they mean");
     }
-}
-
-fn task(name: &str) -> Result<TaskChoice, String> {
-    name.parse().map_err(|error: UnknownTask| format!("{error}; raw gives the tensors"))
-}
-
-fn share(text: &str) -> Result<f32, &'static str> {
-    finite_number(text)
-        .and_then(|share| if (0.0..=1.0).contains(&share) { Ok(share) } else { Err("it must be from 0 to 1") })
 }
 
 fn picture_path(text: &str) -> Result<PathBuf, &'static str> {

@@ -58,6 +58,14 @@ const USUAL_RANGES: [Range; 6] = [
     Range::uniform(127.5, 255.0),
 ];
 
+/// What to try if a guess looks wrong, with the flags that choose each.
+const CHOICES: [(Range, &str); 4] = [
+    (Range::UNIT, "--mean 0 --std 255 (0 to 1)"),
+    (Range::BYTES, "--mean 0 --std 1 (0 to 255)"),
+    (Range::SIGNED_UNIT, "--mean 127.5 --std 127.5 (-1 to 1)"),
+    (Range::IMAGENET, "--mean 123.675,116.28,103.53 --std 58.395,57.12,57.375 (ImageNet)"),
+];
+
 impl Range {
     const UNIT: Self = Self::uniform(0.0, 255.0);
     const BYTES: Self = Self::uniform(0.0, 1.0);
@@ -197,20 +205,24 @@ impl Scaling {
         (f32::from(level) - of_channel(&self.means)) / of_channel(&self.deviations)
     }
 
+    /// The other usual ways to scale a picture with so many `channels`.
+    #[doc(hidden)]
+    pub fn alternatives(&self, channels: usize) -> Vec<Self> {
+        self.other_choices(channels).map(|(range, _)| range.scaling(self.source)).collect()
+    }
+
+    fn other_choices(&self, channels: usize) -> impl Iterator<Item = (Range, &'static str)> {
+        CHOICES.into_iter().filter(move |(range, _)| {
+            range.scaling(self.source) != *self && (channels == 3 || *range != Range::IMAGENET)
+        })
+    }
+
     /// The warning that a guess needs, with the flags for the other usual choices.
     pub(super) fn doubt(&self, channels: usize) -> Option<String> {
-        const CHOICES: [(Range, &str); 4] = [
-            (Range::UNIT, "--mean 0 --std 255 (0 to 1)"),
-            (Range::BYTES, "--mean 0 --std 1 (0 to 255)"),
-            (Range::SIGNED_UNIT, "--mean 127.5 --std 127.5 (-1 to 1)"),
-            (Range::IMAGENET, "--mean 123.675,116.28,103.53 --std 58.395,57.12,57.375 (ImageNet)"),
-        ];
         if self.source != ScalingSource::Guess {
             return None;
         }
-        let is_other =
-            |range: &Range| range.scaling(self.source) != *self && (channels == 3 || *range != Range::IMAGENET);
-        let others = Vec::from_iter(CHOICES.iter().filter(|(range, _)| is_other(range)).map(|(_, flags)| *flags));
+        let others = Vec::from_iter(self.other_choices(channels).map(|(_, flags)| flags));
         let [black, white] = [0, 255].map(|level| (self.apply(level, 0) * 100.0).round() / 100.0);
         Some(format!(
             "the model does not say what range its pixels have, so {black} to {white} is a guess; if the answers look \

@@ -1,0 +1,54 @@
+//! A folder with a folder for each class.
+
+use std::path::{Path, PathBuf};
+
+use edgerun_tasks::Labels;
+
+use super::dataset::{Dataset, Sample, classes_named, files_below};
+use crate::failure::Failure;
+use crate::inputs::entries_of;
+use crate::terminal::{counted, note};
+
+/// The model has `count` classes.
+pub fn read(folder: &Path, labels: &Labels, count: usize) -> Result<Dataset, Failure> {
+    let (folders, loose): (Vec<_>, Vec<_>) = entries_of(folder)?.into_iter().partition(|path| path.is_dir());
+    if folders.is_empty() {
+        return Err(Failure::bad_file(folder, "it needs a folder for each class, named by its label or its index"));
+    }
+    if !loose.is_empty() {
+        note(&format!("warning: {}: left out {} in no class's folder", folder.display(), counted(loose.len(), "file")));
+    }
+    let mut samples = Vec::new();
+    for (class_folder, truth) in folders.iter().zip(classes_of(&folders, labels, count)?) {
+        samples.extend(files_below(class_folder)?.into_iter().map(|path| Sample { path, truth: truth.clone() }));
+    }
+    if samples.is_empty() {
+        return Err(Failure::bad_file(folder, "its folders have no files"));
+    }
+    Ok(Dataset::Classes(samples))
+}
+
+fn classes_of(folders: &[PathBuf], labels: &Labels, count: usize) -> Result<Vec<Vec<usize>>, Failure> {
+    let names = Vec::from_iter(folders.iter().map(|folder| folder.file_name().unwrap_or_default().to_string_lossy()));
+    let has_labels = (0..count).any(|index| labels.get(index).is_some());
+    if !has_labels && names.len() == count && names.iter().all(|name| name.parse::<usize>().is_err()) {
+        note(
+            "the model has no labels, so its classes are guessed to be the folders in alphabetical order, as in Keras",
+        );
+        return Ok(names.iter().map(|name| vec![names.iter().filter(|other| *other < name).count()]).collect());
+    }
+    let classes = |(folder, name): (&PathBuf, &std::borrow::Cow<str>)| {
+        let named = classes_named(name, labels, count);
+        match name.parse() {
+            _ if !named.is_empty() => Ok(named),
+            Ok(index) if index < count => Ok(vec![index]),
+            _ if has_labels => {
+                Err(Failure::bad_file(folder, format!("its name is neither a label nor an index below {count}")))
+            }
+            _ => {
+                Err(Failure::bad_file(folder, format!("its name is no index below {count}, and there are no --labels")))
+            }
+        }
+    };
+    folders.iter().zip(&names).map(classes).collect()
+}

@@ -1,0 +1,95 @@
+//! Files with their right answers.
+
+use std::path::{Path, PathBuf};
+
+use edgerun_tasks::{Labels, decode_text};
+
+use crate::failure::Failure;
+use crate::inputs::entries_of;
+use crate::matching::Bounds;
+
+/// COCO's largest file has 470 MB.
+const MAX_TEXT_BYTES: u64 = 1 << 30;
+
+pub enum Dataset {
+    /// Each sample has the classes that are right. There are several if the model's labels repeat a name.
+    Classes(Vec<Sample<Vec<usize>>>),
+    Boxes(Vec<Sample<Objects>>),
+}
+
+pub struct Sample<Truth> {
+    pub path: PathBuf,
+    pub truth: Truth,
+}
+
+#[derive(Default)]
+pub struct Objects {
+    pub boxes: Vec<TrueBox>,
+    /// Whether their edges are fractions of the photo, and not pixels.
+    pub are_relative: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct TrueBox {
+    pub class: usize,
+    pub bounds: Bounds,
+    /// Whether it surrounds many objects. A detection in it is neither right nor wrong.
+    pub is_crowd: bool,
+}
+
+impl Dataset {
+    pub fn paths(&self) -> Vec<&Path> {
+        match self {
+            Self::Classes(samples) => samples.iter().map(|sample| &*sample.path).collect(),
+            Self::Boxes(samples) => samples.iter().map(|sample| &*sample.path).collect(),
+        }
+    }
+}
+
+/// The files in `folder` and in the folders below it, in their natural order.
+pub fn files_below(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+    let mut files = Vec::new();
+    collect_files(folder, &mut Vec::new(), &mut files)?;
+    Ok(files)
+}
+
+/// `above` has the real paths of the folders on the way here, so that a link back to one is not followed.
+fn collect_files(folder: &Path, above: &mut Vec<PathBuf>, files: &mut Vec<PathBuf>) -> Result<(), Failure> {
+    let real = folder.canonicalize().map_err(|error| Failure::bad_file(folder, error))?;
+    if above.contains(&real) {
+        return Ok(());
+    }
+    above.push(real);
+    for path in entries_of(folder)? {
+        if path.is_dir() {
+            collect_files(&path, above, files)?;
+        } else if path.is_file() || !path.exists() {
+            files.push(path);
+        }
+    }
+    above.pop();
+    Ok(())
+}
+
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
+}
+
+pub fn read_text(path: &Path) -> Result<String, Failure> {
+    let unreadable = |error| Failure::bad_file(path, error);
+    let metadata = path.metadata().map_err(unreadable)?;
+    if !metadata.is_file() || metadata.len() > MAX_TEXT_BYTES {
+        return Err(Failure::bad_file(path, "it is not a plain file of at most 1 GiB"));
+    }
+    decode_text(&std::fs::read(path).map_err(unreadable)?).map_err(|error| Failure::bad_file(path, error))
+}
+
+/// Those of the first `count` classes whose label is `name`, or else has it among its synonyms.
+pub fn classes_named(name: &str, labels: &Labels, count: usize) -> Vec<usize> {
+    let plain = |name: &str| name.trim().to_lowercase().replace(['_', '-'], " ");
+    let name = plain(name);
+    let having =
+        |fits: &dyn Fn(&str) -> bool| Vec::from_iter((0..count).filter(|&index| labels.get(index).is_some_and(fits)));
+    let exact = having(&|label| plain(label) == name);
+    if exact.is_empty() { having(&|label| label.split(',').any(|synonym| plain(synonym) == name)) } else { exact }
+}

@@ -1,0 +1,145 @@
+//! Runs the model on a dataset, and keeps score.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::fs::File;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::task::Poll;
+
+use edgerun_tasks::{Context, Error, Findings, Prediction, Reader, Selection, Task};
+
+use super::classification::Accuracy;
+use super::dataset::{Dataset, Objects, TrueBox};
+use super::mean_precision::{ClassPrecision, FoundBox, MeanPrecision};
+use crate::failure::Failure;
+use crate::inputs::BadFile;
+use crate::interrupt;
+use crate::loaded::Loaded;
+use crate::terminal::{self, note};
+
+pub struct Trial<'a> {
+    pub loaded: &'a mut Loaded,
+    pub task: &'a Task,
+    pub selection: Selection,
+    pub dataset: &'a Dataset,
+}
+
+pub struct Outcome {
+    /// The inputs that were scored.
+    pub count: usize,
+    pub scores: Scores,
+    pub errors: Vec<BadFile>,
+}
+
+pub enum Scores {
+    Classes(Accuracy),
+    Boxes(Vec<ClassPrecision>),
+}
+
+impl Outcome {
+    /// Top-1 or mAP. It is NaN if nothing was scored.
+    pub fn headline(&self) -> f64 {
+        match &self.scores {
+            Scores::Classes(accuracy) => accuracy.in_top1 as f64 / self.count as f64,
+            Scores::Boxes(classes) => classes.iter().map(|class| class.mean).sum::<f64>() / classes.len() as f64,
+        }
+    }
+}
+
+impl Trial<'_> {
+    /// Reports each bad file as it comes.
+    pub fn on_all(&mut self, reader: &Reader) -> Result<Outcome, Failure> {
+        self.run(reader, 1, &|bad| note(&format!("error: {}: {}", bad.input, bad.error)))
+    }
+
+    /// On at most `count` files from all over the dataset.
+    pub fn on_some(&mut self, reader: &Reader, count: usize) -> Result<Outcome, Failure> {
+        self.run(reader, self.dataset.paths().len().div_ceil(count), &|_| {})
+    }
+
+    fn run(&mut self, reader: &Reader, step: usize, report: &dyn Fn(&BadFile)) -> Result<Outcome, Failure> {
+        let files = self.dataset.paths().into_iter().enumerate().step_by(step);
+        let progress = terminal::progress(files.len(), "files");
+        let mut errors = Vec::new();
+        let mut count = 0;
+        let mut accuracy = Accuracy::default();
+        let mut precision = MeanPrecision::default();
+        // The samples of the invocations that are under way.
+        let pending = RefCell::new(VecDeque::new());
+
+        let files = progress.wrap_iter(files).take_while(|_| !interrupt::has_come());
+        let read = files.flat_map(|(sample, path)| invocations(path, reader).map(move |next| (sample, path, next)));
+        let mut supply = read.filter_map(|(sample, path, next)| match next {
+            Ok(invocation) => {
+                pending.borrow_mut().push_back(sample);
+                Some(invocation)
+            }
+            Err(error) => {
+                let bad = BadFile::new(path, error);
+                progress.suspend(|| report(&bad));
+                errors.push(bad);
+                None
+            }
+        });
+        let score = |prediction: Prediction| {
+            let sample = pending.borrow_mut().pop_front().expect("it was supplied");
+            let outputs = Vec::from_iter(prediction.outputs().map(|(_, bytes)| bytes));
+            match (self.dataset, self.task.decode(&outputs, self.selection)) {
+                (Dataset::Classes(samples), Findings::Classes(classes)) => {
+                    accuracy.add(&samples[sample].truth, &Vec::from_iter(classes.iter().map(|class| class.index)));
+                }
+                (Dataset::Boxes(samples), findings) => {
+                    add_boxes(&mut precision, &samples[sample].truth, &findings, prediction.context());
+                }
+                (Dataset::Classes(_), _) => unreachable!("only a classifier gets class folders"),
+            }
+            count += 1;
+            Ok(ControlFlow::Continue(()))
+        };
+        self.loaded.invoke_all(|_| Poll::Ready(supply.next()), score)?;
+        drop(supply);
+
+        let scores = match self.dataset {
+            Dataset::Classes(_) => Scores::Classes(accuracy),
+            Dataset::Boxes(_) => Scores::Boxes(precision.finish()),
+        };
+        Ok(Outcome { count, scores, errors })
+    }
+}
+
+type Invocation = Result<(Vec<Vec<u8>>, Context), Error>;
+
+/// One for a photo, and one for each window of a sound or row of a table.
+fn invocations(path: &Path, reader: &Reader) -> Box<dyn Iterator<Item = Invocation>> {
+    let parts = match File::open(path).map_err(Error::from).and_then(|file| reader.open(file, 0)) {
+        Ok(parts) => parts,
+        Err(error) => return Box::new(std::iter::once(Err(error))),
+    };
+    Box::new(parts.flat_map(|part| -> Box<dyn Iterator<Item = Invocation>> {
+        match part {
+            Ok(input) => Box::new((0..input.invocations()).map(move |invocation| {
+                let mut context = Context::default();
+                context.add(&input, invocation);
+                Ok((input.tensors(invocation).map(Vec::from).collect(), context))
+            })),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        }
+    }))
+}
+
+/// Brings the true and the found boxes into the photo's pixels.
+fn add_boxes(precision: &mut MeanPrecision, truth: &Objects, findings: &Findings, context: &Context) {
+    let Some(frame) = context.frame else { return };
+    let scales = if truth.are_relative { frame.size().map(f64::from) } else { [1.0; 2] };
+    let in_pixels = |object: &TrueBox| TrueBox {
+        bounds: [0, 1, 2, 3].map(|edge| object.bounds[edge] * scales[edge % 2]),
+        ..*object
+    };
+    let found = findings.boxes().into_iter().map(|found| FoundBox {
+        class: found.index,
+        score: found.score,
+        bounds: frame.bounds(found.bounds).map(f64::from),
+    });
+    precision.add(&Vec::from_iter(truth.boxes.iter().map(in_pixels)), &Vec::from_iter(found));
+}

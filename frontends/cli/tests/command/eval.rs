@@ -1,0 +1,98 @@
+use std::fs;
+
+use edgerun_test_support::{Builtin, ModelBuilder, TensorType, detector};
+use image::RgbImage;
+use serde_json::{Value, json};
+
+use crate::harness::{Scratch, edgerun, sample};
+
+/// Its path, with the folders above it made.
+fn place(scratch: &Scratch, name: &str) -> String {
+    let path = scratch.path(name);
+    fs::create_dir_all(std::path::Path::new(&path).parent().unwrap()).unwrap();
+    path
+}
+
+fn cats_in(names: &[&str]) -> Scratch {
+    let scratch = Scratch::new();
+    for name in names {
+        fs::copy(sample("cat.jpg"), place(&scratch, name)).unwrap();
+    }
+    scratch
+}
+
+#[test]
+fn folders_are_named_by_label_or_index_and_the_least_accuracy_sets_the_exit() {
+    let scratch = cats_in(&["Cat/a.jpg", "Cat/deeper/b.jpg", "1/c.jpg", "coins/d.jpg", "coins/.hidden.jpg"]);
+    let eval = |flags: &[&str]| edgerun(&[&["eval", &sample("model.tflite"), &scratch.path("")], flags].concat());
+    let report = eval(&["--json", "--min", "0.75"]).json();
+    assert_eq!([&report["inputs"], &report["top1"], &report["top5"]], [&json!(4), &json!(0.75), &json!(1.0)]);
+    let confusion =
+        json!({"truth": {"index": 2, "label": "coins"}, "answer": {"index": 1, "label": "cat"}, "count": 1});
+    assert_eq!(report["confusions"], json!([confusion]));
+    let short = eval(&["--min", "0.76"]);
+    assert!(short.code == Some(1) && short.stdout.contains("top-1 75.00%"), "{}", short.stderr);
+
+    scratch.file("1/notes.txt", "no photo");
+    let partial = eval(&[]);
+    assert!(partial.code == Some(3) && partial.stdout.contains("on 4 inputs") && partial.stderr.contains("notes.txt"));
+    place(&scratch, "dog/e.jpg");
+    eval(&[]).assert_fails(3, &["dog", "neither a label nor an index"]);
+}
+
+#[test]
+fn the_pixel_range_that_scores_best_is_found() {
+    // Class 0 wins where red is above 2, which only pixels of 0 to 255 reach.
+    let mut builder = ModelBuilder::default();
+    let input = builder.tensor(TensorType::Float32, &[1, 1, 1, 3]);
+    let weights = builder.constant(TensorType::Float32, &[2, 3], &[1.0_f32, 0.0, 0.0, 0.0, 0.0, 0.0]);
+    let biases = builder.constant(TensorType::Float32, &[2], &[0.0_f32, 2.0]);
+    let output = builder.tensor(TensorType::Float32, &[1, 2]);
+    builder.operator(Builtin::FULLY_CONNECTED, &[input, weights, biases], &[output]);
+    let scratch = Scratch::new();
+    let model = scratch.file("model.tflite", builder.finish(&[input], &[output]));
+    for (name, red) in [("photos/0/a.png", 100), ("photos/1/b.png", 0)] {
+        RgbImage::from_pixel(4, 4, [red, 0, 0].into()).save(place(&scratch, name)).unwrap();
+    }
+    let report = edgerun(&["eval", &model, &scratch.path("photos"), "--task", "classify", "--json"]).json();
+    let best = report["pixel_ranges"].as_array().unwrap().iter().find(|range| range["best"] == true).unwrap();
+    assert_eq!(
+        [&report["top1"], &best["std"], &report["pixel_ranges"][0]["score"]],
+        [&json!(1.0), &json!([1.0]), &json!(0.5)]
+    );
+}
+
+/// The model finds a wrong box, and then with a lower score one of the photo's two objects.
+fn evaluate_detector(label_file: &str, labels: &str) -> crate::harness::Outcome {
+    let scratch = Scratch::new();
+    let model = scratch.file("model.tflite", detector::model(false));
+    let pixels = detector::picture(&[[204, 204, 51, 51, 250, 0], [51, 51, 102, 102, 200, 0]]);
+    let side = detector::SIDE as u32;
+    RgbImage::from_raw(side, side, pixels).unwrap().save(place(&scratch, "data/images/a.png")).unwrap();
+    fs::write(place(&scratch, label_file), labels).unwrap();
+    edgerun(&["eval", &model, &scratch.path("data"), "--json"])
+}
+
+fn assert_map(report: &Value, expected: f64) {
+    assert!((report["map"].as_f64().unwrap() - expected).abs() < 1e-9, "{report}");
+}
+
+#[test]
+fn yolo_text_and_coco_json_give_cocos_mean_precision() {
+    // The precision is 1/2, at the 51 of 101 recalls that are at most 1/2.
+    let expected = 0.5 * 51.0 / 101.0;
+    let text = "\u{feff}0 0.2 0.2 0.4 0.4\r\n\r\n0 0.7 0.1 0.9 0.1 0.8 0.3\r\n";
+    assert_map(&evaluate_detector("data/labels/a.txt", text).json(), expected);
+
+    let coco = |last: Value| {
+        let first = json!({"image_id": "a", "category_id": 7, "bbox": [0, 0, 12.8, 12.8]});
+        let images = json!([{"id": "a", "file_name": "C:\\photos\\a.png"}]);
+        let file = json!({"images": images, "categories": [{"id": 7, "name": "ant"}], "annotations": [first, last]});
+        evaluate_detector("data/boxes.json", &file.to_string())
+    };
+    assert_map(&coco(json!({"image_id": "a", "category_id": 7, "bbox": [22, 3, 6, 6]})).json(), expected);
+    // A crowd around the wrong box excuses it.
+    assert_map(&coco(json!({"image_id": "a", "category_id": 7, "bbox": [16, 16, 16, 16], "iscrowd": 1})).json(), 1.0);
+    coco(json!({"image_id": "b", "category_id": 7, "bbox": [0, 0, 1, 1]})).assert_fails(3, &["image_id"]);
+    evaluate_detector("data/labels/a.txt", "0 6 6 12 12").assert_fails(3, &["a.txt", "line 1", "fractions"]);
+}
