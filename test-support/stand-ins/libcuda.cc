@@ -75,7 +75,9 @@ Status cuDeviceGetName(char *name, int room, int) { return snprintf(name, room, 
 Status cuDeviceGetAttribute(int *value, int attribute, int) { return *value = attribute == 75 ? 8 : 0, OK; }
 Status cuDevicePrimaryCtxRetain(void **context, int) { return *context = &blocks, OK; }
 Status cuDevicePrimaryCtxRelease_v2(int) { return OK; }
-Status cuCtxSetCurrent(void *context) { return current = context, OK; }
+// A real driver keeps a stack. Here a second push fails, so that a context that was not restored is noticed.
+Status cuCtxPushCurrent_v2(void *context) { return current ? INVALID_CONTEXT : (current = context, OK); }
+Status cuCtxPopCurrent_v2(void **context) { return *context = current, current = nullptr, OK; }
 Status cuModuleLoadData(void **module, const char *code) { return *module = &blocks, memcmp(code, "\177ELF", 4) ? INVALID_IMAGE : OK; }
 Status cuModuleUnload(void *) { return OK; }
 

@@ -100,15 +100,11 @@ impl Cuda {
                 "Use a GPU of sm_61 or later.",
             ));
         }
-        let nvrtc = Nvrtc::load()?;
-        if self.version / 1000 < nvrtc.version[0] {
-            let needs = format!("NVRTC {} makes code for a later one", nvrtc.version[0]);
-            return Err(old_driver(
-                self.version,
-                &needs,
-                "Update the driver, or set EDGERUN_NVRTC to an NVRTC of the driver's major version.",
-            ));
-        }
+        let nvrtc = Nvrtc::suiting(capability, self.version / 1000, |version| {
+            let fix =
+                "Update the driver, or run `pip install nvidia-cuda-nvrtc-cu12`. EDGERUN_NVRTC overrides the choice.";
+            old_driver(self.version, &format!("NVRTC {version} makes code for a later one"), fix)
+        })?;
         Ok(Gpu { device, name, capability, nvrtc })
     }
 }
@@ -119,6 +115,26 @@ pub(crate) struct Gpu {
     pub(crate) name: String,
     pub(crate) capability: i32,
     nvrtc: Nvrtc,
+}
+
+/// Keeps a context current on this thread, and then restores the caller's, which may be PyTorch's on another GPU.
+struct Current;
+
+impl Current {
+    /// # Safety
+    /// `context` must be live for as long as the result.
+    unsafe fn enter(context: sys::CUcontext) -> Result<Self, DriverError> {
+        // SAFETY: the condition is the caller's.
+        unsafe { sys::cuCtxPushCurrent_v2(context) }.result().map(|()| Self)
+    }
+}
+
+impl Drop for Current {
+    fn drop(&mut self) {
+        let mut own = std::ptr::null_mut();
+        // SAFETY: it undoes the push of `enter`, and writes one handle.
+        unsafe { sys::cuCtxPopCurrent_v2(&mut own) };
+    }
 }
 
 /// An image on a GPU. The module and the block are null until they have been made.
@@ -162,9 +178,8 @@ impl Resident {
                 image,
             };
             let loading = |error| failure("load the kernels", error);
-            resident.module = result::ctx::set_current(context)
-                .and_then(|()| result::module::load_data(code.as_ptr().cast()))
-                .map_err(loading)?;
+            let _current = Current::enter(context).map_err(loading)?;
+            resident.module = result::module::load_data(code.as_ptr().cast()).map_err(loading)?;
             for name in names {
                 let function =
                     result::module::get_function(resident.module, CString::new(name).expect("names have no NUL"));
@@ -184,7 +199,7 @@ impl Resident {
         // SAFETY: the image was laid out for this block, so every range and every job lies within it. Each kernel takes the
         // block and an offset. All of it is on the default stream, on which a copy waits for the launches before it.
         unsafe {
-            result::ctx::set_current(self.context)?;
+            let _current = Current::enter(self.context)?;
             result::memcpy_htod_sync(block, &is_bad)?;
             for range in &pass.inputs {
                 result::memcpy_htod_sync(mirror(range.start), &workspace[range.clone()])?;
@@ -223,9 +238,10 @@ impl Drop for Resident {
     fn drop(&mut self) {
         // SAFETY: these handles are ours, and are not used again. Nothing can be done about a failure.
         unsafe {
-            let _ = result::ctx::set_current(self.context);
+            let current = Current::enter(self.context);
             let _ = (self.block != 0).then(|| result::free_sync(self.block));
             let _ = (!self.module.is_null()).then(|| result::module::unload(self.module));
+            drop(current);
             let _ = result::primary_ctx::release(self.device);
         }
     }

@@ -3,6 +3,7 @@
 mod gpu;
 mod image;
 mod nvrtc;
+mod nvrtc_library;
 
 use std::sync::Arc;
 

@@ -86,7 +86,7 @@ def upright(image: Any) -> Any:
 def levels(image: Any) -> NDArray[np.uint8]:
     """Pillow's own conversion would clip 16-bit grey, and not scale it."""
     if image.mode.startswith("I;16"):
-        return np.rint(np.asarray(image) / 257).astype(np.uint8)
+        return np.asarray(np.rint(np.asarray(image) / 257), np.uint8)
     return np.asarray(image.convert("RGB"))
 
 

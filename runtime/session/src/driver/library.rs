@@ -28,9 +28,14 @@ impl Library {
             let path = std::path::absolute(&named).ok().filter(|path| path.is_file());
             return path.ok_or_else(|| self.missing(&format!("{variable} names {named:?}, which is not a file")));
         }
+        self.in_all_packages().into_iter().next().ok_or_else(|| self.missing(&format!("{name} was not found")))
+    }
+
+    /// Every copy that pip has installed.
+    pub fn in_all_packages(&self) -> Vec<PathBuf> {
         let folders = package_folders();
-        let mut paths = folders.iter().flat_map(|folder| self.in_packages.iter().map(|relative| folder.join(relative)));
-        paths.find(|path| path.is_file()).ok_or_else(|| self.missing(&format!("{name} was not found")))
+        let paths = folders.iter().flat_map(|folder| self.in_packages.iter().map(|relative| folder.join(relative)));
+        paths.filter(|path| path.is_file()).collect()
     }
 
     /// The error for a file that was found, and is of no use because of `cause`.
