@@ -89,6 +89,9 @@ fn files_within(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
         let entries = path.read_dir().map_err(|cause| Failure::bad_file(path, cause))?.flatten();
         let shown = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
         let mut within = Vec::from_iter(shown.map(|entry| entry.path()).filter(|path| path.is_file()));
+        if within.is_empty() {
+            return Err(Failure::bad_file(path, "the folder has no files, and those in its folders are not read"));
+        }
         within.sort();
         files.extend(within);
     }

@@ -1,6 +1,6 @@
 use std::fs;
 
-use edgerun_test_support::{Builtin, ModelBuilder, TensorType, detector};
+use edgerun_test_support::{Builtin, Field, ModelBuilder, TensorType, detector};
 use serde_json::json;
 
 use crate::harness::{Scratch, edgerun, sample};
@@ -61,4 +61,22 @@ fn a_model_agrees_with_itself_and_not_with_a_stranger() {
     let scratch = Scratch::new();
     let stranger = scratch.file("detector.tflite", detector::model(false));
     edgerun(&["compare", &model, &stranger, &photo]).assert_fails(3, &["unrelated"]);
+}
+
+#[test]
+fn an_activation_is_the_same_inside_an_operator_and_after_it() {
+    const ADD_OPTIONS: u8 = 11;
+    const RELU: u8 = 1;
+    let scratch = Scratch::new();
+    let [fused, apart] = [true, false].map(|is_fused| {
+        let mut builder = ModelBuilder::default();
+        let [input, sum] = [(); 2].map(|()| builder.tensor(TensorType::Float32, &[1, 4]));
+        builder
+            .operator(Builtin::ADD, &[input, input], &[sum])
+            .options(ADD_OPTIONS, &[(0, Field::Byte(RELU * u8::from(is_fused)))]);
+        let output = if is_fused { sum } else { builder.apply(Builtin::RELU, &[sum], TensorType::Float32) };
+        scratch.file(&format!("{is_fused}.tflite"), builder.finish(&[input], &[output]))
+    });
+    let report = edgerun(&["compare", &apart, &fused, &scratch.file("row.csv", "1,-2,3,-4\n"), "--json"]).json();
+    assert_eq!([&report["layers"][0]["snr_db"], &report["largest_fall"]], [&json!(150.0), &json!(null)], "{report}");
 }

@@ -1,10 +1,13 @@
 use std::fs;
 
-use edgerun_test_support::{Builtin, ModelBuilder, TensorType, detector};
+use edgerun_test_support::{Builtin, Field, ModelBuilder, TensorType, detector};
 use image::RgbImage;
 use serde_json::{Value, json};
 
 use crate::harness::{Scratch, edgerun, sample};
+
+/// A field of a tensor in the schema.
+const IS_VARIABLE: u16 = 5;
 
 /// Its path, with the folders above it made.
 fn place(scratch: &Scratch, name: &str) -> String {
@@ -62,6 +65,24 @@ fn the_pixel_range_that_scores_best_is_found() {
     );
 }
 
+#[test]
+fn a_model_with_state_starts_anew_for_each_file() {
+    // It adds each row to those before.
+    let mut builder = ModelBuilder::default();
+    let [input, before, sum] = [(); 3].map(|()| builder.tensor(TensorType::Float32, &[1, 2]));
+    let zeros = builder.constant(TensorType::Float32, &[2], &[0.0_f32; 2]);
+    let identity = builder.constant(TensorType::Float32, &[2, 2], &[1.0_f32, 0.0, 0.0, 1.0]);
+    builder.set(before, IS_VARIABLE, Field::Byte(1));
+    builder.operator(Builtin::RNN, &[input, identity, identity, zeros, before], &[sum]);
+    let scratch = Scratch::new();
+    let model = scratch.file("model.tflite", builder.finish(&[input], &[sum]));
+    for (name, row) in [("rows/0/a.csv", "9,0\n0,1\n"), ("rows/1/b.csv", "0,1\n")] {
+        fs::write(place(&scratch, name), row).unwrap();
+    }
+    let report = edgerun(&["eval", &model, &scratch.path("rows"), "--task", "classify", "--json"]).json();
+    assert_eq!([&report["inputs"], &report["top1"]], [&json!(3), &json!(1.0)]);
+}
+
 /// The model finds a wrong box, and then with a lower score one of the photo's two objects.
 fn evaluate_detector(label_file: &str, labels: &str) -> crate::harness::Outcome {
     let scratch = Scratch::new();
@@ -87,7 +108,9 @@ fn yolo_text_and_coco_json_give_cocos_mean_precision() {
     let coco = |last: Value| {
         let first = json!({"image_id": "a", "category_id": 7, "bbox": [0, 0, 12.8, 12.8]});
         let images = json!([{"id": "a", "file_name": "C:\\photos\\a.png"}]);
-        let file = json!({"images": images, "categories": [{"id": 7, "name": "ant"}], "annotations": [first, last]});
+        // As Roboflow writes them.
+        let categories = json!([{"id": 0, "name": "bugs"}, {"id": 7, "name": "ant", "supercategory": "bugs"}]);
+        let file = json!({"images": images, "categories": categories, "annotations": [first, last]});
         evaluate_detector("data/boxes.json", &file.to_string())
     };
     assert_map(&coco(json!({"image_id": "a", "category_id": 7, "bbox": [22, 3, 6, 6]})).json(), expected);

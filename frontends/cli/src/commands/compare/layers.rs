@@ -75,7 +75,23 @@ fn expose(model: &Model, options: &Options) -> Result<(Session, Vec<Written>), e
     let written = described
         .map(|(output, ((operator, op, _), tensor))| Written { operator, op, output, tensor: tensor.clone() })
         .collect();
-    Ok((session, written))
+    Ok((session, with_activations_fused(written)))
+}
+
+/// One model may have an activation as an operator of its own, where the other has it inside the operator before.
+fn with_activations_fused(tensors: Vec<Written>) -> Vec<Written> {
+    let mut fused: Vec<Written> = Vec::new();
+    for written in tensors {
+        let is_activation = ["RELU", "RELU6", "RELU_N1_TO_1"].contains(&&*written.op);
+        match fused.last_mut() {
+            Some(before) if is_activation && before.tensor.shape == written.tensor.shape => {
+                before.output = written.output;
+                before.tensor = written.tensor;
+            }
+            _ => fused.push(written),
+        }
+    }
+    fused
 }
 
 /// Pairs tensors of one operator and shape: by their names, and then in their order if equally many are left.

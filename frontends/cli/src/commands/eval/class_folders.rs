@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use edgerun_tasks::Labels;
 
-use super::dataset::{Dataset, Sample, classes_named, files_below};
+use super::dataset::{Dataset, SPLITS, Sample, classes_named, files_below};
 use crate::failure::Failure;
 use crate::inputs::entries_of;
 use crate::terminal::{counted, note};
+
+const IMAGENET_WITH_BACKGROUND: usize = 1001;
 
 /// The model has `count` classes.
 pub fn read(folder: &Path, labels: &Labels, count: usize) -> Result<Dataset, Failure> {
@@ -31,6 +33,17 @@ pub fn read(folder: &Path, labels: &Labels, count: usize) -> Result<Dataset, Fai
 fn classes_of(folders: &[PathBuf], labels: &Labels, count: usize) -> Result<Vec<Vec<usize>>, Failure> {
     let names = Vec::from_iter(folders.iter().map(|folder| folder.file_name().unwrap_or_default().to_string_lossy()));
     let has_labels = (0..count).any(|index| labels.get(index).is_some());
+    if names.len() > 1 && names.iter().all(|name| SPLITS.contains(&&**name)) {
+        return Err(Failure::bad_file(
+            &folders[0],
+            "it is a part of a dataset, and no class; name one part as the folder",
+        ));
+    }
+    if count == IMAGENET_WITH_BACKGROUND && names.iter().all(|name| name.parse::<usize>().is_ok()) {
+        note(
+            "the folders are taken as the model's own indices, in which 0 is the background and ImageNet's begin at 1",
+        );
+    }
     if !has_labels && names.len() == count && names.iter().all(|name| name.parse::<usize>().is_err()) {
         note(
             "the model has no labels, so its classes are guessed to be the folders in alphabetical order, as in Keras",

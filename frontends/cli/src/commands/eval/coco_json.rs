@@ -31,6 +31,8 @@ enum ImageId {
 struct Image {
     id: ImageId,
     file_name: String,
+    width: Option<f64>,
+    height: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -47,6 +49,7 @@ struct Annotation {
 struct Category {
     id: usize,
     name: String,
+    supercategory: Option<String>,
 }
 
 /// `photos` are those below `folder`.
@@ -65,13 +68,17 @@ pub fn read(file: &Path, folder: &Path, photos: &[PathBuf], task: &Task) -> Resu
     photos.iter().for_each(|photo| by_name.entry(photo.file_name()).or_default().push(photo));
     let locate = |image: &Image| {
         let stated = folder.join(image.file_name.replace('\\', "/"));
+        // A path from another machine still ends in the right name.
+        let has_its_folder = stated.parent().is_some_and(|parent| parent != folder && parent.is_dir());
         match by_name.get(&stated.file_name()).map(Vec::as_slice) {
-            Some(&[only]) => only.clone(),
+            Some(&[only]) if !has_its_folder => only.clone(),
             _ => stated,
         }
     };
-    let mut samples =
-        Vec::from_iter(images.iter().map(|image| Sample { path: locate(image), truth: Objects::default() }));
+    let mut samples = Vec::from_iter(images.iter().map(|image| Sample {
+        path: locate(image),
+        truth: Objects { stated_size: image.width.zip(image.height).map(Into::into), ..Objects::default() },
+    }));
     for Annotation { image_id, category_id, bbox: [x, y, width, height], iscrowd } in annotations {
         let image = images.binary_search_by(|image| image.id.cmp(&image_id));
         let image = image.map_err(|_| fault("an annotation has an image_id that no image has"))?;
@@ -107,7 +114,12 @@ fn classes_of(categories: &[Category], task: &Task) -> Result<HashMap<usize, usi
 
 /// COCO's ids have gaps. TensorFlow's SSDs keep them, and YOLO closes them.
 fn guess_classes(categories: &[Category], kind: TaskKind) -> HashMap<usize, usize> {
-    let ids = || categories.iter().map(|category| category.id);
+    // Roboflow puts the parent of all categories before them, and gives it no objects.
+    let is_parent = |own: &Category| {
+        let mut others = categories.iter().filter(|other| other.id != own.id);
+        own.id == 0 && categories.len() > 1 && others.all(|other| other.supercategory.as_ref() == Some(&own.name))
+    };
+    let ids = || categories.iter().filter(|category| !is_parent(category)).map(|category| category.id);
     if kind == TaskKind::Ssd && ids().all(|id| id > 0) {
         note("the model has no labels, so its class 0 is guessed to be the category with the id 1, and so on");
         ids().map(|id| (id, id - 1)).collect()

@@ -7,9 +7,12 @@ use edgerun_tasks::{Labels, decode_text};
 use crate::failure::Failure;
 use crate::inputs::entries_of;
 use crate::matching::Bounds;
+use crate::terminal::note;
 
 /// COCO's largest file has 470 MB.
 const MAX_TEXT_BYTES: u64 = 1 << 30;
+/// What people call the parts of a dataset.
+pub const SPLITS: [&str; 5] = ["train", "val", "valid", "validation", "test"];
 
 pub enum Dataset {
     /// Each sample has the classes that are right. There are several if the model's labels repeat a name.
@@ -27,6 +30,8 @@ pub struct Objects {
     pub boxes: Vec<TrueBox>,
     /// Whether their edges are fractions of the photo, and not pixels.
     pub are_relative: bool,
+    /// The width and the height of the photo that was labelled.
+    pub stated_size: Option<[f64; 2]>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +43,16 @@ pub struct TrueBox {
 }
 
 impl Dataset {
+    /// A model does better on what it was trained on, and test photos often have no labels.
+    pub fn warn_of_mixed_splits(&self, folder: &Path) {
+        let paths = self.paths();
+        let below = || paths.iter().filter_map(|path| path.strip_prefix(folder).ok()).flatten();
+        let found = Vec::from_iter(SPLITS.into_iter().filter(|split| below().any(|part| part == *split)));
+        if found.len() > 1 {
+            note(&format!("warning: the folders {} are scored together; name one of them", found.join(" and ")));
+        }
+    }
+
     pub fn paths(&self) -> Vec<&Path> {
         match self {
             Self::Classes(samples) => samples.iter().map(|sample| &*sample.path).collect(),

@@ -25,7 +25,14 @@ pub fn read(folder: &Path, annotations: Option<&Path>, task: &Task) -> Result<Da
             if !json.is_empty() {
                 note("the boxes are read from YOLO's text files; --annotations names a JSON file instead");
             }
-            yolo_text::read(photos)?
+            let samples = yolo_text::read(photos)?;
+            let mut classes = samples.iter().flat_map(|sample| &sample.truth.boxes).map(|object| object.class);
+            let labels = task.labels();
+            if let Some(class) = classes.find(|&class| labels.get(class).is_none()).filter(|_| labels.get(0).is_some())
+            {
+                note(&format!("warning: the labels have a class {class}, and the model has no name for that"));
+            }
+            samples
         }
         (None, [file]) => coco_json::read(file, folder, &photos, task)?,
         (None, []) => {

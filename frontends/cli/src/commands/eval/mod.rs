@@ -95,6 +95,7 @@ pub fn eval(arguments: &EvalArguments) -> Result<(), Failure> {
         _ => return Err(unfit()),
     };
 
+    dataset.warn_of_mixed_splits(&arguments.folder);
     interrupt::watch()?;
     let engine = predictor.engine();
     let (model, inputs) = (engine.first().clone(), engine.inputs().to_vec());
@@ -103,6 +104,12 @@ pub fn eval(arguments: &EvalArguments) -> Result<(), Failure> {
     let mut trial = Trial { loaded: &mut loaded, task: &task, selection, dataset: &dataset };
     let pixel_ranges = pixel_range::choose(&mut trial, &mut input_options, &reader_with)?;
     let outcome = trial.on_all(&reader_with(input_options))?;
+    if outcome.resized > 0 {
+        let photos = counted(outcome.resized, "photo");
+        note(&format!(
+            "warning: the labels state another size for {photos}, so their boxes may lie in the wrong places"
+        ));
+    }
 
     let report = EvalReport::new(arguments.min, &loaded.setup, &task, outcome, pixel_ranges);
     terminal::print(&report, arguments.common.json)?;

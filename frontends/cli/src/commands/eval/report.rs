@@ -105,7 +105,7 @@ impl<'a> EvalReport<'a> {
         pixel_ranges: Vec<PixelRange>,
     ) -> Self {
         let headline = outcome.headline();
-        let Outcome { count, scores, errors } = outcome;
+        let Outcome { count, scores, errors, .. } = outcome;
         let interrupted = interrupt::has_come();
         Self {
             setup,

@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::task::Poll;
 
+use edgerun_session::Session;
 use edgerun_tasks::{Context, Error, Findings, Prediction, Reader, Selection, Task};
 
 use super::classification::Accuracy;
@@ -30,6 +31,8 @@ pub struct Outcome {
     pub count: usize,
     pub scores: Scores,
     pub errors: Vec<BadFile>,
+    /// The photos that have another size than their labels state.
+    pub resized: usize,
 }
 
 pub enum Scores {
@@ -59,52 +62,70 @@ impl Trial<'_> {
     }
 
     fn run(&mut self, reader: &Reader, step: usize, report: &dyn Fn(&BadFile)) -> Result<Outcome, Failure> {
-        let files = self.dataset.paths().into_iter().enumerate().step_by(step);
+        let files = Vec::from_iter(self.dataset.paths().into_iter().enumerate().step_by(step));
         let progress = terminal::progress(files.len(), "files");
         let mut errors = Vec::new();
-        let mut count = 0;
-        let mut accuracy = Accuracy::default();
-        let mut precision = MeanPrecision::default();
+        let mut tally = Tally::default();
         // The samples of the invocations that are under way.
         let pending = RefCell::new(VecDeque::new());
-
-        let files = progress.wrap_iter(files).take_while(|_| !interrupt::has_come());
-        let read = files.flat_map(|(sample, path)| invocations(path, reader).map(move |next| (sample, path, next)));
-        let mut supply = read.filter_map(|(sample, path, next)| match next {
-            Ok(invocation) => {
-                pending.borrow_mut().push_back(sample);
-                Some(invocation)
-            }
-            Err(error) => {
-                let bad = BadFile::new(path, error);
-                progress.suspend(|| report(&bad));
-                errors.push(bad);
-                None
-            }
-        });
-        let score = |prediction: Prediction| {
-            let sample = pending.borrow_mut().pop_front().expect("it was supplied");
-            let outputs = Vec::from_iter(prediction.outputs().map(|(_, bytes)| bytes));
-            match (self.dataset, self.task.decode(&outputs, self.selection)) {
-                (Dataset::Classes(samples), Findings::Classes(classes)) => {
-                    accuracy.add(&samples[sample].truth, &Vec::from_iter(classes.iter().map(|class| class.index)));
+        // A model with state starts anew for each file.
+        let has_state = self.loaded.predictor.engine_mut().session().is_some_and(|session| session.has_state());
+        for batch in files.chunks(if has_state { 1 } else { files.len().max(1) }) {
+            self.loaded.predictor.engine_mut().session().into_iter().for_each(Session::reset);
+            let begun = batch.iter().take_while(|_| !interrupt::has_come()).inspect(|_| progress.inc(1));
+            let read =
+                begun.flat_map(|&(sample, path)| invocations(path, reader).map(move |next| (sample, path, next)));
+            let mut supply = read.filter_map(|(sample, path, next)| match next {
+                Ok(invocation) => {
+                    pending.borrow_mut().push_back(sample);
+                    Some(invocation)
                 }
-                (Dataset::Boxes(samples), findings) => {
-                    add_boxes(&mut precision, &samples[sample].truth, &findings, prediction.context());
+                Err(error) => {
+                    let bad = BadFile::new(path, error);
+                    progress.suspend(|| report(&bad));
+                    errors.push(bad);
+                    None
                 }
-                (Dataset::Classes(_), _) => unreachable!("only a classifier gets class folders"),
-            }
-            count += 1;
-            Ok(ControlFlow::Continue(()))
-        };
-        self.loaded.invoke_all(|_| Poll::Ready(supply.next()), score)?;
-        drop(supply);
-
+            });
+            let score = |prediction: Prediction| {
+                let sample = pending.borrow_mut().pop_front().expect("it was supplied");
+                let outputs = Vec::from_iter(prediction.outputs().map(|(_, bytes)| bytes));
+                tally.add(self.dataset, sample, &self.task.decode(&outputs, self.selection), prediction.context());
+                Ok(ControlFlow::Continue(()))
+            };
+            self.loaded.invoke_all(|_| Poll::Ready(supply.next()), score)?;
+        }
         let scores = match self.dataset {
-            Dataset::Classes(_) => Scores::Classes(accuracy),
-            Dataset::Boxes(_) => Scores::Boxes(precision.finish()),
+            Dataset::Classes(_) => Scores::Classes(tally.accuracy),
+            Dataset::Boxes(_) => Scores::Boxes(tally.precision.finish()),
         };
-        Ok(Outcome { count, scores, errors })
+        Ok(Outcome { count: tally.count, scores, errors, resized: tally.resized })
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    count: usize,
+    accuracy: Accuracy,
+    precision: MeanPrecision,
+    resized: usize,
+}
+
+impl Tally {
+    fn add(&mut self, dataset: &Dataset, sample: usize, findings: &Findings, context: &Context) {
+        self.count += 1;
+        match (dataset, findings) {
+            (Dataset::Classes(samples), Findings::Classes(classes)) => {
+                self.accuracy.add(&samples[sample].truth, &Vec::from_iter(classes.iter().map(|class| class.index)));
+            }
+            (Dataset::Boxes(samples), _) => {
+                let truth = &samples[sample].truth;
+                let sizes = truth.stated_size.zip(context.frame.map(|frame| frame.size().map(f64::from)));
+                self.resized += usize::from(sizes.is_some_and(|(stated, found)| stated != found));
+                add_boxes(&mut self.precision, truth, findings, context);
+            }
+            (Dataset::Classes(_), _) => unreachable!("only a classifier gets class folders"),
+        }
     }
 }
 

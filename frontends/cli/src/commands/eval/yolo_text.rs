@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::dataset::{Objects, Sample, TrueBox, read_text};
 use crate::failure::Failure;
+use crate::terminal::{counted, note};
 
 /// An edge may lie a little outside its photo, but a larger number is in pixels.
 const MAX_FRACTION: f64 = 1.5;
@@ -23,9 +24,13 @@ pub fn labels_of(photo: &Path) -> Option<PathBuf> {
 
 /// A photo without a file has no objects.
 pub fn read(photos: Vec<PathBuf>) -> Result<Vec<Sample<Objects>>, Failure> {
+    let unlabelled = photos.iter().filter(|photo| labels_of(photo).is_none()).count();
+    if unlabelled > 0 {
+        note(&format!("{} without a file of labels: taken to show no objects", counted(unlabelled, "photo")));
+    }
     let sample = |path: PathBuf| {
         let boxes = labels_of(&path).map(|file| read_boxes(&file)).transpose()?.unwrap_or_default();
-        Ok(Sample { path, truth: Objects { boxes, are_relative: true } })
+        Ok(Sample { path, truth: Objects { boxes, are_relative: true, stated_size: None } })
     };
     photos.into_iter().map(sample).collect()
 }
